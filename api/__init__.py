@@ -1,0 +1,1 @@
+"""Search, classify and browse textures by example."""

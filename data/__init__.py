@@ -1,0 +1,1 @@
+"""The demo collection, and readers for the benchmark sets."""

@@ -1,0 +1,1 @@
+"""Files to stored descriptors: the loader, descriptors, catalogue and vector index."""

@@ -1,0 +1,1 @@
+"""One module per descriptor, each imported only when it is chosen."""

@@ -1,0 +1,128 @@
+"""The forms that a descriptor's value can take. A form fixes storage and the metrics on offer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from graindex.indexer.arrays import Floats
+
+Metric: TypeAlias = Literal["l2", "chi2", "emd"]
+
+
+class Signature(NamedTuple):
+    """A weighted point set: `weights` (n,) sum to one, `centres` are (n, dimensions)."""
+
+    weights: Floats
+    centres: Floats
+
+
+Value: TypeAlias = Any
+"""An array or a sequence of `Signature`, as the descriptor's form says."""
+
+
+@dataclass(frozen=True)
+class Vector:
+    """A fixed-length vector, stored in 16 bits and compared by L2."""
+
+    length: int
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        return ("l2",)
+
+    def encode(self, value: Floats) -> bytes:
+        return np.reshape(value, self.length).astype("<f2").tobytes()
+
+    def decode(self, stored: bytes) -> Floats:
+        return np.frombuffer(stored, "<f2").astype(np.float32)
+
+    def embed(self, value: Floats) -> Floats:
+        return value
+
+
+@dataclass(frozen=True)
+class Histograms:
+    """Histograms that each sum to one: shape (bins,), or (count, bins) for marginals.
+
+    Square roots are stored, in 16 bits: they spend precision on the rare bins, as the metrics do.
+
+    Attributes:
+        shape: of the value.
+        bin_positions: gives the (bins, dimensions) points that the bins of a single histogram stand
+            for; their distances are the ground distance of its EMD. Marginals need none: their bins
+            lie one step apart on a line.
+    """
+
+    shape: tuple[int] | tuple[int, int]
+    bin_positions: Callable[[], Floats] | None = None
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        has_ground_distance = self.bin_positions is not None or len(self.shape) == 2
+        return ("l2", "chi2", "emd") if has_ground_distance else ("l2", "chi2")
+
+    def encode(self, value: Floats) -> bytes:
+        return np.rint(np.sqrt(np.reshape(value, self.shape)) * 65535).astype("<u2").tobytes()
+
+    def decode(self, stored: bytes) -> Floats:
+        mass = np.square(np.frombuffer(stored, "<u2"), dtype=np.float32).reshape(self.shape)
+        histograms: Floats = mass / mass.sum(axis=-1, keepdims=True)
+        return histograms
+
+    def embed(self, value: Floats) -> Floats:
+        """Square roots, between which L2 is the Hellinger distance."""
+        roots: Floats = np.sqrt(value).ravel()
+        return roots
+
+
+@dataclass(frozen=True)
+class Signatures:
+    """One signature per channel, compared by the sum of their EMDs.
+
+    Attributes:
+        dimensions: of the centres of each channel.
+        embedding: maps the signatures to a fixed-length vector, so that a fused search can
+            shortlist without EMD. Left out, it is the mean of each channel.
+    """
+
+    dimensions: tuple[int, ...]
+    embedding: Callable[[Sequence[Signature]], Floats] | None = None
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        return ("emd", "l2")
+
+    def encode(self, value: Sequence[Signature]) -> bytes:
+        """Per channel: count, lowest value and step as float32; 16-bit weights; 8-bit centres."""
+        parts = []
+        for (weights, centres), dimensions in zip(value, self.dimensions, strict=True):
+            points = np.reshape(centres, (len(weights), dimensions))
+            lowest, step = points.min(), (float(np.ptp(points)) or 1.0) / 255
+            parts += [
+                np.array([len(weights), lowest, step], "<f4").tobytes(),
+                np.ceil(weights / weights.max() * 65535).astype("<u2").tobytes(),
+                np.rint((points - lowest) / step).astype(np.uint8).tobytes(),
+            ]
+        return b"".join(parts)
+
+    def decode(self, stored: bytes) -> tuple[Signature, ...]:
+        signatures, offset = [], 0
+        for dimensions in self.dimensions:
+            header = np.frombuffer(stored, "<f4", 3, offset)
+            count, lowest, step = int(header[0]), header[1], header[2]
+            weights = np.frombuffer(stored, "<u2", count, offset + 12).astype(np.float64)
+            levels = np.frombuffer(stored, np.uint8, count * dimensions, offset + 12 + 2 * count)
+            centres = (levels * step + lowest).reshape(count, dimensions)
+            signatures.append(Signature(weights / weights.sum(), centres))
+            offset += 12 + count * (2 + dimensions)
+        return tuple(signatures)
+
+    def embed(self, value: Sequence[Signature]) -> Floats:
+        if self.embedding is not None:
+            return self.embedding(value)
+        return np.concatenate([weights @ centres for weights, centres in value])
+
+
+Form: TypeAlias = Vector | Histograms | Signatures

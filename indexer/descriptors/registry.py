@@ -1,0 +1,51 @@
+"""Finds descriptors by name: ours, those of installed packages, and those in a user's file."""
+
+import runpy
+from collections.abc import Iterable
+from functools import cache
+from importlib import import_module
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from graindex.indexer.descriptors.declaration import Descriptor
+from graindex.indexer.errors import DescriptorError
+
+BUILT_IN = ("texton", "spectral", "spin", "colour", "learned")
+ENTRY_POINT_GROUP = "graindex.descriptors"
+
+
+def normalise_sources(sources: str | Path | Iterable[str | Path]) -> list[str]:
+    """Descriptor sources as a collection records them: names, or absolute paths of `.py` files."""
+    if isinstance(sources, str | Path):
+        sources = str(sources).split(",")
+    names = (str(source).strip() for source in sources)
+    resolved = (str(Path(name).resolve()) if name.endswith(".py") else name for name in names)
+    return list(dict.fromkeys(name for name in resolved if name))
+
+
+def find_descriptor(source: str) -> Descriptor:
+    """The descriptor of a built-in name, an entry point's name, or a file that sets `DESCRIPTOR`."""
+    if source in BUILT_IN:
+        descriptor = import_module(f"graindex.indexer.descriptors.{source}").DESCRIPTOR
+    elif source.endswith(".py"):
+        try:
+            descriptor = _run_file(source, Path(source).stat().st_mtime_ns)
+        except Exception as error:
+            raise DescriptorError(f"{source}: {type(error).__name__}: {error}") from error
+    else:
+        installed = entry_points(group=ENTRY_POINT_GROUP)
+        if source not in installed.names:
+            known = ", ".join([*BUILT_IN, *sorted(installed.names)])
+            raise DescriptorError(f"unknown descriptor {source!r}: choose {known}, or a .py file")
+        descriptor = installed[source].load()
+    if not isinstance(descriptor, Descriptor):
+        raise DescriptorError(f"{source}: set DESCRIPTOR to a graindex.Descriptor")
+    if descriptor.name in BUILT_IN and source != descriptor.name:
+        raise DescriptorError(f"{source}: the name {descriptor.name!r} is taken; choose another")
+    return descriptor
+
+
+@cache
+def _run_file(path: str, modified: int) -> object:
+    """`modified` is part of the cache key, so that an edited file is run again."""
+    return runpy.run_path(path).get("DESCRIPTOR")

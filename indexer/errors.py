@@ -1,0 +1,17 @@
+"""The errors that a user can cause and cure. Each message is one line that names the cause."""
+
+
+class GraindexError(Exception):
+    """Base of every error that is the input's fault rather than Graindex's."""
+
+
+class ImageError(GraindexError):
+    """An image is missing, unreadable or past a limit, or a box or mask does not fit it."""
+
+
+class DescriptorError(GraindexError):
+    """A descriptor or metric is unknown, unavailable or does not keep its declaration."""
+
+
+class CollectionError(GraindexError):
+    """A collection cannot be opened or written, or lacks what the request needs."""

@@ -1,0 +1,1 @@
+"""Descriptors to answers: distances, ranking, classification and evaluation."""

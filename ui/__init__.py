@@ -1,0 +1,1 @@
+"""The command line and the app: the only code that prints or exits."""
