@@ -64,7 +64,8 @@ class Histograms:
         return ("l2", "chi2", "emd") if has_ground_distance else ("l2", "chi2")
 
     def encode(self, value: Floats) -> bytes:
-        return np.rint(np.sqrt(np.reshape(value, self.shape)) * 65535).astype("<u2").tobytes()
+        roots: Floats = np.sqrt(np.reshape(value, self.shape))
+        return np.rint(roots * 65535).astype("<u2").tobytes()
 
     def decode(self, stored: bytes) -> Floats:
         mass = np.square(np.frombuffer(stored, "<u2"), dtype=np.float32).reshape(self.shape)

@@ -24,7 +24,7 @@ def normalise_sources(sources: str | Path | Iterable[str | Path]) -> list[str]:
 
 
 def find_descriptor(source: str) -> Descriptor:
-    """The descriptor of a built-in name, an entry point's name, or a file that sets `DESCRIPTOR`."""
+    """The descriptor of a built-in name, of an entry point, or of a file that sets DESCRIPTOR."""
     if source in BUILT_IN:
         descriptor = import_module(f"graindex.indexer.descriptors.{source}").DESCRIPTOR
     elif source.endswith(".py"):
