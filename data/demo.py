@@ -1,0 +1,64 @@
+"""The demo's labelled images, made on the spot from a seed."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from graindex.data.camera import views
+from graindex.data.materials import MATERIALS
+from graindex.data.swatch import Swatch
+
+__all__ = ["LABELS", "demo_images", "material_view", "write_demo_images"]
+
+LABELS = tuple(MATERIALS)
+SIDE = 320
+VIEWS_PER_COLOURWAY = 3
+
+
+def demo_images(*, seed: int = 0, side: int = SIDE) -> Iterator[tuple[str, str, NDArray[np.uint8]]]:
+    """Yield (label, file stem, (side, side, 3) RGB image) for several views of every material.
+
+    Another seed gives other swatches, views and light. A larger `side` shows more of a generated
+    material at the same scale; the three photographs are enlarged where they run out.
+    """
+    for label, colourway, stems in _swatches():
+        for stem, image in zip(stems, _views(label, colourway, seed, side), strict=False):
+            yield label, stem, image
+
+
+def material_view(label: str, *, seed: int = 0, side: int = SIDE) -> NDArray[np.uint8]:
+    """One (side, side, 3) RGB view of one of the `LABELS`. The seed also picks the colourway."""
+    colourways = list(MATERIALS[label].colourways)
+    return next(_views(label, colourways[seed % len(colourways)], seed, side))
+
+
+def write_demo_images(folder: Path) -> None:
+    """Write whichever of the demo's `folder/<label>/<stem>.jpg` are missing."""
+    for label, colourway, stems in _swatches():
+        paths = [folder / label / f"{stem}.jpg" for stem in stems]
+        if all(path.exists() for path in paths):
+            continue
+        (folder / label).mkdir(parents=True, exist_ok=True)
+        for path, image in zip(paths, _views(label, colourway, 0, SIDE), strict=False):
+            # A file gets its name only when whole, so an interrupted run can be resumed.
+            unfinished = path.with_suffix(".part")
+            Image.fromarray(image).save(unfinished, "JPEG", quality=92)
+            unfinished.replace(path)
+
+
+def _swatches() -> Iterator[tuple[str, str, list[str]]]:
+    """The label, colourway and file stems of each swatch."""
+    for label, material in MATERIALS.items():
+        for colourway in material.colourways:
+            stems = [f"{label}-{colourway}-{view + 1}" for view in range(VIEWS_PER_COLOURWAY)]
+            yield label, colourway, stems
+
+
+def _views(label: str, colourway: str, seed: int, side: int) -> Iterator[NDArray[np.uint8]]:
+    rng = np.random.default_rng([seed, *f"{label} {colourway}".encode()])
+    make, palettes = MATERIALS[label]
+    swatch = Swatch(max(side * 7 // 4, 256), rng)
+    return views(make(swatch, palettes[colourway]), rng, side=side)

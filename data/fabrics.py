@@ -1,0 +1,109 @@
+"""Woven and knitted materials, built thread by thread, and leather."""
+
+import numpy as np
+
+from graindex.data.swatch import (
+    Raster,
+    Surface,
+    Swatch,
+    blur,
+    colours,
+    depth_inside,
+    ramp,
+    split,
+    step,
+)
+
+
+def linen(swatch: Swatch, palette: str) -> Surface:
+    warp, weft = colours(palette)[:, None]
+    return _weave(swatch, np.eye(2), warp, weft, pitch=5.5, slub=0.075)
+
+
+def denim(swatch: Swatch, palette: str) -> Surface:
+    warp, weft = colours(palette)[:, None]
+    return _weave(swatch, _twill(np.arange(4), over=3), warp, weft, pitch=3.4, slub=0.13)
+
+
+def herringbone(swatch: Swatch, palette: str) -> Surface:
+    warp, weft = colours(palette)[:, None]
+    threading = np.r_[0:12, 13:1:-1]
+    return _weave(swatch, _twill(threading, over=2), warp, weft, pitch=4.6, slub=0.1)
+
+
+def tartan(swatch: Swatch, palette: str) -> Surface:
+    half = np.repeat(colours(palette)[[3, 0, 2, 0, 2, 1, 4]], [1, 11, 2, 2, 8, 11, 1], axis=0)
+    sett = np.concatenate([half, half[::-1]])
+    return _weave(swatch, _twill(np.arange(4), over=2), sett, sett, pitch=2.6, slub=0.04)
+
+
+def wicker(swatch: Swatch, palette: str) -> Surface:
+    """Round canes that pass in front of one upright stake and behind the next."""
+    cane, across = split((swatch.y + 20 + 1.2 * swatch.noise(110, 40)) / 12)
+    along = (swatch.x + 2 * swatch.noise(160)) / 52
+    swell = np.cos(np.pi * (along + cane.astype(np.float32)))
+    profile = np.sqrt(np.clip(1 - ((across - 0.5) * (2.35 - 0.4 * swell)) ** 2, 0, 1))
+    canes = 4 * profile + 6 * swell - 20 * step(profile, 0.3, 0)
+    stakes = 5 * np.sqrt(np.maximum(1 - ((split(along + 0.5)[1] - 0.5) * 7) ** 2, 0))
+    stakes -= 12 * step(stakes, 1, 0)
+    height = np.maximum(canes, stakes - 3)
+    fibres = swatch.noise(45, 1.6)
+    shade = 0.55 + 0.13 * swatch.each(cane) * (canes >= height) + 0.07 * fibres
+    colour = ramp(shade + 0.08 * swatch.noise(70, 10), colours(palette))
+    return Surface(colour, 0.25 + 0.85 * step(height, -14, 8), 0.45 * blur(height, 1), 0.3)
+
+
+def knit(swatch: Swatch, palette: str) -> Surface:
+    """Stocking stitch: columns of Vs, each leg a plump length of twisted yarn."""
+    column, across = split((swatch.x + 20 + 1.5 * swatch.noise(45)) / 32)
+    outward = np.abs(across - 0.5) * 2
+    rows = (swatch.y + 20 + 1.3 * swatch.noise(24)) / 21 + 1.25 * outward
+    row, along = split(rows)
+    plump = np.sqrt(np.abs(np.sin(np.pi * along) * np.sin(np.pi * outward)))
+    plies = np.sin(2 * np.pi * (2 * rows + 2.2 * outward) + swatch.noise(9))
+    fuzz = swatch.noise(1.5, 3.5)
+    heather = 0.5 + 0.08 * swatch.each(row * 64 + column) + 0.12 * swatch.noise(3, 7)
+    tone = 0.5 + 0.58 * plump + 0.05 * fuzz + 0.035 * plies
+    height = 4 * blur(plump, 1.2) + 0.22 * plies + 0.15 * fuzz
+    return Surface(ramp(heather, colours(palette)), tone, height)
+
+
+def leather(swatch: Swatch, palette: str) -> Surface:
+    """Pebbled grain, with creases that come and go."""
+    depth = blur(depth_inside(swatch.cells(11, ragged=0.9)), 0.8)
+    crease = np.exp(-0.6 * depth) * (1 + 0.35 * swatch.noise(12))
+    pores = swatch.noise(2)
+    wear = swatch.clouds(200, 12)
+    colour = ramp(0.58 + 0.11 * wear - 0.3 * crease, colours(palette))
+    return Surface(colour, 1 + 0.015 * pores, 0.6 * wear - 1.5 * crease + 0.05 * pores, 0.3)
+
+
+def _twill(threading: Raster, *, over: int) -> Raster:
+    """The draft of a four-shaft twill whose warp passes over `over` picks in every four."""
+    draft: Raster = (np.arange(4)[:, None] + threading) % 4 < over
+    return draft
+
+
+def _weave(
+    swatch: Swatch, draft: Raster, warp: Raster, weft: Raster, *, pitch: float, slub: float
+) -> Surface:
+    """Cloth from a `draft` (true where the warp is on top) and repeats of (n, 3) yarn colours.
+
+    Threads lie `pitch` pixels apart, and `slub` is how uneven the yarn is.
+    """
+    end, across = split((swatch.x + 20 + 0.8 * swatch.clouds(90, 20)) / pitch)
+    pick, along = split((swatch.y + 20 + 0.9 * swatch.clouds(90, 20)) / pitch)
+    threads = np.arange(max(end.max(), pick.max()) + 1)
+    lifted = draft[np.ix_(threads % len(draft), threads % draft.shape[1])].astype(bool)
+    yarns = np.where(
+        lifted[..., None], warp[threads % len(warp)][None], weft[threads % len(weft)][:, None]
+    )
+    crossing = pick * len(threads) + end
+    on_top = lifted.take(crossing).astype(np.float32)
+    rise = blur(on_top, pitch / 3)
+    warp_round, weft_round = np.sin(np.pi * across), np.sin(np.pi * along)
+    height = np.maximum(warp_round * (0.35 + 0.65 * rise), weft_round * (1 - 0.65 * rise))
+    unevenness = on_top * swatch.noise(pitch, 50) + (1 - on_top) * swatch.noise(50, pitch)
+    tone = 0.72 + 0.42 * height + slub * unevenness + 0.055 * swatch.noise(1.6)
+    colour = yarns.reshape(-1, 3).take(crossing, axis=0)
+    return Surface(colour, tone, 0.2 * pitch * height + 2.5 * swatch.noise(130))
