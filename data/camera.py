@@ -56,7 +56,7 @@ def _lit(colour: Raster, relief: Raster, rng: np.random.Generator, turn: float) 
     upright = 1 / np.sqrt(1 + slope_x * slope_x + slope_y * slope_y)
     diffuse = np.maximum((1 + float(np.tan(tilt)) * towards) * upright, 0)
     halfway = (float(np.cos(tilt / 2)) + float(np.sin(tilt / 2)) * towards) * upright
-    highlight = 150 * gloss * tone * np.exp(32 * (np.maximum(halfway, 0) - 1))
+    highlight = 150 * gloss * tone * np.exp(45 * (np.maximum(halfway, 0) - 1))
 
     falloff = rng.uniform(0.92, 1.06, (2, 2)).astype(np.float32)
     light = tone * (0.45 + 0.55 * diffuse) * cv2.resize(falloff, tone.shape)

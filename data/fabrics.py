@@ -17,7 +17,7 @@ from graindex.data.swatch import (
 
 def linen(swatch: Swatch, palette: str) -> Surface:
     warp, weft = colours(palette)[:, None]
-    return _weave(swatch, np.eye(2), warp, weft, pitch=5.5, slub=0.075)
+    return _weave(swatch, np.eye(2), warp, weft, pitch=5, slub=0.1)
 
 
 def denim(swatch: Swatch, palette: str) -> Surface:
@@ -32,17 +32,17 @@ def herringbone(swatch: Swatch, palette: str) -> Surface:
 
 
 def tartan(swatch: Swatch, palette: str) -> Surface:
-    half = np.repeat(colours(palette)[[3, 0, 2, 0, 2, 1, 4]], [1, 11, 2, 2, 8, 11, 1], axis=0)
+    half = np.repeat(colours(palette)[[3, 0, 2, 0, 2, 1, 4]], [2, 14, 2, 4, 10, 14, 1], axis=0)
     sett = np.concatenate([half, half[::-1]])
-    return _weave(swatch, _twill(np.arange(4), over=2), sett, sett, pitch=2.6, slub=0.04)
+    return _weave(swatch, _twill(np.arange(4), over=2), sett, sett, pitch=2, slub=0.06)
 
 
 def wicker(swatch: Swatch, palette: str) -> Surface:
     """Round canes that pass in front of one upright stake and behind the next."""
-    cane, across = split((swatch.y + 20 + 1.2 * swatch.noise(110, 40)) / 12)
-    along = (swatch.x + 2 * swatch.noise(160)) / 52
+    cane, across = split((swatch.y + 20 + 1.2 * swatch.noise(110, 40)) / 15)
+    along = (swatch.x + 2 * swatch.noise(160)) / 60
     swell = np.cos(np.pi * (along + cane.astype(np.float32)))
-    profile = np.sqrt(np.clip(1 - ((across - 0.5) * (2.35 - 0.4 * swell)) ** 2, 0, 1))
+    profile = np.sqrt(np.clip(1 - ((across - 0.5) * (2.05 - 0.2 * swell)) ** 2, 0, 1))
     canes = 4 * profile + 6 * swell - 20 * step(profile, 0.3, 0)
     stakes = 5 * np.sqrt(np.maximum(1 - ((split(along + 0.5)[1] - 0.5) * 7) ** 2, 0))
     stakes -= 12 * step(stakes, 1, 0)
@@ -63,7 +63,7 @@ def knit(swatch: Swatch, palette: str) -> Surface:
     plies = np.sin(2 * np.pi * (2 * rows + 2.2 * outward) + swatch.noise(9))
     fuzz = swatch.noise(1.5, 3.5)
     heather = 0.5 + 0.08 * swatch.each(row * 64 + column) + 0.12 * swatch.noise(3, 7)
-    tone = 0.5 + 0.58 * plump + 0.05 * fuzz + 0.035 * plies
+    tone = 0.56 + 0.54 * plump + 0.075 * fuzz + 0.035 * plies
     height = 4 * blur(plump, 1.2) + 0.22 * plies + 0.15 * fuzz
     return Surface(ramp(heather, colours(palette)), tone, height)
 
@@ -74,8 +74,8 @@ def leather(swatch: Swatch, palette: str) -> Surface:
     crease = np.exp(-0.6 * depth) * (1 + 0.35 * swatch.noise(12))
     pores = swatch.noise(2)
     wear = swatch.clouds(200, 12)
-    colour = ramp(0.58 + 0.11 * wear - 0.3 * crease, colours(palette))
-    return Surface(colour, 1 + 0.015 * pores, 0.6 * wear - 1.5 * crease + 0.05 * pores, 0.3)
+    colour = ramp(0.58 + 0.07 * wear - 0.25 * crease, colours(palette))
+    return Surface(colour, 1 + 0.015 * pores, 0.6 * wear - 1.5 * crease + 0.05 * pores, 0.4)
 
 
 def _twill(threading: Raster, *, over: int) -> Raster:
@@ -104,6 +104,6 @@ def _weave(
     warp_round, weft_round = np.sin(np.pi * across), np.sin(np.pi * along)
     height = np.maximum(warp_round * (0.35 + 0.65 * rise), weft_round * (1 - 0.65 * rise))
     unevenness = on_top * swatch.noise(pitch, 50) + (1 - on_top) * swatch.noise(50, pitch)
-    tone = 0.72 + 0.42 * height + slub * unevenness + 0.055 * swatch.noise(1.6)
+    tone = 0.82 + 0.3 * height + slub * unevenness + 0.055 * swatch.noise(1.6)
     colour = yarns.reshape(-1, 3).take(crossing, axis=0)
-    return Surface(colour, tone, 0.2 * pitch * height + 2.5 * swatch.noise(130))
+    return Surface(colour, tone, 0.14 * pitch * height + 2.5 * swatch.noise(130))

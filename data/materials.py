@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from graindex.data import fabrics, minerals, timber
-from graindex.data.swatch import Surface, Swatch, colours, ramp
+from graindex.data.swatch import Raster, Surface, Swatch, colours, ramp
 
 
 class Material(NamedTuple):
@@ -21,10 +21,8 @@ class Material(NamedTuple):
 def _photograph(name: str, swatch: Swatch, palette: str) -> Surface:
     """One of the grey photographs, tinted from its shadows to its highlights."""
     with (files("graindex.data") / "photographs" / name).open("rb") as file:
-        grey = np.asarray(Image.open(file), np.float32)
-    if name == "brick.jpg":
-        grey = np.rot90(grey)
-    size = max(len(grey), swatch.size * 3 // 4)
+        grey: Raster = np.asarray(Image.open(file), np.float32)
+    size = max(len(grey), swatch.size * 3 // 4)  # enlarged only as far as a view needs
     grey = cv2.resize(grey, (size, size), interpolation=cv2.INTER_CUBIC)
     colour = ramp((grey - 20) / 200, colours(palette))
     return Surface(colour, np.ones_like(grey), np.zeros_like(grey))
@@ -65,10 +63,10 @@ MATERIALS = {
     ),
     "grass": _material(
         partial(_photograph, "grass.jpg"),
-        spring="0c1a06 2c4c14 5f8c2c a6c462 e6f0b8",
+        spring="0c1608 2c441a 5a7e34 a2ba6a e6ecc0",
         meadow="101808 364a1e 6e8440 b4bc78 f0eec8",
         dry="20180a 574722 9a8548 d2bf82 f6eecc",
-        shade="06140a 1a3c1e 3e7238 84ae6e d4e8c4",
+        shade="08120a 1c341c 426438 86a46e d4e4c4",
     ),
     "gravel": _material(
         partial(_photograph, "gravel.jpg"),
@@ -86,7 +84,7 @@ MATERIALS = {
     ),
     "knit": _material(
         fabrics.knit,
-        cream="cfc2a8 f4ecda",
+        cream="e4d2b0 fff6e2",
         mustard="a8761e e0b048",
         teal="1c5660 4c949a",
         rust="863420 c8683e",
@@ -119,13 +117,6 @@ MATERIALS = {
         teak="54280f 9c5c2c c88c50",
         limed="847662 bfb098 e2d8c4",
     ),
-    "paving": _material(
-        partial(_photograph, "brick.jpg"),
-        red="200c08 6e3022 a4624a c0ac98 eae2d4",
-        grey="101012 48494c 808080 b4b2ae e6e4e0",
-        ochre="281a0c 86602e b8945c ccbea4 eee8da",
-        plum="160e10 483034 7c6260 b0a49c e2dcd4",
-    ),
     "pebbles": _material(
         minerals.pebbles,
         river="585a5e 8c8a86 a8947a c4beb2 e0dcd2",
@@ -139,6 +130,13 @@ MATERIALS = {
         walnut="2a1a10 64422a 987048",
         weathered="48443e 89837a b8b2a6",
         cherry="542412 9a5230 c68254",
+    ),
+    "smooth-brick": _material(
+        partial(_photograph, "brick.jpg"),
+        red="200c08 6e3022 a4624a c0ac98 eae2d4",
+        grey="101012 48494c 808080 b4b2ae e6e4e0",
+        ochre="281a0c 86602e b8945c ccbea4 eee8da",
+        plum="160e10 483034 7c6260 b0a49c e2dcd4",
     ),
     "tartan": _material(
         fabrics.tartan,

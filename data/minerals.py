@@ -17,17 +17,26 @@ from graindex.data.swatch import (
 
 
 def marble(swatch: Swatch, palette: str) -> Surface:
-    """Cloudy stone crossed by families of veins, each with a soft halo."""
+    """Cloudy stone crossed by families of veins, each with a stain beside it."""
     stone, vein = colours(palette)[:-1], colours(palette)[-1]
     haze = swatch.clouds(130, 2, persistence=0.72)
+    crystals = swatch.clouds(14, 1.7, persistence=0.8)
     veins = np.zeros_like(haze)
-    for spacing, strength, lean in ((190, 1.0, 0.5), (105, 0.6, 1.1), (70, 0.35, -0.3)):
-        course = (swatch.y + lean * swatch.x + 42 * swatch.clouds(240, 3)) / spacing
+    for spacing, strength, lean in (
+        (170, 1.0, 0.5),
+        (95, 0.6, 0.9),
+        (75, 0.45, -0.6),
+        (41, 0.3, 0.3),
+    ):
+        wander = 34 * swatch.clouds(240, 3, persistence=0.52)
+        course = (swatch.y + lean * swatch.x + wander) / spacing
         distance = np.abs(split(course)[1] - 0.5) * spacing
-        presence = step(swatch.noise(130) + 0.5 * haze, -1.2, 1.8)
-        core = np.exp(-distance / (0.8 + 3.5 * strength * presence))
-        veins += strength * presence * (0.9 * core + 0.35 * np.exp(-distance / 18))
-    colour = coat(ramp(0.55 + 0.17 * haze, stone), vein, np.minimum(veins, 1))
+        presence = step(swatch.noise(130) + 0.6 * haze, -1.8, 1.8)
+        core = step(distance + 0.9 * crystals, 1.2 + 3.5 * strength * presence, 0)
+        # Minerals seep into the stone on one side of a crack.
+        stain = np.exp(-split(course + 0.5)[1] * 9) * (1 + 0.45 * crystals)
+        veins += strength * presence * (0.6 * core + 0.22 * stain)
+    colour = coat(ramp(0.55 + 0.17 * haze, stone), vein, veins.clip(0, 1))
     return Surface(colour, 1 + 0.008 * swatch.noise(2), np.zeros_like(haze), 0.05)
 
 
@@ -92,47 +101,56 @@ def tiles(swatch: Swatch, palette: str) -> Surface:
     pooling = 0.5 + 0.18 * swatch.each(piece) + 0.07 * swatch.clouds(36, 2, persistence=0.7)
     colour = coat(ramp(pooling + 0.35 * (1 - cushion), glaze), grout, 1 - face)
     tilt = swatch.each(piece) * (along - 0.5) + swatch.each(piece) * (down - 0.5)
-    height = 2.2 * cushion + 1.8 * tilt * face + 0.7 * swatch.noise(19)
-    return Surface(colour, 1 + 0.06 * (1 - face) * swatch.noise(1.5), height, 0.55 * face)
+    height = 2.2 * cushion + 1.8 * tilt * face + 1.1 * swatch.noise(19)
+    return Surface(colour, 1 + 0.06 * (1 - face) * swatch.noise(1.5), height, 0.8 * face)
 
 
 def pebbles(swatch: Swatch, palette: str) -> Surface:
-    """Rounded stones, each dropped on those before it."""
+    """Three layers of rounded stones, the small ones filling gaps between the large."""
     reach = 40
     padded = swatch.size + 2 * reach
     height = np.zeros((padded, padded), np.float32)
     piece = np.zeros((padded, padded), np.int32)
     y, x = np.mgrid[-reach:reach, -reach:reach].astype(np.float32)
-    domes = []
-    for _ in range(24):
+    stones = []
+    for girth in np.linspace(1.1, 0.55, 40):
         turn, lobe = swatch.rng.uniform(0, 2 * np.pi, 2).tolist()
-        long, short = swatch.rng.uniform((23, 16), (36, 24)).tolist()
+        long, short = (girth * swatch.rng.uniform((26, 19), (34, 25))).tolist()
         angle, radius = np.arctan2(y, x) + turn, np.hypot(x, y)
         radius *= np.hypot(np.cos(angle) / long, np.sin(angle) / short)
         radius *= 1 + 0.05 * np.sin(3 * angle + lobe)
-        domes.append(0.6 * short * np.sqrt(np.maximum(1 - radius**2, 0)))
-    for layer in range(2):
-        places = np.mgrid[: swatch.size : 44, : swatch.size : 44].reshape(2, -1).T + 22 * layer
-        places = (places + swatch.rng.integers(-14, 15, places.shape)).clip(0, swatch.size)
-        for number, (top, left) in enumerate(swatch.rng.permutation(places)):
-            dome = domes[swatch.rng.integers(len(domes))]
+        stones.append((0.6 * short * np.sqrt(np.maximum(1 - radius**2, 0)), radius < 1))
+    for layer in range(3):
+        taken = np.zeros((padded, padded), bool)
+        places = swatch.rng.integers(0, swatch.size, ((swatch.size // 12) ** 2, 2)).tolist()
+        for number, (top, left) in enumerate(places):
+            if taken[top + reach, left + reach]:
+                continue
+            dome, footprint = stones[number * len(stones) // len(places)]
             window = np.s_[top : top + 2 * reach, left : left + 2 * reach]
-            above = dome > 0
-            np.copyto(height[window], dome + 5 * layer + 7 * number / len(places), where=above)
-            piece[window][above] = 1 + 2 * number + layer
-    height, piece = (field[reach:-reach, reach:-reach] for field in (height, piece))
+            if not (taken[window] & (dome > 6)).any():
+                taken[window] |= footprint
+                np.copyto(height[window], dome + 14 * layer, where=footprint)
+                piece[window][footprint] = 1 + 3 * number + layer
+    height, piece = height[reach:-reach, reach:-reach], piece[reach:-reach, reach:-reach]
     mottle = swatch.clouds(16, 2, persistence=0.85)
     colour = ramp(0.5 + 0.26 * swatch.each(piece) + 0.04 * mottle, colours(palette))
-    tone = (0.25 + 0.8 * step(height, -4, 20)) * (1 + 0.035 * swatch.noise(1.5))
-    return Surface(colour, tone, 0.75 * blur(height, 1) + 0.1 * mottle, 0.12)
+    tone = (0.3 + 0.75 * step(height, -4, 42)) * (1 + 0.035 * swatch.noise(1.5))
+    return Surface(colour, tone, 0.7 * blur(height, 0.7) + 0.12 * mottle, 0.12)
 
 
 def tread_plate(swatch: Swatch, palette: str) -> Surface:
     """Brushed metal with raised lozenges in alternating directions."""
-    row, y = split(swatch.y / 46)
-    column, x = split(swatch.x / 46)
-    x, y = x - 0.5, (y - 0.5) * (1 - 2 * ((row + column) % 2)).astype(np.float32)
-    lozenge = step(0.19 * (1 - ((x + y) / 0.9) ** 2) - np.abs(x - y), -0.05, 0.07)
+    row, y = split((swatch.y + swatch.x) / 62)
+    column, x = split((swatch.y - swatch.x) / 62)
+    # A lozenge is longer than its grid square, so each pixel also looks at its nearest neighbour.
+    turned = (row + column) % 2 == 0
+    along, across = np.abs(np.where(turned, x, y) - 0.5), np.abs(np.where(turned, y, x) - 0.5)
+    own, neighbour = (
+        0.16 * (1 - (length / 0.68) ** 2) - width
+        for length, width in ((along, across), (1 - across, along))
+    )
+    lozenge = step(np.maximum(own, neighbour), -0.03, 0.07)
     brushing, stains = swatch.noise(60, 1.3), swatch.clouds(150, 2, persistence=0.72)
     shade = 0.5 + 0.045 * brushing + 0.09 * stains + 0.15 * lozenge
     colour = ramp(shade, colours(palette))

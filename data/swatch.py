@@ -85,7 +85,7 @@ def split(position: Raster) -> tuple[Raster, Raster]:
     return whole.astype(np.int32), position - whole
 
 
-def step(field: Raster, low: float, high: float) -> Raster:
+def step(field: Raster, low: Raster | float, high: Raster | float) -> Raster:
     """Rise smoothly from 0 where `field` is `low` to 1 where it is `high`."""
     rise = np.clip((field - low) / (high - low), 0, 1)
     eased: Raster = rise * rise * (3 - 2 * rise)
