@@ -65,5 +65,8 @@ def _lit(colour: Raster, relief: Raster, rng: np.random.Generator, turn: float) 
         channel * light * gain + highlight
         for channel, gain in zip(cv2.split(colour), (1 + warmth, 1, 1 - warmth), strict=True)
     ]
-    picture: Raster = np.clip(cv2.merge(channels), 0, 255).astype(np.uint8)
+    exposure = cv2.merge(channels)
+    # Like film, roll off the highlights before they burn out.
+    exposure = np.minimum(exposure, 225 + 0.35 * (exposure - 225))
+    picture: Raster = np.clip(exposure, 0, 255).astype(np.uint8)
     return picture

@@ -42,15 +42,16 @@ def wicker(swatch: Swatch, palette: str) -> Surface:
     cane, across = split((swatch.y + 20 + 1.2 * swatch.noise(110, 40)) / 15)
     along = (swatch.x + 2 * swatch.noise(160)) / 60
     swell = np.cos(np.pi * (along + cane.astype(np.float32)))
-    profile = np.sqrt(np.clip(1 - ((across - 0.5) * (2.05 - 0.2 * swell)) ** 2, 0, 1))
-    canes = 4 * profile + 6 * swell - 20 * step(profile, 0.3, 0)
+    profile = np.cos(np.clip((across - 0.5) * (3.9 - 0.4 * swell), -np.pi / 2, np.pi / 2))
+    canes = (6 * swell + 14) * step(profile, 0, 0.55) + 4 * profile - 14
     stakes = 5 * np.sqrt(np.maximum(1 - ((split(along + 0.5)[1] - 0.5) * 7) ** 2, 0))
     stakes -= 12 * step(stakes, 1, 0)
     height = np.maximum(canes, stakes - 3)
     fibres = swatch.noise(45, 1.6)
-    shade = 0.55 + 0.13 * swatch.each(cane) * (canes >= height) + 0.07 * fibres
+    shade = 0.55 + (0.13 * swatch.each(cane) + 0.09 * fibres) * (canes >= height)
     colour = ramp(shade + 0.08 * swatch.noise(70, 10), colours(palette))
-    return Surface(colour, 0.25 + 0.85 * step(height, -14, 8), 0.45 * blur(height, 1), 0.3)
+    tone = 0.25 + 0.85 * step(height, -14, 8) + 0.025 * swatch.noise(2)
+    return Surface(colour, tone, 0.45 * blur(height, 0.8), 0.3)
 
 
 def knit(swatch: Swatch, palette: str) -> Surface:
