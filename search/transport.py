@@ -144,7 +144,7 @@ def _solve(supply: Floats, demand: Floats, cost: Floats, duals: Floats, plan: Fl
         depth[node] = depth[above] + 1
 
     row, clean = 0, 0
-    block = _PRICED_AT_ONCE // m + 1
+    block = _ROWS_PER_PIVOT
     while clean < n:
         best, source = 0, 0
         for _ in range(block):
