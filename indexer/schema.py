@@ -1,0 +1,181 @@
+"""The tables of a catalogue, format 1. docs/collection.md explains them.
+
+Paths are absolute and stored as the file system's bytes, since not every name is text. Ids that
+caches hold on to are AUTOINCREMENT, so that none is ever used twice.
+"""
+
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+    text,
+)
+
+FORMAT = 1
+APPLICATION_ID = int.from_bytes(b"Grdx")
+
+
+class State(StrEnum):
+    """How far indexing has come with a file. A run that is cut short resumes from these."""
+
+    PENDING = "pending"  # new or changed, and still to be read
+    RANKED = "ranked"  # has its entries
+    SPARE = "spare"  # a map of a material that another file stands for
+    SKIPPED = "skipped"  # no usable image; tried again when it or the descriptors change
+    UNREADABLE = "unreadable"  # the system would not hand it over; tried again by every run
+    GONE = "gone"  # no longer on disk; kept until the run knows whether it moved
+
+
+def _id() -> Column[int]:
+    return Column("id", Integer, primary_key=True)
+
+
+def _owner(name: str, table: str, **options: Any) -> Column[int]:
+    """A reference to the row that this one is deleted with."""
+    return Column(name, ForeignKey(f"{table}.id", ondelete="CASCADE"), nullable=False, **options)
+
+
+metadata = MetaData()
+
+settings = Table(
+    "settings",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("value", JSON, nullable=False),
+)
+
+roots = Table(
+    "roots",
+    metadata,
+    _id(),
+    Column("path", LargeBinary, nullable=False, unique=True),
+    Column("online", Boolean, nullable=False),
+)
+
+folders = Table(
+    "folders",
+    metadata,
+    _id(),
+    _owner("root_id", "roots", index=True),
+    Column("path", LargeBinary, nullable=False, unique=True),
+    Column("listing", LargeBinary),  # digest of its files' names and stamps
+    Column("sole_material", Text),  # the name of the material, if it holds one and nothing else
+    Column("bit_depth", Integer),  # of the data in its 16-bit files
+    Column("label", Text),
+    Column("cause", Text),  # why it could not be listed
+)
+
+materials = Table(
+    "materials",
+    metadata,
+    _id(),
+    Column("key", LargeBinary, nullable=False, unique=True),
+    Column("name", Text, nullable=False),
+)
+
+files = Table(
+    "files",
+    metadata,
+    _id(),
+    _owner("folder_id", "folders", index=True),
+    Column("path", LargeBinary, nullable=False, unique=True),
+    Column("stamp", Text, nullable=False),  # size and times
+    Column("state", Text, nullable=False, index=True),
+    Column("content_hash", LargeBinary, index=True),
+    Column("arrived", Boolean, nullable=False, default=False),  # its content may have moved here
+    Column("material_id", ForeignKey("materials.id"), index=True),
+    Column("role", Text),
+    Column("priority", Integer),  # the readable map with the lowest stands for the material
+    Column("cause", Text),  # why it, or one of its values, is missing
+    Index("ix_files_arrived", "arrived", sqlite_where=text("arrived = 1")),
+    Index("ix_files_cause", "cause", sqlite_where=text("cause IS NOT NULL")),
+)
+
+images = Table(
+    "images",
+    metadata,
+    _id(),
+    Column("content_hash", LargeBinary, nullable=False),
+    Column("page", Integer, nullable=False),
+    Column("bit_depth", Integer, nullable=False),  # 0 where the header alone gives the range
+    Column("width", Integer, nullable=False),
+    Column("height", Integer, nullable=False),
+    Column("decode_bytes", Integer, nullable=False),
+    # Digests of the descriptors last tried on it, so that finding unfinished work needs no scan.
+    Column("whole_recipe", Text, nullable=False, default="", index=True),
+    Column("tile_recipe", Text, nullable=False, default="", index=True),
+    Column("released", Integer, index=True),  # when it last lost an entry, in Unix seconds
+    UniqueConstraint("content_hash", "page", "bit_depth"),
+    sqlite_autoincrement=True,
+)
+
+entries = Table(
+    "entries",
+    metadata,
+    _id(),
+    _owner("file_id", "files"),
+    Column("page", Integer, nullable=False),
+    Column("image_id", ForeignKey("images.id"), nullable=False, index=True),
+    UniqueConstraint("file_id", "page"),
+    sqlite_autoincrement=True,
+)
+
+labels = Table(
+    "labels",
+    metadata,
+    _id(),
+    # Without a file, a label waits for its content to turn up again.
+    Column("file_id", ForeignKey("files.id", ondelete="SET NULL"), unique=True),
+    Column("path", LargeBinary, nullable=False),
+    Column("content_hash", LargeBinary, index=True),
+    Column("edited", Text),
+    Column("imported", Text),
+)
+
+regions = Table(
+    "regions",
+    metadata,
+    _id(),
+    _owner("image_id", "images", index=True),
+    Column("is_whole", Boolean, nullable=False),
+    *(Column(name, Integer, nullable=False) for name in ("x", "y", "width", "height")),
+    sqlite_autoincrement=True,
+)
+
+descriptors = Table(
+    "descriptors",
+    metadata,
+    _id(),
+    Column("fingerprint", Text, nullable=False, unique=True),
+    Column("name", Text, nullable=False),
+    Column("for_tiles", Boolean, nullable=False),
+)
+
+values = Table(
+    "descriptor_values",
+    metadata,
+    Column("serial", Integer, primary_key=True),
+    _owner("region_id", "regions"),
+    _owner("descriptor_id", "descriptors"),
+    Column("value", LargeBinary, nullable=False),
+    UniqueConstraint("region_id", "descriptor_id"),
+    sqlite_autoincrement=True,
+)
+
+thumbnails = Table(
+    "thumbnails",
+    metadata,
+    _owner("image_id", "images", primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
