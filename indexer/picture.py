@@ -34,11 +34,13 @@ class Picture:
         size: (width, height) of what `pixels` shows, in pixels of the original.
         mask: (height, width), true where the texture is; None if that is everywhere. Pixels outside
             it are a smooth continuation of those inside, so that filters see no false edge.
+        bit_depth: The bits per sample that spanned black to white in the source; 32 for floats.
     """
 
     pixels: Floats
     size: tuple[int, int]
     mask: Flags | None = None
+    bit_depth: int = 8
 
     @cached_property
     def grey(self) -> Floats:
@@ -69,9 +71,9 @@ class Picture:
         height, width = self.pixels.shape[:2]
         if width * height <= max_pixels:
             return self
-        factor = math.sqrt(max_pixels / (width * height))
-        pixels = resize(self.pixels, max(1, int(width * factor)), max(1, int(height * factor)))
-        return Picture(pixels, self.size, None if self.mask is None else self.mask_at(pixels.shape))
+        pixels = resize(self.pixels, *shrunk_size(width, height, max_pixels))
+        mask = None if self.mask is None else self.mask_at(pixels.shape)
+        return Picture(pixels, self.size, mask, self.bit_depth)
 
     def crop(self, box: Box) -> "Picture":
         """The part under `box`, which is given in pixels of the original and lies inside it."""
@@ -85,11 +87,20 @@ class Picture:
             np.ascontiguousarray(self.pixels[window]),
             (box.width, box.height),
             None if self.mask is None else self.mask[window],
+            self.bit_depth,
         )
+
+
+def shrunk_size(width: int, height: int, max_pixels: int) -> tuple[int, int]:
+    """The largest (width, height) of the same proportions with at most `max_pixels` pixels."""
+    factor = min(1, math.sqrt(max_pixels / (width * height)))
+    across, down = (min(max(1, int(side * factor + 1e-9)), max_pixels) for side in (width, height))
+    return across, down
 
 
 def resize(pixels: Floats, width: int, height: int) -> Floats:
     """Resample to a size: by area when shrinking, so that fine grain does not alias."""
     shrinking = width * height < pixels.shape[0] * pixels.shape[1]
     method = cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
-    return np.asarray(cv2.resize(pixels, (width, height), interpolation=method), np.float32)
+    resized = np.asarray(cv2.resize(pixels, (width, height), interpolation=method), np.float32)
+    return resized.reshape(height, width, *pixels.shape[2:])  # OpenCV drops a lone channel's axis.

@@ -1,0 +1,66 @@
+"""How many bits a folder's 16-bit files use, for cameras that store 10, 12 or 14 and do not say."""
+
+import os
+import zlib
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+
+from graindex.indexer.decoders import DECODING_ERRORS, IMAGE_SUFFIXES, open_file
+from graindex.indexer.tone import depth_holding
+
+_MAX_HEADERS = 1024
+_MAX_FILES = 16
+_MAX_FILE_PIXELS = 2048 * 2048
+_MAX_DECODER_BYTES = 2**28
+
+
+def folder_bit_depth(folder: Path) -> int:
+    """10, 12, 14 or 16: the least depth that holds a sample of the 16-bit files in a folder.
+
+    One depth for all keeps a dim exposure dimmer than a bright one. Subfolders do not count.
+    """
+    depth = 0
+    try:
+        for path in _sample(folder.absolute(), folder.stat().st_mtime_ns):
+            status = path.stat()
+            depth = max(depth, _file_depth(path, status.st_mtime_ns, status.st_size))
+            if depth == 16:
+                break
+    except OSError:  # The folder cannot be listed.
+        return 16
+    return depth or 16
+
+
+@lru_cache(maxsize=256)
+def _sample(folder: Path, modified: int) -> tuple[Path, ...]:
+    """Some files of open range. Ordered by a hash, they span the folder and seldom change."""
+    paths = [
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
+    ]
+    paths.sort(key=lambda path: (zlib.crc32(os.fsencode(path.name)), path.name))
+    return tuple(islice(filter(_has_open_range, paths[:_MAX_HEADERS]), _MAX_FILES))
+
+
+def _has_open_range(path: Path) -> bool:
+    try:
+        with open_file(path) as raster:
+            return raster.open_range and raster.decoder_bytes() <= _MAX_DECODER_BYTES
+    except DECODING_ERRORS:  # It is reported when it is loaded itself.
+        return False
+
+
+@lru_cache(maxsize=4096)
+def _file_depth(path: Path, modified: int, size: int) -> int:
+    """The depth that holds the top of a file's first page, or 0 if that cannot be read."""
+    depth = pixels = 0
+    with suppress(*DECODING_ERRORS), open_file(path) as raster:
+        for strip in raster.strips() if raster.open_range else ():
+            depth = max(depth, depth_holding(int(strip.max())))
+            pixels += len(strip) * raster.width
+            if depth == 16 or pixels >= _MAX_FILE_PIXELS:
+                break
+    return depth

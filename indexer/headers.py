@@ -1,0 +1,65 @@
+"""The few facts in a header that the decoding libraries do not pass on."""
+
+import re
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL.ExifTags import Base as Tag
+
+_REDUCED_OR_MASK = 0b101  # Bits of TIFF's NewSubfileType.
+_SENSOR_WHITES = (1023, 4095, 16383)
+_WARNING_FILTERS = threading.Lock()
+
+
+class Page(NamedTuple):
+    """A page's place among all images in its file, and the value of white if that is stated."""
+
+    subimage: int = 0
+    white: int | None = None
+
+
+def tiff_pages(path: Path) -> tuple[Page, ...]:
+    """The pages of a TIFF. Where the file is cut short, the last is one that fails to load."""
+    status = path.stat()
+    return _tiff_pages(path, status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=16)  # Or loading each page would walk over all the others.
+def _tiff_pages(path: Path, modified: int, size: int) -> tuple[Page, ...]:
+    from PIL.TiffImagePlugin import ImageFileDirectory_v2
+
+    pages: list[Page] = []
+    visited: set[int] = set()
+    with path.open("rb") as file, quietly():
+        start = file.read(16)
+        # Pillow knows BigTIFF by its little-endian signature only.
+        header = b"II+\0" + start[4:] if b"+" in start[2:4] else start[:8]
+        tags = ImageFileDirectory_v2(header, prefix=start[:2])
+        while tags.next and tags.next not in visited:
+            visited.add(tags.next)
+            file.seek(min(tags.next, size))
+            tags.load(file)
+            if not tags.get(Tag.NewSubfileType, 0) & _REDUCED_OR_MASK:
+                # Other values of this tag are only the statistics of one image.
+                largest = max(tags.get(Tag.MaxSampleValue, (0,)))
+                pages.append(Page(len(visited) - 1, largest if largest in _SENSOR_WHITES else None))
+    return tuple(pages) or (Page(),)
+
+
+def pnm_bit_depth(path: Path) -> int:
+    """The bits per sample of a PGM or PPM file, by the largest value that it allows."""
+    with path.open("rb") as file:
+        fields = re.sub(rb"#.*", b"", file.read(4096)).split()
+    return int(fields[3]).bit_length()
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hide Pillow's warnings of damaged metadata, which name no file."""
+    with _WARNING_FILTERS, warnings.catch_warnings(action="ignore"):
+        yield

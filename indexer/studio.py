@@ -1,0 +1,150 @@
+"""The formats of studios and labs, and very large files, which OpenImageIO decodes by strips."""
+
+import math
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graindex.indexer.headers import Page, pnm_bit_depth, tiff_pages
+from graindex.indexer.raster import Raster, Samples
+
+_FLOAT_TYPES = ("half", "float", "double")
+_EXR_BLOCK_ROWS = 256  # The most rows that any EXR compression packs together.
+
+
+@dataclass(kw_only=True)
+class StudioRaster(Raster):
+    """An open `ImageInput`, at the wanted page."""
+
+    reader: Any
+    held_bytes: int
+
+    def decoder_bytes(self) -> int:
+        return self.held_bytes
+
+    def strips(self) -> Iterator[Samples]:
+        spec = self.reader.spec()
+        channels = [0, 1, 2, 3] if self.cmyk else _wanted_channels(spec)
+        count = max(channels) + 1
+        # Integers keep their type: as floats they would be scaled to its range.
+        sample_type = "float" if str(spec.format) in _FLOAT_TYPES else spec.format
+        block = _block_rows(self.reader)
+        rows = math.ceil(self.strip_rows / block) * block
+        for top in range(spec.y, spec.y + self.height, rows):
+            down = (top, min(top + rows, spec.y + self.height))
+            if spec.tile_width:
+                extent = (spec.x, spec.x + self.width, *down, spec.z, spec.z + spec.tile_depth)
+                strip = self.reader.read_tiles(*extent, 0, count, sample_type)
+            else:
+                strip = self.reader.read_scanlines(*down, spec.z, 0, count, sample_type)
+            if strip is None:
+                raise OSError(self.reader.geterror())
+            strip = strip.reshape(-1, self.width, count)
+            if len(channels) < count:
+                strip = strip[..., channels]
+            if spec.channelnames == ("R", "G"):  # A normal map that leaves out its third channel.
+                strip = np.dstack([strip, np.zeros_like(strip[..., 0])])
+            # Hand on a tall block in parts, so that the copies made of it stay small.
+            yield from np.split(strip, range(self.strip_rows, len(strip), self.strip_rows))
+
+
+@contextmanager
+def open_studio(source: Path | bytes, start: bytes, page: int) -> Iterator[Raster]:
+    """Open a page of a file whose first bytes are `start`."""
+    with ExitStack() as stack:
+        path = stack.enter_context(_plain_path(source))
+        reader = stack.enter_context(_reader(path))
+        pages = tiff_pages(path) if reader.format_name() == "tiff" else (Page(),)
+        subimage, white = pages[page if 0 <= page < len(pages) else 0]  # The loader checks `page`.
+        cmyk = _seek(reader, subimage).get("tiff:ColorSpace") == "CMYK"
+        if cmyk:  # Take the inks as they are, since the library would ignore their profile.
+            reader = stack.enter_context(_reader(path, raw_colour=True))
+        spec = _seek(reader, subimage)
+        profile = spec.getattribute("ICCProfile")
+        floating = str(spec.format) in _FLOAT_TYPES
+        bit_depth = spec.get_int_attribute("oiio:BitsPerSample", 8 * spec.format.size())
+        wide = str(spec.format) == "uint16" and bit_depth == 16
+        if wide and reader.format_name() == "pnm":
+            bit_depth = pnm_bit_depth(path)
+        elif wide and white:
+            bit_depth = white.bit_length()
+        # Editors attach a profile to floats only when they hold linear light.
+        linear = floating and (reader.format_name() not in ("tiff", "pnm") or profile is not None)
+        yield StudioRaster(
+            width=spec.width,
+            height=spec.height,
+            bit_depth=32 if floating else bit_depth,
+            pages=len(pages),
+            orientation=spec.get_int_attribute("Orientation", 1),
+            white=white if wide else None,
+            open_range=wide and bit_depth == 16 and profile is None,
+            linear=linear,
+            cmyk=cmyk,
+            profile=None if profile is None or linear else bytes(profile),
+            reader=reader,
+            held_bytes=_held_bytes(reader, start, path.stat().st_size),
+        )
+
+
+@contextmanager
+def _plain_path(source: Path | bytes) -> Iterator[Path]:
+    """A path for OpenImageIO, which takes neither bytes nor undecodable names."""
+    if isinstance(source, Path) and not any("\ud800" <= c <= "\udfff" for c in str(source)):
+        yield source
+        return
+    with tempfile.TemporaryDirectory(prefix="graindex-") as folder:
+        path = Path(folder, "image")
+        if isinstance(source, bytes):
+            path.write_bytes(source)
+        else:
+            path.symlink_to(source.absolute())
+        yield path
+
+
+@contextmanager
+def _reader(path: Path, *, raw_colour: bool = False) -> Iterator[Any]:
+    import OpenImageIO
+
+    options = OpenImageIO.ImageSpec()
+    options.attribute("oiio:UnassociatedAlpha", 1)  # Or colour would be multiplied by alpha.
+    options.attribute("oiio:RawColor", int(raw_colour))
+    reader = OpenImageIO.ImageInput.open(str(path), options)
+    if reader is None:
+        raise OSError(OpenImageIO.geterror().replace(str(path), path.name))
+    try:
+        yield reader
+    finally:
+        reader.close()
+        reader.geterror()  # An error that nobody fetched would be printed.
+
+
+def _seek(reader: Any, subimage: int) -> Any:
+    if not reader.seek_subimage(subimage, 0):
+        raise OSError(reader.geterror())
+    return reader.spec()
+
+
+def _wanted_channels(spec: Any) -> list[int]:
+    """Colour, then alpha if there is one. Depth and further layers are left out."""
+    others = [index for index in range(spec.nchannels) if index != spec.alpha_channel]
+    colour = others[:3] if len(others) >= 3 or spec.channelnames == ("R", "G") else others[:1]
+    return [*colour, spec.alpha_channel] if spec.alpha_channel > 0 else colour or [0]
+
+
+def _block_rows(reader: Any) -> int:
+    """The rows that are best, or only, decoded together."""
+    rows = _EXR_BLOCK_ROWS if reader.format_name() == "openexr" else 1
+    return int(reader.spec().tile_height or rows)
+
+
+def _held_bytes(reader: Any, start: bytes, file_bytes: int) -> int:
+    spec, name = reader.spec(), reader.format_name()
+    interlaced = name == "png" and start[28] == 1
+    if interlaced or name in ("dds", "webp"):
+        return int(spec.image_bytes() + file_bytes)
+    return int(3 * _block_rows(reader) * spec.width * spec.nchannels * 4)

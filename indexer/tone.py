@@ -1,0 +1,110 @@
+"""From stored samples to sRGB in [0, 1]: range, linear light and colour profiles."""
+
+import io
+import math
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from graindex.indexer.arrays import Flags, Floats
+
+if TYPE_CHECKING:
+    from PIL.ImageCms import ImageCmsTransform
+
+SENSOR_DEPTHS = (10, 12, 14, 16)
+"""The bits that a 16-bit file may have in use."""
+
+_GAMMA = 2.2
+_NO_DATA = 1e30  # Survey software marks holes with the largest float.
+_OVERSHOOT = 1.05  # Resampling and rounding leave values a little past a range.
+
+
+def depth_holding(peak: int) -> int:
+    """The least of `SENSOR_DEPTHS` that can hold a 16-bit value."""
+    return next(depth for depth in SENSOR_DEPTHS if peak < 2**depth)
+
+
+def measured(samples: NDArray[Any]) -> tuple[Floats, Flags]:
+    """The samples as float32, and which of them are measurements rather than holes."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = samples.astype(np.float32, copy=False)
+    return values, np.abs(values) < _NO_DATA
+
+
+def in_unit_range(samples: NDArray[Any]) -> bool:
+    """Whether all but NaN lie in [0, 1], give or take a little overshoot."""
+    low, high = np.fmin.reduce(samples, axis=None), np.fmax.reduce(samples, axis=None)
+    return not (low < 1 - _OVERSHOOT or high > _OVERSHOOT)
+
+
+def value_range(values: Floats, *, linear: bool) -> tuple[float, float]:
+    """The values to show as black and white, for sample types that have no range of their own.
+
+    That is [0, 1] if it holds all but the outer hundredths. Otherwise it widens in whole stops, so
+    that images of one kind tend to share a range and contrast is never stretched to fit.
+    """
+    low, high = np.percentile(values, [1, 99])
+    signed = not linear and low < (1 - _OVERSHOOT) * max(high, 1)
+    reach = max(high, -low if signed else 0, 1)
+    stops = max(0, math.ceil(math.log2(reach / _OVERSHOOT)))
+    white = 2.0**stops
+    if not linear and 4 < stops <= 16:
+        # Most likely the counts of an integer image, saved in a wider type.
+        white = next(2.0**depth - 1 for depth in (8, *SENSOR_DEPTHS) if stops <= depth)
+    return (-white if signed else 0.0), white
+
+
+def compressed(light: Floats) -> Floats:
+    """Linear light under a pure power law.
+
+    Averages of this are close to averages of sRGB values, and unlike those can still be given
+    an exposure afterwards.
+    """
+    return np.asarray(cv2.pow(np.maximum(light, 0), 1 / _GAMMA), np.float32).reshape(light.shape)
+
+
+def exposed(values: Floats, white: float) -> Floats:
+    """sRGB values (IEC 61966-2-1) of `compressed` light, in which the light `white` gives 1."""
+    light = values**_GAMMA / np.float32(white)
+    return np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
+
+
+def to_srgb(colour: Floats, profile: bytes | None) -> Floats:
+    """Convert (height, width, 1, 3 or 4) grey, RGB or CMYK in [0, 1] to grey or RGB in sRGB."""
+    mode = {1: "L", 3: "RGB", 4: "CMYK"}[colour.shape[2]]
+    transform = _transform(profile, mode) if profile else None
+    if transform is None:
+        return (1 - colour[..., :3]) * (1 - colour[..., 3:]) if mode == "CMYK" else colour
+    levels = np.rint(colour * 255)
+    image = Image.frombytes(mode, colour.shape[1::-1], levels.astype(np.uint8).tobytes())
+    converted: Floats = np.asarray(transform.apply(image), np.float32)
+    if mode == "CMYK":
+        return converted / 255
+    # Pillow converts 8 bits only. Adding back what rounding took keeps the finer grain.
+    converted = converted[..., : colour.shape[2]] + (colour * 255 - levels)
+    return np.clip(converted / 255, 0, 1)
+
+
+@lru_cache(maxsize=16)
+def _transform(profile: bytes, mode: str) -> "ImageCmsTransform | None":
+    """The conversion to sRGB; None if the profile is sRGB already, damaged or for another mode."""
+    from PIL import ImageCms
+
+    try:
+        transform = ImageCms.buildTransform(
+            ImageCms.ImageCmsProfile(io.BytesIO(profile)),
+            ImageCms.createProfile("sRGB"),
+            mode,
+            "RGB",
+            flags=ImageCms.Flags.NOCACHE,  # The cache is not safe to share between threads.
+        )
+    except (OSError, ImageCms.PyCMSError):
+        return None
+    lattice = np.stack(np.meshgrid(*[np.arange(0, 256, 51, dtype=np.uint8)] * 3), axis=-1)
+    chart = Image.fromarray(lattice.reshape(1, -1, 3)).convert(mode)
+    change = np.asarray(transform.apply(chart), int) - np.asarray(chart.convert("RGB"))
+    return transform if np.abs(change).max() > 1 else None
