@@ -15,6 +15,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from graindex.indexer.headers import quietly
+from graindex.indexer.netpbm import netpbm_raster
 from graindex.indexer.raster import Raster, RefusalError, Samples, check_size, native
 from graindex.indexer.studio import open_studio
 
@@ -49,11 +50,11 @@ _PILLOW_FORMATS = {
     rb"....ftyp(hei|hev|mif1|msf1)": ("pi_heif.as_plugin", "HeifImageFile"),
     rb".(\x00[\x02\x03\x0a\x0b]|\x01[\x01\x09])": ("PIL.TgaImagePlugin", "TgaImageFile"),
 }
-# TIFF, BigTIFF, EXR, HDR, PSD, DDS and the PGM family.
-_STUDIO_FORMATS = rb"II[*+]\0|MM\0[*+]|v/1\x01|#\?|8BPS|DDS |P[1-6Ff]\s"
+# TIFF, BigTIFF, EXR, HDR, PSD, DDS, and the text and 1-bit forms of the PGM family.
+_STUDIO_FORMATS = rb"II[*+]\0|MM\0[*+]|v/1\x01|#\?|8BPS|DDS |P[1-4]\s"
 
 # Pillow decodes whole images. Past this size OpenImageIO takes the formats that it reads leaner.
-_LEAN_PIXELS = 4096 * 4096
+_LEAN_PIXELS = 2048 * 2048
 # Bytes per pixel that a decoder holds beside Pillow's own copy.
 _WORKSPACE = {"WEBP": 12, "AVIF": 8, "HEIF": 8}
 _DIRECT_MODES = {"L", "LA", "RGB", "RGBA", "CMYK", "I", "F", "I;16", "I;16L", "I;16B", "I;16N"}
@@ -128,8 +129,9 @@ def open_file(source: Path | bytes, page: int = 0) -> Iterator[Raster]:
         if not start:
             raise RefusalError("the file is empty")
         file.seek(0)
-        image = None if re.match(_STUDIO_FORMATS, start, re.DOTALL) else _open_pillow(file, start)
-        if image is None:
+        if re.match(rb"P[56fF]\s", start):
+            yield netpbm_raster(file)
+        elif re.match(_STUDIO_FORMATS, start) or (image := _open_pillow(file, start)) is None:
             yield stack.enter_context(open_studio(source, start, page))
         else:
             stack.callback(image.close)

@@ -1,6 +1,5 @@
 """The few facts in a header that the decoding libraries do not pass on."""
 
-import re
 import threading
 import warnings
 from collections.abc import Iterator
@@ -49,13 +48,6 @@ def _tiff_pages(path: Path, modified: int, size: int) -> tuple[Page, ...]:
                 largest = max(tags.get(Tag.MaxSampleValue, (0,)))
                 pages.append(Page(len(visited) - 1, largest if largest in _SENSOR_WHITES else None))
     return tuple(pages) or (Page(),)
-
-
-def pnm_bit_depth(path: Path) -> int:
-    """The bits per sample of a PGM or PPM file, by the largest value that it allows."""
-    with path.open("rb") as file:
-        fields = re.sub(rb"#.*", b"", file.read(4096)).split()
-    return int(fields[3]).bit_length()
 
 
 @contextmanager

@@ -92,7 +92,7 @@ class Raster:
         if self.decoder_bytes() > MAX_DECODE_BYTES:
             raise RefusalError(
                 f"decoding it needs {self.decoder_bytes() / 2**30:.1f} GB, past the limit of "
-                f"{MAX_DECODE_BYTES // 2**30} GB; save it as PNG or TIFF, which are read by strips"
+                f"{MAX_DECODE_BYTES // 2**30} GB; save it as a tiled TIFF"
             )
 
     @property

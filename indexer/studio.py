@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from graindex.indexer.headers import Page, pnm_bit_depth, tiff_pages
+from graindex.indexer.headers import Page, tiff_pages
 from graindex.indexer.raster import Raster, Samples
 
 _FLOAT_TYPES = ("half", "float", "double")
@@ -69,12 +69,10 @@ def open_studio(source: Path | bytes, start: bytes, page: int) -> Iterator[Raste
         floating = str(spec.format) in _FLOAT_TYPES
         bit_depth = spec.get_int_attribute("oiio:BitsPerSample", 8 * spec.format.size())
         wide = str(spec.format) == "uint16" and bit_depth == 16
-        if wide and reader.format_name() == "pnm":
-            bit_depth = pnm_bit_depth(path)
-        elif wide and white:
+        if wide and white:
             bit_depth = white.bit_length()
         # Editors attach a profile to floats only when they hold linear light.
-        linear = floating and (reader.format_name() not in ("tiff", "pnm") or profile is not None)
+        linear = floating and (reader.format_name() != "tiff" or profile is not None)
         yield StudioRaster(
             width=spec.width,
             height=spec.height,
@@ -144,7 +142,14 @@ def _block_rows(reader: Any) -> int:
 
 def _held_bytes(reader: Any, start: bytes, file_bytes: int) -> int:
     spec, name = reader.spec(), reader.format_name()
-    interlaced = name == "png" and start[28] == 1
-    if interlaced or name in ("dds", "webp"):
-        return int(spec.image_bytes() + file_bytes)
-    return int(3 * _block_rows(reader) * spec.width * spec.nchannels * 4)
+    pixels = spec.width * spec.height
+    if name == "png" and start[28] == 1:  # Interlaced.
+        return int(spec.image_bytes())
+    if name == "dds":  # The whole image, and its compressed blocks.
+        return int(spec.image_bytes() + pixels)
+    if name in ("webp", "pnm"):
+        return int((5 * pixels if name == "webp" else 0) + file_bytes)
+    # A TIFF strip is held in its compressed form, and may be the whole image.
+    strip_bytes = file_bytes * min(1, spec.get_int_attribute("tiff:RowsPerStrip") / spec.height)
+    compressed = spec.get_string_attribute("compression") != "none"
+    return int(compressed * strip_bytes + 3 * _block_rows(reader) * spec.width * spec.nchannels * 4)

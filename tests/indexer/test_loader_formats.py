@@ -88,6 +88,26 @@ def srgb_dds(path):
     path.write_bytes(plain[:84] + b"DX10" + plain[88:128] + bc1_srgb + plain[128:])
 
 
+def interlaced_png(pixels):
+    # Adam7: the first column and row of each pass, and its steps.
+    passes = ["0088", "4088", "0448", "2044", "0224", "1022", "0112"]
+    parts = [pixels[int(y) :: int(down), int(x) :: int(across)] for x, y, across, down in passes]
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for part in parts for row in part)
+    header = struct.pack(">II5B", WIDTH, HEIGHT, 16, 2, 0, 0, 1)
+    chunks = (b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND")
+    return raw(b"\x89PNG\r\n\x1a\n" + b"".join(map(png_chunk, chunks)))
+
+
+def png_chunk(content):
+    return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+
+
+def orientation_exif(orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    return exif
+
+
 def animation(path):
     Image.fromarray(GREY).save(path, save_all=True, append_images=[Image.fromarray(~GREY)])
 
@@ -118,6 +138,7 @@ VARIANTS = {
         RGB,
         EXACT,
     ),
+    "interlaced.png": (interlaced_png(wide(RGB)), RGB, EXACT),
     "12-in-16.png": (pillow(wide(GREY, 12)), GREY, EXACT),
     "srgb-profile.png": (pillow(RGB, icc_profile=SRGB_PROFILE), RGB, 0),
     "profile.png": (pillow(RGB[..., ::-1], icc_profile=BGR_PROFILE), RGB, 0.5),
@@ -158,6 +179,7 @@ VARIANTS = {
     "1-bit.pbm": (pillow(GREY > 128), 255 * (GREY > 128), 0),
     "16.pgm": (raw(b"P5 96 72 65535\n" + wide(GREY).astype(">u2").tobytes()), GREY, EXACT),
     "12.pgm": (raw(b"P5 96 72 4095\n" + wide(GREY, 12).astype(">u2").tobytes()), GREY, EXACT),
+    "text.pgm": (raw(b"P2 96 72 255\n" + b"".join(b"%d\n" % v for v in GREY.flat)), GREY, 0),
     "float.pfm": (pillow(np.float32(GREY / 255)), GREY, EXACT),
     "plain.tga": (pillow(RGB), RGB, 0),
     "zero-alpha.tga": (pillow(np.dstack([RGB, 0 * OPAQUE]), compression="tga_rle"), RGB, 0),
@@ -217,9 +239,7 @@ def test_truncated_file_is_refused_whole(tmp_path, name):
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_orientation_agrees_with_pillow(tmp_path, suffix, orientation):
     path = tmp_path / f"turned.{suffix}"
-    exif = Image.Exif()
-    exif[0x0112] = orientation
-    Image.fromarray(RGB).save(path, exif=exif, speed=10)
+    Image.fromarray(RGB).save(path, exif=orientation_exif(orientation), speed=10)
     with Image.open(path) as image:
         assert np.array_equal(load(image).pixels, load(path).pixels)
         upright = np.asarray(ImageOps.exif_transpose(image)) / np.float32(255)
@@ -256,12 +276,32 @@ def test_tiff_cut_between_pages_reports_the_lost_page(tmp_path):
         load(path, page=1)
 
 
-@pytest.mark.parametrize("name", ["packed-alpha.png", "palette.png", "1-bit.png", "lossy.webp"])
-def test_large_files_take_another_decoder_to_the_same_pixels(tmp_path, monkeypatch, name):
-    path = written(tmp_path, name)
-    expected = load(path).pixels
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        *(
+            (name, write)
+            for name, (write, _, _) in VARIANTS.items()
+            if name.endswith(("png", "webp"))
+        ),
+        ("turned.png", pillow(RGB, exif=orientation_exif(6))),
+        ("turned.webp", pillow(RGB, exif=orientation_exif(7))),
+        ("profile.webp", pillow(RGB, icc_profile=BGR_PROFILE)),
+        ("packed.webp", pillow(np.dstack([RGB, PACKED]), lossless=True, exact=True)),
+        ("keyed.png", pillow(np.pad(GREY, 20), transparency=0)),
+        ("keyed-palette.png", pillow(np.pad(GREY, 20), "P", transparency=0)),
+    ],
+)
+def test_large_files_take_another_decoder_to_the_same_pixels(tmp_path, monkeypatch, name, write):
+    path = tmp_path / name
+    write(path)
+    expected = load(path)
     monkeypatch.setattr("graindex.indexer.decoders._LEAN_PIXELS", 0)
-    assert np.array_equal(load(path).pixels, expected)
+    assert np.array_equal(load(path).pixels, expected.pixels)
+    assert np.array_equal(load(path).mask, expected.mask)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 3])
+    with pytest.raises(ImageError):
+        load(path)
 
 
 def png_claiming(width, height):
@@ -269,7 +309,7 @@ def png_claiming(width, height):
     Image.fromarray(RGB).save(file, "PNG")
     content = file.getvalue()
     header = b"IHDR" + struct.pack(">II", width, height) + content[24:29]
-    return content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:]
+    return content[:8] + png_chunk(header) + content[33:]
 
 
 def test_limits_are_judged_from_the_header(tmp_path):
@@ -286,3 +326,12 @@ def test_limits_are_judged_from_the_header(tmp_path):
     for attempt in (probe, load):
         with pytest.raises(ImageError, match=r"needs 3\.4 GB"):
             attempt(path)
+
+
+@pytest.mark.parametrize("name", ["tiled.tif", "planar.tif", "offset.exr", "16.pgm", "palette.gif"])
+def test_strip_height_does_not_matter(tmp_path, monkeypatch, name):
+    path = written(tmp_path, name)
+    options = {"box": (3, 5, 90, 61), "max_pixels": 100}
+    expected = load(path, **options).pixels
+    monkeypatch.setattr("graindex.indexer.raster.Raster.strip_rows", 7)
+    assert np.allclose(load(path, **options).pixels, expected, atol=1e-6)
