@@ -3,6 +3,9 @@
 Only images that have an entry are ever reported. One that loses its last entry and later comes
 back keeps its `image_id`, but its regions and values get new ids and serials, so a cache that
 follows either will pick it up.
+
+The writers are functions that take a catalogue: `pipeline.index_folders`, `labels.set_labels`,
+`label_files.import_labels` and `removal.forget_root`.
 """
 
 import os
@@ -16,7 +19,7 @@ import numpy as np
 from sqlalchemy import ColumnElement, Connection, Select, exists, func, or_, select
 
 from graindex.indexer.arrays import Integers
-from graindex.indexer.database import Database, among, as_path, below
+from graindex.indexer.database import Database, among, as_path, below, first_id, plain_rows
 from graindex.indexer.records import Entry, Filter, Map, Regions, Root, Skipped
 from graindex.indexer.schema import (
     State,
@@ -110,16 +113,18 @@ class Catalogue(Database):
 
         An unchanged indexed file is not even read. A map that is not ranked has no image.
         """
-        query = select(entries.c.image_id).join(files).where(entries.c.page == page)
+        query = select(entries.c.image_id).where(entries.c.page == page)
         if self.is_unchanged(path):
             with self.reading() as connection:
-                return connection.scalar(query.where(files.c.id == _file_id(connection, path)))
+                return first_id(
+                    connection, query.where(entries.c.file_id == _file_id(connection, path))
+                )
         try:
             digest = content_hash(Path(path)) if Path(path).is_file() else b""
         except OSError:
             return None  # whoever goes on to load it will learn why
         with self.reading() as connection:
-            return connection.scalar(query.where(files.c.content_hash == digest).limit(1))
+            return first_id(connection, query.join(images).where(images.c.content_hash == digest))
 
     def regions(
         self, *, after: int = 0, ids: Ids | None = None, image_ids: Ids | None = None
@@ -133,7 +138,7 @@ class Catalogue(Database):
         if image_ids is not None:
             query = query.where(among(regions.c.image_id, image_ids))
         with self.reading() as connection:
-            numbers = chain.from_iterable(connection.execute(query).cursor)
+            numbers = chain.from_iterable(plain_rows(connection, query))
             table = np.fromiter(numbers, np.int64).reshape(-1, len(regions.c))
         table = table[np.argsort(table[:, 0])]
         return Regions(table[:, 0], table[:, 1], table[:, 2].astype(np.bool_), table[:, 3:])
@@ -153,8 +158,8 @@ class Catalogue(Database):
         query = _valued(fingerprint, regions.c.id, values.c.value).order_by(regions.c.id)
         if whole is not None:
             query = query.where(regions.c.is_whole == whole)
-        with self.reading() as connection, connection.execute(query) as result:
-            yield from result.cursor
+        with self.reading() as connection:
+            yield from plain_rows(connection, query)
 
     def count_described(self, fingerprint: str) -> int:
         """How many images have a value with this fingerprint for their whole region."""
@@ -218,7 +223,7 @@ def ranked_file_id(connection: Connection, path: AnyPath) -> int | None:
     material = connection.scalar(select(files.c.material_id).where(files.c.id == file_id))
     is_it = files.c.id == file_id if material is None else files.c.material_id == material
     query = select(files.c.id).join(entries).where(is_it)
-    return connection.scalar(query.order_by(files.c.state != State.RANKED).limit(1))
+    return first_id(connection, query.order_by(files.c.state != State.RANKED).limit(1))
 
 
 def _file_id(connection: Connection, path: AnyPath) -> int | None:

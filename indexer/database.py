@@ -7,10 +7,19 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 from filelock import FileLock, Timeout
-from sqlalchemy import ColumnElement, Connection, create_engine, func, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    Row,
+    Select,
+    create_engine,
+    func,
+    select,
+)
 from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.pool import QueuePool
@@ -18,11 +27,13 @@ from sqlalchemy.pool import QueuePool
 from graindex.indexer import schema
 from graindex.indexer.errors import CollectionError
 from graindex.indexer.schema import settings
-from graindex.indexer.walk import CATALOGUE_FILE, is_sidecar
+from graindex.indexer.walk import CATALOGUE_FILE, COMMIT_LOCK, is_sidecar
 
 WRITER_WAIT_SECONDS = 3.0
 _COMMIT_WAIT_SECONDS = 120.0
-_WRITER_LOCK, _COMMIT_LOCK = "writer.lock", "commit.lock"
+_WRITER_LOCK = "writer.lock"
+
+AnyRow: TypeAlias = "Row[*tuple[Any, ...]]"
 
 
 class Database:
@@ -38,7 +49,7 @@ class Database:
             isolation_level="AUTOCOMMIT",  # `reading` and `writing` begin their own transactions
         )
         self._writer_lock = FileLock(self.folder / _WRITER_LOCK)
-        self._commit_lock = FileLock(self.folder / _COMMIT_LOCK)
+        self._commit_lock = FileLock(self.folder / COMMIT_LOCK)
         try:
             self._open()
         except BaseException:
@@ -104,7 +115,7 @@ class Database:
         with self._explained():
             self.folder.mkdir(parents=True, exist_ok=True)
             names = {path.name for path in self.folder.iterdir() if not is_sidecar(path.name)}
-        if CATALOGUE_FILE not in names and names - {_WRITER_LOCK, _COMMIT_LOCK}:
+        if CATALOGUE_FILE not in names and names - {_WRITER_LOCK, COMMIT_LOCK}:
             raise CollectionError(
                 f"{self.folder}: holds other files and no collection; choose a new or empty folder"
             )
@@ -195,6 +206,16 @@ def read_setting(connection: Connection, key: str, default: Any = None) -> Any:
 def write_setting(connection: Connection, key: str, value: Any) -> None:
     if read_setting(connection, key) != value:
         connection.execute(insert(settings).prefix_with("OR REPLACE"), {"key": key, "value": value})
+
+
+def first_id(connection: Connection, query: Select[Any], **parameters: Any) -> int | None:
+    return cast(int | None, connection.scalar(query, parameters))
+
+
+def plain_rows(connection: Connection, query: Executable) -> Iterator[Any]:
+    """Stream the driver's own tuples: over many rows, wrapping each costs more than reading it."""
+    with connection.execute(query) as result:
+        yield from cast(sqlite3.Cursor, result.cursor)
 
 
 def among(column: ColumnElement[int], ids: Iterable[Any]) -> ColumnElement[bool]:

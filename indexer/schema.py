@@ -71,7 +71,7 @@ folders = Table(
     Column("path", LargeBinary, nullable=False, unique=True),
     Column("listing", LargeBinary),  # digest of its files' names and stamps
     Column("sole_material", Text),  # the name of the material, if it holds one and nothing else
-    Column("bit_depth", Integer),  # of the data in its 16-bit files
+    Column("bit_depth", Integer),  # of the data in its 16-bit files; 0 until it is measured
     Column("label", Text),
     Column("cause", Text),  # why it could not be listed
 )
@@ -111,7 +111,6 @@ images = Table(
     Column("bit_depth", Integer, nullable=False),  # 0 where the header alone gives the range
     Column("width", Integer, nullable=False),
     Column("height", Integer, nullable=False),
-    Column("decode_bytes", Integer, nullable=False),
     # Digests of the descriptors last tried on it, so that finding unfinished work needs no scan.
     Column("whole_recipe", Text, nullable=False, default="", index=True),
     Column("tile_recipe", Text, nullable=False, default="", index=True),

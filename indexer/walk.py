@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 CATALOGUE_FILE = "catalogue.sqlite"
+COMMIT_LOCK = "commit.lock"
 
 _SIDECARS = {"@eaDir", "__MACOSX", "$RECYCLE.BIN", "#recycle", "#snapshot", "lost+found"}
 _SIDECARS |= {"System Volume Information", "Thumbs.db", "desktop.ini"}
@@ -82,7 +83,7 @@ def _scan(folder: str, suffixes: Container[str]) -> tuple[dict[str, str], list[t
     with os.scandir(folder) as scan:
         for entry in scan:
             name = entry.name
-            if name == CATALOGUE_FILE and Path(folder, "commit.lock").exists():
+            if name == CATALOGUE_FILE and Path(folder, COMMIT_LOCK).exists():
                 return {}, []  # a collection: nothing in it is the user's
             if is_sidecar(name):
                 continue

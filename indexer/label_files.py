@@ -1,0 +1,145 @@
+"""Imports and exports labels as CSV."""
+
+import os
+import posixpath
+import unicodedata
+from collections import defaultdict
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from sqlalchemy import Connection, func, select
+
+from graindex.indexer.catalogue import Catalogue
+from graindex.indexer.database import as_text
+from graindex.indexer.errors import CollectionError
+from graindex.indexer.labels import write_labels
+from graindex.indexer.materials import plain
+from graindex.indexer.schema import State, files
+from graindex.indexer.spreadsheet import read_csv, write_csv
+
+_PATH_HEADINGS = ("path", "filepath", "imagepath", "file", "filename", "image", "name")
+_LABEL_HEADINGS = ("label", "class", "category")
+
+
+class Unmatched(NamedTuple):
+    """A row that labelled nothing, and why."""
+
+    line: int
+    path: str
+    cause: str
+
+
+class LabelReport(NamedTuple):
+    labelled: int
+    unmatched: list[Unmatched]
+
+
+class _Row(NamedTuple):
+    line: int
+    path: str
+    label: str
+
+
+def export_labels(catalogue: Catalogue, path: str | os.PathLike[str]) -> int:
+    """Write every ranked file with its label, and give their number."""
+    by_path = {entry.path: entry.label for entry in catalogue.entries()}
+    write_csv(path, [("path", "label"), *by_path.items()])
+    return len(by_path)
+
+
+def import_labels(catalogue: Catalogue, path: str | os.PathLike[str]) -> LabelReport:
+    """Label files from a CSV with the columns `path` and `label`.
+
+    A path is absolute, relative to the CSV, or any ending of an indexed path that fits only one
+    file. An empty label takes an earlier import back.
+    """
+    rows = _read_rows(path)
+    base = Path(path).resolve().parent
+    spellings = [_spellings(row.path, base) for row in rows]
+    with catalogue.reading() as connection:
+        by_ending = _files_by_ending(connection, set(map(_folded, chain(*spellings))))
+    chosen: dict[int, _Row] = {}
+    unmatched = []
+    for row, spelled in zip(rows, spellings, strict=True):
+        found = _matches(spelled, by_ending)
+        if len(found) != 1:
+            cause = f"fits {len(found)} files; add its folder" if found else "fits no indexed file"
+            unmatched.append(Unmatched(row.line, row.path, cause))
+        elif (first := chosen.setdefault(found.pop(), row)).label != row.label:
+            raise CollectionError(
+                f"{path}: lines {first.line} and {row.line} give one image the labels "
+                f"{first.label!r} and {row.label!r}; keep one"
+            )
+    with catalogue.writing() as connection:
+        write_labels(connection, "imported", {id_: row.label for id_, row in chosen.items()})
+    return LabelReport(sum(bool(row.label) for row in chosen.values()), unmatched)
+
+
+def _read_rows(path: str | os.PathLike[str]) -> list[_Row]:
+    """The rows under the headings. The delimiter is the one with which there are headings."""
+    for delimiter in ",;\t":
+        table = read_csv(path, delimiter=delimiter)
+        for start, (_, cells) in enumerate(table[:20]):
+            names = [plain(cell) for cell in cells]
+            columns = [
+                next((names.index(name) for name in headings if name in names), -1)
+                for headings in (_PATH_HEADINGS, _LABEL_HEADINGS)
+            ]
+            if min(columns) >= 0:
+                return [
+                    _checked(path, line, row, columns, len(cells))
+                    for line, row in table[start + 1 :]
+                ]
+    raise CollectionError(
+        f"{path}: needs the headings path and label, in a file saved as CSV UTF-8"
+    )
+
+
+def _checked(
+    path: str | os.PathLike[str], line: int, cells: list[str], columns: list[int], width: int
+) -> _Row:
+    if "".join(cells[width:]).strip():
+        raise CollectionError(f"{path}, line {line}: more cells than headings; quote the text")
+    name, label = (cells[column] if column < len(cells) else "" for column in columns)
+    if as_text(label) != label:
+        raise CollectionError(f"{path}, line {line}: not UTF-8; save the file as CSV UTF-8")
+    return _Row(line, name.strip(), unicodedata.normalize("NFC", label.strip()))
+
+
+def _folded(path: str) -> str:
+    """A path without what systems and typists vary: case, the form of accents, slashes."""
+    return posixpath.normpath(unicodedata.normalize("NFC", path.casefold()).replace("\\", "/"))
+
+
+def _spellings(path: str, base: Path) -> tuple[str, str]:
+    """Where the path leads from the CSV's folder, and the path as it was written."""
+    beside = base / path.replace("\\", "/")
+    return str(Path(os.path.realpath(beside.parent), beside.name)), path
+
+
+def _files_by_ending(connection: Connection, wanted: set[str]) -> dict[str, dict[str, int]]:
+    """For each wanted ending, the paths that have it, with the ranked file that each leads to."""
+    ranked = files.alias()
+    stand_in = select(ranked.c.id).where(
+        ranked.c.material_id == files.c.material_id, func.likely(ranked.c.state == State.RANKED)
+    )
+    query = select(files.c.path, func.coalesce(stand_in.scalar_subquery(), files.c.id))
+    found: dict[str, dict[str, int]] = defaultdict(dict)
+    for stored, file_id in connection.execute(
+        query.where(files.c.state.in_([State.RANKED, State.SPARE]))
+    ):
+        path = os.fsdecode(stored)
+        parts = _folded(path).split("/")
+        for ending in wanted.intersection("/".join(parts[i:]) for i in range(len(parts))):
+            found[ending][path] = file_id
+    return found
+
+
+def _matches(spellings: tuple[str, ...], by_ending: dict[str, dict[str, int]]) -> set[int]:
+    for spelling in spellings:
+        if found := by_ending.get(_folded(spelling)):
+            # Files that differ only in case are told apart by the spelling as it stands.
+            exact = {id_ for path, id_ in found.items() if path.endswith(spelling)}
+            return exact or set(found.values())
+    return set()

@@ -1,0 +1,158 @@
+"""Recognises the maps of a PBR material by their file names."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import PurePath
+from typing import NamedTuple
+
+# In order of preference: the first that a material has is the one it is searched by.
+_SUFFIXES = {
+    "colour": "color colour basecolor basecolour basemap albedo albedotransparency diffuse diff "
+    "dif col alb bc",
+    "height": "height displacement disp bump",
+    "normal": "normal normals normalgl normaldx normalopengl normaldirectx normalbump nor norgl "
+    "nordx norm nrm nml",
+    "roughness": "roughness rough rgh",
+    "occlusion": "ao ambientocclusion occlusion occ mixedao cavity curvature",
+    "gloss": "gloss glossiness smoothness",
+    "specular": "specular spec specularlevel specior refl reflection",
+    "metalness": "metalness metallic metal metallicsmoothness",
+    "packed": "arm orm rma mra ord ordp dpr mr occlusionroughnessmetallic metallicroughness "
+    "roughao maskmap",
+    "opacity": "opacity alpha mask alphamasked",
+    "emission": "emission emissive",
+    "other": "translucency translucent transmission sss scattering fuzz thickness idmap "
+    "anisostrength anisorotation anisotropyangle anisotropylevel",
+    "preview": "preview sphere cube thumb thumbnail render",
+}
+_ROLES = {suffix: role for role, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+_LETTERS = {
+    **dict.fromkeys("abcd", "colour"),
+    "h": "height",
+    "n": "normal",
+    "r": "roughness",
+    "o": "occlusion",
+    "g": "gloss",
+    "s": "specular",
+    "m": "metalness",
+    "e": "emission",
+}
+_SEARCHABLE = {"colour", "height", "normal"}
+
+_WORD = re.compile(r"[^\s_.()-]+")
+_CAMEL_HUMP = re.compile(r"(?<=[a-z\d])(?=[A-Z][a-z])")
+_RESOLUTION = re.compile(r"(\d{1,2})k|(?:\d+x)?(256|512|1024|2048|4096|8192|16384)(?:px)?")
+_VARIANT = re.compile(r"jpe?g|png|exr|tiff?|tga|var\d|lod\d|\d+bit|srgb|raw")
+_TRAILER = {"map", "16", "metalness", "specular"}  # Poliigon ends names with the workflow
+_INNER_FOLDERS = {"textures", "maps", "preview", "previews", "thumbs"}
+
+
+class Member(NamedTuple):
+    """A file's place in a material. Files with one `key` belong together, even across folders."""
+
+    key: str
+    name: str
+    role: str
+    priority: int
+
+
+class _Name(NamedTuple):
+    """`Wood049_2K_Color.jpg` has the stem `Wood049`, the suffix `color` and 2048 pixels."""
+
+    file: str
+    stem: str
+    suffix: str
+    pixels: int
+
+
+def find_materials(folder: PurePath, names: Iterable[str]) -> dict[str, Member]:
+    """Which of a folder's files are maps of a material. The rest are images in their own right."""
+    groups = defaultdict(list)
+    for name in map(_parse, names):
+        groups[plain(name.stem)].append(name)
+    # A lab letters its samples a, b, c, d. Where most stems do, the others only look like sets.
+    verdicts = [_letters_agree(group) for group in groups.values() if len(_letters(group)) > 1]
+    trust_letters = 2 * sum(verdicts) >= len(verdicts)
+
+    members = {}
+    home = home_of(folder)
+    for key, group in groups.items():
+        roles = _roles(group, trust_letters=trust_letters, in_previews=_is_previews(folder))
+        title = min((name.stem for name in roles), default="") or home.name
+        for name, role in roles.items():
+            priority = list(_SUFFIXES).index(role) * 1_000_000 - name.pixels
+            members[name.file] = Member(str(home / f"{key}*"), title, role, priority)
+    return members
+
+
+def home_of(folder: PurePath) -> PurePath:
+    """The folder that all of a material's folders share: `oak/2K` and `oak_4K-JPG` give `oak`."""
+    while folder.name:
+        words = [word for word in _WORD.findall(folder.name) if not _is_variant(word)]
+        if words and folder.name.lower() not in _INNER_FOLDERS:
+            return folder.with_name("_".join(words))
+        folder = folder.parent
+    return folder
+
+
+def plain(name: str) -> str:
+    """A name without its case and separators."""
+    return "".join(_WORD.findall(unicodedata.normalize("NFC", name).casefold()))
+
+
+def _parse(file: str) -> _Name:
+    words = _WORD.findall(file.rpartition(".")[0])
+    sizes = (_RESOLUTION.fullmatch(word.lower()) for word in words)
+    pixels = max((int(size[2] or int(size[1]) * 1024) for size in sizes if size), default=0)
+    words = [word for word in words if not _is_variant(word)]
+    humps = [*words[:-1], *_CAMEL_HUMP.split(words[-1])] if words else []
+    for parts in (words[:-1] if words and words[-1].lower() in _TRAILER else [], words, humps):
+        for start in range(max(0, len(parts) - 3), len(parts)):
+            if (suffix := "".join(parts[start:]).lower().removesuffix("16")) in _ROLES:
+                return _Name(file, "_".join(parts[:start]), suffix, pixels)
+    if len(words) > 1 and len(words[-1]) == 1 and words[-1].isalpha():
+        return _Name(file, "_".join(words[:-1]), words[-1].lower(), pixels)
+    return _Name(file, "_".join(words), "", pixels)
+
+
+def _is_variant(word: str) -> bool:
+    return bool(_RESOLUTION.fullmatch(word.lower()) or _VARIANT.fullmatch(word.lower()))
+
+
+def _is_previews(folder: PurePath) -> bool:
+    return folder.name.lower() in {"preview", "previews"}
+
+
+def _letters(group: list[_Name]) -> set[str]:
+    return {name.suffix for name in group if len(name.suffix) == 1}
+
+
+def _letters_agree(group: list[_Name]) -> bool:
+    """Whether one-letter suffixes make a set: each a different map, a normal map among them."""
+    letters = _letters(group)
+    roles = {_LETTERS.get(letter) for letter in letters}
+    if None in roles or len(roles) < len(letters):
+        return False
+    roles |= {_ROLES.get(name.suffix) if name.suffix else "colour" for name in group}
+    return "normal" in roles and bool(roles & {"colour", "height", "packed"})
+
+
+def _roles(group: list[_Name], *, trust_letters: bool, in_previews: bool) -> dict[_Name, str]:
+    """The role of each file in a group with one stem; empty unless they are a material."""
+    roles = {name: _ROLES[name.suffix] for name in group if name.suffix in _ROLES}
+    if in_previews and set(roles.values()) == {"preview"}:
+        return roles
+    if trust_letters and _letters_agree(group):
+        roles |= {name: _LETTERS[name.suffix] for name in group if len(name.suffix) == 1}
+    if not roles:
+        return {}
+    # Beside a base colour, a file without a suffix is the preview; otherwise it is the colour.
+    bare_role = "preview" if "colour" in roles.values() else "colour"
+    is_named_as_map = any(name.pixels and roles[name] in _SEARCHABLE for name in roles)
+    found = set(roles.values())
+    bare = {name: bare_role for name in group if not name.suffix}
+    # `steel`, `steel_rough` and `steel_gloss` are samples: a set names one of its main maps.
+    is_set = bool(found & _SEARCHABLE) and len(found | set(bare.values()) - {"preview"}) > 1
+    return roles | bare if is_set or is_named_as_map else {}

@@ -1,0 +1,225 @@
+"""Indexes folders: survey the disk, describe what is new, settle what left, then cut tiles.
+
+Each step finds its work in the catalogue and commits as it goes, so a run may end at any moment
+and the next one carries on from there.
+"""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeAlias
+
+from sqlalchemy import Connection, func, select, update
+
+from graindex.indexer import schema
+from graindex.indexer.catalogue import Catalogue, Skipped
+from graindex.indexer.database import among, as_path, below, read_setting, write_setting
+from graindex.indexer.descriptors import registry
+from graindex.indexer.errors import DescriptorError
+from graindex.indexer.extraction import Recipe, warm_up
+from graindex.indexer.jobs import Batch, Work
+from graindex.indexer.removal import settle
+from graindex.indexer.schema import State, files, roots
+from graindex.indexer.survey import choose_tops, relabel_folders, survey
+from graindex.indexer.workers import LocalPool, Pool, run_jobs
+
+Stage: TypeAlias = Literal["scanning", "describing", "tiling"]
+
+_COMMIT_SECONDS = 1.0
+_WRITES_PER_COMMIT = 600
+
+
+class Progress(NamedTuple):
+    """Files done in a stage. While scanning there is no total; later it may still grow."""
+
+    stage: Stage
+    done: int
+    total: int | None
+
+
+@dataclass(frozen=True)
+class IndexReport:
+    """What a run did. Counts are of ranked files, so a material counts once.
+
+    Attributes:
+        added: files that are new or changed at their path. A move is one added and one removed.
+        described: images that had to be decoded and described.
+        skipped: what is left out below the folders of this run, whenever it was first tried.
+        offline: the roots that are missing or empty. Their entries are kept.
+        left_out: descriptors that could not be had, with the reason. A later run adds them.
+    """
+
+    added: int
+    unchanged: int
+    removed: int
+    described: int
+    skipped: list[Skipped]
+    offline: list[Path]
+    left_out: dict[str, str]
+
+
+def index_folders(
+    catalogue: Catalogue,
+    folders: Sequence[str | os.PathLike[str]] = (),
+    *,
+    descriptors: Sequence[str] | None = None,
+    workers: int | Pool | None = None,
+    progress: Callable[[Progress], None] | None = None,
+) -> IndexReport:
+    """Bring the catalogue up to date with folders; without any, with all its roots.
+
+    Args:
+        descriptors: the sources to compute, which the collection holds from then on. By default
+            those it was asked for before, and the built-in ones if it is new.
+        workers: a number of local processes, by default one per core, or another pool.
+        progress: called often, on this thread. If it raises, the run stops and keeps its work.
+    """
+    pool = LocalPool(workers) if workers is None or isinstance(workers, int) else workers
+    report = progress or (lambda _: None)
+    with catalogue.writer_lock():
+        tops = choose_tops(catalogue, folders)
+        recipe, left_out = _choose_recipe(catalogue, descriptors)
+        _scan(catalogue, tops, pool, recipe, report)
+        with catalogue.writing() as connection:
+            _retry_failures(connection, recipe)
+            if unsettled := read_setting(connection, "unsettled"):
+                relabel_folders(connection)
+
+        work = Work(catalogue, recipe)
+        run = partial(_run, pool, work, report)
+        done = removed = 0
+        if unsettled:
+            # A file waits for a later round when its folder's bit depth is not known yet, when a
+            # copy of it is being described, or when a better map of its material has failed.
+            while True:
+                run(work.bit_depths(), None)
+                if not (batch := work.new_files()).total:
+                    break
+                done = run(batch, "describing", done)
+            with catalogue.writing() as connection:
+                removed = settle(connection)
+        run(work.missing_values(), "describing", done)
+        run(work.missing_tiles(), "tiling")
+
+        return IndexReport(
+            added=work.added,
+            unchanged=max(0, _count_ranked(catalogue, tops) - work.added),
+            removed=removed,
+            described=work.described,
+            skipped=[one for one in catalogue.skipped() if any(map(one.path.is_relative_to, tops))],
+            offline=_offline_roots(catalogue),
+            left_out=left_out,
+        )
+
+
+def _choose_recipe(
+    catalogue: Catalogue, asked: Sequence[str] | None
+) -> tuple[Recipe, dict[str, str]]:
+    """The descriptors that can be computed now, and why the others cannot."""
+    held = catalogue.descriptor_sources()
+    sources = (
+        (held or list(registry.BUILT_IN)) if asked is None else registry.normalise_sources(asked)
+    )
+    if not sources:
+        raise DescriptorError("name at least one descriptor")
+    by_name: dict[str, str] = {}
+    left_out = {}
+    for source in sources:
+        descriptor = None
+        try:
+            descriptor = registry.find_descriptor(source)
+            if descriptor.prepare is not None:
+                descriptor.prepare()
+        except DescriptorError as error:
+            if descriptor is None and asked is not None:
+                raise  # a mistyped name must not become part of the collection
+            left_out[source] = str(error)
+            continue
+        if by_name.setdefault(descriptor.name, source) != source:
+            raise DescriptorError(f"{source}: {by_name[descriptor.name]} has the same name")
+    # A descriptor's file may have moved: the source that was given last holds the name.
+    names = catalogue.setting("descriptor_names", {})
+    kept = [source for source in held if by_name.get(names.get(source), source) == source]
+    with catalogue.writing() as connection:
+        write_setting(connection, "descriptors", list(dict.fromkeys([*kept, *sources])))
+        write_setting(
+            connection, "descriptor_names", names | {s: name for name, s in by_name.items()}
+        )
+    return Recipe.of(by_name.values()), left_out
+
+
+def _scan(
+    catalogue: Catalogue,
+    tops: list[Path],
+    pool: Pool,
+    recipe: Recipe,
+    report: Callable[[Progress], None],
+) -> None:
+    seen, started = 0, False
+    for top in tops:
+        for count, has_changed in survey(catalogue, top):
+            if has_changed and not started:
+                started = True
+                for _ in range(pool.size):
+                    pool.submit(partial(warm_up, recipe))
+            seen += count
+            report(Progress("scanning", seen, None))
+
+
+def _retry_failures(connection: Connection, recipe: Recipe) -> None:
+    """Make pending again the files whose failure may have been cured."""
+    is_new_recipe = read_setting(connection, "recipe") != recipe.digest
+    write_setting(connection, "recipe", recipe.digest)
+    failed = select(files.c.id, files.c.path, files.c.state).where(files.c.cause.is_not(None))
+    cured = [
+        id_
+        for id_, path, state in connection.execute(failed)
+        if state != State.GONE
+        and (is_new_recipe or state == State.UNREADABLE)
+        and os.access(path, os.R_OK)
+    ]
+    if cured:
+        again = update(files).where(among(files.c.id, cured))
+        connection.execute(again.values(state=State.PENDING, cause=None))
+        write_setting(connection, "unsettled", True)
+
+
+def _run(
+    pool: Pool,
+    work: Work,
+    report: Callable[[Progress], None],
+    batch: Batch,
+    stage: Stage | None,
+    before: int = 0,
+) -> int:
+    """Run a batch, committing as it goes. Gives the count of its stage so far."""
+    due = time.monotonic() + _COMMIT_SECONDS
+    try:
+        with closing(run_jobs(pool, batch.jobs)) as steps:
+            for finished in steps:
+                if work.queued >= _WRITES_PER_COMMIT or time.monotonic() >= due:
+                    work.commit()
+                    due = time.monotonic() + _COMMIT_SECONDS
+                if stage and batch.total:
+                    report(Progress(stage, before + finished, before + batch.total))
+    finally:
+        work.commit()  # also after Ctrl-C
+    return before + batch.total
+
+
+def _count_ranked(catalogue: Catalogue, tops: list[Path]) -> int:
+    ranked = select(func.count()).where(func.likely(files.c.state == State.RANKED))
+    with catalogue.reading() as connection:
+        return sum(
+            connection.execute(ranked.where(below(files.c.path, top))).scalar_one() for top in tops
+        )
+
+
+def _offline_roots(catalogue: Catalogue) -> list[Path]:
+    query = select(roots.c.path).join(schema.folders).where(~roots.c.online).distinct()
+    with catalogue.reading() as connection:
+        return sorted(map(as_path, connection.scalars(query)))
