@@ -4,7 +4,7 @@ import os
 import posixpath
 import unicodedata
 from collections import defaultdict
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from graindex.indexer.spreadsheet import read_csv, write_csv
 
 _PATH_HEADINGS = ("path", "filepath", "imagepath", "file", "filename", "image", "name")
 _LABEL_HEADINGS = ("label", "class", "category")
+_MAX_TITLE_ROWS = 20
 
 
 class Unmatched(NamedTuple):
@@ -79,18 +80,16 @@ def import_labels(catalogue: Catalogue, path: str | os.PathLike[str]) -> LabelRe
 def _read_rows(path: str | os.PathLike[str]) -> list[_Row]:
     """The rows under the headings. The delimiter is the one with which there are headings."""
     for delimiter in ",;\t":
-        table = read_csv(path, delimiter=delimiter)
-        for start, (_, cells) in enumerate(table[:20]):
+        top = islice(read_csv(path, delimiter=delimiter, strict=False), _MAX_TITLE_ROWS)
+        for count, (_, cells) in enumerate(top, 1):
             names = [plain(cell) for cell in cells]
             columns = [
                 next((names.index(name) for name in headings if name in names), -1)
                 for headings in (_PATH_HEADINGS, _LABEL_HEADINGS)
             ]
             if min(columns) >= 0:
-                return [
-                    _checked(path, line, row, columns, len(cells))
-                    for line, row in table[start + 1 :]
-                ]
+                body = islice(read_csv(path, delimiter=delimiter), count, None)
+                return [_checked(path, line, row, columns, len(cells)) for line, row in body]
     raise CollectionError(
         f"{path}: needs the headings path and label, in a file saved as CSV UTF-8"
     )

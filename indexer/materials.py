@@ -73,7 +73,7 @@ def find_materials(folder: PurePath, names: Iterable[str]) -> dict[str, Member]:
     for name in map(_parse, names):
         groups[plain(name.stem)].append(name)
     # A lab letters its samples a, b, c, d. Where most stems do, the others only look like sets.
-    verdicts = [_letters_agree(group) for group in groups.values() if len(_letters(group)) > 1]
+    verdicts = [bool(_letter_roles(group)) for group in groups.values() if len(_letters(group)) > 1]
     trust_letters = 2 * sum(verdicts) >= len(verdicts)
 
     members = {}
@@ -129,14 +129,18 @@ def _letters(group: list[_Name]) -> set[str]:
     return {name.suffix for name in group if len(name.suffix) == 1}
 
 
-def _letters_agree(group: list[_Name]) -> bool:
-    """Whether one-letter suffixes make a set: each a different map, a normal map among them."""
+def _letter_roles(group: list[_Name]) -> dict[str, str]:
+    """What one-letter suffixes mean, if they make a set: each another map, a normal among them."""
     letters = _letters(group)
-    roles = {_LETTERS.get(letter) for letter in letters}
-    if None in roles or len(roles) < len(letters):
-        return False
-    roles |= {_ROLES.get(name.suffix) if name.suffix else "colour" for name in group}
-    return "normal" in roles and bool(roles & {"colour", "height", "packed"})
+    roles = {letter: _LETTERS[letter] for letter in letters if letter in _LETTERS}
+    if group[0].stem.startswith("T_"):  # Unreal's mark of a texture; beside a D, its A is alpha
+        roles = dict.fromkeys(letters, "other") | roles
+        roles |= {"a": "opacity"} if {"a", "d"} <= letters else {}
+    elif len(set(roles.values())) < len(letters):
+        return {}
+    named = {_ROLES.get(name.suffix) if name.suffix else "colour" for name in group}
+    found = named.union(roles.values())
+    return roles if "normal" in found and found & {"colour", "height", "packed"} else {}
 
 
 def _roles(group: list[_Name], *, trust_letters: bool, in_previews: bool) -> dict[_Name, str]:
@@ -144,8 +148,8 @@ def _roles(group: list[_Name], *, trust_letters: bool, in_previews: bool) -> dic
     roles = {name: _ROLES[name.suffix] for name in group if name.suffix in _ROLES}
     if in_previews and set(roles.values()) == {"preview"}:
         return roles
-    if trust_letters and _letters_agree(group):
-        roles |= {name: _LETTERS[name.suffix] for name in group if len(name.suffix) == 1}
+    if trust_letters and (letters := _letter_roles(group)):
+        roles |= {name: letters[name.suffix] for name in group if name.suffix in letters}
     if not roles:
         return {}
     # Beside a base colour, a file without a suffix is the preview; otherwise it is the colour.
@@ -154,5 +158,5 @@ def _roles(group: list[_Name], *, trust_letters: bool, in_previews: bool) -> dic
     found = set(roles.values())
     bare = {name: bare_role for name in group if not name.suffix}
     # `steel`, `steel_rough` and `steel_gloss` are samples: a set names one of its main maps.
-    is_set = bool(found & _SEARCHABLE) and len(found | set(bare.values()) - {"preview"}) > 1
+    is_set = bool(found & _SEARCHABLE) and len(found | (set(bare.values()) - {"preview"})) > 1
     return roles | bare if is_set or is_named_as_map else {}

@@ -4,7 +4,7 @@ import csv
 import io
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from graindex.indexer.errors import CollectionError
@@ -29,17 +29,20 @@ def write_csv(path: str | os.PathLike[str], rows: Iterable[Iterable[object]]) ->
         raise CollectionError(f"{path}: {error.strerror}") from error
 
 
-def read_csv(path: str | os.PathLike[str], *, delimiter: str) -> list[tuple[int, list[str]]]:
+def read_csv(
+    path: str | os.PathLike[str], *, delimiter: str, strict: bool = True
+) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not blank, each with the number of its last line.
 
     Bytes that are not UTF-8 come back as `os.fsdecode` gives them, since file names may hold such.
+    With `strict`, a stray quotation mark is an error instead of swallowing the rows after it.
     """
     try:
         with Path(path).open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
-            reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
-            return [
-                (reader.line_num, [*map(_from_cell, row)]) for row in reader if "".join(row).strip()
-            ]
+            reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=strict)
+            for row in reader:
+                if "".join(row).strip():
+                    yield reader.line_num, [_from_cell(cell) for cell in row]
     except OSError as error:
         raise CollectionError(f"{path}: {error.strerror}") from error
     except csv.Error as error:
