@@ -34,6 +34,9 @@ class Descriptor:
             each one.
         prepare: fetches what `compute` needs, once, before any worker starts. It raises
             `DescriptorError` if that cannot be had, and indexing goes on without this descriptor.
+        tiles: a cheap part of this descriptor that the tiles of large images can carry. Its
+            `compute` gives a value for each quadrant of a picture, (2, 2, ...), and the mean of
+            such values is the value of the area that they cover together.
     """
 
     name: str
@@ -42,6 +45,7 @@ class Descriptor:
     parameters: Mapping[str, object] = field(default_factory=dict)
     invariances: tuple[Invariance, ...] = ()
     prepare: Callable[[], object] | None = None
+    tiles: "Descriptor | None" = None
 
     @property
     def fingerprint(self) -> str:

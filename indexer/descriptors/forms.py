@@ -24,19 +24,24 @@ Value: TypeAlias = Any
 
 @dataclass(frozen=True)
 class Vector:
-    """A fixed-length vector, stored in 16 bits and compared by L2."""
+    """A fixed-length vector, compared by L2. Each entry is stored as a share of the largest."""
 
     length: int
+    bits: Literal[8, 16] = 16
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
         return ("l2",)
 
     def encode(self, value: Floats) -> bytes:
-        return np.reshape(value, self.length).astype("<f2").tobytes()
+        vector = np.reshape(value, self.length)
+        step = (float(np.abs(vector).max()) or 1.0) / (2 ** (self.bits - 1) - 1)
+        levels: Floats = np.rint(vector / step)
+        return np.array(step, "<f4").tobytes() + levels.astype(f"<i{self.bits // 8}").tobytes()
 
     def decode(self, stored: bytes) -> Floats:
-        return np.frombuffer(stored, "<f2").astype(np.float32)
+        levels = np.frombuffer(stored, f"<i{self.bits // 8}", offset=4)
+        return levels.astype(np.float32) * np.frombuffer(stored, "<f4", 1)
 
     def embed(self, value: Floats) -> Floats:
         return value
@@ -46,7 +51,7 @@ class Vector:
 class Histograms:
     """Histograms that each sum to one: shape (bins,), or (count, bins) for marginals.
 
-    Square roots are stored, in 16 bits: they spend precision on the rare bins, as the metrics do.
+    Square roots are stored: they spend precision on the rare bins, as the metrics do.
 
     Attributes:
         shape: of the value.
@@ -57,6 +62,7 @@ class Histograms:
 
     shape: tuple[int] | tuple[int, int]
     bin_positions: Callable[[], Floats] | None = None
+    bits: Literal[8, 16] = 16
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
@@ -64,11 +70,15 @@ class Histograms:
         return ("l2", "chi2", "emd") if has_ground_distance else ("l2", "chi2")
 
     def encode(self, value: Floats) -> bytes:
-        roots: Floats = np.sqrt(np.reshape(value, self.shape))
-        return np.rint(roots * 65535).astype("<u2").tobytes()
+        mass = np.reshape(value, self.shape)
+        if mass.min() < 0 or not mass.any(axis=-1).all():
+            raise ValueError("a histogram is empty or has a negative bin")
+        roots: Floats = np.sqrt(mass / mass.max(axis=-1, keepdims=True))
+        return np.rint(roots * (2**self.bits - 1)).astype(f"<u{self.bits // 8}").tobytes()
 
     def decode(self, stored: bytes) -> Floats:
-        mass = np.square(np.frombuffer(stored, "<u2"), dtype=np.float32).reshape(self.shape)
+        roots = np.frombuffer(stored, f"<u{self.bits // 8}").reshape(self.shape)
+        mass = np.square(roots, dtype=np.float32)
         histograms: Floats = mass / mass.sum(axis=-1, keepdims=True)
         return histograms
 

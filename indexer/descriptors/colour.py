@@ -1,0 +1,64 @@
+"""Palettes: a few weighted colours in CIE Lab, compared by EMD (Rubner, Tomasi and Guibas, 2000)."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from graindex.indexer.arrays import Floats, unit_length
+from graindex.indexer.descriptors.declaration import Descriptor
+from graindex.indexer.descriptors.forms import Signature, Signatures
+from graindex.indexer.kmeans import kmeans
+from graindex.indexer.picture import Picture
+
+COLOURS = 8
+SAMPLES = 64 * 64
+
+# Lightness, the two opponent axes, and the diagonals between each pair of them.
+_AXES = unit_length(
+    np.array([*np.eye(3), [0, 1, 1], [0, 1, -1], [1, 1, 0], [1, -1, 0], [1, 0, 1], [1, 0, -1]])
+)
+_QUANTILES = np.linspace(0, 1, 7)
+
+
+def lab(picture: Picture) -> Floats:
+    """(height, width, 3): lightness from 0 to 100, and a and b, which are exactly 0 for grey."""
+    colours = np.asarray(cv2.cvtColor(picture.rgb, cv2.COLOR_RGB2Lab), np.float32)
+    colours[np.ptp(picture.rgb, axis=2) == 0, 1:] = 0
+    return colours
+
+
+def palette(picture: Picture) -> tuple[Signature]:
+    small = picture.shrunk(SAMPLES)
+    colours = lab(small)[small.mask_at(small.pixels.shape)]
+    # Sorted by lightness, k-means starts alike however the picture is turned.
+    return (kmeans(colours[np.argsort(colours[:, 0], kind="stable")], COLOURS),)
+
+
+def is_grey(value: Sequence[Signature]) -> bool:
+    """Whether a palette has no more colour than its storage's rounding."""
+    return bool(np.abs(value[0].centres[:, 1:]).max() < 0.5)
+
+
+def sliced_quantiles(value: Sequence[Signature]) -> Floats:
+    """The mean colour of each sextile along several axes, flattened from (axes, sextiles).
+
+    L2 between these is the sliced Wasserstein distance, which follows the EMD closely.
+    """
+    weights, centres = value[0]
+    positions = _AXES @ centres.T
+    order = positions.argsort(axis=1)
+    ends = weights[order].cumsum(axis=1)[..., None]
+    starts = ends - weights[order][..., None]
+    overlap = np.minimum(ends, _QUANTILES[1:]) - np.maximum(starts, _QUANTILES[:-1])
+    means = np.einsum("ac,acq->aq", np.sort(positions, axis=1), overlap.clip(0))
+    return np.asarray(means / np.diff(_QUANTILES), np.float32).ravel()
+
+
+DESCRIPTOR = Descriptor(
+    name="colour",
+    compute=palette,
+    form=Signatures((3,), embedding=sliced_quantiles),
+    parameters={"colours": COLOURS, "samples": SAMPLES},
+    invariances=("translation", "rotation", "scale"),
+)

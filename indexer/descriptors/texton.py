@@ -1,0 +1,105 @@
+"""Texton histograms: how often each of a vocabulary of small patterns occurs.
+
+After Leung and Malik (2001) and Varma and Zisserman (2005), and pooled over several zooms so that
+the histogram changes slowly with distance. The vocabularies ship frozen, so a stored histogram
+does not depend on what else is in the collection.
+"""
+
+import hashlib
+from dataclasses import replace
+from functools import cache, partial
+from importlib.resources import files
+
+import numpy as np
+
+from graindex.indexer.arrays import Floats, Integers
+from graindex.indexer.descriptors.banks import BANKS
+from graindex.indexer.descriptors.declaration import Descriptor, Invariance
+from graindex.indexer.descriptors.filtering import Grid, normalised_intensity, respond, sample_grid
+from graindex.indexer.descriptors.forms import Histograms
+from graindex.indexer.kmeans import nearest_centre
+from graindex.indexer.picture import Picture
+
+DEFAULT_BANK = "mr9"
+VOCABULARIES = files(__package__) / "vocabularies.npz"
+SAMPLES = 6000
+ZOOMS = 4
+WEBER_CONTRAST = 0.03
+
+
+@cache
+def vocabulary(bank: str = DEFAULT_BANK) -> Floats:
+    """The (textons, responses) cluster centres of a bank, made by `graindex.data.fit`."""
+    with VOCABULARIES.open("rb") as file, np.load(file) as shipped:
+        return np.asarray(shipped[bank], np.float32)
+
+
+def weber_responses(picture: Picture, bank: str, grid: Grid, *, zooms: int = ZOOMS) -> Floats:
+    """Contrast-normalised responses, (zooms, rows, columns, responses).
+
+    After Weber's law, a response vector of length L is rescaled to log(1 + L / WEBER_CONTRAST).
+    """
+    responses = respond(normalised_intensity(picture), BANKS[bank], grid, zooms=zooms)
+    length = np.sqrt(np.square(responses).sum(axis=1, keepdims=True)) + 1e-9
+    return np.moveaxis(responses * (np.log1p(length / WEBER_CONTRAST) / length), 1, -1)
+
+
+def texton_map(picture: Picture, *, bank: str = DEFAULT_BANK, grid: Grid | None = None) -> Integers:
+    """The nearest texton at each pixel, (height, width), or at each point of a grid."""
+    height, width = picture.grey.shape
+    return _nearest_texton(
+        weber_responses(picture, bank, grid or (height, width), zooms=1)[0], bank
+    )
+
+
+def texton_histogram(picture: Picture, *, bank: str = DEFAULT_BANK) -> Floats:
+    """The share of each texton, (textons,)."""
+    grid = sample_grid(picture, SAMPLES)
+    textons = _nearest_texton(weber_responses(picture, bank, grid), bank)
+    return _shares(textons[:, picture.mask_at(grid)], bank)
+
+
+def _quadrant_histograms(picture: Picture) -> Floats:
+    rows, columns = (2 * max(1, count // 2) for count in sample_grid(picture, SAMPLES))
+    textons = _nearest_texton(weber_responses(picture, DEFAULT_BANK, (rows, columns)), DEFAULT_BANK)
+    halves = np.split(textons, 2, axis=1)
+    return np.array([[_shares(q, DEFAULT_BANK) for q in np.split(h, 2, axis=2)] for h in halves])
+
+
+def _shares(textons: Integers, bank: str) -> Floats:
+    return np.bincount(textons.ravel(), minlength=len(vocabulary(bank))) / textons.size
+
+
+def _nearest_texton(responses: Floats, bank: str) -> Integers:
+    points = responses.reshape(-1, responses.shape[-1])
+    # In blocks, so that the table of distances stays in the processor's cache.
+    blocks = [points[start : start + 256] for start in range(0, len(points), 256)]
+    nearest = np.concatenate([nearest_centre(block, vocabulary(bank)) for block in blocks])
+    return nearest.reshape(responses.shape[:-1])
+
+
+def _declare(name: str, bank: str, *invariances: Invariance) -> Descriptor:
+    return Descriptor(
+        name=name,
+        compute=partial(texton_histogram, bank=bank),
+        form=Histograms((len(vocabulary(bank)),), bin_positions=partial(vocabulary, bank)),
+        parameters={
+            "bank": bank,
+            "samples": SAMPLES,
+            "zooms": ZOOMS,
+            "weber_contrast": WEBER_CONTRAST,
+            "vocabulary": hashlib.sha256(vocabulary(bank).tobytes()).hexdigest(),
+        },
+        invariances=("brightness", "contrast", "translation", *invariances),
+    )
+
+
+_WHOLE = _declare("texton", DEFAULT_BANK, "rotation")
+_TILE_FORM = Histograms((len(vocabulary()),), bits=8)
+DESCRIPTOR = replace(
+    _WHOLE, tiles=Descriptor("texton-tiles", _quadrant_histograms, _TILE_FORM, _WHOLE.parameters)
+)
+# The published banks, offered through this package's entry points.
+MR8 = _declare("texton-mr8", "mr8", "rotation")
+LEUNG_MALIK = _declare("texton-lm", "lm")
+SCHMID = _declare("texton-schmid", "schmid", "rotation")
