@@ -1,6 +1,6 @@
 """Kills indexing at random moments, and checks that nothing is lost.
 
-    python benchmarks/kills.py [--kills 100] [--descriptors spectral,colour] [--seed 0]
+    python benchmarks/kills.py [--kills 100] [--descriptors texton,colour] [--seed 0]
 
 Half the runs start from nothing, and half bring a labelled collection up to date after files were
 added, changed, moved and deleted. After each `kill -9` the collection must open and be sound, the
@@ -68,7 +68,7 @@ def prepare(library: Path, collection: Path, descriptors: list[str]) -> None:
     (library / "class2/2.png").unlink()
     write_noise(library / "class1/1.png", 60)
     write_noise(library / "Wood/Wood_2K_Color.png", 61)
-    write_noise(library / "class2/large.jpg", 62, (2048, 1536))
+    write_noise(library / "class2/large.jpg", 62, (1024, 768))
     shutil.copy(library / "class3/3.png", library / "class3/copy.png")
     (library / "class3/broken.png").write_bytes(b"no image")
     for n in range(100, 180):
@@ -129,7 +129,7 @@ def check(
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--kills", type=int, default=100)
-    parser.add_argument("--descriptors", default="spectral,colour")
+    parser.add_argument("--descriptors", default="texton,colour")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     descriptors, chance = options.descriptors.split(","), random.Random(options.seed)

@@ -75,6 +75,9 @@ class Catalogue(Database):
         query = _ENTRIES.where(*_conditions(where))
         if image_ids is not None:
             query = query.where(among(entries.c.image_id, image_ids))
+        elif limit is not None:
+            # Always true, but it has SQLite follow the index of paths instead of sorting them all.
+            query = query.where(files.c.path > b"")
         query = query.order_by(files.c.path, entries.c.page).offset(offset).limit(limit)
         with self.reading() as connection:
             return _read_entries(connection, query)

@@ -4,8 +4,10 @@ import json
 import os
 import sqlite3
 import uuid
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias, cast
 
@@ -43,11 +45,13 @@ class Database:
         self.folder = Path(folder).expanduser().resolve()
         self._engine = create_engine(
             "sqlite://",
-            creator=self._connect,
+            creator=partial(_connect, self.folder / CATALOGUE_FILE),
             poolclass=QueuePool,
             max_overflow=-1,
             isolation_level="AUTOCOMMIT",  # `reading` and `writing` begin their own transactions
         )
+        # Closing the last connection folds the log into the file, which is then safe to copy.
+        weakref.finalize(self, self._engine.dispose)
         self._writer_lock = FileLock(self.folder / _WRITER_LOCK)
         self._commit_lock = FileLock(self.folder / COMMIT_LOCK)
         try:
@@ -103,14 +107,6 @@ class Database:
                 write_setting(connection, "revision", read_setting(connection, "revision", 0) + 1)
             connection.exec_driver_sql("COMMIT")
 
-    def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(
-            self.folder / CATALOGUE_FILE, timeout=30, isolation_level=None, check_same_thread=False
-        )
-        connection.execute("PRAGMA foreign_keys = ON")
-        connection.execute(f"PRAGMA journal_size_limit = {64 << 20}")
-        return connection
-
     def _open(self) -> None:
         with self._explained():
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -127,11 +123,11 @@ class Database:
     def _is_blank(self) -> bool:
         """Whether the file is still to be made. Raises if it is anything but that or ours."""
         with self.reading() as connection:
-            application, version, pages = (
+            application, version, edits = (
                 connection.exec_driver_sql(f"PRAGMA {name}").scalar_one()
                 for name in ("application_id", "user_version", "schema_version")
             )
-        if not (application or version or pages):
+        if not (application or version or edits):
             return True
         if application != schema.APPLICATION_ID:
             raise CollectionError(f"{self.folder / CATALOGUE_FILE}: not a Graindex catalogue")
@@ -196,6 +192,13 @@ _ADVICE = {
     sqlite3.SQLITE_READONLY: "the collection's folder must be writable",
     sqlite3.SQLITE_BUSY: "another program is holding it",
 }
+
+
+def _connect(file: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(file, timeout=30, isolation_level=None, check_same_thread=False)
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute(f"PRAGMA journal_size_limit = {64 << 20}")
+    return connection
 
 
 def read_setting(connection: Connection, key: str, default: Any = None) -> Any:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from graindex.indexer import loader, tiles
 from graindex.indexer.descriptors.declaration import Descriptor
 from graindex.indexer.descriptors.registry import find_descriptor
-from graindex.indexer.errors import DescriptorError, GraindexError, ImageError
+from graindex.indexer.errors import CollectionError, DescriptorError, GraindexError, ImageError
 from graindex.indexer.picture import WORKING_PIXELS, Box
 from graindex.indexer.thumbnails import thumbnail
 from graindex.indexer.walk import content_hash, stamp_of
@@ -37,7 +37,7 @@ class Recipe(NamedTuple):
         sources = tuple(sorted(sources))
         whole = [find_descriptor(source) for source in sources]
         parts = [descriptor.fingerprint for descriptor in (*whole, *tiles.tile_descriptors(whole))]
-        parts += [stamp_of(source) for source in sources if source.endswith(".py")]
+        parts += [content_hash(source).hex() for source in sources if source.endswith(".py")]
         return cls(sources, hashlib.sha256(" ".join(parts).encode()).hexdigest()[:12])
 
     @property
@@ -117,6 +117,7 @@ def describe(source: Source, recipe: Recipe, *, known: Collection[str] = ()) -> 
 
 
 def describe_tiles(source: Source, recipe: Recipe) -> Description:
+    descriptors = recipe.tiled
     with _reading(source.path, source.stamp):
         picture = loader.load(
             source.path,
@@ -124,11 +125,13 @@ def describe_tiles(source: Source, recipe: Recipe) -> Description:
             max_pixels=tiles.TILE_SOURCE_PIXELS,
             bit_depth=source.bit_depth or None,
         )
-        return Description(picture.size, tiles.describe_tiles(picture, recipe.tiled))
+        return Description(picture.size, tiles.describe_tiles(picture, descriptors))
 
 
 @lru_cache(maxsize=8)
 def _descriptors(recipe: Recipe) -> list[Descriptor]:
+    if Recipe.of(recipe.sources) != recipe:
+        raise CollectionError("a descriptor changed while it was in use; index again")
     return [find_descriptor(source) for source in recipe.sources]
 
 
@@ -142,6 +145,8 @@ def _reading(path: Path, stamp: str) -> Iterator[None]:
             # Decoders raise OSError too, but only the system gives it a number.
             if isinstance(cause, OSError) and cause.errno:
                 raise UnreadableError(cause.strerror) from None
+            if isinstance(cause, MemoryError):
+                raise UnreadableError("memory ran out") from None
         if stamp_of(path) == stamp:
             raise ImageError(_one_line(error).removeprefix(f"{path}: ")) from None
     if stamp_of(path) != stamp:

@@ -1,21 +1,21 @@
 """Derives labels from folders: the part of the path that tells the classes apart."""
 
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from pathlib import PurePath
-from typing import TypeAlias
 
-from graindex.indexer.materials import home_of, plain
+from graindex.indexer.database import as_text
+from graindex.indexer.materials import Parts, home_of, plain
 
-Parts: TypeAlias = tuple[str, ...]
-
+_BLANKS = re.compile(r"[\s\x00-\x1f]+")
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
 _CONTAINERS = {"images", "image", "img", "imgs", "photos", "textures"}
 
 
 def folder_labels(
-    roots: Mapping[PurePath, Mapping[PurePath, str | None]],
-) -> dict[PurePath, str | None]:
+    roots: Mapping[Parts, Mapping[Parts, str | None]],
+) -> dict[Parts, str | None]:
     """The label of every folder.
 
     Args:
@@ -30,28 +30,33 @@ def folder_labels(
             if not all(roots[root].values()):
                 classes[root] = dict.fromkeys(classes[root], parts)
     return {
-        folder: "/".join(parts) or None
+        folder: clean_label("/".join(parts))
         for folders in classes.values()
         for folder, parts in folders.items()
     }
 
 
-def _class_folders(root: PurePath, held: Mapping[PurePath, str | None]) -> dict[PurePath, Parts]:
+def clean_label(text: str) -> str | None:
+    """Labels that look the same are the same: accents are composed, and blanks made one space."""
+    return _BLANKS.sub(" ", unicodedata.normalize("NFC", as_text(text))).strip() or None
+
+
+def _class_folders(root: Parts, held: Mapping[Parts, str | None]) -> dict[Parts, Parts]:
     """Each folder's path below the root, without a last part that only names its material."""
-    has_classes = {folder.parent for folder, material in held.items() if material is None}
-    parts = {}
+    has_classes = {folder[:-1] for folder, material in held.items() if material is None}
+    paths = {}
     for folder, material in held.items():
-        depth = len(folder.parts)
+        depth = len(folder)
         if material is not None:
             home = home_of(folder)
-            name, material = plain(home.name), plain(material)
-            is_category = name in material or home.parent in has_classes
-            depth = len(home.parts) - (material in name or not is_category)
-        parts[folder] = folder.parts[len(root.parts) : depth]
-    return parts
+            name, material = plain(home[-1]), plain(material)
+            is_category = name in material or home[:-1] in has_classes
+            depth = len(home) - (material in name or not is_category)
+        paths[folder] = folder[len(root) : depth]
+    return paths
 
 
-def _telling_parts(paths: dict[PurePath, Parts]) -> dict[PurePath, Parts]:
+def _telling_parts(paths: dict[Parts, Parts]) -> dict[Parts, Parts]:
     """Drop the names of splits, and the first and last parts that all classes share."""
     distinct = {parts for parts in paths.values() if parts}
     splits = {part for parts in distinct for part in parts if part.lower() in _SPLITS}
@@ -76,11 +81,9 @@ def _shared_start(paths: Collection[Parts]) -> int:
     return next((i for i, column in enumerate(columns) if len(set(column)) > 1), len(columns))
 
 
-def _root_names(roots: list[PurePath]) -> dict[PurePath, Parts]:
+def _root_names(roots: list[Parts]) -> dict[Parts, Parts]:
     """Each root's name, with as many of its parents as tell it from the others."""
-    paths = {
-        root: root.parts[:-1] if root.name.lower() in _CONTAINERS else root.parts for root in roots
-    }
+    paths = {root: root[:-1] if root[-1].lower() in _CONTAINERS else root for root in roots}
     end = _shared_start([parts[::-1] for parts in paths.values()]) if len(roots) > 1 else 0
     namesakes = defaultdict(list)
     for parts in paths.values():

@@ -13,6 +13,7 @@ from sqlalchemy import Connection, func, select
 from graindex.indexer.catalogue import Catalogue
 from graindex.indexer.database import as_text
 from graindex.indexer.errors import CollectionError
+from graindex.indexer.folder_labels import clean_label
 from graindex.indexer.labels import write_labels
 from graindex.indexer.materials import plain
 from graindex.indexer.schema import State, files
@@ -39,7 +40,7 @@ class LabelReport(NamedTuple):
 class _Row(NamedTuple):
     line: int
     path: str
-    label: str
+    label: str | None
 
 
 def export_labels(catalogue: Catalogue, path: str | os.PathLike[str]) -> int:
@@ -103,7 +104,7 @@ def _checked(
     name, label = (cells[column] if column < len(cells) else "" for column in columns)
     if as_text(label) != label:
         raise CollectionError(f"{path}, line {line}: not UTF-8; save the file as CSV UTF-8")
-    return _Row(line, name.strip(), unicodedata.normalize("NFC", label.strip()))
+    return _Row(line, name.replace("\0", "").strip(), clean_label(label))
 
 
 def _folded(path: str) -> str:

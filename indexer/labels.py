@@ -11,8 +11,9 @@ from sqlalchemy import Connection, Text, bindparam, delete, func, insert, select
 from sqlalchemy.dialects.sqlite import insert as upsert
 
 from graindex.indexer.catalogue import ranked_file_id
-from graindex.indexer.database import AnyRow, Database, as_text
+from graindex.indexer.database import AnyRow, Database
 from graindex.indexer.errors import CollectionError
+from graindex.indexer.folder_labels import clean_label
 from graindex.indexer.schema import State, files, folders, labels
 
 
@@ -41,10 +42,7 @@ def write_labels(
     latest = {name: statement.excluded[name] for name in (kind, "content_hash")}
     connection.execute(
         statement.on_conflict_do_update(["file_id"], set_=latest),
-        [
-            {"at": id_, "label": as_text(label or "").strip() or None}
-            for id_, label in by_file.items()
-        ],
+        [{"at": id_, "label": clean_label(label or "")} for id_, label in by_file.items()],
     )
     connection.execute(delete(labels).where(labels.c.edited.is_(None), labels.c.imported.is_(None)))
 

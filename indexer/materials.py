@@ -2,10 +2,13 @@
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
+
+Parts: TypeAlias = tuple[str, ...]
+"""A path, as the names along it."""
 
 # In order of preference: the first that a material has is the one it is searched by.
 _SUFFIXES = {
@@ -43,9 +46,12 @@ _SEARCHABLE = {"colour", "height", "normal"}
 
 _WORD = re.compile(r"[^\s_.()-]+")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z\d])(?=[A-Z][a-z])")
-_RESOLUTION = re.compile(r"(\d{1,2})k|(?:\d+x)?(256|512|1024|2048|4096|8192|16384)(?:px)?")
-_VARIANT = re.compile(r"jpe?g|png|exr|tiff?|tga|var\d|lod\d|\d+bit|srgb|raw")
-_TRAILER = {"map", "16", "metalness", "specular"}  # Poliigon ends names with the workflow
+_RESOLUTION = re.compile(
+    r"(\d{1,2})k|(?:\d+x)?(1024|2048|4096|8192|16384|(?<=x)(?:256|512))(?:px)?", re.IGNORECASE
+)
+_FORMAT = re.compile(r"jpe?g|png|exr|tiff?|tga|\d+bit", re.IGNORECASE)
+# What may follow the suffix. Poliigon ends names with the variation and the workflow.
+_TRAILER = re.compile(r"map|16|raw|srgb|var\d|lod\d|metalness|specular", re.IGNORECASE)
 _INNER_FOLDERS = {"textures", "maps", "preview", "previews", "thumbs"}
 
 
@@ -70,14 +76,14 @@ class _Name(NamedTuple):
 def find_materials(folder: PurePath, names: Iterable[str]) -> dict[str, Member]:
     """Which of a folder's files are maps of a material. The rest are images in their own right."""
     groups = defaultdict(list)
-    for name in map(_parse, names):
+    for name in _parse(names):
         groups[plain(name.stem)].append(name)
     # A lab letters its samples a, b, c, d. Where most stems do, the others only look like sets.
     verdicts = [bool(_letter_roles(group)) for group in groups.values() if len(_letters(group)) > 1]
     trust_letters = 2 * sum(verdicts) >= len(verdicts)
 
     members = {}
-    home = home_of(folder)
+    home = PurePath(*home_of(folder.parts))
     for key, group in groups.items():
         roles = _roles(group, trust_letters=trust_letters, in_previews=_is_previews(folder))
         title = min((name.stem for name in roles), default="") or home.name
@@ -87,13 +93,13 @@ def find_materials(folder: PurePath, names: Iterable[str]) -> dict[str, Member]:
     return members
 
 
-def home_of(folder: PurePath) -> PurePath:
+def home_of(folder: Parts) -> Parts:
     """The folder that all of a material's folders share: `oak/2K` and `oak_4K-JPG` give `oak`."""
-    while folder.name:
-        words = [word for word in _WORD.findall(folder.name) if not _is_variant(word)]
-        if words and folder.name.lower() not in _INNER_FOLDERS:
-            return folder.with_name("_".join(words))
-        folder = folder.parent
+    while len(folder) > 1:
+        words = _words(folder[-1])
+        if words and folder[-1].lower() not in _INNER_FOLDERS:
+            return (*folder[:-1], "_".join(words))
+        folder = folder[:-1]
     return folder
 
 
@@ -102,23 +108,44 @@ def plain(name: str) -> str:
     return "".join(_WORD.findall(unicodedata.normalize("NFC", name).casefold()))
 
 
-def _parse(file: str) -> _Name:
-    words = _WORD.findall(file.rpartition(".")[0])
-    sizes = (_RESOLUTION.fullmatch(word.lower()) for word in words)
-    pixels = max((int(size[2] or int(size[1]) * 1024) for size in sizes if size), default=0)
-    words = [word for word in words if not _is_variant(word)]
-    humps = [*words[:-1], *_CAMEL_HUMP.split(words[-1])] if words else []
-    for parts in (words[:-1] if words and words[-1].lower() in _TRAILER else [], words, humps):
+def _parse(files: Iterable[str]) -> Iterator[_Name]:
+    """Read each name as its siblings suggest: `rusty_metal` is a stem beside `rusty_metal_ao`."""
+    readings = [list(_readings(file)) for file in files]
+    votes = Counter(
+        plain(name.stem) for names in readings for name in names if name.suffix in _ROLES
+    )
+
+    def support(name: _Name) -> int:
+        count = votes[plain(name.stem)]
+        return count if name.suffix in _ROLES else count + 1 if count and not name.suffix else 0
+
+    return (max(names, key=support) for names in readings)
+
+
+def _readings(file: str) -> Iterator[_Name]:
+    """Every way to split a file's name into stem and suffix, the likeliest first."""
+    title = file.rpartition(".")[0]
+    sizes = filter(None, map(_RESOLUTION.fullmatch, _WORD.findall(title)))
+    pixels = max((int(size[2] or int(size[1]) * 1024) for size in sizes), default=0)
+    words = _words(title)
+    splits = [words]
+    while splits[-1] and _TRAILER.fullmatch(splits[-1][-1]):
+        splits.append(splits[-1][:-1])
+    if words and len(humps := _CAMEL_HUMP.split(words[-1])) > 1:
+        splits.append([*words[:-1], *humps])
+    for parts in splits:
         for start in range(max(0, len(parts) - 3), len(parts)):
             if (suffix := "".join(parts[start:]).lower().removesuffix("16")) in _ROLES:
-                return _Name(file, "_".join(parts[:start]), suffix, pixels)
+                yield _Name(file, "_".join(parts[:start]), suffix, pixels)
     if len(words) > 1 and len(words[-1]) == 1 and words[-1].isalpha():
-        return _Name(file, "_".join(words[:-1]), words[-1].lower(), pixels)
-    return _Name(file, "_".join(words), "", pixels)
+        yield _Name(file, "_".join(words[:-1]), words[-1].lower(), pixels)
+    yield _Name(file, "_".join(words), "", pixels)
 
 
-def _is_variant(word: str) -> bool:
-    return bool(_RESOLUTION.fullmatch(word.lower()) or _VARIANT.fullmatch(word.lower()))
+def _words(name: str) -> list[str]:
+    """The words of a name, but for those that give a resolution or a file format."""
+    words = _WORD.findall(name)
+    return [word for word in words if not (_RESOLUTION.fullmatch(word) or _FORMAT.fullmatch(word))]
 
 
 def _is_previews(folder: PurePath) -> bool:

@@ -17,14 +17,16 @@ from sqlalchemy import Connection, func, select, update
 
 from graindex.indexer import schema
 from graindex.indexer.catalogue import Catalogue, Skipped
+from graindex.indexer.completion import missing_tiles, missing_values
 from graindex.indexer.database import among, as_path, below, read_setting, write_setting
 from graindex.indexer.descriptors import registry
 from graindex.indexer.errors import DescriptorError
 from graindex.indexer.extraction import Recipe, warm_up
-from graindex.indexer.jobs import Batch, Work
+from graindex.indexer.intake import Intake
 from graindex.indexer.removal import settle
 from graindex.indexer.schema import State, files, roots
 from graindex.indexer.survey import choose_tops, relabel_folders, survey
+from graindex.indexer.work import Batch, Work
 from graindex.indexer.workers import LocalPool, Pool, run_jobs
 
 Stage: TypeAlias = Literal["scanning", "describing", "tiling"]
@@ -90,24 +92,25 @@ def index_folders(
                 relabel_folders(connection)
 
         work = Work(catalogue, recipe)
+        intake = Intake(work)
         run = partial(_run, pool, work, report)
         done = removed = 0
         if unsettled:
             # A file waits for a later round when its folder's bit depth is not known yet, when a
             # copy of it is being described, or when a better map of its material has failed.
             while True:
-                run(work.bit_depths(), None)
-                if not (batch := work.new_files()).total:
+                run(intake.bit_depths(), None)
+                if not (batch := intake.new_files()).total:
                     break
                 done = run(batch, "describing", done)
             with catalogue.writing() as connection:
                 removed = settle(connection)
-        run(work.missing_values(), "describing", done)
-        run(work.missing_tiles(), "tiling")
+        run(missing_values(work), "describing", done)
+        run(missing_tiles(work), "tiling")
 
         return IndexReport(
-            added=work.added,
-            unchanged=max(0, _count_ranked(catalogue, tops) - work.added),
+            added=intake.added,
+            unchanged=max(0, _count_ranked(catalogue, tops) - intake.added),
             removed=removed,
             described=work.described,
             skipped=[one for one in catalogue.skipped() if any(map(one.path.is_relative_to, tops))],

@@ -11,7 +11,7 @@ from graindex.indexer.errors import CollectionError
 from graindex.indexer.labels import carry_labels
 from graindex.indexer.schema import State, entries, files, folders, materials, roots
 from graindex.indexer.store import drop_entries, purge_images
-from graindex.indexer.survey import has_images, relabel_folders, set_online
+from graindex.indexer.survey import has_images, relabel_folders, reopen_materials, set_online
 
 KEEP_SECONDS = 30 * 24 * 3600
 """How long the values of a deleted file are kept, in case it turns up in another folder."""
@@ -42,8 +42,13 @@ def forget_root(database: Database, folder: str | os.PathLike[str]) -> int:
         held = select(files.c.id).join(folders).where(folders.c.root_id == root_id)
         removed = _count_files(connection, entries.c.file_id.in_(held))
         drop_entries(connection, entries.c.file_id.in_(held))
+        shared = set(connection.scalars(held.with_only_columns(files.c.material_id)))
         connection.execute(delete(roots).where(roots.c.id == root_id))
+        # A material may have maps in another root; the next run elects one of those.
+        reopen_materials(connection, shared)
+        write_setting(connection, "unsettled", True)
         _tidy(connection)
+        relabel_folders(connection)
         purge_images(connection, released_by=time.time())
     return removed
 
@@ -96,8 +101,8 @@ def _count_files(connection: Connection, condition: ColumnElement[bool]) -> int:
 
 def _tidy(connection: Connection) -> None:
     is_empty = ~exists().where(files.c.folder_id == folders.c.id)
-    connection.execute(delete(folders).where(is_empty, folders.c.cause.is_(None)))
+    if connection.execute(delete(folders).where(is_empty, folders.c.cause.is_(None))).rowcount:
+        relabel_folders(connection)
     connection.execute(
         delete(materials).where(~exists().where(files.c.material_id == materials.c.id))
     )
-    relabel_folders(connection)

@@ -2,12 +2,13 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, insert, select, update
 
 from graindex.indexer.database import among, first_id
+from graindex.indexer.descriptors.declaration import Descriptor
 from graindex.indexer.extraction import Description, Recipe
 from graindex.indexer.picture import Box
 from graindex.indexer.schema import descriptors, entries, images, regions, thumbnails, values
@@ -61,6 +62,9 @@ class Store:
                 self._replaced[fingerprint] = list(
                     connection.scalars(others.where(descriptors.c.id != id_))
                 )
+
+    def ids_of(self, group: Iterable[Descriptor]) -> list[int]:
+        return [self._ids[descriptor.fingerprint] for descriptor in group]
 
     def add_image(self, connection: Connection, key: ImageKey, description: Description) -> int:
         width, height = description.size

@@ -3,10 +3,21 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    Table,
+    bindparam,
+    delete,
+    func,
+    insert,
+    select,
+    update,
+)
 from sqlalchemy.dialects.sqlite import insert as upsert
 
 from graindex.indexer.database import (
@@ -21,7 +32,7 @@ from graindex.indexer.database import (
 from graindex.indexer.errors import CollectionError
 from graindex.indexer.folder_labels import folder_labels
 from graindex.indexer.loader import IMAGE_SUFFIXES
-from graindex.indexer.materials import Member, find_materials
+from graindex.indexer.materials import Member, Parts, find_materials
 from graindex.indexer.schema import State, files, folders, materials, roots
 from graindex.indexer.walk import Listing, is_sidecar, walk
 
@@ -104,18 +115,27 @@ def reopen_materials(connection: Connection, material_ids: Iterable[int | None])
 
 def relabel_folders(connection: Connection) -> None:
     """One new folder can change what tells the others apart, so all are labelled afresh."""
-    query = select(roots.c.path.label("root"), folders).join_from(folders, roots)
-    rows = connection.execute(query.where(folders.c.listing.is_not(None))).all()
-    paths = [as_path(row.path) for row in rows]
-    held: dict[bytes, dict[PurePath, str | None]] = defaultdict(dict)
-    for row, path in zip(rows, paths, strict=True):
-        held[row.root][path] = row.sole_material
-    derived = folder_labels({as_path(root): inside for root, inside in held.items()})
-    labelled = (
-        (row, as_text(derived[path] or "") or None) for row, path in zip(rows, paths, strict=True)
-    )
-    if changes := [{"at": row.id, "label": label} for row, label in labelled if label != row.label]:
+    query = select(roots.c.path, *folders.c["id", "path", "sole_material", "label"])
+    query = query.join_from(folders, roots).where(folders.c.listing.is_not(None))
+    held: dict[bytes, dict[Parts, str | None]] = defaultdict(dict)
+    before = {}
+    for root, id_, path, material, label in plain_rows(connection, query):
+        folder = _parts(path)
+        held[root][folder] = material
+        before[folder] = id_, label
+    after = folder_labels({_parts(root): inside for root, inside in held.items()})
+    changes = [
+        {"at": id_, "label": after[folder]}
+        for folder, (id_, label) in before.items()
+        if after[folder] != label
+    ]
+    if changes:
         connection.execute(update(folders).where(folders.c.id == bindparam("at")), changes)
+
+
+def _parts(path: bytes) -> Parts:
+    """Several times quicker than `Path.parts`, which tells over thousands of folders."""
+    return tuple(os.fsdecode(path).rstrip(os.sep).split(os.sep))  # noqa: PTH206
 
 
 def _roots(connection: Connection) -> dict[Path, int]:
@@ -174,32 +194,48 @@ def _record(
         reopen_materials(connection, set(connection.scalars(lost.returning(files.c.material_id))))
 
 
+def _upsert(table: Table, key: str, *columns: str, **changes: Any) -> Executable:
+    """A statement that inserts a row, or updates the one with its key, and gives its id."""
+    statement = upsert(table)
+    changes |= {name: statement.excluded[name] for name in columns}
+    return statement.on_conflict_do_update([key], set_=changes).returning(table.c.id)
+
+
+_PUT_MATERIAL = _upsert(materials, "key", "name")
+_PUT_UNLISTED = _upsert(folders, "path", "root_id", "cause")
+# Multiplying keeps a null, and marks a measured bit depth as due again.
+_PUT_LISTED = _upsert(
+    folders,
+    "path",
+    "root_id",
+    "cause",
+    "listing",
+    "sole_material",
+    bit_depth=folders.c.bit_depth * 0,
+)
+
+
 def _record_folder(connection: Connection, root_id: int, listing: Listing) -> None:
-    facts: dict[str, Any] = {"root_id": root_id, "cause": listing.cause}
+    row: dict[str, object] = {
+        "path": os.fsencode(listing.folder),
+        "root_id": root_id,
+        "cause": listing.cause,
+    }
+    if listing.cause:
+        connection.execute(_PUT_UNLISTED, row).scalar_one()
+        return
     members = find_materials(Path(listing.folder), listing.stamps)
-    if not listing.cause:
-        names = {member.name for member in members.values()}
-        is_sole = len(names) == 1 and len(members) == len(listing.stamps)
-        facts |= {
-            "listing": listing.digest(),
-            "sole_material": as_text(*names) if is_sole else None,
-        }
-    # Multiplying keeps a null, and marks a measured bit depth as due again.
-    folder_id = connection.execute(
-        upsert(folders)
-        .values(path=os.fsencode(listing.folder), **facts)
-        .on_conflict_do_update(["path"], set_=facts | {"bit_depth": folders.c.bit_depth * 0})
-        .returning(folders.c.id)
-    ).scalar_one()
-    if not listing.cause:
-        _record_files(connection, folder_id, listing, members)
+    names = {member.name for member in members.values()}
+    is_sole = len(names) == 1 and len(members) == len(listing.stamps)
+    row |= {"listing": listing.digest(), "sole_material": as_text(*names) if is_sole else None}
+    _record_files(connection, connection.execute(_PUT_LISTED, row).scalar_one(), listing, members)
 
 
 _FACTS = ("stamp", "material_id", "role", "priority")
 _FILES_OF = select(files.c.path, files.c.id, files.c.state, *files.c[_FACTS]).where(
     files.c.folder_id == bindparam("folder_id")
 )
-_UPDATE_FILE = update(files).where(files.c.id == bindparam("at"))
+UPDATE_FILE = update(files).where(files.c.id == bindparam("at"))
 
 
 def _record_files(
@@ -222,7 +258,7 @@ def _record_files(
         else:
             new.append(row | {"path": path, "folder_id": folder_id})
     gone = [{"at": old.id, "state": State.GONE} for old in unseen.values()]
-    for statement, rows in ((insert(files), new), (_UPDATE_FILE, changed), (_UPDATE_FILE, gone)):
+    for statement, rows in ((insert(files), new), (UPDATE_FILE, changed), (UPDATE_FILE, gone)):
         if rows:
             connection.execute(statement, rows)
     if touched := (touched | {old.material_id for old in unseen.values()}) - {None}:
@@ -230,11 +266,9 @@ def _record_files(
 
 
 def _material_ids(connection: Connection, members: Iterable[Member]) -> dict[str, int]:
-    statement = upsert(materials)
-    statement = statement.on_conflict_do_update(["key"], set_={"name": statement.excluded.name})
     return {
         key: connection.execute(
-            statement.returning(materials.c.id), {"key": os.fsencode(key), "name": as_text(name)}
+            _PUT_MATERIAL, {"key": os.fsencode(key), "name": as_text(name)}
         ).scalar_one()
         for key, name in {member.key: member.name for member in members}.items()
     }

@@ -37,7 +37,10 @@ class Call(NamedTuple):
 
 
 Job: TypeAlias = Generator[Call, Any, None]
-"""Runs in the writing process. Yielding a call gives its result, or raises its `GraindexError`."""
+"""Runs in the writing process. Yielding a call gives its result, or raises its `GraindexError`.
+
+A `CollectionError`, or any other exception, is not the job's to handle and ends the run.
+"""
 
 
 class WorkerDiedError(GraindexError):
@@ -147,7 +150,8 @@ def _crashed(future: Future[Any]) -> bool:
 
 def _outcome(future: Future[Any]) -> Any:
     error = future.exception()
-    return error if isinstance(error, GraindexError) else future.result()
+    is_for_job = isinstance(error, GraindexError) and not isinstance(error, CollectionError)
+    return error if is_for_job else future.result()
 
 
 def _alone(pool: Pool, call: Call) -> Any:

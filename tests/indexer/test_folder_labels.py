@@ -38,7 +38,7 @@ def test_the_label_is_what_tells_classes_apart(expected):
     for folder, label in expected.items():
         root, below = folder.split(":")
         below, _, material = below.partition("=")
-        path = PurePath("/home", root, below)
-        roots.setdefault(PurePath("/home", root), {})[path] = material or None
+        path = PurePath("/home", root, below).parts
+        roots.setdefault(PurePath("/home", root).parts, {})[path] = material or None
         wanted[path] = label
     assert folder_labels(roots) == wanted

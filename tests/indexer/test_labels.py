@@ -66,7 +66,7 @@ def test_explicit_labels_stick_and_folder_labels_follow(shelf):
         "\ufeffPath;Label\r\n;\r\n\r\noak\\a.png;x\r\nOAK\\É.PNG;Größe\r\n",
         '"path";"label"\n"oak/a.png";"x"\n"oak/é.png";"Größe"',
         "My labels\n\nnote\tClass\tFile name\n1,5\tx\t./oak/a.png\n\tGröße\te\u0301.png",
-        'sep=,\n"path", "label"\n"textures/oak/a.png", " x "\n{root}/oak/é.png,Größe,\n',
+        'sep=,\n"path", "label"\n"textures/oak/a.png", "\xa0x "\n{root}/oak/é.png,Größe,\n',
     ],
 )
 def test_a_csv_is_read_however_a_spreadsheet_saved_it(shelf, content):

@@ -20,6 +20,8 @@ SETS = [
     "T_Rock_D.png T_Rock_N.png T_Rock_A.png T_Rock_ORM.png",
     "brick.png brick_n.png brick_s.png",
     "brick.png brick_normal.png",
+    "rusty_metal_albedo.png rusty_metal_metalness.png rusty_metal_specular.png rusty_metal.png",
+    "painted_metal.png painted_metal_normal.png",
     "OldWoodAlbedo.png OldWoodNormal.png",
     "albedo.png normal.png ao.png",
     "Dents_Height.png Dents_Normal.png Dents_Roughness.png",
@@ -53,9 +55,11 @@ def test_samples_stay_separate(names):
 
 
 def test_sets_in_one_folder_stay_apart():
-    names = [f"Wood{n}_{role}.png" for n in ("01", "01A", "02") for role in ("Color", "Normal")]
+    stems = ["Wood", "Wood_raw", "Wood_a", "Wood_b", "Wood_256", "Wood_512", "Wood_var1"]
+    names = [f"{stem}{suffix}.png" for stem in stems for suffix in ("", "_Normal")]
     members = find_materials(PurePath("/library"), names)
-    assert len({member.key for member in members.values()}) == 3
+    assert len({member.key for member in members.values()}) == len(stems)
+    assert members.keys() == set(names)
 
 
 def test_a_material_is_one_entry_and_only_that_is_described(shelf):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from graindex.indexer import tiles
+from graindex.indexer import database, tiles
 from graindex.indexer.catalogue import Catalogue
 from graindex.indexer.descriptors.registry import find_descriptor
 from graindex.indexer.errors import CollectionError, DescriptorError
@@ -170,7 +170,9 @@ def test_every_page_of_a_stack_is_indexed(shelf):
 
 def test_values_follow_the_bit_depth_of_the_folder(shelf):
     def first_value():
-        return np.frombuffer(shelf.values()[shelf.root / "dim.tif", 0], "<f2")[0]
+        return find_descriptor(shelf.cheap).form.decode(shelf.values()[shelf.root / "dim.tif", 0])[
+            0
+        ]
 
     Image.fromarray(np.full((16, 16), 2048, np.uint16)).save(shelf.root / "dim.tif")
     shelf.index()
@@ -220,16 +222,17 @@ def test_tiles_are_a_second_pass_that_resumes(shelf):
             raise KeyboardInterrupt
 
     shelf.add("small.png")
-    path = shelf.add("large.bmp", size=(2048, 1536))
+    path = shelf.add("large.bmp", size=(800, 600))
     with pytest.raises(KeyboardInterrupt):
-        shelf.index(descriptors=["spectral"], progress=interrupt)
+        shelf.index(descriptors=["texton"], progress=interrupt)
     assert shelf.catalogue.regions().is_whole.tolist() == [True, True]
 
     assert shelf.index(descriptors=None).described == 0
     regions = shelf.catalogue.regions(image_ids=[shelf.catalogue.entry_at(path).image_id])
-    assert {*map(tuple, regions.box[~regions.is_whole])} == {*tiles.tile_boxes(2048, 1536)} != set()
-    for descriptor in tiles.tile_descriptors([find_descriptor("spectral")]):
-        assert len(shelf.catalogue.values(descriptor.fingerprint, regions.id)) == len(regions.id)
+    assert {*map(tuple, regions.box[~regions.is_whole])} == {*tiles.tile_boxes(800, 600)} != set()
+    for descriptor in tiles.tile_descriptors([find_descriptor("texton")]):
+        stored = shelf.catalogue.values(descriptor.fingerprint, regions.id)
+        assert stored.keys() >= {*regions.id[~regions.is_whole]}
     shelf.index(descriptors=None, workers=NoWorkers())
 
 
@@ -240,15 +243,15 @@ def test_a_full_disk_keeps_finished_work(shelf, monkeypatch, spare_pages):
     shelf.add(*(f"{n}.png" for n in range(60)), size=(96, 96))
     with shelf.catalogue.reading() as connection:
         limit = connection.exec_driver_sql("PRAGMA page_count").scalar() + spare_pages
-    connect = Catalogue._connect
+    connect = database._connect
 
-    def cramped(self):  # SQLite then fails just as it does when the disk has no room
-        connection = connect(self)
+    def cramped(file):  # SQLite then fails just as it does when the disk has no room
+        connection = connect(file)
         connection.execute(f"PRAGMA max_page_count = {limit}")
         return connection
 
     with monkeypatch.context() as patch:
-        patch.setattr(Catalogue, "_connect", cramped)
+        patch.setattr(database, "_connect", cramped)
         patch.setattr("graindex.indexer.pipeline._WRITES_PER_COMMIT", 6)
         shelf.catalogue = Catalogue(shelf.catalogue.folder)
         with pytest.raises(CollectionError, match=r"^.*disk is full; finished work is kept.*$"):
