@@ -59,6 +59,7 @@ class ScaleSpace:
     """
 
     def __init__(self, grey: Floats) -> None:
+        self.shape = grey.shape
         size = np.array(grey.shape[::-1])
         # Without its mean, a faint texture keeps its precision in float32.
         level = blur(grey - grey.mean(), math.sqrt(LEVEL_BLUR**2 - _CAMERA_BLUR**2))

@@ -1,126 +1,108 @@
-"""Signatures of spin images and RIFT on affine regions (Lazebnik, Schmid and Ponce, 2005)."""
+"""Signatures of spin images and RIFT on affine regions (Lazebnik, Schmid and Ponce, 2005).
 
-from collections.abc import Sequence
+There are two channels, Harris regions and Laplacian regions. See docs/spin.md.
+"""
+
+import hashlib
+from collections.abc import Iterable, Sequence
 from functools import cache
+from pathlib import Path
 
-import cv2
 import numpy as np
 
-from graindex.indexer.arrays import Floats, compiled, unit_length
-from graindex.indexer.descriptors.affine_regions import detect_regions
+from graindex.indexer.arrays import Floats, unit_length
+from graindex.indexer.descriptors.affine_regions import MAX_REGIONS, detect_regions
 from graindex.indexer.descriptors.declaration import Descriptor
 from graindex.indexer.descriptors.forms import Signature, Signatures
 from graindex.indexer.descriptors.patches import Regions, ScaleSpace
+from graindex.indexer.descriptors.rings import polar_patches, rift, spin_images
 from graindex.indexer.kmeans import kmeans
 from graindex.indexer.picture import Picture
 
-RINGS, SPOKES = 12, 32
-DETAIL = 10.0
-SPIN_SHAPE = (8, 9)
-RIFT_SHAPE = (5, 8)
-CENTRES = 40
-RIFT_WEIGHT = 1.0
-SPREAD = 2.0
-GRADIENT_POWER = 1.0
-ITERATIONS = 5
-BANDWIDTH = 0.3
-FEATURES = 384
+CHANNELS = ("Harris", "Laplacian")
+CENTRES = 32
+DIMENSIONS = 32
+WHITENING = Path(__file__).with_name("spin_whitening.npy")
+"""What `fit_whitening` gave on generated and CC0 images."""
+
+_EMBEDDED_DIMENSIONS = 27
+_EMBEDDING_POWER = 0.35
 
 
-def polar_patches(regions: Regions, space: ScaleSpace) -> Floats:
-    """Rectified patches, (regions, RINGS, SPOKES), of zero mean and unit deviation."""
-    angles = np.arange(SPOKES) * 2 * np.pi / SPOKES
-    radii = (np.arange(RINGS) + 0.5) / RINGS
-    grid = np.stack([np.outer(radii, np.cos(angles)), np.outer(radii, np.sin(angles))])
-    patches = space.patches(regions, grid.reshape(2, -1), detail=DETAIL)
-    patches -= patches.mean(axis=1, keepdims=True)
-    patches /= np.sqrt(np.einsum("ij,ij->i", patches, patches) / (RINGS * SPOKES))[:, None] + 1e-6
-    return patches.reshape(-1, RINGS, SPOKES)
+def find_regions(picture: Picture) -> tuple[Regions, Regions]:
+    """The regions of each of the `CHANNELS`, strongest first, in pixels of `picture.pixels`."""
+    return detect_regions(ScaleSpace(picture.grey), picture.mask)
 
 
-@compiled
-def _ring_histograms(positions: Floats, weights: Floats, counts: Floats) -> None:
-    for ring in range(positions.shape[0]):
-        for spoke in range(positions.shape[1]):
-            position, weight = positions[ring, spoke], weights[ring, spoke]
-            lower = int(position)
-            share = weight * (position - np.float32(lower))
-            counts[ring, lower] += weight - share
-            counts[ring, lower + 1] += share
-
-
-def _histograms(positions, weights, bins):
-    counts = np.zeros((*positions.shape[:2], bins), np.float32)
-    _ring_histograms(
-        positions.reshape(-1, SPOKES), weights.reshape(-1, SPOKES), counts.reshape(-1, bins)
-    )
-    return counts
-
-
-def _pool(counts, rings):
-    apart = (
-        np.linspace(0, rings, 2 * rings + 1)[1::2, None]
-        - np.linspace(0, rings, 2 * counts.shape[1] + 1)[1::2]
-    )
-    pool = np.maximum(1 - np.abs(apart), 0)
-    return (pool / pool.sum(1, keepdims=True)).astype(np.float32) @ counts
-
-
-def spin_images(patches: Floats) -> Floats:
-    rings, bins = SPIN_SHAPE
-    positions = ((patches / SPREAD + 1) * ((bins - 1) / 2)).clip(0, bins - 1.001)
-    return _pool(_histograms(positions, np.ones_like(positions), bins), rings) / SPOKES
-
-
-def rift(patches: Floats) -> Floats:
-    rings, bins = RIFT_SHAPE
-    outward = patches[:, 2:] - patches[:, :-2]
-    inner = patches[:, 1:-1]
-    arcs = ((np.arange(1, RINGS - 1) + 0.5) * 2 * np.pi / SPOKES).astype(np.float32)
-    around = (np.roll(inner, -1, 2) - np.roll(inner, 1, 2)) / arcs[:, None]
-    size, angle = cv2.cartToPolar(
-        outward.reshape(len(patches), -1), around.reshape(len(patches), -1)
-    )
-    angle *= bins / (2 * np.pi)
-    counts = _histograms(angle.reshape(inner.shape), size**GRADIENT_POWER, bins + 2)
-    counts[..., :2] += counts[..., bins:]
-    return _pool(counts[..., :bins], rings)
-
-
-def appearance(patches: Floats) -> Floats:
-    spin, gradients = (
-        unit_length(np.sqrt(h(patches).reshape(len(patches), -1))) for h in (spin_images, rift)
-    )
-    return np.hstack([spin, RIFT_WEIGHT * gradients])
+def region_spin_images(picture: Picture, regions: Regions) -> Floats:
+    """(regions, distance from the centre, intensity); each row sums to one."""
+    return spin_images(polar_patches(regions, ScaleSpace(picture.grey)))
 
 
 def spin_signatures(picture: Picture) -> tuple[Signature, ...]:
-    space = ScaleSpace(picture.grey)
+    """Per channel, the whitened appearances of its regions, clustered."""
+    mean, axes = _whitening()
     return tuple(
-        kmeans(appearance(polar_patches(regions, space)), CENTRES, iterations=ITERATIONS)
-        for regions in detect_regions(picture, space)
+        kmeans(unit_length((appearances - mean) @ axes), CENTRES, iterations=4)
+        for appearances in _appearances(picture)
     )
 
 
-@cache
-def _waves(dimensions: int) -> tuple[Floats, Floats]:
-    random = np.random.RandomState(0)
-    frequencies = random.standard_normal((dimensions, FEATURES)) / BANDWIDTH
-    return frequencies.astype(np.float32), random.uniform(0, 2 * np.pi, FEATURES).astype(np.float32)
-
-
 def embed(signatures: Sequence[Signature]) -> Floats:
+    """Per channel, a root of the matrix of the centres' second moments.
+
+    The root keeps a few frequent kinds of region from drowning out the rest. Whitened axes come in
+    order of variance, and the last few are left out.
+    """
     parts = []
     for weights, centres in signatures:
-        frequencies, phases = _waves(centres.shape[1])
-        parts.append(weights.astype(np.float32) @ np.cos(centres @ frequencies + phases))
-    return np.concatenate(parts)
+        leading = centres[:, :_EMBEDDED_DIMENSIONS]
+        variances, axes = np.linalg.eigh((leading.T * weights) @ leading)
+        root = (axes * np.abs(variances) ** _EMBEDDING_POWER) @ axes.T
+        parts.append(root[np.tri(len(root), dtype=np.bool_)])
+    return np.concatenate(parts, dtype=np.float32)
+
+
+def fit_whitening(pictures: Iterable[Picture]) -> Floats:
+    """What `WHITENING` holds: a column for the mean appearance, then one per principal axis.
+
+    Unwhitened, the one difference between dark and bright centres outweighs all the others.
+    """
+    sample = np.concatenate([found[::4] for one in pictures for found in _appearances(one)])
+    variances, axes = np.linalg.eigh(np.cov(sample.T))
+    leading = np.argsort(-variances)[:DIMENSIONS]
+    scaled = axes[:, leading] / np.sqrt(variances[leading])
+    return np.column_stack([sample.mean(axis=0), scaled]).astype(np.float32)
+
+
+def _appearances(picture: Picture) -> list[Floats]:
+    """Per channel, a row for each region: the square roots of its spin image and of its RIFT."""
+    space = ScaleSpace(picture.grey)
+    channels = []
+    for regions in detect_regions(space, picture.mask):
+        patches = polar_patches(regions, space)
+        flat = (
+            counts.reshape(len(patches), -1) for counts in (spin_images(patches), rift(patches))
+        )
+        channels.append(np.hstack([unit_length(np.sqrt(counts)) for counts in flat]))
+    return channels
+
+
+@cache
+def _whitening() -> tuple[Floats, Floats]:
+    columns = np.load(WHITENING)
+    return columns[:, 0].copy(), columns[:, 1:].copy()
 
 
 DESCRIPTOR = Descriptor(
     "spin",
     spin_signatures,
-    form=Signatures((112, 112), embedding=embed),
-    parameters={"version": 1},
+    form=Signatures((DIMENSIONS,) * len(CHANNELS), embedding=embed),
+    parameters={
+        "version": 2,
+        "regions": MAX_REGIONS,
+        "centres": CENTRES,
+        "whitening": hashlib.sha256(WHITENING.read_bytes()).hexdigest(),
+    },
     invariances=("brightness", "contrast", "translation", "rotation", "scale", "affine"),
 )
