@@ -1,4 +1,4 @@
-"""The earth mover's distance between signatures (Rubner, Tomasi and Guibas, 2000), and exact search.
+"""The earth mover's distance between signatures (Rubner and others, 2000), and exact search.
 
 A value is one signature per channel. The distance between two values is the sum of their channels'
 EMDs under the Euclidean ground distance.
@@ -13,7 +13,7 @@ from graindex.indexer.descriptors.forms import Signature
 from graindex.search.emd_bounds import ROUNDING, dual_bounds
 from graindex.search.transport import Problems, transport_cost, transport_costs, unit_mass
 
-_BATCH = 64
+_BATCH = 128
 """Candidates handled at once: enough to hide Python's overhead, few enough to stay in cache."""
 
 _SINKHORN_ITERATIONS = (0, 8)
@@ -26,7 +26,7 @@ def emd(first: Sequence[Signature], second: Sequence[Signature]) -> float:
 
 
 def emd_flow(first: Signature, second: Signature) -> Floats:
-    """The optimal plan, (n, m): how much weight each centre of `first` sends to each of `second`."""
+    """The optimal plan, (n, m): how much weight goes from each centre to each of `second`."""
     supply, demand, costs, _ = _Channel([first]).problems(_checked(second), np.arange(1))
     return transport_cost(supply, demand, costs).plan
 
@@ -43,16 +43,7 @@ class SignatureSet:
 
     def distances(self, query: Sequence[Signature], rows: Integers | None = None) -> Floats:
         """The exact distance to each of `rows`, or to every value."""
-        rows = self._rows(rows)
-        distances = np.zeros(len(rows))
-        if len(rows):
-            for channel, signature in zip(self._channels, map(_checked, query), strict=True):
-                for start in range(0, len(rows), _BATCH):
-                    batch = rows[start : start + _BATCH]
-                    distances[start : start + _BATCH] += transport_costs(
-                        channel.problems(signature, batch), np.arange(len(batch))
-                    )
-        return distances
+        return self._distances([_checked(signature) for signature in query], self._rows(rows))
 
     def nearest(
         self, query: Sequence[Signature], k: int, rows: Integers | None = None
@@ -63,9 +54,8 @@ class SignatureSet:
         between centroids, the cheapest lower bound, until that exceeds the k-th best distance.
         """
         rows = self._rows(rows)
-        best, distances = rows[:0], np.empty(0)
         if k <= 0 or not len(rows):
-            return best, distances
+            return rows[:0], np.empty(0)
         query = [_checked(signature) for signature in query]
         bounds = np.array(
             [c.centroid_bounds(s, rows) for c, s in zip(self._channels, query, strict=True)]
@@ -73,7 +63,7 @@ class SignatureSet:
         totals = bounds.sum(axis=0)
         order = np.argsort(totals)
         best = rows[order[:k]]
-        distances = self.distances(query, best)
+        distances = self._distances(query, best)
         start = k
         while True:
             ranking = np.lexsort((best, distances))[:k]
@@ -86,6 +76,17 @@ class SignatureSet:
             start += len(batch)
             found, exact = self._within(query, rows[batch], bounds[:, batch], distances[-1])
             best, distances = np.append(best, found), np.append(distances, exact)
+
+    def _distances(self, query: Sequence[Signature], rows: Integers) -> Floats:
+        distances = np.zeros(len(rows))
+        for start in range(0, len(rows), _BATCH):
+            batch = rows[start : start + _BATCH]
+            for channel, signature in zip(self._channels, query, strict=True):
+                problems = channel.problems(signature, batch)
+                distances[start : start + _BATCH] += transport_costs(
+                    problems, np.arange(len(batch))
+                )
+        return distances
 
     def _within(
         self, query: Sequence[Signature], rows: Integers, bounds: Floats, limit: float
@@ -147,7 +148,7 @@ class _Channel:
 
 def _checked(signature: Signature) -> Signature:
     """In the types that compiled code takes, and free of what would make it misbehave."""
-    weights, centres = unit_mass(signature[0]), np.require(signature[1], np.float32, "CW")
+    weights, centres = unit_mass(signature[0]), np.require(signature[1], np.float32, ["C", "W"])
     if centres.ndim != 2 or len(centres) != len(weights) or not np.abs(centres).max() < 1e15:
         raise ValueError("a signature needs one finite centre per weight")
     return Signature(weights, centres)

@@ -13,91 +13,115 @@ from graindex.search.transport import Problems
 ROUNDING = 2e-6
 """Relative slack by which every bound is lowered: many times the error of float32."""
 
-_TEMPERATURE = 0.12
+_TEMPERATURE = 0.15
+"""Of Sinkhorn's kernel, as a share of the mean reduced cost."""
+
+_ONE, _TINY = np.float32(1), np.float32(1e-12)
 
 
 def dual_bounds(problems: Problems, which: Integers, *, iterations: int) -> Floats:
-    """A lower bound for each chosen problem; with no iterations, from row and column minima."""
+    """A lower bound for each chosen problem; with no iterations, from column and row minima."""
+    _, demand, _, starts = problems
     bounds = np.empty(len(which))
-    _dual_bounds(*problems, which, iterations, bounds, _TEMPERATURE)
+    kernel = np.empty((np.diff(starts).max(), len(demand)), np.float32)
+    by_row = np.empty(len(kernel), np.float32)
+    by_column = np.empty((3, len(demand)), np.float32)
+    _bound_each(*problems, which, iterations, kernel, by_row, by_column, bounds)
     return bounds
 
 
 @compiled
-def _dual_bounds(
+def _bound_each(
     supplies: Floats,
     demand: Floats,
     costs: Floats,
     starts: Integers,
     which: Integers,
     iterations: int,
+    kernel: Floats,
+    u: Floats,
+    by_column: Floats,
     bounds: Floats,
-    T: float,
 ) -> None:
-    m = len(demand)
-    most = 0
-    for problem in which:
-        most = max(most, starts[problem + 1] - starts[problem])
-    kernel = np.empty((most + 3, m), np.float32)
-    v, scaling, received = kernel[most], kernel[most + 1], kernel[most + 2]
-    u = np.empty((1, most), np.float32)[0]
-    tiny = np.float32(1e-12)
+    v = by_column[0]
     for index, problem in enumerate(which):
         rows = slice(starts[problem], starts[problem + 1])
         supply, cost = supplies[rows], costs[rows]
-        n = len(supply)
-        for j in range(m):
-            v[j] = cost[0, j]
-        for i in range(n):
-            for j in range(m):
-                v[j] = min(v[j], cost[i, j])
+        for i in range(len(supply)):
+            u[i] = 0
+        _raise_columns(cost, u, v)
+        _raise_rows(cost, u, v)
         if iterations:
-            spread = np.float32(0)
-            for i in range(n):
-                least = np.float32(np.inf)
-                for j in range(m):
-                    least = min(least, cost[i, j] - v[j])
-                for j in range(m):
-                    kernel[i, j] = cost[i, j] - v[j] - least
-                    spread += kernel[i, j]
-                u[i] = least
-            heat = T * spread / (n * m) + 1e-30
-            rate = np.float32(1 / (8 * heat))
-            for i in range(n):
-                for j in range(m):
-                    kernel[i, j] = (np.float32(1) / (np.float32(1) + rate * kernel[i, j])) ** 8
-            for j in range(m):
-                scaling[j] = demand[j] + tiny
-            for it in range(iterations):
-                for j in range(m):
-                    received[j] = tiny
-                for i in range(n):
-                    offered = tiny
-                    for j in range(m):
-                        offered += kernel[i, j] * scaling[j]
-                    u[i] = np.float32(supply[i]) / offered
-                for i in range(n):
-                    share = u[i]
-                    for j in range(m):
-                        received[j] += share * kernel[i, j]
-                for j in range(m):
-                    scaling[j] = np.float32(demand[j]) / received[j]
-            for j in range(m):
-                v[j] -= heat * np.log(received[j])
-        for i in range(n):
-            least = np.float32(np.inf)
-            for j in range(m):
-                least = min(least, cost[i, j] - v[j])
-            u[i] = least
-        for j in range(m):
-            v[j] = np.inf
-        for i in range(n):
-            least = u[i]
-            for j in range(m):
-                v[j] = min(v[j], cost[i, j] - least)
+            _sinkhorn(supply, demand, cost, iterations, kernel, u, by_column)
+            _raise_rows(cost, u, v)
+            _raise_columns(cost, u, v)
         bound = 0.0
-        for i in range(n):
+        for i in range(len(supply)):
             bound += supply[i] * (u[i] - ROUNDING * abs(u[i]))
-        for j in range(m):
+        for j in range(len(demand)):
             bound += demand[j] * (v[j] - ROUNDING * abs(v[j]))
         bounds[index] = bound
+
+
+@compiled
+def _raise_rows(cost: Floats, u: Floats, v: Floats) -> None:
+    """Make each of `u` as high as `v` allows."""
+    for i in range(len(cost)):
+        least = cost[i, 0] - v[0]
+        for j in range(len(v)):
+            least = min(least, cost[i, j] - v[j])
+        u[i] = least
+
+
+@compiled
+def _raise_columns(cost: Floats, u: Floats, v: Floats) -> None:
+    """Make each of `v` as high as `u` allows."""
+    for j in range(len(v)):
+        v[j] = np.inf
+    for i in range(len(cost)):
+        potential = u[i]
+        for j in range(len(v)):
+            v[j] = min(v[j], cost[i, j] - potential)
+
+
+@compiled
+def _sinkhorn(
+    supply: Floats,
+    demand: Floats,
+    cost: Floats,
+    iterations: int,
+    kernel: Floats,
+    u: Floats,
+    by_column: Floats,
+) -> None:
+    """From feasible potentials, guess a better v, `by_column[0]`. `u` is used up."""
+    n, m = cost.shape
+    v, scaling, received = by_column[0], by_column[1], by_column[2]
+    total = _TINY
+    for i in range(n):
+        potential = u[i]
+        for j in range(m):
+            kernel[i, j] = abs(cost[i, j] - potential - v[j])
+            total += kernel[i, j]
+    temperature = _TEMPERATURE * total / (n * m)
+    rate = np.float32(1 / (8 * temperature))
+    for i in range(n):
+        for j in range(m):
+            # Near enough to exp(-x / temperature), and it vectorises.
+            kernel[i, j] = (_ONE / (_ONE + rate * kernel[i, j])) ** 8
+    for j in range(m):
+        received[j] = _ONE
+    for _ in range(iterations):
+        for j in range(m):
+            scaling[j], received[j] = np.float32(demand[j]) / received[j], _TINY
+        for i in range(n):
+            offered = _TINY
+            for j in range(m):
+                offered += kernel[i, j] * scaling[j]
+            u[i] = np.float32(supply[i]) / offered
+        for i in range(n):
+            share = u[i]
+            for j in range(m):
+                received[j] += share * kernel[i, j]
+    for j in range(m):
+        v[j] -= temperature * np.log(received[j])

@@ -6,8 +6,9 @@ Masses and costs are rounded to 64-bit integers, which keeps twelve digits or so
 Pivots then need no tolerance, and Orden's perturbation of the masses makes each one lower the cost
 strictly. So the method ends, at the optimum, on any input: it has no iteration cap to hit.
 
-A basis is a spanning tree over sources 0..n-1 and sinks n..n+m-1. Each node but the root holds its
-parent and the flow on the arc between the two.
+A basis is a spanning tree over sources 0..n-1 and sinks n..n+m-1, held as one array with a column
+per node. Integer costs, "prices", leave their low bits free for a column's index, so that one
+vectorised minimum finds both the best price in a row and where it is.
 """
 
 from typing import NamedTuple
@@ -16,14 +17,17 @@ import numpy as np
 
 from graindex.indexer.arrays import Floats, Integers, compiled
 
+# Rows of the tree. _FLOW is that between a node and its parent; _CHILD is its first.
+_PARENT, _FLOW, _CHILD, _SIBLING, _DEPTH, _POTENTIAL, _QUEUE = range(7)
 _NONE = -1
 _LARGE = 1 << 62
+_TOTAL_MASS = 1 << 61
 _ROWS_PER_PIVOT = 5
 """Rows of the cost matrix searched for the best arc before one is taken."""
 
 
 class Transport(NamedTuple):
-    """An optimal plan, (n, m), its cost, and the dual potentials that prove it optimal.
+    """The least cost, the dual potentials that prove it least, and an (n, m) plan that attains it.
 
     `supply_potentials[i] + demand_potentials[j] <= cost[i, j]`, with equality where the plan flows.
     """
@@ -51,7 +55,10 @@ class Problems(NamedTuple):
 
 
 def transport_cost(supply: Floats, demand: Floats, cost: Floats) -> Transport:
-    """Move (n,) `supply` onto (m,) `demand`, each scaled to sum to one, at least (n, m) `cost`."""
+    """Move (n,) `supply` onto (m,) `demand`, each scaled to sum to one, at least (n, m) `cost`.
+
+    Errors are relative to the largest cost, so do not forbid an arc by a vast one.
+    """
     supply, demand = unit_mass(supply), unit_mass(demand)
     cost = np.array(cost, np.float64, order="C")
     if cost.shape != (len(supply), len(demand)) or not np.isfinite(cost).all():
@@ -66,9 +73,10 @@ def transport_costs(problems: Problems, which: Integers) -> Floats:
     supplies, demand, costs, starts = problems
     totals = np.empty(len(which))
     potentials, plan = np.empty(sum(costs.shape)), np.empty(costs.shape)
-    for index, (start, stop) in enumerate(zip(starts[which].tolist(), starts[which + 1].tolist())):
-        cost = costs[start:stop].astype(np.float64)
-        totals[index] = _solve(supplies[start:stop], demand, cost, potentials, plan)
+    for index, problem in enumerate(which.tolist()):
+        rows = slice(starts[problem], starts[problem + 1])
+        cost = costs[rows].astype(np.float64)
+        totals[index] = _solve(supplies[rows], demand, cost, potentials, plan)
     return totals
 
 
@@ -78,139 +86,148 @@ def unit_mass(weights: Floats) -> Floats:
     total = weights.sum()
     if not (0 < total < np.inf and weights.min() >= 0):
         raise ValueError("weights must be finite, not negative and not all zero")
-    return weights / total
+    shares: Floats = weights / total
+    return shares
 
 
 @compiled
 def _solve(supply: Floats, demand: Floats, cost: Floats, duals: Floats, plan: Floats) -> float:
+    """The least cost. Fills `duals`, and the cells of `plan` that carry flow."""
     n, m = cost.shape
-    nodes = n + m
-    work = np.empty((9, nodes), np.int64)
-    mass, parent, flow, potential, depth = work[0], work[1], work[2], work[3], work[4]
-    child, sibling, order = work[5], work[6], work[7]
-    prices = np.empty((n, m), np.int64)
-
     largest = 1e-200
     for i in range(n):
         for j in range(m):
             largest = max(largest, abs(cost[i, j]))
-    bits = 0
-    while 1 << bits < m:
-        bits += 1
-    scale = (_LARGE >> bits) / (4 * nodes * largest)
+    low = 1
+    while low < m:
+        low = 2 * low + 1
+    # A potential sums fewer than n + m prices, so nothing overflows.
+    scale = _LARGE / (4 * (n + m) * largest)
+    prices = np.empty((n, m), np.int64)
     for i in range(n):
         for j in range(m):
-            prices[i, j] = int(cost[i, j] * scale) << bits
-    low = (1 << bits) - 1
+            prices[i, j] = int(cost[i, j] * scale) & ~low
 
-    units = _LARGE // (n + 1)
-    excess = 0
-    heaviest = n
-    for node in range(nodes):
+    tree = np.empty((7, n + m), np.int64)
+    _plant(supply, demand, prices, low, tree)
+    row = rows_without_gain = 0
+    while rows_without_gain < n:
+        best = source = 0
+        for _ in range(_ROWS_PER_PIVOT):
+            row = row + 1 if row + 1 < n else 0
+            reduced = _cheapest(prices[row], tree[_POTENTIAL, n:]) - tree[_POTENTIAL, row]
+            if reduced < best:
+                best, source = reduced, row
+        if best < 0:
+            _pivot(tree, n, source, n + (best & low), best & ~low)
+        rows_without_gain = 0 if best < 0 else rows_without_gain + _ROWS_PER_PIVOT
+
+    total = 0.0
+    for node in range(n + m):
+        duals[node] = tree[_POTENTIAL, node] / scale
+        parent = tree[_PARENT, node]
+        if parent != _NONE:
+            i, j = min(node, parent), max(node, parent) - n
+            plan[i, j] = tree[_FLOW, node] / _TOTAL_MASS
+            total += plan[i, j] * cost[i, j]
+    return total
+
+
+@compiled
+def _cheapest(prices: Integers, potentials: Integers) -> int:
+    """The least of prices less potentials, with its index in the low bits."""
+    least = _LARGE
+    for j in range(len(prices)):
+        least = min(least, (prices[j] - potentials[j]) | j)
+    return least
+
+
+@compiled
+def _plant(supply: Floats, demand: Floats, prices: Integers, low: int, tree: Integers) -> None:
+    """A first basis: each source in turn fills the sinks that are cheapest against their average.
+
+    Every shipment spends one of its ends, which becomes a child of the other.
+    """
+    n, m = prices.shape
+    mass, potential, spent_nodes = tree[_FLOW], tree[_POTENTIAL], tree[_QUEUE]
+    excess, heaviest = 0, n
+    for node in range(n + m):
+        # Multiples of n + 1, plus one at each source: no proper part of the network balances.
         share = supply[node] if node < n else demand[node - n]
-        mass[node] = (int(share * units) + 1) * (n + 1) + (node < n)
+        mass[node] = (int(share * (_TOTAL_MASS // (n + 1))) + 1) * (n + 1) + (node < n)
         excess += mass[node] if node < n else -mass[node]
         if node >= n and mass[node] > mass[heaviest]:
             heaviest = node
-        child[node] = _NONE
-        potential[node] = _LARGE >> 1
+        tree[_CHILD, node], potential[node] = _NONE, 0
     mass[heaviest] += excess
-
-    sinks = potential[n:]
+    averages = potential[n:]
     for i in range(n):
         for j in range(m):
-            sinks[j] = min(sinks[j], prices[i, j])
-    count = 0
-    for i in range(n):
-        while mass[i] > 0:
-            best = _LARGE
-            for j in range(m):
-                best = min(best, (prices[i, j] - sinks[j]) | j)
-            sink = n + (best & low)
-            spent, other = (sink, i) if mass[sink] < mass[i] else (i, sink)
-            parent[spent], flow[spent] = other, mass[spent]
-            sibling[spent], child[other] = child[other], spent
-            mass[other] -= mass[spent]
-            mass[spent] = 0
-            potential[spent] = -(_LARGE >> 1)
-            order[count] = spent
-            count += 1
-    root = other
-    parent[root], potential[root], depth[root] = _NONE, 0, 0
-    for index in range(nodes - 2, -1, -1):
-        node = order[index]
-        above = parent[node]
-        potential[node] = prices[min(node, above), max(node, above) - n] - potential[above]
-        depth[node] = depth[above] + 1
+            averages[j] += int(supply[i] * prices[i, j]) & ~low
 
-    row, clean = 0, 0
-    block = _ROWS_PER_PIVOT
-    while clean < n:
-        best, source = 0, 0
-        for _ in range(block):
-            row = row + 1 if row + 1 < n else 0
-            least = _LARGE
-            for j in range(m):
-                least = min(least, (prices[row, j] - sinks[j]) | j)
-            least -= potential[row]
-            if least < best:
-                best, source = least, row
-        if best == 0:
-            clean += block
-            continue
-        clean = 0
-        sink = n + (best & low)
-        gain = best & ~low
+    source = 0
+    for index in range(n + m - 1):
+        sink = n + (_cheapest(prices[source], averages) & low)
+        if mass[sink] < mass[source]:
+            spent, other = sink, source
+            potential[sink] = -_LARGE // 2  # Never the cheapest again.
+        else:
+            spent, other = source, sink
+            source += 1
+        mass[other] -= mass[spent]
+        tree[_PARENT, spent], spent_nodes[index] = other, spent
+        tree[_SIBLING, spent], tree[_CHILD, other] = tree[_CHILD, other], spent
 
-        a, b, moved, leaving, inner = source, sink, _LARGE, 0, 0
-        while a != b:
-            if depth[a] > depth[b]:
-                if a < n and flow[a] < moved:
-                    moved, leaving, inner = flow[a], a, source
-                a = parent[a]
-            else:
-                if b >= n and flow[b] < moved:
-                    moved, leaving, inner = flow[b], b, sink
-                b = parent[b]
-        apex = a
-        for node, change in ((source, moved), (sink, -moved)):
-            while node != apex:
-                flow[node] += -change if node < n else change
-                node = parent[node]
+    tree[_PARENT, other], tree[_DEPTH, other], potential[other] = _NONE, 0, 0
+    for index in range(n + m - 2, -1, -1):
+        node = spent_nodes[index]
+        parent = tree[_PARENT, node]
+        potential[node] = prices[min(node, parent), max(node, parent) - n] - potential[parent]
+        tree[_DEPTH, node] = tree[_DEPTH, parent] + 1
 
-        node, above = inner, source + sink - inner
-        while above != leaving:
-            former = parent[node]
-            if child[former] == node:
-                child[former] = sibling[node]
-            else:
-                before = child[former]
-                while sibling[before] != node:
-                    before = sibling[before]
-                sibling[before] = sibling[node]
-            sibling[node], child[above], parent[node] = child[above], node, above
-            flow[node], moved = moved, flow[node]
-            node, above = former, node
 
-        if inner >= n:
-            gain = -gain
-        order[0], count, index = inner, 1, 0
-        while index < count:
-            node = order[index]
-            index += 1
-            potential[node] += gain if node < n else -gain
-            depth[node] = depth[parent[node]] + 1
-            node = child[node]
-            while node != _NONE:
-                order[count] = node
-                count += 1
-                node = sibling[node]
+@compiled
+def _pivot(tree: Integers, n: int, source: int, sink: int, reduced_price: int) -> None:
+    """Bring the arc from `source` to `sink` into the tree, and drop the one that it empties."""
+    # Climb from both ends to where they meet, noting the least flow that runs against the cycle.
+    left, right, moved, leaving, cut_end = source, sink, _LARGE, source, source
+    while left != right:
+        if tree[_DEPTH, left] > tree[_DEPTH, right]:
+            if left < n and tree[_FLOW, left] < moved:
+                moved, leaving, cut_end = tree[_FLOW, left], left, source
+            left = tree[_PARENT, left]
+        else:
+            if right >= n and tree[_FLOW, right] < moved:
+                moved, leaving, cut_end = tree[_FLOW, right], right, sink
+            right = tree[_PARENT, right]
+    for node, change in ((source, moved), (sink, -moved)):
+        while node != left:
+            tree[_FLOW, node] += -change if node < n else change
+            node = tree[_PARENT, node]
 
-    total = 0.0
-    for node in range(nodes):
-        duals[node] = (potential[node] >> bits) / scale
-        if node != root:
-            i, j = min(node, parent[node]), max(node, parent[node]) - n
-            plan[i, j] = flow[node] / _LARGE
-            total += plan[i, j] * cost[i, j]
-    return total
+    # Hang the part that is cut off from the new arc, reversing the path up to the cut.
+    node, parent = cut_end, source + sink - cut_end
+    while parent != leaving:
+        former = tree[_PARENT, node]
+        link, holder = _CHILD, former
+        while tree[link, holder] != node:
+            link, holder = _SIBLING, tree[link, holder]
+        tree[link, holder] = tree[_SIBLING, node]
+        tree[_SIBLING, node], tree[_CHILD, parent] = tree[_CHILD, parent], node
+        tree[_PARENT, node] = parent
+        tree[_FLOW, node], moved = moved, tree[_FLOW, node]
+        node, parent = former, node
+
+    # Shift that part's potentials, so that the new arc's reduced price is zero.
+    shift = reduced_price if cut_end < n else -reduced_price
+    tree[_QUEUE, 0], queued, visited = cut_end, 1, 0
+    while visited < queued:
+        node = tree[_QUEUE, visited]
+        visited += 1
+        tree[_POTENTIAL, node] += shift if node < n else -shift
+        tree[_DEPTH, node] = tree[_DEPTH, tree[_PARENT, node]] + 1
+        child = tree[_CHILD, node]
+        while child != _NONE:
+            tree[_QUEUE, queued] = child
+            queued += 1
+            child = tree[_SIBLING, child]
