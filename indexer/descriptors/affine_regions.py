@@ -139,7 +139,8 @@ def _peaks(response: Floats) -> tuple[Floats, Floats]:
 def _read(level: Floats, points: Floats, zoom: Floats) -> Floats:
     """A level's values at (2, n) points, measured from the picture's corner."""
     x, y = (points * zoom[:, None] - 0.5)[:, None]
-    values: Floats = interpolate(level, x, y)[0]
+    # Bilinear samples would flatten a peak by more than it differs from level to level.
+    values: Floats = interpolate(level, x, y, cv2.INTER_CUBIC)[0]
     return values
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from graindex.indexer.arrays import Flags, Floats, Integers
+from graindex.indexer.arrays import Floats
 
-LEVEL_RATIO = 2 ** (1 / 2)
+LEVEL_RATIO = math.sqrt(2)
 LEVEL_BLUR = 0.7
 """The blur of every level, in its own pixels."""
 
@@ -35,8 +35,16 @@ class Regions(NamedTuple):
         radii: Floats = np.sqrt(axes[:, 0, 0] * axes[:, 1, 1] - axes[:, 0, 1] * axes[:, 1, 0])
         return radii
 
-    def select(self, which: Flags | Integers) -> "Regions":
-        return Regions(self.centres[which], self.axes[which])
+    def outlines(self, points: int = 32) -> Floats:
+        """The ellipses as polygons, (n, points, 2)."""
+        polygons: Floats = self.centres[:, None] + (self.axes @ unit_circle(points)).mT
+        return polygons
+
+
+def unit_circle(count: int) -> Floats:
+    """(2, count) evenly spaced directions, the first along x."""
+    angles = np.arange(count) * 2 * np.pi / count
+    return np.array([np.cos(angles), np.sin(angles)], np.float32)
 
 
 def blur(image: Floats, sigma: float) -> Floats:
@@ -44,9 +52,9 @@ def blur(image: Floats, sigma: float) -> Floats:
     return np.asarray(cv2.GaussianBlur(image, (side, side), sigma), np.float32)
 
 
-def interpolate(image: Floats, x: Floats, y: Floats) -> Floats:
-    """Bilinear samples at two-dimensional float32 arrays of positions; the image is mirrored."""
-    samples = cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT_101)
+def interpolate(image: Floats, x: Floats, y: Floats, method: int = cv2.INTER_LINEAR) -> Floats:
+    """Samples at two-dimensional float32 arrays of positions; the image is mirrored."""
+    samples = cv2.remap(image, x, y, method, borderMode=cv2.BORDER_REFLECT_101)
     return np.asarray(samples, np.float32)
 
 
@@ -54,6 +62,7 @@ class ScaleSpace:
     """A Gaussian pyramid that shrinks at every level, so that one filter serves all scales.
 
     Attributes:
+        shape: (height, width) of the picture.
         levels: images, each `LEVEL_RATIO` times smaller than the last; there are at least three.
         zooms: (levels, 2), the pixels of each level per picture pixel, along x and y.
     """

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from graindex.indexer.arrays import Floats, compiled
-from graindex.indexer.descriptors.patches import Regions, ScaleSpace
+from graindex.indexer.descriptors.patches import Regions, ScaleSpace, unit_circle
 
 RINGS = 12
 SPOKES = 32
@@ -24,7 +24,7 @@ _ZERO, _ONE = np.float32(0), np.float32(1)
 
 def polar_patches(regions: Regions, space: ScaleSpace) -> Floats:
     """Rectified patches, (regions, RINGS, SPOKES), of mean zero and deviation one unless flat."""
-    grid = _RADII[:, None] * _directions(SPOKES)[:, None]
+    grid = _RADII[:, None] * unit_circle(SPOKES)[:, None]
     patches = space.patches(regions, grid.reshape(2, -1), detail=16)
     patches -= patches.mean(axis=1, keepdims=True)
     patches /= np.sqrt(np.vecdot(patches, patches) / (RINGS * SPOKES))[:, None] + 1e-7
@@ -44,13 +44,8 @@ def rift(patches: Floats) -> Floats:
     rings, bins = RIFT_SHAPE
     counts = np.empty((len(patches), RINGS - 2, bins), np.float32)
     spoke_spacings = (_RADII * RINGS * 2 * np.pi / SPOKES).astype(np.float32)
-    _count_gradients(patches, spoke_spacings, _directions(bins), counts)
+    _count_gradients(patches, spoke_spacings, unit_circle(bins), counts)
     return _pool_rings(counts, rings)
-
-
-def _directions(count: int) -> Floats:
-    angles = np.arange(count) * 2 * np.pi / count
-    return np.array([np.cos(angles), np.sin(angles)], np.float32)
 
 
 def _pool_rings(counts: Floats, pooled: int) -> Floats:
