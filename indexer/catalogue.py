@@ -19,9 +19,9 @@ import numpy as np
 from sqlalchemy import ColumnElement, Connection, Select, exists, func, or_, select
 
 from graindex.indexer.arrays import Integers
-from graindex.indexer.database import Database, among, as_path, below, first_id, plain_rows
-from graindex.indexer.records import Entry, Filter, Map, Regions, Root, Skipped
-from graindex.indexer.schema import (
+from graindex.indexer.storage.database import Database, among, as_path, below, first_id, plain_rows
+from graindex.indexer.storage.records import Entry, Filter, Map, Regions, Root, Skipped
+from graindex.indexer.storage.schema import (
     State,
     descriptors,
     entries,

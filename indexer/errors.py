@@ -15,3 +15,7 @@ class DescriptorError(GraindexError):
 
 class CollectionError(GraindexError):
     """A collection cannot be opened or written, or lacks what the request needs."""
+
+
+class QueryError(GraindexError):
+    """The options of a request are out of range or contradict each other."""

@@ -11,13 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from graindex.indexer import masks, tone
 from graindex.indexer.arrays import Flags, Floats
-from graindex.indexer.decoders import DECODING_ERRORS, IMAGE_SUFFIXES, open_file, pillow_raster
-from graindex.indexer.depth import folder_bit_depth
-from graindex.indexer.errors import ImageError
-from graindex.indexer.picture import WORKING_PIXELS, Box, Picture
-from graindex.indexer.raster import (
+from graindex.indexer.decoding import masks, tone
+from graindex.indexer.decoding.decoders import (
+    DECODING_ERRORS,
+    IMAGE_SUFFIXES,
+    open_file,
+    pillow_raster,
+)
+from graindex.indexer.decoding.depth import folder_bit_depth
+from graindex.indexer.decoding.raster import (
     MAX_DECODE_BYTES,
     MAX_PIXELS,
     Raster,
@@ -28,6 +31,8 @@ from graindex.indexer.raster import (
     halving_factor,
     read,
 )
+from graindex.indexer.errors import ImageError
+from graindex.indexer.picture import WORKING_PIXELS, Box, Picture
 
 __all__ = [
     "IMAGE_SUFFIXES",

@@ -15,19 +15,19 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from sqlalchemy import Connection, func, select, update
 
-from graindex.indexer import schema
 from graindex.indexer.catalogue import Catalogue, Skipped
-from graindex.indexer.completion import missing_tiles, missing_values
-from graindex.indexer.database import among, as_path, below, read_setting, write_setting
 from graindex.indexer.descriptors import registry
 from graindex.indexer.errors import DescriptorError
-from graindex.indexer.extraction import Recipe, warm_up
-from graindex.indexer.intake import Intake
-from graindex.indexer.removal import settle
-from graindex.indexer.schema import State, files, roots
-from graindex.indexer.survey import choose_tops, relabel_folders, survey
-from graindex.indexer.work import Batch, Work
-from graindex.indexer.workers import LocalPool, Pool, run_jobs
+from graindex.indexer.indexing.completion import missing_tiles, missing_values
+from graindex.indexer.indexing.extraction import Recipe, warm_up
+from graindex.indexer.indexing.intake import Intake
+from graindex.indexer.indexing.survey import choose_tops, relabel_folders, survey
+from graindex.indexer.indexing.work import Batch, Work
+from graindex.indexer.indexing.workers import LocalPool, Pool, run_jobs
+from graindex.indexer.storage import schema
+from graindex.indexer.storage.database import among, as_path, below, read_setting, write_setting
+from graindex.indexer.storage.removal import settle
+from graindex.indexer.storage.schema import State, files, roots
 
 Stage: TypeAlias = Literal["scanning", "describing", "tiling"]
 

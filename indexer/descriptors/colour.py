@@ -1,4 +1,4 @@
-"""Palettes: a few weighted colours in CIE Lab, compared by EMD (Rubner, Tomasi and Guibas, 2000)."""
+"""Palettes: weighted colours in CIE Lab, compared by EMD (Rubner, Tomasi and Guibas, 2000)."""
 
 from collections.abc import Sequence
 
@@ -19,6 +19,8 @@ _AXES = unit_length(
     np.array([*np.eye(3), [0, 1, 1], [0, 1, -1], [1, 1, 0], [1, -1, 0], [1, 0, 1], [1, 0, -1]])
 )
 _QUANTILES = np.linspace(0, 1, 7)
+MID_GREY = np.repeat(_AXES @ [50, 0, 0], len(_QUANTILES) - 1)
+"""The `sliced_quantiles` of a plain mid-grey picture."""
 
 
 def lab(picture: Picture) -> Floats:

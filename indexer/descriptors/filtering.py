@@ -50,7 +50,7 @@ def normalised_intensity(picture: Picture, *, power: float = 1.0) -> Floats:
     """
     mask = None if picture.mask is None else picture.mask_at(picture.grey.shape).view(np.uint8)
     mean, deviation = (float(moment[0, 0]) for moment in cv2.meanStdDev(picture.grey, mask=mask))
-    return (picture.grey - mean) * math.hypot(deviation, _NOISE_FLOOR) ** -power
+    return (picture.grey - mean) / math.pow(math.hypot(deviation, _NOISE_FLOOR), power)
 
 
 def respond(image: Floats, bank: Bank, grid: Grid, *, zooms: int = 1) -> Floats:
@@ -82,11 +82,12 @@ def _respond_at(image: Floats, filters: Filters, grid: Grid) -> Floats:
     """Correlate at the pixels under the grid's points; interpolate if those are fewer."""
     count, side, _ = filters.kernels.shape
     rows, columns = (_spread(*sizes) for sizes in zip(image.shape, grid, strict=True))
-    padded = np.asarray(cv2.copyMakeBorder(image, *[side // 2] * 4, cv2.BORDER_REFLECT))
+    padded = np.pad(image, side // 2, mode="symmetric")
     # With the columns gathered once, the patches of a row of points are one contiguous matrix.
     strips = padded.take(np.arange(side)[:, None] + columns, axis=1).reshape(-1, len(columns))
     kernels = filters.kernels.reshape(count, -1)
-    responses = np.stack([kernels @ strips[row * side : (row + side) * side] for row in rows], 1)
+    by_row = [kernels @ strips[row * side : (row + side) * side] for row in rows]
+    responses: Floats = np.stack(by_row, axis=1)
     if filters.pool is not None:
         responses = filters.pool(responses)
     if responses.shape[1:] == grid:

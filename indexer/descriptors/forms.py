@@ -41,7 +41,7 @@ class Vector:
 
     def decode(self, stored: bytes) -> Floats:
         levels = np.frombuffer(stored, f"<i{self.bits // 8}", offset=4)
-        return levels.astype(np.float32) * np.frombuffer(stored, "<f4", 1)
+        return np.asarray(levels * np.frombuffer(stored, "<f4", 1), np.float32)
 
     def embed(self, value: Floats) -> Floats:
         return value
@@ -74,7 +74,7 @@ class Histograms:
         if mass.min() < 0 or not mass.any(axis=-1).all():
             raise ValueError("a histogram is empty or has a negative bin")
         roots: Floats = np.sqrt(mass / mass.max(axis=-1, keepdims=True))
-        return np.rint(roots * (2**self.bits - 1)).astype(f"<u{self.bits // 8}").tobytes()
+        return np.asarray(np.rint(roots * (2**self.bits - 1)), f"<u{self.bits // 8}").tobytes()
 
     def decode(self, stored: bytes) -> Floats:
         roots = np.frombuffer(stored, f"<u{self.bits // 8}").reshape(self.shape)

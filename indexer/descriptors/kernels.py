@@ -12,7 +12,7 @@ from graindex.indexer.arrays import Floats
 def gaussian(radius: int, sigma: float) -> Floats:
     across, along = _axes(radius)
     envelope: Floats = np.exp(-(across**2 + along**2) / (2 * sigma**2))
-    return (envelope / envelope.sum()).astype(np.float32)
+    return np.asarray(envelope / envelope.sum(), np.float32)
 
 
 def laplacian_of_gaussian(radius: int, sigma: float) -> Floats:
@@ -49,4 +49,4 @@ def _axes(radius: int, angle: float = 0.0) -> tuple[Floats, Floats]:
 def _zero_mean(carrier: Floats, envelope: Floats) -> Floats:
     """The mean is taken out under the envelope, so the kernel's square outline stays at zero."""
     kernel: Floats = (carrier - np.average(carrier, weights=envelope)) * envelope
-    return (kernel / np.abs(kernel).sum()).astype(np.float32)
+    return np.asarray(kernel / np.abs(kernel).sum(), np.float32)

@@ -44,6 +44,8 @@ CONTRAST_POWER = 0.5
 
 # Bins are even in response / (|response| + _KNEE): narrow near zero, wide in the long tails.
 _KNEE = 0.08
+_MIDPOINTS = np.linspace(-1, 1, 2 * BINS + 1)[1::2]
+BIN_CENTRES = _KNEE * _MIDPOINTS / (1 - np.abs(_MIDPOINTS))
 
 
 def spectral_responses(picture: Picture, grid: Grid) -> Floats:

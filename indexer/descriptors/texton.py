@@ -41,7 +41,8 @@ def weber_responses(picture: Picture, bank: str, grid: Grid, *, zooms: int = ZOO
     """
     responses = respond(normalised_intensity(picture), BANKS[bank], grid, zooms=zooms)
     length = np.sqrt(np.square(responses).sum(axis=1, keepdims=True)) + 1e-9
-    return np.moveaxis(responses * (np.log1p(length / WEBER_CONTRAST) / length), 1, -1)
+    responses *= np.log1p(length / WEBER_CONTRAST) / length
+    return np.moveaxis(responses, 1, -1)
 
 
 def texton_map(picture: Picture, *, bank: str = DEFAULT_BANK, grid: Grid | None = None) -> Integers:

@@ -1,6 +1,7 @@
 """Gets DINOv2-small's weights, once, and keeps the network made from them in the user's cache."""
 
 import hashlib
+import logging
 import os
 from pathlib import Path
 
@@ -51,7 +52,7 @@ def _weights_file(*, download: bool) -> Path:
         return Path(cached)
     if not download:
         raise DescriptorError(f"the weights of {MODEL} are not on this machine; run `index` again")
-    hub.logging.set_verbosity_error()
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
         # The download retries for minutes; this one request tells at once if there is no network.
         url = hub.hf_hub_url(MODEL, _WEIGHTS_FILE)

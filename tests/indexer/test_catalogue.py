@@ -5,10 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from graindex.indexer import database
 from graindex.indexer.catalogue import Catalogue, Filter
 from graindex.indexer.errors import CollectionError
-from graindex.indexer.labels import set_labels
+from graindex.indexer.storage import database
+from graindex.indexer.storage.labels import set_labels
 
 
 def test_identity_and_settings_survive_reopening(tmp_path):

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graindex.indexer.errors import CollectionError
-from graindex.indexer.label_files import export_labels, import_labels
-from graindex.indexer.labels import set_labels
 from graindex.indexer.spreadsheet import csv_text, read_csv, write_csv
+from graindex.indexer.storage.label_files import export_labels, import_labels
+from graindex.indexer.storage.labels import set_labels
 
 
 @pytest.fixture

@@ -296,7 +296,7 @@ def test_large_files_take_another_decoder_to_the_same_pixels(tmp_path, monkeypat
     path = tmp_path / name
     write(path)
     expected = load(path)
-    monkeypatch.setattr("graindex.indexer.decoders._LEAN_PIXELS", 0)
+    monkeypatch.setattr("graindex.indexer.decoding.decoders._LEAN_PIXELS", 0)
     assert np.array_equal(load(path).pixels, expected.pixels)
     assert np.array_equal(load(path).mask, expected.mask)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 3])
@@ -333,5 +333,5 @@ def test_strip_height_does_not_matter(tmp_path, monkeypatch, name):
     path = written(tmp_path, name)
     options = {"box": (3, 5, 90, 61), "max_pixels": 100}
     expected = load(path, **options).pixels
-    monkeypatch.setattr("graindex.indexer.raster.Raster.strip_rows", 7)
+    monkeypatch.setattr("graindex.indexer.decoding.raster.Raster.strip_rows", 7)
     assert np.allclose(load(path, **options).pixels, expected, atol=1e-6)

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from graindex.indexer import database, tiles
+from graindex.indexer import tiles
 from graindex.indexer.catalogue import Catalogue
 from graindex.indexer.descriptors.registry import find_descriptor
 from graindex.indexer.errors import CollectionError, DescriptorError
 from graindex.indexer.loader import load
 from graindex.indexer.pipeline import index_folders
+from graindex.indexer.storage import database
 
 
 class NoWorkers:

@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 
-from graindex.indexer import removal
 from graindex.indexer.errors import CollectionError
-from graindex.indexer.labels import set_labels
 from graindex.indexer.pipeline import index_folders
-from graindex.indexer.removal import forget_root
+from graindex.indexer.storage import removal
+from graindex.indexer.storage.labels import set_labels
+from graindex.indexer.storage.removal import forget_root
 
 
 @pytest.fixture

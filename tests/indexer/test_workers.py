@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from graindex.indexer.errors import CollectionError
-from graindex.indexer.workers import Call, LocalPool, run_jobs
+from graindex.indexer.indexing.workers import Call, LocalPool, run_jobs
 
 
 class Threads(ThreadPoolExecutor):

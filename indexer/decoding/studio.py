@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from graindex.indexer.headers import Page, tiff_pages
-from graindex.indexer.raster import Raster, Samples
+from graindex.indexer.decoding.headers import Page, tiff_pages
+from graindex.indexer.decoding.raster import Raster, Samples
 
 _FLOAT_TYPES = ("half", "float", "double")
 _EXR_BLOCK_ROWS = 256  # The most rows that any EXR compression packs together.

@@ -26,9 +26,9 @@ from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.pool import QueuePool
 
-from graindex.indexer import schema
 from graindex.indexer.errors import CollectionError
-from graindex.indexer.schema import settings
+from graindex.indexer.storage import schema
+from graindex.indexer.storage.schema import settings
 from graindex.indexer.walk import CATALOGUE_FILE, COMMIT_LOCK, is_sidecar
 
 WRITER_WAIT_SECONDS = 3.0

@@ -64,6 +64,9 @@ class Regions(NamedTuple):
     is_whole: Flags
     box: Integers
 
+    def some(self, which: Flags | Integers | slice) -> "Regions":
+        return Regions(self.id[which], self.image_id[which], self.is_whole[which], self.box[which])
+
 
 class Root(NamedTuple):
     """An indexed folder, whether the last run found it, and how many entries it has."""

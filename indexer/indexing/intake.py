@@ -14,11 +14,15 @@ from sqlalchemy import (
     update,
 )
 
-from graindex.indexer import extraction, loader
-from graindex.indexer.database import AnyRow, among, as_path, as_text
+from graindex.indexer import loader
 from graindex.indexer.errors import GraindexError
-from graindex.indexer.extraction import Description, Inspection, Source, UnreadableError
-from graindex.indexer.schema import (
+from graindex.indexer.indexing import extraction
+from graindex.indexer.indexing.extraction import Description, Inspection, Source, UnreadableError
+from graindex.indexer.indexing.survey import UPDATE_FILE, reopen_materials
+from graindex.indexer.indexing.work import ONLINE_FILES, Batch, Work, summary
+from graindex.indexer.indexing.workers import MEMORY_BUDGET, Call, Job
+from graindex.indexer.storage.database import AnyRow, among, as_path, as_text
+from graindex.indexer.storage.schema import (
     State,
     entries,
     files,
@@ -26,10 +30,7 @@ from graindex.indexer.schema import (
     images,
     roots,
 )
-from graindex.indexer.store import ImageKey, drop_entries, find_image, link, revive
-from graindex.indexer.survey import UPDATE_FILE, reopen_materials
-from graindex.indexer.work import ONLINE_FILES, Batch, Work, summary
-from graindex.indexer.workers import MEMORY_BUDGET, Call, Job
+from graindex.indexer.storage.store import ImageKey, drop_entries, find_image, link, revive
 
 _ENTRIES_OF = select(entries).where(entries.c.file_id == bindparam("file_id"))
 

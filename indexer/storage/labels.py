@@ -10,16 +10,14 @@ from typing import Literal
 from sqlalchemy import Connection, Text, bindparam, delete, func, insert, select, update
 from sqlalchemy.dialects.sqlite import insert as upsert
 
-from graindex.indexer.catalogue import ranked_file_id
-from graindex.indexer.database import AnyRow, Database
+from graindex.indexer.catalogue import AnyPath, ranked_file_id
 from graindex.indexer.errors import CollectionError
-from graindex.indexer.folder_labels import clean_label
-from graindex.indexer.schema import State, files, folders, labels
+from graindex.indexer.storage.database import AnyRow, Database
+from graindex.indexer.storage.folder_labels import clean_label
+from graindex.indexer.storage.schema import State, files, folders, labels
 
 
-def set_labels(
-    database: Database, paths: Iterable[str | os.PathLike[str]], label: str | None
-) -> None:
+def set_labels(database: Database, paths: AnyPath | Iterable[AnyPath], label: str | None) -> None:
     """Label indexed files, all or none. None takes the edit back. A map labels its material."""
     with database.writing() as connection:
         edits = {}

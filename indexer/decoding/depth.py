@@ -7,8 +7,8 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
-from graindex.indexer.decoders import DECODING_ERRORS, IMAGE_SUFFIXES, open_file
-from graindex.indexer.tone import depth_holding
+from graindex.indexer.decoding.decoders import DECODING_ERRORS, IMAGE_SUFFIXES, open_file
+from graindex.indexer.decoding.tone import depth_holding
 
 _MAX_HEADERS = 1024
 _MAX_FILES = 16

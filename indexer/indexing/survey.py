@@ -20,7 +20,10 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.sqlite import insert as upsert
 
-from graindex.indexer.database import (
+from graindex.indexer.errors import CollectionError
+from graindex.indexer.indexing.materials import Member, Parts, find_materials
+from graindex.indexer.loader import IMAGE_SUFFIXES
+from graindex.indexer.storage.database import (
     Database,
     among,
     as_path,
@@ -29,11 +32,8 @@ from graindex.indexer.database import (
     plain_rows,
     write_setting,
 )
-from graindex.indexer.errors import CollectionError
-from graindex.indexer.folder_labels import folder_labels
-from graindex.indexer.loader import IMAGE_SUFFIXES
-from graindex.indexer.materials import Member, Parts, find_materials
-from graindex.indexer.schema import State, files, folders, materials, roots
+from graindex.indexer.storage.folder_labels import folder_labels
+from graindex.indexer.storage.schema import State, files, folders, materials, roots
 from graindex.indexer.walk import Listing, is_sidecar, walk
 
 _FILES_PER_COMMIT = 5000

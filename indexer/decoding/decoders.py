@@ -14,10 +14,10 @@ from typing import IO
 import numpy as np
 from PIL import ExifTags, Image
 
-from graindex.indexer.headers import quietly
-from graindex.indexer.netpbm import netpbm_raster
-from graindex.indexer.raster import Raster, RefusalError, Samples, check_size, native
-from graindex.indexer.studio import open_studio
+from graindex.indexer.decoding.headers import quietly
+from graindex.indexer.decoding.netpbm import netpbm_raster
+from graindex.indexer.decoding.raster import Raster, RefusalError, Samples, check_size, native
+from graindex.indexer.decoding.studio import open_studio
 
 _SUFFIXES = """.avif .bmp .dds .exr .gif .hdr .heic .heif .jfif .jpe .jpeg .jpg .pbm .pfm .pgm .png
     .pnm .ppm .psb .psd .tga .tif .tiff .webp"""

@@ -7,16 +7,25 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Column, ColumnElement, func, select, update
 
-from graindex.indexer import extraction, tiles
-from graindex.indexer.database import AnyRow, among, as_path, plain_rows
+from graindex.indexer import tiles
 from graindex.indexer.errors import GraindexError
-from graindex.indexer.extraction import Description, Source, UnreadableError
+from graindex.indexer.indexing import extraction
+from graindex.indexer.indexing.extraction import Description, Source, UnreadableError
+from graindex.indexer.indexing.survey import UPDATE_FILE
+from graindex.indexer.indexing.work import ONLINE_FILES, Batch, Work, summary
+from graindex.indexer.indexing.workers import Call, Job
 from graindex.indexer.picture import WORKING_PIXELS
-from graindex.indexer.schema import State, descriptors, entries, files, images, regions, values
-from graindex.indexer.survey import UPDATE_FILE
+from graindex.indexer.storage.database import AnyRow, among, as_path, plain_rows
+from graindex.indexer.storage.schema import (
+    State,
+    descriptors,
+    entries,
+    files,
+    images,
+    regions,
+    values,
+)
 from graindex.indexer.walk import stamp_of
-from graindex.indexer.work import ONLINE_FILES, Batch, Work, summary
-from graindex.indexer.workers import Call, Job
 
 
 def missing_values(work: Work) -> Batch:

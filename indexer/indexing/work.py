@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from sqlalchemy import Connection, Executable, Select
 
-from graindex.indexer.database import AnyRow, Database, among, as_text
-from graindex.indexer.extraction import Recipe
-from graindex.indexer.schema import files, folders, roots
-from graindex.indexer.store import Store
-from graindex.indexer.workers import Job
+from graindex.indexer.indexing.extraction import Recipe
+from graindex.indexer.indexing.workers import Job
+from graindex.indexer.storage.database import AnyRow, Database, among, as_text
+from graindex.indexer.storage.schema import files, folders, roots
+from graindex.indexer.storage.store import Store
 
 ONLINE_FILES = files.join(folders).join(roots, (roots.c.id == folders.c.root_id) & roots.c.online)
 

@@ -6,12 +6,17 @@ from pathlib import Path
 
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, update
 
-from graindex.indexer.database import Database, as_path, write_setting
 from graindex.indexer.errors import CollectionError
-from graindex.indexer.labels import carry_labels
-from graindex.indexer.schema import State, entries, files, folders, materials, roots
-from graindex.indexer.store import drop_entries, purge_images
-from graindex.indexer.survey import has_images, relabel_folders, reopen_materials, set_online
+from graindex.indexer.indexing.survey import (
+    has_images,
+    relabel_folders,
+    reopen_materials,
+    set_online,
+)
+from graindex.indexer.storage.database import Database, as_path, write_setting
+from graindex.indexer.storage.labels import carry_labels
+from graindex.indexer.storage.schema import State, entries, files, folders, materials, roots
+from graindex.indexer.storage.store import drop_entries, purge_images
 
 KEEP_SECONDS = 30 * 24 * 3600
 """How long the values of a deleted file are kept, in case it turns up in another folder."""

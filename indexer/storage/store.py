@@ -7,11 +7,18 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, insert, select, update
 
-from graindex.indexer.database import among, first_id
 from graindex.indexer.descriptors.declaration import Descriptor
-from graindex.indexer.extraction import Description, Recipe
+from graindex.indexer.indexing.extraction import Description, Recipe
 from graindex.indexer.picture import Box
-from graindex.indexer.schema import descriptors, entries, images, regions, thumbnails, values
+from graindex.indexer.storage.database import among, first_id
+from graindex.indexer.storage.schema import (
+    descriptors,
+    entries,
+    images,
+    regions,
+    thumbnails,
+    values,
+)
 
 
 class ImageKey(NamedTuple):

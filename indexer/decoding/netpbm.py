@@ -8,7 +8,7 @@ from typing import IO
 
 import numpy as np
 
-from graindex.indexer.raster import Raster, Samples, native
+from graindex.indexer.decoding.raster import Raster, Samples, native
 
 _GAP = rb"(?:\s|#[^\r\n]*[\r\n])++"
 _HEADER = _GAP.join([rb"P([56fF])", rb"([1-9]\d*)", rb"([1-9]\d*)", rb"([-+.\de]+)\s"])

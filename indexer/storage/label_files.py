@@ -11,13 +11,13 @@ from typing import NamedTuple
 from sqlalchemy import Connection, func, select
 
 from graindex.indexer.catalogue import Catalogue
-from graindex.indexer.database import as_text
 from graindex.indexer.errors import CollectionError
-from graindex.indexer.folder_labels import clean_label
-from graindex.indexer.labels import write_labels
-from graindex.indexer.materials import plain
-from graindex.indexer.schema import State, files
+from graindex.indexer.indexing.materials import plain
 from graindex.indexer.spreadsheet import read_csv, write_csv
+from graindex.indexer.storage.database import as_text
+from graindex.indexer.storage.folder_labels import clean_label
+from graindex.indexer.storage.labels import write_labels
+from graindex.indexer.storage.schema import State, files
 
 _PATH_HEADINGS = ("path", "filepath", "imagepath", "file", "filename", "image", "name")
 _LABEL_HEADINGS = ("label", "class", "category")

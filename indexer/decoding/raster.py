@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from graindex.indexer import masks, tone
 from graindex.indexer.arrays import Floats
+from graindex.indexer.decoding import masks, tone
 from graindex.indexer.picture import Box, shrunk_size
 
 Samples: TypeAlias = NDArray[Any]

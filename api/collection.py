@@ -1,0 +1,216 @@
+"""The front door. Its methods only join the layers below."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, TypeAlias
+
+from graindex.examples import AnyBox, Example, Examples, as_list, described, entry_of
+from graindex.indexer.catalogue import AnyPath, Catalogue, Entry, Filter, Root, Skipped
+from graindex.indexer.descriptors.forms import Metric, Value
+from graindex.indexer.descriptors.registry import BUILT_IN, find_descriptor, normalise_sources
+from graindex.indexer.errors import QueryError
+from graindex.indexer.loader import ImageSource
+from graindex.indexer.pipeline import IndexReport, Progress, index_folders
+from graindex.indexer.storage import label_files, labels, removal
+from graindex.matches import Match, matches_of
+from graindex.search.described import Described, held_descriptors
+from graindex.search.query import DEFAULT_COLOUR, Query
+from graindex.search.ranking import Ranker
+
+Names: TypeAlias = str | Iterable[str]
+"""One descriptor's name, several joined by commas, or a list of them."""
+
+
+@dataclass(frozen=True)
+class Info:
+    """
+    Attributes:
+        images: ranked files; a material counts once.
+        labels: how many of them have each label.
+        descriptors: how many distinct images have each descriptor.
+        metrics: those that each descriptor offers, its default first.
+    """
+
+    folder: Path
+    images: int
+    bytes_on_disk: int
+    roots: list[Root]
+    labels: dict[str, int]
+    descriptors: dict[str, int]
+    metrics: dict[str, tuple[Metric, ...]]
+    skipped: list[Skipped]
+
+
+class Collection:
+    """A library of textures, in a folder of its own, opened or created. Threads may share it."""
+
+    def __init__(self, folder: AnyPath) -> None:
+        self._catalogue = Catalogue(folder)
+        self._ranker = Ranker(self._catalogue)
+
+    @property
+    def folder(self) -> Path:
+        return self._catalogue.folder
+
+    @property
+    def revision(self) -> int:
+        """Grows with every change, so it can key a cache."""
+        return self._catalogue.revision()
+
+    def __len__(self) -> int:
+        return self._catalogue.count()
+
+    def __repr__(self) -> str:
+        return f"Collection({os.fspath(self.folder)!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._catalogue.close()
+
+    def index(
+        self,
+        folders: AnyPath | Iterable[AnyPath] = (),
+        descriptors: Names | None = None,
+        workers: int | None = None,
+        *,
+        progress: Callable[[Progress], None] | None = None,
+    ) -> IndexReport:
+        """Bring the collection up to date with some folders, or with all that it knows.
+
+        Args:
+            descriptors: names, or `.py` files of your own. By default those that the collection
+                holds, and all built-in ones if it is new.
+            workers: processes; by default one per core.
+        """
+        with self._catalogue.writer_lock():
+            report = index_folders(
+                self._catalogue,
+                [folders] if isinstance(folders, str | os.PathLike) else list(folders),
+                descriptors=None if descriptors is None else normalise_sources(descriptors),
+                workers=workers,
+                progress=progress,
+            )
+            self._ranker.compact()
+        return report
+
+    def search(
+        self,
+        image: Examples,
+        k: int = 10,
+        by: Names | None = None,
+        metric: Metric | None = None,
+        box: AnyBox | None = None,
+        *,
+        mask: ImageSource | None = None,
+        unlike: Examples = (),
+        colour: float = DEFAULT_COLOUR,
+        direction: bool = False,
+        size: bool = False,
+        where: Filter | None = None,
+    ) -> list[Match]:
+        """The `k` files most like an image, or like a list of images, best first.
+
+        Args:
+            by: one descriptor, for its own distance; several, or by default all, to fuse them.
+            metric: "l2", "chi2" or "emd"; by default each descriptor's own.
+            box: (x, y, width, height), the part of the first image to search with.
+            mask: the same, as an image that is not zero where the texture is.
+            unlike: examples of what is not wanted.
+            colour: from 0, this pattern in any colour, to 1, these colours in any pattern.
+            direction: whether the direction of grain or stripes matters.
+            size: whether the size of the grain, in pixels, matters.
+            where: limits the files, by label, folder and size, before the best are chosen.
+        """
+        if k < 1:
+            raise QueryError(f"k must be at least 1, not {k}")
+        names = self._ranker.names(by)
+        needed = self._ranker.descriptors(names, metric)
+        if direction or size:
+            needed += [one for one in self._ranker.descriptors() if one.name == "spectral"]
+        liked = as_list(image)
+        query = Query(
+            like=[
+                *(described(self._catalogue, one, needed, box=box, mask=mask) for one in liked[:1]),
+                *(described(self._catalogue, one, needed) for one in liked[1:]),
+            ],
+            unlike=[described(self._catalogue, one, needed) for one in as_list(unlike)],
+            by=names,
+            metric=metric,
+            colour=colour,
+            direction=direction,
+            size=size,
+            among=None if where is None else self._catalogue.image_ids(where),
+        )
+        ranking, first = self._ranker.rank(query, k), entry_of(self._catalogue, liked[0])
+        return matches_of(self._catalogue, ranking, where=where, first=first)[:k]
+
+    def example(
+        self,
+        image: Example,
+        *,
+        box: AnyBox | None = None,
+        mask: ImageSource | None = None,
+        name: str | None = None,
+    ) -> Described:
+        """Describe an image once, to use it in many calls. Messages call it `name`."""
+        descriptors = held_descriptors(self._catalogue) or list(map(find_descriptor, BUILT_IN))
+        return described(self._catalogue, image, descriptors, box=box, mask=mask, name=name)
+
+    def describe(
+        self, image: Example, *, box: AnyBox | None = None, mask: ImageSource | None = None
+    ) -> dict[str, Value]:
+        """Each descriptor's value, as stored: an array, or one `Signature` per channel."""
+        return dict(self.example(image, box=box, mask=mask).values)
+
+    def entries(
+        self, where: Filter | None = None, *, offset: int = 0, limit: int | None = None
+    ) -> list[Entry]:
+        """The ranked files, in order of path."""
+        return self._catalogue.entries(where=where, offset=offset, limit=limit)
+
+    def entry(self, path: AnyPath, page: int = 0) -> Entry | None:
+        """The entry of an indexed file. Any map of a material leads to the material."""
+        return self._catalogue.entry_at(path, page)
+
+    def count(self, where: Filter | None = None) -> int:
+        return self._catalogue.count(where)
+
+    def thumbnails(self, entries: Sequence[Entry]) -> list[bytes]:
+        """A small WebP image of each entry, also of offline ones; empty for one that has left."""
+        stored = self._catalogue.thumbnails(entry.image_id for entry in entries)
+        return [stored.get(entry.image_id, b"") for entry in entries]
+
+    def set_label(self, paths: AnyPath | Iterable[AnyPath], label: str | None) -> None:
+        """Label files. This beats a CSV and the folder; None takes the edit back."""
+        labels.set_labels(self._catalogue, paths, label)
+
+    def import_labels(self, csv: AnyPath) -> label_files.LabelReport:
+        """Label files from a CSV with the columns `path` and `label`."""
+        return label_files.import_labels(self._catalogue, csv)
+
+    def export_labels(self, csv: AnyPath) -> int:
+        return label_files.export_labels(self._catalogue, csv)
+
+    def forget(self, root: AnyPath) -> int:
+        """Drop an indexed folder, and give the number of files dropped. None on disk is touched."""
+        with self._catalogue.writer_lock():
+            dropped = removal.forget_root(self._catalogue, root)
+            self._ranker.compact()
+        return dropped
+
+    def info(self) -> Info:
+        catalogue, held = self._catalogue, held_descriptors(self._catalogue)
+        return Info(
+            folder=self.folder,
+            images=len(self),
+            bytes_on_disk=sum(file.stat().st_size for file in self.folder.glob("*.*")),
+            roots=catalogue.roots(),
+            labels=catalogue.label_counts(),
+            descriptors={one.name: catalogue.count_described(one.fingerprint) for one in held},
+            metrics={one.name: one.form.metrics for one in held},
+            skipped=catalogue.skipped(),
+        )

@@ -1,0 +1,1 @@
+"""Measures Graindex beside its peers. See docs/benchmarks.md."""

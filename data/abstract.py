@@ -1,0 +1,63 @@
+"""Random abstract textures. They add variety to the demo's materials when priors are fitted."""
+
+import cv2
+import numpy as np
+
+from graindex.data.views import Pixels
+from graindex.indexer.arrays import Floats
+
+
+def abstract_texture(rng: np.random.Generator, side: int) -> Pixels:
+    """(side, side, 3): two random fields, mixed, coloured, and lit as if one were a relief."""
+    kinds = (_noise, _leaves, _waves)
+    first, second = (_standard(kinds[rng.integers(len(kinds))](rng, side)) for _ in range(2))
+    field = first + rng.uniform(0, 0.8) * second
+    field = (field, np.tanh(3 * field), np.abs(field), np.sin(3 * field))[rng.integers(4)]
+    relief = _standard(np.roll(field, 1, axis=0) - field)
+    tone = _standard(_standard(field) + rng.uniform(0, 0.8) * relief + 0.3 * _noise(rng, side))
+    tint = rng.uniform(60, 190) + rng.normal(0, 18, 3)
+    image = tint + tone[..., None] * rng.uniform(8, 50) + second[..., None] * rng.normal(0, 4, 3)
+    return np.asarray(image.clip(0, 255), np.uint8)
+
+
+def _noise(rng: np.random.Generator, side: int) -> Floats:
+    """Gaussian noise with a random band of wavelengths, sometimes drawn out into fibres."""
+    stretch = 2 ** rng.uniform(0, 4) if rng.random() < 0.4 else 1
+    frequency = np.hypot(np.fft.fftfreq(side)[:, None] * stretch, np.fft.rfftfreq(side)) + 1e-4
+    octaves = np.log2(frequency * 2 ** rng.uniform(2, 6))
+    gain = np.exp(-np.square(octaves / rng.uniform(0.4, 3))) / frequency
+    return _standard(
+        np.fft.irfft2(np.fft.rfft2(rng.normal(size=(side, side))) * gain, (side, side))
+    )
+
+
+def _leaves(rng: np.random.Generator, side: int) -> Floats:
+    """The dead leaves model: shapes of one family, each covering those that fell before."""
+    size, slenderness, corners = (
+        2 ** rng.uniform(1.5, 5),
+        2 ** rng.uniform(0, 3),
+        rng.integers(3, 12),
+    )
+    variety, disorder = rng.uniform(0, 0.7), rng.choice([0.1, np.pi])
+    count = min(4000, int(2 ** rng.uniform(-3, 1.5) * (side / size) ** 2))
+    angles = np.linspace(0, 2 * np.pi, corners, endpoint=False)
+    outline = size * (np.cos(angles) * np.sqrt(slenderness) + 1j * np.sin(angles) / slenderness)
+    canvas = np.zeros((side, side), np.uint8)
+    for x, y in rng.uniform(0, side, (count, 2)):
+        leaf = outline * np.exp(rng.normal(0, variety) + 1j * rng.normal(0, disorder)) + x + 1j * y
+        points = np.rint(16 * np.column_stack([leaf.real, leaf.imag])).astype(np.int32)
+        cv2.fillConvexPoly(canvas, points, int(rng.integers(40, 256)), cv2.LINE_AA, shift=4)
+    return canvas.astype(np.float64)
+
+
+def _waves(rng: np.random.Generator, side: int) -> Floats:
+    """Stripes, a grid or a honeycomb, a little warped."""
+    y, x = np.mgrid[:side, :side] * 2 * np.pi / 2 ** rng.uniform(2.7, 6)
+    angles = np.linspace(0, np.pi, rng.integers(1, 4), endpoint=False)
+    wobble = rng.uniform(0, 0.6) * _noise(rng, side)
+    waves = np.array([np.sin(x * np.cos(angle) + y * np.sin(angle) + wobble) for angle in angles])
+    return np.asarray(waves.max(axis=0) if rng.random() < 0.5 else waves.sum(axis=0))
+
+
+def _standard(field: Floats) -> Floats:
+    return np.asarray((field - field.mean()) / (field.std() + 1e-9))

@@ -1,0 +1,74 @@
+"""Seeded new views of an image: for the ambientCG protocol, for pieces, and for fitting priors."""
+
+import io
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from graindex.indexer.arrays import Floats
+
+Pixels = NDArray[np.uint8]
+
+
+def photograph(image: Pixels, rng: np.random.Generator) -> Pixels:
+    """A crop of 60–90% of an RGB image's side at any rotation, slanted up to 30°, under a light
+    gradient of ±20% and channel gains of ±10%, saved as JPEG 70. It has the side of the source."""
+    side = min(image.shape[:2])
+    seen = view(
+        image, rng, extent=rng.uniform(0.6, 0.9) * side, side=side, slant=rng.uniform(0, 30)
+    )
+    return as_jpeg(seen * light_gradient(side, 0.2, rng) * rng.uniform(0.9, 1.1, 3), quality=70)
+
+
+def piece(image: Pixels, rng: np.random.Generator) -> Pixels:
+    """A crop of a quarter to a half of the side, at any rotation, rescaled by 0.5 to 2."""
+    extent = rng.uniform(0.25, 0.5) * min(image.shape[:2])
+    return view(image, rng, extent=extent, side=round(extent * 2 ** rng.uniform(-1, 1)), slant=0)
+
+
+def view(
+    image: Pixels, rng: np.random.Generator, *, extent: float, side: int, slant: float
+) -> Pixels:
+    """A square `extent` source pixels wide, turned at random, slanted by so many degrees, and seen
+    `side` pixels wide. Corners that cannot fit in the source wrap around, as a material tiles."""
+    height, width = image.shape[:2]
+    corners = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
+    # The corners' rays, from a camera two widths away, meet a plane slanted about a random axis.
+    tilt, lean = _rotation(rng.uniform(0, 2 * np.pi)), np.radians(slant)
+    rays = corners @ tilt
+    depth = 2 / (2 - rays[:, :1] * np.tan(lean))
+    on_plane = (rays * depth / [np.cos(lean), 1]) @ tilt.T
+    footprint = extent * on_plane @ _rotation(rng.uniform(0, 2 * np.pi))
+    low, high = -footprint.min(axis=0), [width - 1, height - 1] - footprint.max(axis=0)
+    centre = np.where(low < high, low + rng.random(2) * (high - low), (low + high) / 2)
+    # Render at the source's resolution at least, so that shrinking does not alias.
+    rendered = max(side, round(extent))
+    to_view = cv2.getPerspectiveTransform(
+        (footprint + centre).astype(np.float32),
+        ((corners + 0.5) * (rendered - 1)).astype(np.float32),
+    )
+    seen = cv2.warpPerspective(
+        image, to_view, (rendered, rendered), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_WRAP
+    )
+    return np.asarray(cv2.resize(seen, (side, side), interpolation=cv2.INTER_AREA), np.uint8)
+
+
+def light_gradient(side: int, strength: float, rng: np.random.Generator) -> Floats:
+    """(side, side, 1) gains from 1 − strength to 1 + strength, in a random direction."""
+    angle, steps = rng.uniform(0, 2 * np.pi), np.linspace(-1, 1, side)
+    ramp = np.add.outer(steps * np.sin(angle), steps * np.cos(angle))[..., None]
+    return np.asarray(1 + strength * ramp / np.abs(ramp).max())
+
+
+def as_jpeg(levels: Floats, *, quality: int) -> Pixels:
+    saved = io.BytesIO()
+    Image.fromarray(levels.clip(0, 255).round().astype(np.uint8)).save(
+        saved, "JPEG", quality=quality
+    )
+    return np.asarray(Image.open(saved))
+
+
+def _rotation(angle: float) -> Floats:
+    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])

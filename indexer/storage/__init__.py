@@ -1,0 +1,1 @@
+"""The parts of the catalogue: its tables, transactions and edits."""

@@ -1,0 +1,93 @@
+"""The FAISS index. Its type follows the number of vectors; users set nothing."""
+
+import math
+from typing import Any
+
+import faiss
+import numpy as np
+
+from graindex.indexer.arrays import Flags, Floats, Integers
+
+EXHAUSTIVE_LIMIT = 20_000
+"""Up to this many vectors are all compared with the query; more are searched by inverted lists."""
+
+_TRAINING_PER_LIST = 40
+_PROBED_LISTS = 40
+
+
+class VectorIndex:
+    """Vectors numbered from 0, searched by inner product.
+
+    Rows are only ever appended, and only before the index is shared, so threads may search it at
+    once. Removal is left to `allowed`, because FAISS's own renumbers or aborts for some types.
+    """
+
+    def __init__(self, index: Any) -> None:
+        self._index = index
+
+    @staticmethod
+    def training_size(count: int) -> int:
+        """How many vectors `trained` should see, for an index that will hold `count`."""
+        return 0 if count <= EXHAUSTIVE_LIMIT else _TRAINING_PER_LIST * _list_count(count)
+
+    @classmethod
+    def trained(cls, sample: Floats, count: int) -> "VectorIndex":
+        """An empty index suited to `count` vectors like those of the (n, dimensions) sample."""
+        if count <= EXHAUSTIVE_LIMIT:
+            return cls(faiss.index_factory(sample.shape[1], "SQfp16", faiss.METRIC_INNER_PRODUCT))
+        recipe = f"IVF{_list_count(count)},SQ8"
+        index: Any = faiss.index_factory(sample.shape[1], recipe, faiss.METRIC_INNER_PRODUCT)
+        index.cp.min_points_per_centroid = 1  # FAISS would print a warning.
+        index.train(sample)
+        index.make_direct_map()
+        return cls(index)
+
+    @classmethod
+    def from_array(cls, serialised: Integers) -> "VectorIndex":
+        """FAISS's own file calls fail on non-ASCII Windows paths, so it is handed bytes."""
+        return cls(faiss.deserialize_index(np.asarray(serialised, np.uint8)))
+
+    def to_array(self) -> Integers:
+        return np.asarray(faiss.serialize_index(self._index))
+
+    def copy(self) -> "VectorIndex":
+        return VectorIndex(faiss.clone_index(self._index))
+
+    def append(self, vectors: Floats) -> None:
+        self._index.add(vectors)
+
+    def __len__(self) -> int:
+        return int(self._index.ntotal)
+
+    def vectors(self, rows: Integers) -> Floats:
+        """The given rows, as well as their storage keeps them."""
+        return np.asarray(self._index.reconstruct_batch(rows))
+
+    def search(
+        self, query: Floats, k: int, allowed: Flags | None = None
+    ) -> tuple[Integers, Floats]:
+        """The `k` allowed rows with the largest inner products, and those products."""
+        candidates = len(self) if allowed is None else int(np.count_nonzero(allowed))
+        k = min(k, candidates)
+        if k == 0:
+            return np.empty(0, np.int64), np.empty(0, np.float32)
+        is_inverted = hasattr(self._index, "nlist")
+        options: Any = faiss.SearchParametersIVF() if is_inverted else faiss.SearchParameters()
+        if allowed is not None and candidates < len(self):
+            # FAISS holds bare pointers: both names must live until the search is done.
+            bitmap = np.packbits(allowed, bitorder="little")
+            selector = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))
+            options.sel = selector
+        if is_inverted:
+            # The fewer rows are allowed, the further from the query the best of them lie.
+            few = candidates <= EXHAUSTIVE_LIMIT
+            options.nprobe = self._index.nlist if few else _PROBED_LISTS * len(self) // candidates
+        while True:
+            [scores], [rows] = self._index.search(query[None], k, params=options)
+            if rows[-1] >= 0 or not is_inverted or options.nprobe >= self._index.nlist:
+                return rows[rows >= 0], scores[rows >= 0]
+            options.nprobe *= 4
+
+
+def _list_count(count: int) -> int:
+    return round(3 * math.sqrt(count))

@@ -1,0 +1,41 @@
+"""Diffusion on a neighbour graph (Zhou et al., 2003; Iscen et al., 2017).
+
+Two views of one material can be far apart, yet joined by a chain of views in between. Letting
+similarity flow along the graph finds such chains.
+"""
+
+import numpy as np
+
+from graindex.indexer.arrays import Floats, unit_length
+
+NEIGHBOURS = 12
+REACH = 0.99
+"""The share of a flow that goes on at each step."""
+
+_SHARPNESS = 4.0
+_ONE_WAY = 0.1
+"""The weight of an edge that only one of its ends counts among its neighbours."""
+
+
+def kinship(distances: Floats, seeds: int) -> Floats:
+    """How alike the flow from each of the first `seeds` nodes is to that from every node.
+
+    Args:
+        distances: (n, n), symmetric.
+
+    Returns:
+        (seeds, n), from 0 for nodes in separate clusters to 1 for nodes with the same place in one.
+    """
+    count = len(distances)
+    # In a handful of images everything neighbours everything, and there is nothing to learn.
+    neighbours = min(NEIGHBOURS, count // 4)
+    radius = np.partition(distances, neighbours, axis=1)[:, neighbours : neighbours + 1] + 1e-6
+    near = distances < radius
+    edges = np.where(near & near.T, np.float32(1), (near | near.T) * np.float32(_ONE_WAY))
+    # Each end's own radius sets the scale, so that tight and loose clusters cohere alike.
+    edges *= np.exp(-np.minimum(_SHARPNESS * distances / np.sqrt(radius * radius.T), 30))
+    np.fill_diagonal(edges, 0)
+    scale = 1 / np.sqrt(edges.sum(axis=1, keepdims=True) + 1e-12)
+    flows = np.linalg.inv(np.eye(count, dtype=np.float32) - REACH * scale * edges * scale.T)
+    profiles = unit_length(np.sqrt(np.maximum(flows, 0)))
+    return np.asarray(profiles[:seeds] @ profiles.T)

@@ -1,0 +1,145 @@
+"""Puts every facet on one scale: a short unit vector, whose cosine is 0 for unrelated images."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from graindex.indexer.arrays import Flags, Floats, unit_length
+from graindex.indexer.descriptors.declaration import Descriptor
+from graindex.search.described import Described
+from graindex.search.facets import Facet, facets_of
+from graindex.search.priors import prior_of
+
+DIMENSIONS = 64
+"""Of a pattern facet, after projection."""
+
+WHITENING = 0.1
+"""0 keeps the variance of each principal axis, and 1 makes them all equal."""
+
+
+class Readings(NamedTuple):
+    """One facet of some images: (n,) flags for those that have it, and their vectors."""
+
+    present: Flags
+    vectors: Floats
+
+
+class Embedded(NamedTuple):
+    """(n, dimensions) vectors, one unit block per facet, and (n, facets) flags.
+
+    The block of a facet that an image lacks is zero.
+    """
+
+    vectors: Floats
+    present: Flags
+
+
+class Projection(NamedTuple):
+    """`vectors @ matrix + offset`."""
+
+    matrix: Floats
+    offset: Floats
+
+
+def read_facets(
+    descriptors: Sequence[Descriptor], images: Sequence[Described]
+) -> dict[str, Readings]:
+    """Each facet at full length, before anything is fitted. One that no image has is left out."""
+    readings = {}
+    for descriptor in descriptors:
+        present = np.array([descriptor.name in image.values for image in images])
+        having = [image for image in images if descriptor.name in image.values]
+        if not having:
+            continue
+        values = (image.values[descriptor.name] for image in having)
+        embeddings = np.array([descriptor.form.embed(value) for value in values], np.float32)
+        sizes = np.array([image.size for image in having], np.float32)
+        for facet in facets_of([descriptor]):
+            vectors = facet.read(embeddings, sizes).astype(np.float32)
+            readings[facet.name] = Readings(present, vectors)
+    return readings
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """The projection of each facet, by its name, fitted to a collection without its labels."""
+
+    descriptors: Sequence[Descriptor]
+    projections: Mapping[str, Projection]
+
+    @classmethod
+    def fit(cls, descriptors: Sequence[Descriptor], images: Sequence[Described]) -> "Space":
+        readings = read_facets(descriptors, images)
+        facets = [facet for facet in facets_of(descriptors) if facet.name in readings]
+        return cls(descriptors, {f.name: _fit(f, readings[f.name].vectors) for f in facets})
+
+    @cached_property
+    def facets(self) -> list[Facet]:
+        return [facet for facet in facets_of(self.descriptors) if facet.name in self.projections]
+
+    @cached_property
+    def blocks(self) -> list[slice]:
+        """Where each facet lies in an embedded vector."""
+        widths = [len(self.projections[facet.name].offset) for facet in self.facets]
+        return [slice(start, stop) for start, stop in pairwise(np.cumsum([0, *widths]).tolist())]
+
+    def embed(self, images: Sequence[Described]) -> Embedded:
+        readings = read_facets(self.descriptors, images)
+        vectors = np.zeros((len(images), self.blocks[-1].stop), np.float32)
+        present = np.zeros((len(images), len(self.facets)), np.bool_)
+        for column, (facet, block) in enumerate(zip(self.facets, self.blocks, strict=True)):
+            if found := readings.get(facet.name):
+                present[:, column] = found.present
+                vectors[found.present, block] = self.project(facet.name, found.vectors)
+        return Embedded(vectors, present)
+
+    def project(self, facet: str, vectors: Floats) -> Floats:
+        matrix, offset = self.projections[facet]
+        return unit_length(vectors @ matrix + offset)
+
+    def per_dimension(self, per_facet: Floats) -> Floats:
+        """Repeat each facet's number over its block."""
+        return np.repeat(per_facet, [block.stop - block.start for block in self.blocks], axis=-1)
+
+    def per_facet(self, per_dimension: Floats) -> Floats:
+        """Sum over each facet's block."""
+        starts = [block.start for block in self.blocks]
+        sums: Floats = np.add.reduceat(per_dimension, starts, axis=-1)
+        return sums
+
+
+def _fit(facet: Facet, vectors: Floats) -> Projection:
+    length = vectors.shape[1]
+    if facet.aspect != "pattern":
+        return Projection(np.eye(length, dtype=np.float32), np.zeros(length, np.float32))
+    if prior := prior_of(facet):
+        # Shipped vectors fill the places that the collection cannot fill yet.
+        vectors = np.vstack([vectors, prior.sample[len(vectors) :]])
+        mean = vectors.mean(axis=0)
+        axes = _principal_axes(prior.steadied(vectors - mean, facet.damping))
+        matrix = prior.steadied(axes.T, facet.damping).T
+        return Projection(matrix, -mean @ matrix)
+    # A user's vector may have few dimensions, where its direction alone says little. A constant
+    # coordinate keeps its length in play.
+    mean = vectors.mean(axis=0)
+    matrix = np.pad(_principal_axes(vectors - mean), [(0, 0), (0, 1)])
+    offset = -mean @ matrix
+    offset[-1] = 0.5 * np.linalg.norm(vectors @ matrix + offset, axis=1).mean() or 1.0
+    return Projection(matrix, offset)
+
+
+def _principal_axes(centred: Floats) -> Floats:
+    """(length, at most DIMENSIONS) axes, partly whitened."""
+    count, length = centred.shape
+    if count < length:  # The smaller of the two Gram matrices has the same eigenvalues.
+        variances, combinations = np.linalg.eigh(centred @ centred.T)
+        axes = unit_length(combinations.T[::-1][:DIMENSIONS] @ centred).T
+    else:
+        variances, axes = np.linalg.eigh(centred.T @ centred)
+        axes = axes[:, ::-1][:, :DIMENSIONS]
+    relative = variances[::-1][:DIMENSIONS] / (variances[-1] or 1)
+    return np.asarray(axes * np.maximum(relative, 1e-6) ** (-WHITENING / 2), np.float32)
