@@ -1,0 +1,54 @@
+"""A small indexed collection of demo materials that the whole suite shares."""
+
+import os
+import shutil
+
+import pytest
+from PIL import Image
+
+from graindex import Collection, GraindexError
+from graindex.data.demo import material_view
+from graindex.indexer.descriptors.registry import find_descriptor
+
+CLASSES = ("brick", "denim", "knit", "marble", "planks", "terrazzo")
+CLASSICAL = "texton,spectral,spin,colour"
+
+
+@pytest.fixture(scope="session")
+def learned():
+    """The learned descriptor, ready for use. Offline, the tests that need it are skipped."""
+    descriptor = find_descriptor("learned")
+    try:
+        descriptor.prepare()
+    except GraindexError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))
+    return descriptor
+
+
+@pytest.fixture(scope="session")
+def textures(tmp_path_factory):
+    """`<label>/<0 to 7>.png`, 160 pixels square, for six materials. Do not change them."""
+    root = tmp_path_factory.mktemp("textures").resolve()
+    for label in CLASSES:
+        (root / label).mkdir()
+        for seed in range(8):
+            Image.fromarray(material_view(label, seed=seed, side=160)).save(
+                root / label / f"{seed}.png"
+            )
+    return root
+
+
+@pytest.fixture(scope="session")
+def library(textures, tmp_path_factory):
+    """`textures`, indexed with the classical descriptors. To change it, use `own_library`."""
+    collection = Collection(tmp_path_factory.mktemp("library"))
+    collection.index(textures, CLASSICAL)
+    return collection
+
+
+@pytest.fixture
+def own_library(library, tmp_path):
+    """A copy of `library` for one test."""
+    return Collection(shutil.copytree(library.folder, tmp_path / "own.graindex"))
