@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from graindex.indexer.picture import Box as Box
     from graindex.indexer.picture import Picture as Picture
     from graindex.matches import Match as Match
+    from graindex.predictions import Prediction as Prediction
+    from graindex.predictions import Suggestion as Suggestion
 
 _HOMES = {
     "Box": "indexer.picture",
@@ -31,8 +33,10 @@ _HOMES = {
     "Histograms": "indexer.descriptors.forms",
     "Match": "matches",
     "Picture": "indexer.picture",
+    "Prediction": "predictions",
     "Signature": "indexer.descriptors.forms",
     "Signatures": "indexer.descriptors.forms",
+    "Suggestion": "predictions",
     "Vector": "indexer.descriptors.forms",
     "load": "indexer.loader",
 }

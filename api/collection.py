@@ -14,7 +14,9 @@ from graindex.indexer.errors import QueryError
 from graindex.indexer.loader import ImageSource
 from graindex.indexer.pipeline import IndexReport, Progress, index_folders
 from graindex.indexer.storage import label_files, labels, removal
+from graindex.labeller import Labeller
 from graindex.matches import Match, matches_of
+from graindex.predictions import Prediction, Suggestion
 from graindex.search.described import Described, held_descriptors
 from graindex.search.query import DEFAULT_COLOUR, Query
 from graindex.search.ranking import Ranker
@@ -49,6 +51,7 @@ class Collection:
     def __init__(self, folder: AnyPath) -> None:
         self._catalogue = Catalogue(folder)
         self._ranker = Ranker(self._catalogue)
+        self._labeller = Labeller(self._ranker)
 
     @property
     def folder(self) -> Path:
@@ -147,6 +150,35 @@ class Collection:
         )
         ranking, first = self._ranker.rank(query, k), entry_of(self._catalogue, liked[0])
         return matches_of(self._catalogue, ranking, where=where, first=first)[:k]
+
+    def classify(
+        self,
+        image: Example,
+        *,
+        classifier: str | None = None,
+        by: Names | None = None,
+        box: AnyBox | None = None,
+    ) -> Prediction:
+        """Which of the collection's labels an image should have. Its own, if any, is not used.
+
+        Args:
+            classifier: by default "ridge"; also "nearest", "svm", or a subspace such as "fisher".
+            by: the descriptors to classify by; by default all.
+            box: (x, y, width, height), the part of the image to classify.
+        """
+        return self._labeller.classify(image, classifier, self._ranker.names(by), box)
+
+    def suggest_labels(
+        self, where: Filter | None = None, *, limit: int | None = None
+    ) -> list[Suggestion]:
+        """A prediction for each unlabelled entry: the surest first, and the unknown last."""
+        return self._labeller.suggestions(where)[:limit]
+
+    def likely_mislabels(
+        self, where: Filter | None = None, *, limit: int | None = None
+    ) -> list[Suggestion]:
+        """The entries that the other images would label differently, the surest first."""
+        return self._labeller.mislabels(where)[:limit]
 
     def example(
         self,

@@ -1,0 +1,52 @@
+"""Classification as users see it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from graindex.indexer.catalogue import Entry
+from graindex.matches import Match
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """
+    Attributes:
+        probabilities: of each class, likeliest first, given that the image belongs to one of them.
+        is_unknown: whether the image is too unlike every class to be given a label.
+        familiarity: from 0 for an image like none of the labelled ones, to 1.
+        neighbours: the nearest labelled images of the likeliest class, without the query's copies.
+    """
+
+    probabilities: Mapping[str, float]
+    is_unknown: bool
+    familiarity: float
+    neighbours: tuple[Match, ...] = ()
+
+    @property
+    def label(self) -> str | None:
+        """None stands for "unknown", so that a class may bear that name."""
+        return None if self.is_unknown else self.best_guess
+
+    @property
+    def best_guess(self) -> str:
+        """The likeliest class, also of an unknown image."""
+        return next(iter(self.probabilities))
+
+    @property
+    def confidence(self) -> float:
+        """The probability of `best_guess`."""
+        return self.probabilities[self.best_guess]
+
+    @property
+    def entropy(self) -> float:
+        """Of `probabilities`, in bits."""
+        return sum(p * math.log2(1 / p) for p in self.probabilities.values() if p)
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """What the other images' labels say about an entry. Its prediction lists no neighbours."""
+
+    entry: Entry
+    prediction: Prediction
