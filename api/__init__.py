@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from graindex.collection import Collection as Collection
+    from graindex.demo import demo_collection as demo_collection
     from graindex.indexer.catalogue import Entry as Entry
     from graindex.indexer.catalogue import Filter as Filter
     from graindex.indexer.descriptors.declaration import Descriptor as Descriptor
@@ -19,26 +20,43 @@ if TYPE_CHECKING:
     from graindex.indexer.loader import load as load
     from graindex.indexer.picture import Box as Box
     from graindex.indexer.picture import Picture as Picture
+    from graindex.indexer.pipeline import IndexReport as IndexReport
+    from graindex.indexer.pipeline import Progress as Progress
+    from graindex.indexer.spreadsheet import csv_bytes as csv_bytes
     from graindex.matches import Match as Match
     from graindex.predictions import Prediction as Prediction
     from graindex.predictions import Suggestion as Suggestion
+    from graindex.results import contact_sheet as contact_sheet
+    from graindex.results import match_records as match_records
+    from graindex.results import matches_csv as matches_csv
+    from graindex.results import printable as printable
+    from graindex.search.query import DEFAULT_COLOUR as DEFAULT_COLOUR
 
 _HOMES = {
     "Box": "indexer.picture",
     "Collection": "collection",
+    "DEFAULT_COLOUR": "search.query",
     "Descriptor": "indexer.descriptors.declaration",
     "Entry": "indexer.catalogue",
     "Filter": "indexer.catalogue",
     "GraindexError": "indexer.errors",
     "Histograms": "indexer.descriptors.forms",
+    "IndexReport": "indexer.pipeline",
     "Match": "matches",
     "Picture": "indexer.picture",
     "Prediction": "predictions",
+    "Progress": "indexer.pipeline",
     "Signature": "indexer.descriptors.forms",
     "Signatures": "indexer.descriptors.forms",
     "Suggestion": "predictions",
     "Vector": "indexer.descriptors.forms",
+    "contact_sheet": "results",
+    "csv_bytes": "indexer.spreadsheet",
+    "demo_collection": "demo",
     "load": "indexer.loader",
+    "match_records": "results",
+    "matches_csv": "results",
+    "printable": "results",
 }
 
 if not TYPE_CHECKING:

@@ -10,10 +10,11 @@ from graindex.examples import AnyBox, Example, Examples, as_list, described, ent
 from graindex.indexer.catalogue import AnyPath, Catalogue, Entry, Filter, Root, Skipped
 from graindex.indexer.descriptors.forms import Metric, Value
 from graindex.indexer.descriptors.registry import BUILT_IN, find_descriptor, normalise_sources
-from graindex.indexer.errors import QueryError
+from graindex.indexer.errors import CollectionError, QueryError
 from graindex.indexer.loader import ImageSource
 from graindex.indexer.pipeline import IndexReport, Progress, index_folders
 from graindex.indexer.storage import label_files, labels, removal
+from graindex.indexer.walk import CATALOGUE_FILE
 from graindex.labeller import Labeller
 from graindex.matches import Match, matches_of
 from graindex.predictions import Prediction, Suggestion
@@ -48,7 +49,9 @@ class Info:
 class Collection:
     """A library of textures, in a folder of its own, opened or created. Threads may share it."""
 
-    def __init__(self, folder: AnyPath) -> None:
+    def __init__(self, folder: AnyPath, *, create: bool = True) -> None:
+        if not create and not os.path.lexists(Path(folder, CATALOGUE_FILE).expanduser()):
+            raise CollectionError(f"{folder}: no collection here yet; `graindex index` makes one")
         self._catalogue = Catalogue(folder)
         self._ranker = Ranker(self._catalogue)
         self._labeller = Labeller(self._ranker)

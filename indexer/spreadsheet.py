@@ -21,10 +21,14 @@ def csv_text(rows: Iterable[Iterable[object]]) -> str:
     return text.getvalue()
 
 
+def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
+    """`csv_text` with the byte-order mark by which Excel knows UTF-8."""
+    return csv_text(rows).encode("utf-8-sig", "surrogateescape")
+
+
 def write_csv(path: str | os.PathLike[str], rows: Iterable[Iterable[object]]) -> None:
-    """Save `csv_text` with the byte-order mark by which Excel knows UTF-8."""
     try:
-        Path(path).write_bytes(csv_text(rows).encode("utf-8-sig", "surrogateescape"))
+        Path(path).write_bytes(csv_bytes(rows))
     except OSError as error:
         raise CollectionError(f"{path}: {error.strerror}") from error
 

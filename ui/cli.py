@@ -1,0 +1,52 @@
+"""The command line. To add a command, write it in `commands/` and list it here."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+from typer import Exit, Option, Typer
+
+import graindex
+from graindex.ui.commands import app, label, library, search
+from graindex.ui.commands.output import note, say
+
+cli = Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+cli.command()(app.demo)
+cli.command()(library.index)
+cli.command()(search.search)
+cli.command()(app.ui)
+cli.command()(library.info)
+cli.command()(library.forget)
+cli.add_typer(label.app, name="label")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"graindex {version('graindex')}")
+        raise Exit
+
+
+@cli.callback()
+def _start(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Search, classify and browse textures by example."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit. Typer itself ends quietly on Ctrl-C and on a closed pipe."""
+    try:
+        cli(arguments, prog_name="graindex")
+    except graindex.GraindexError as error:
+        note(f"error: {error}")
+        sys.exit(1)

@@ -1,0 +1,91 @@
+"""Commands that build a collection and say what is in it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from graindex.ui.commands.options import (
+    CollectionOption,
+    DescriptorsOption,
+    JsonOption,
+    WorkersOption,
+    open_collection,
+)
+from graindex.ui.commands.output import counted, note, print_json, print_table, progress_bar, say
+
+_SKIPPED_SHOWN = 50
+
+
+def index(
+    folders: Annotated[
+        list[Path] | None,
+        Argument(metavar="FOLDER", help="By default those that are indexed already."),
+    ] = None,
+    descriptors: DescriptorsOption = None,
+    workers: WorkersOption = None,
+    collection: CollectionOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add folders of images to a collection, or bring it up to date."""
+    with open_collection(collection, create=bool(folders)) as library:
+        with progress_bar() as progress:
+            report = library.index(folders or (), descriptors, workers, progress=progress)
+        note_gaps(report.skipped[:_SKIPPED_SHOWN], report.left_out)
+        if (more := len(report.skipped) - _SKIPPED_SHOWN) > 0:
+            note(f"skipped {more:,} more, which `graindex info` lists")
+        for root in report.offline:
+            note(f"offline, but still searchable: {root}")
+        if as_json:
+            print_json(report)
+            return
+        say(
+            f"{report.added:,} added, {report.unchanged:,} unchanged, {report.removed:,} removed, "
+            f"{len(report.skipped):,} skipped: {counted(len(library), 'image')} in {library.folder}"
+        )
+
+
+def note_gaps(skipped: Sequence[tuple[Path, str]], left_out: dict[str, str]) -> None:
+    for path, cause in skipped:
+        note(f"skipped {path}: {cause}")
+    for name, cause in left_out.items():
+        note(f"left out {name}: {cause}")
+
+
+def info(collection: CollectionOption = None, as_json: JsonOption = False) -> None:
+    """Show a collection's folders, descriptors, labels and skipped files."""
+    with open_collection(collection) as library:
+        held = library.info()
+    if as_json:
+        print_json(held)
+        return
+    say(f"{held.folder}: {counted(held.images, 'image')}, {held.bytes_on_disk / 1e6:.1f} MB")
+    tables: dict[tuple[str, ...], Sequence[Sequence[object]]] = {
+        ("images", "state", "folder"): [
+            (root.entries, "online" if root.online else "offline", root.path) for root in held.roots
+        ],
+        ("images", "descriptor", "metrics"): [
+            (count, name, ", ".join(held.metrics[name])) for name, count in held.descriptors.items()
+        ],
+        ("images", "label"): [(count, label) for label, count in held.labels.items()],
+        ("skipped",): [(f"{path}: {cause}",) for path, cause in held.skipped],
+    }
+    for header, rows in tables.items():
+        if rows:
+            say()
+            print_table(header, rows)
+
+
+def forget(
+    folder: Annotated[Path, Argument(help="A folder that was given to `index`.")],
+    collection: CollectionOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Drop an indexed folder from the collection. Its files are not touched."""
+    with open_collection(collection) as library:
+        dropped = library.forget(folder)
+    if as_json:
+        print_json({"forgotten": dropped})
+    else:
+        say(f"forgot {counted(dropped, 'file')}")

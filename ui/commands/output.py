@@ -1,0 +1,104 @@
+"""Results go to standard output; notes and progress go to standard error."""
+
+import dataclasses
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.cells import cell_len
+from typer import echo, style
+
+import graindex
+
+
+def say(line: object = "") -> None:
+    echo(graindex.printable(line))
+
+
+def note(line: object) -> None:
+    echo(graindex.printable(line), err=True)
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def print_json(value: object) -> None:
+    """Dataclasses and named tuples become objects. The text is ASCII, whatever the names hold."""
+    echo(json.dumps(_plain(value), indent=2))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns, a row to a line. Nothing is cut or wrapped, so a path can be copied."""
+    lines = [
+        [graindex.printable("-" if cell is None else cell) for cell in row]
+        for row in (header, *rows)
+    ]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for number, cells in enumerate(lines):
+        padded = (c + " " * (w - cell_len(c)) for c, w in zip(cells[:-1], widths, strict=False))
+        line = "  ".join([*padded, cells[-1]])
+        echo(line if number else style(line, bold=True))
+
+
+def print_paths(paths: Iterable[Path], *, null: bool) -> None:
+    """Names as the file system has them, unless they would split a line or reach a terminal."""
+    for path in paths:
+        name = os.fspath(path)
+        if not null and (sys.stdout.isatty() or "\n" in name):
+            name = graindex.printable(name)
+        echo(os.fsencode(name) + (b"\0" if null else b"\n"), nl=False)
+
+
+def save(path: Path, content: bytes) -> None:
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        raise graindex.GraindexError(f"{path}: {error.strerror}") from error
+
+
+@contextmanager
+def progress_bar(
+    first: str = "starting",
+) -> Iterator[Callable[[tuple[str, int, int | None]], None]]:
+    """A `progress` callback that draws (stage, done, total), if a terminal is watching."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TextColumn("{task.fields[count]}"),
+        progress.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    ) as bar:
+        bar.add_task(first, total=None, count="")
+
+        def show(step: tuple[str, int, int | None]) -> None:
+            stage, done, total = graindex.printable(step[0]), *step[1:]
+            if bar.tasks[0].description != stage:
+                bar.remove_task(bar.task_ids[0])
+                bar.add_task(stage, total=total, count="")
+            count = f"{done:,} of {total:,}" if total else f"{done:,}"
+            bar.update(bar.task_ids[0], completed=done, total=total, count=count)
+
+        yield show
+
+
+def _plain(value: object) -> object:
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    elif hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {key: _plain(one) for key, one in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(one) for one in value]
+    return os.fspath(value) if isinstance(value, Path) else value

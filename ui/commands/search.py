@@ -1,0 +1,115 @@
+"""The command that searches by example."""
+
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+from typer import Argument, Option
+
+import graindex
+from graindex.ui.commands.options import (
+    BoxOption,
+    CollectionOption,
+    CsvOption,
+    JsonOption,
+    MaskOption,
+    open_collection,
+    parse_box,
+    writable,
+)
+from graindex.ui.commands.output import note, print_json, print_paths, print_table, save
+
+
+def search(
+    images: Annotated[list[Path], Argument(metavar="IMAGE", help="One or more examples.")],
+    k: Annotated[int, Option("-k", metavar="N", help="How many results.")] = 10,
+    by: Annotated[
+        list[str] | None,
+        Option(metavar="NAMES", help="One descriptor, or several to fuse. By default all."),
+    ] = None,
+    metric: Annotated[
+        str | None, Option(metavar="l2|chi2|emd", help="By default each descriptor's own.")
+    ] = None,
+    box: BoxOption = None,
+    mask: MaskOption = None,
+    unlike: Annotated[
+        list[Path] | None, Option(metavar="IMAGE", help="Less like this. May be repeated.")
+    ] = None,
+    colour: Annotated[
+        float | None,
+        Option(
+            metavar="0..1", help="0: this pattern in any colour. 1: its colours in any pattern."
+        ),
+    ] = None,
+    direction: Annotated[bool, Option("--direction", help="Grain must run the same way.")] = False,
+    size: Annotated[bool, Option("--size", help="Grain must be as coarse, in pixels.")] = False,
+    label: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help='Only this label; "" for none. May be repeated.'),
+    ] = None,
+    folder: Annotated[Path | None, Option(metavar="DIR", help="Only below this folder.")] = None,
+    min_side: Annotated[
+        int | None, Option(min=1, max=2**31, metavar="PIXELS", help="No side is shorter.")
+    ] = None,
+    max_side: Annotated[
+        int | None, Option(min=1, max=2**31, metavar="PIXELS", help="No side is longer.")
+    ] = None,
+    paths: Annotated[bool, Option("--paths", help="Print only the paths.")] = False,
+    null: Annotated[
+        bool, Option("--null", "-0", help="Print only the paths, each ended by NUL, for xargs -0.")
+    ] = False,
+    csv: CsvOption = None,
+    sheet: Annotated[
+        Path | None, Option(metavar="FILE.png", callback=writable, help="Save a contact sheet.")
+    ] = None,
+    collection: CollectionOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Find the images most like an example."""
+    if as_json and (paths or null):
+        raise graindex.GraindexError("choose either --json or --paths")
+    where = graindex.Filter(labels=label, folder=folder, min_side=min_side, max_side=max_side)
+    with open_collection(collection) as library:
+        if sheet and sheet.exists():
+            inputs = [one for one in (*images, *(unlike or ()), mask) if one and one.exists()]
+            if library.entry(sheet) or any(map(sheet.samefile, inputs)):
+                raise graindex.GraindexError(f"{sheet}: is one of your images; choose another name")
+        matches = library.search(
+            list(images),
+            k,
+            by and ",".join(by),
+            cast(Any, metric),  # The library checks it.
+            parse_box(box),
+            mask=mask,
+            unlike=list(unlike or ()),
+            colour=graindex.DEFAULT_COLOUR if colour is None else colour,
+            direction=direction,
+            size=size,
+            where=None if where == graindex.Filter() else where,
+        )
+        if sheet:
+            save(sheet, graindex.contact_sheet(library, matches))
+    if csv:
+        save(csv, graindex.matches_csv(matches))
+    if as_json:
+        print_json(graindex.match_records(matches))
+    elif paths or null:
+        print_paths((match.path for match in matches), null=null)
+    elif matches:
+        rows = [(n, f"{m.distance:.4f}", m.label, _place(m)) for n, m in enumerate(matches, 1)]
+        print_table(("rank", "distance", "label", "path"), rows)
+    else:
+        note("no image passes the filters")
+
+
+def _place(match: "graindex.Match") -> str:
+    """The path, and whatever is out of the ordinary about the match."""
+    entry = match.entry
+    remarks = {
+        f"page {entry.page + 1}": entry.page,
+        f"at {','.join(map(str, match.box))}": match.box != (0, 0, entry.width, entry.height),
+        f"{len(entry.maps)} maps": entry.maps,
+        f"ranked without {', '.join(match.missing)}": match.missing,
+        "offline": not entry.online,
+    }
+    said = "; ".join(remark for remark, applies in remarks.items() if applies)
+    return f"{match.path}  ({said})" if said else str(match.path)
