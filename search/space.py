@@ -73,7 +73,12 @@ class Space:
 
     @classmethod
     def fit(cls, descriptors: Sequence[Descriptor], images: Sequence[Described]) -> "Space":
-        readings = read_facets(descriptors, images)
+        return cls.fit_readings(descriptors, read_facets(descriptors, images))
+
+    @classmethod
+    def fit_readings(
+        cls, descriptors: Sequence[Descriptor], readings: Mapping[str, Readings]
+    ) -> "Space":
         facets = [facet for facet in facets_of(descriptors) if facet.name in readings]
         return cls(descriptors, {f.name: _fit(f, readings[f.name].vectors) for f in facets})
 
@@ -88,9 +93,11 @@ class Space:
         return [slice(start, stop) for start, stop in pairwise(np.cumsum([0, *widths]).tolist())]
 
     def embed(self, images: Sequence[Described]) -> Embedded:
-        readings = read_facets(self.descriptors, images)
-        vectors = np.zeros((len(images), self.blocks[-1].stop), np.float32)
-        present = np.zeros((len(images), len(self.facets)), np.bool_)
+        return self.embed_readings(read_facets(self.descriptors, images), len(images))
+
+    def embed_readings(self, readings: Mapping[str, Readings], count: int) -> Embedded:
+        vectors = np.zeros((count, self.blocks[-1].stop), np.float32)
+        present = np.zeros((count, len(self.facets)), np.bool_)
         for column, (facet, block) in enumerate(zip(self.facets, self.blocks, strict=True)):
             if found := readings.get(facet.name):
                 present[:, column] = found.present
