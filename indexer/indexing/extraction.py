@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from graindex.indexer import loader, tiles
-from graindex.indexer.descriptors import qualities
+from graindex.indexer.descriptors import layout, qualities
 from graindex.indexer.descriptors.declaration import Descriptor
 from graindex.indexer.descriptors.registry import find_descriptor
 from graindex.indexer.errors import CollectionError, DescriptorError, GraindexError, ImageError
@@ -36,7 +36,7 @@ class Recipe(NamedTuple):
     @classmethod
     def of(cls, sources: Iterable[str]) -> "Recipe":
         sources = tuple(sorted(sources))
-        whole = _with_qualities(sources)
+        whole = _with_standing(sources)
         parts = [descriptor.fingerprint for descriptor in (*whole, *tiles.tile_descriptors(whole))]
         parts += [content_hash(source).hex() for source in sources if source.endswith(".py")]
         return cls(sources, hashlib.sha256(" ".join(parts).encode()).hexdigest()[:12])
@@ -133,12 +133,12 @@ def describe_tiles(source: Source, recipe: Recipe) -> Description:
 def _descriptors(recipe: Recipe) -> list[Descriptor]:
     if Recipe.of(recipe.sources) != recipe:
         raise CollectionError("a descriptor changed while it was in use; index again")
-    return _with_qualities(recipe.sources)
+    return _with_standing(recipe.sources)
 
 
-def _with_qualities(sources: Iterable[str]) -> list[Descriptor]:
-    """Every image gets its qualities. As no collection lists them, nothing ranks by them."""
-    return [*map(find_descriptor, sources), qualities.DESCRIPTOR]
+def _with_standing(sources: Iterable[str]) -> list[Descriptor]:
+    """Every image gets these two. As no collection lists them, nothing ranks by them."""
+    return [*map(find_descriptor, sources), qualities.DESCRIPTOR, layout.DESCRIPTOR]
 
 
 @contextmanager
