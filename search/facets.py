@@ -79,7 +79,7 @@ def _direction(embeddings: Floats, _: Sizes) -> Floats:
     strengths = filter_strengths(embeddings)[:, spectral.ORIENTED_ROWS]
     by_angle = strengths.reshape(len(embeddings), -1, spectral.ORIENTED_SHAPE[-1]).sum(axis=1)
     harmonics = np.fft.rfft(by_angle / by_angle.sum(axis=1, keepdims=True))[:, 1:3]
-    return _on_sphere(np.hstack([harmonics.real, harmonics.imag]), radius=0.1)
+    return _lifted(np.hstack([harmonics.real, harmonics.imag]), height=0.06)
 
 
 def _grain_size(embeddings: Floats, sizes: Sizes) -> Floats:
@@ -94,14 +94,12 @@ def _grain_size(embeddings: Floats, sizes: Sizes) -> Floats:
 
 
 def _palette(embeddings: Floats, _: Sizes) -> Floats:
-    return _on_sphere((embeddings - MID_GREY) / math.sqrt(len(MID_GREY)), radius=18)
+    return _lifted((embeddings - MID_GREY) / math.sqrt(len(MID_GREY)), height=14)
 
 
-def _on_sphere(points: Floats, *, radius: float) -> Floats:
-    """Inverse stereographic projection, so that a cosine can stand in for a Euclidean distance."""
-    squared = np.square(points / radius).sum(axis=1, keepdims=True)
-    lifted: Floats = np.hstack([2 * points / radius, 1 - squared]) / (1 + squared)
-    return lifted
+def _lifted(points: Floats, *, height: float) -> Floats:
+    """Seen from above the origin, the angle between points stands in for their distance."""
+    return np.pad(points, [(0, 0), (0, 1)], constant_values=height)
 
 
 BUILT_IN_FACETS = (

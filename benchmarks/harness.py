@@ -1,0 +1,37 @@
+"""What every benchmark is given, and how its table gets into the docs."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+
+
+@dataclass(frozen=True)
+class Bench:
+    """
+    Attributes:
+        datasets: holds brodatz/, uiuc/, kth-tips/, fmd/, ambientcg/, prague/ and coil20/.
+        work: for what is slow to make and is not itself timed, so that a second run reuses it.
+    """
+
+    datasets: Path
+    work: Path
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Markdown. Floats get one decimal."""
+    lines = [header, ["---"] * len(header), *rows]
+    cells = [[f"{c:.1f}" if isinstance(c, float) else str(c) for c in line] for line in lines]
+    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
+
+
+def publish(section: str, text: str) -> None:
+    """Replace what stands between the section's two marks in the benchmarks page."""
+    start, end = f"<!-- {section} -->", f"<!-- /{section} -->"
+    pattern = re.compile(f"{re.escape(start)}.*?{re.escape(end)}", re.DOTALL)
+    page, found = pattern.subn(lambda _: f"{start}\n{text}\n{end}", PAGE.read_text("utf-8"))
+    if not found:
+        raise SystemExit(f"{PAGE} has no place marked {start}")
+    PAGE.write_text(page, "utf-8")

@@ -1,0 +1,17 @@
+import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn.datasets import make_moons
+
+from graindex.search.diffusion import kinship
+
+
+def test_kinship_follows_a_curved_cluster_where_distance_does_not():
+    points, moon = make_moons(200, noise=0.04, shuffle=False, random_state=0)
+    distances = cdist(points, points, "sqeuclidean").astype(np.float32)
+    assert (moon[distances[0].argsort()[:100]] == 0).mean() < 0.7
+    assert (moon[(-kinship(distances, 1)[0]).argsort()[:100]] == 0).mean() > 0.95
+
+
+def test_identical_and_lone_nodes_stay_finite():
+    for count in (2, 3, 40):
+        assert np.isfinite(kinship(np.zeros((count, count), np.float32), 1)).all()
