@@ -1,4 +1,4 @@
-"""Makes the two files that ship frozen, from generated and CC0 images alone.
+"""Makes the files that ship frozen, from generated and CC0 images alone.
 
     python -m graindex.data.fit vocabularies
     python -m graindex.data.fit priors
@@ -18,7 +18,7 @@ import numpy as np
 from graindex.data.abstract import abstract_texture
 from graindex.data.demo import demo_images
 from graindex.data.views import Pixels, as_jpeg, light_gradient, view
-from graindex.indexer.descriptors import texton
+from graindex.indexer.descriptors import spin, texton
 from graindex.indexer.descriptors.banks import BANKS
 from graindex.indexer.descriptors.declaration import Descriptor
 from graindex.indexer.descriptors.filtering import sample_grid
@@ -37,6 +37,7 @@ SEED = 77
 
 
 def fit_vocabularies() -> None:
+    """The textons of each bank, and the whitening of spin's appearances."""
     pictures = [load(image) for _, _, image in demo_images(seed=SEED)]
     vocabularies = {}
     for bank in BANKS:
@@ -45,6 +46,7 @@ def fit_vocabularies() -> None:
         np.random.default_rng(SEED).shuffle(points)
         vocabularies[bank] = kmeans(points, TEXTONS, iterations=20).centres.astype(np.float16)
     np.savez_compressed(Path(str(texton.VOCABULARIES)), allow_pickle=False, **vocabularies)
+    np.save(Path(str(spin.WHITENING)), spin.fit_whitening(pictures))
 
 
 def fit_priors() -> None:
