@@ -17,46 +17,62 @@ if TYPE_CHECKING:
     from graindex.indexer.descriptors.forms import Signatures as Signatures
     from graindex.indexer.descriptors.forms import Vector as Vector
     from graindex.indexer.errors import GraindexError as GraindexError
+    from graindex.indexer.errors import ImageError as ImageError
+    from graindex.indexer.listing import image_files as image_files
     from graindex.indexer.loader import load as load
     from graindex.indexer.picture import Box as Box
     from graindex.indexer.picture import Picture as Picture
     from graindex.indexer.pipeline import IndexReport as IndexReport
     from graindex.indexer.pipeline import Progress as Progress
     from graindex.indexer.spreadsheet import csv_bytes as csv_bytes
+    from graindex.indexer.text import printable as printable
+    from graindex.isolated import evaluate_folder as evaluate_folder
+    from graindex.isolated import prepare_folder as prepare_folder
     from graindex.matches import Match as Match
     from graindex.predictions import Prediction as Prediction
     from graindex.predictions import Suggestion as Suggestion
     from graindex.results import contact_sheet as contact_sheet
     from graindex.results import match_records as match_records
     from graindex.results import matches_csv as matches_csv
-    from graindex.results import printable as printable
+    from graindex.search.evaluation import Evaluation as Evaluation
+    from graindex.search.evaluation_classification import Classification as Classification
+    from graindex.search.evaluation_retrieval import Retrieval as Retrieval
+    from graindex.search.evaluation_sample import Step as Step
     from graindex.search.query import DEFAULT_COLOUR as DEFAULT_COLOUR
 
 _HOMES = {
     "Box": "indexer.picture",
+    "Classification": "search.evaluation_classification",
     "Collection": "collection",
     "DEFAULT_COLOUR": "search.query",
     "Descriptor": "indexer.descriptors.declaration",
     "Entry": "indexer.catalogue",
+    "Evaluation": "search.evaluation",
     "Filter": "indexer.catalogue",
     "GraindexError": "indexer.errors",
     "Histograms": "indexer.descriptors.forms",
+    "ImageError": "indexer.errors",
     "IndexReport": "indexer.pipeline",
     "Match": "matches",
     "Picture": "indexer.picture",
     "Prediction": "predictions",
     "Progress": "indexer.pipeline",
+    "Retrieval": "search.evaluation_retrieval",
     "Signature": "indexer.descriptors.forms",
     "Signatures": "indexer.descriptors.forms",
+    "Step": "search.evaluation_sample",
     "Suggestion": "predictions",
     "Vector": "indexer.descriptors.forms",
     "contact_sheet": "results",
     "csv_bytes": "indexer.spreadsheet",
     "demo_collection": "demo",
+    "evaluate_folder": "isolated",
+    "image_files": "indexer.listing",
     "load": "indexer.loader",
     "match_records": "results",
     "matches_csv": "results",
-    "printable": "results",
+    "prepare_folder": "isolated",
+    "printable": "indexer.text",
 }
 
 if not TYPE_CHECKING:

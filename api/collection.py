@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeAlias
 
+from graindex.evaluate import Rankings, evaluate
 from graindex.examples import AnyBox, Example, Examples, as_list, described, entry_of
 from graindex.indexer.catalogue import AnyPath, Catalogue, Entry, Filter, Root, Skipped
 from graindex.indexer.descriptors.forms import Metric, Value
@@ -19,6 +20,8 @@ from graindex.labeller import Labeller
 from graindex.matches import Match, matches_of
 from graindex.predictions import Prediction, Suggestion
 from graindex.search.described import Described, held_descriptors
+from graindex.search.evaluation import Evaluation
+from graindex.search.evaluation_sample import OnStep
 from graindex.search.query import DEFAULT_COLOUR, Query
 from graindex.search.ranking import Ranker
 
@@ -182,6 +185,48 @@ class Collection:
     ) -> list[Suggestion]:
         """The entries that the other images would label differently, the surest first."""
         return self._labeller.mislabels(where)[:limit]
+
+    def evaluate(
+        self,
+        *,
+        by: Rankings = None,
+        metric: Metric | None = None,
+        classifier: str | Sequence[str] | None = None,
+        protocol: str | None = None,
+        train: float | None = None,
+        splits: int = 10,
+        seed: int = 0,
+        groups: str | None = None,
+        queries: int = 5000,
+        curve: bool = True,
+        progress: OnStep | None = None,
+    ) -> Evaluation:
+        """Score retrieval and classification on the labelled images. Nothing is changed.
+
+        Args:
+            by: a ranking, or a list to compare: "default", "spin", "texton,spin", "texton:chi2".
+            classifier: one, or a list to compare; an empty list leaves classification out.
+            protocol: "brodatz", "uiuc", "kth-tips", "fmd" or "coil20", for its classes and splits.
+            train: images per class, or below 1 their share. By default the protocol's, or half.
+            groups: "subfolder", or a regular expression that finds a group's name in a path.
+            queries: the most to rank for, drawn at random; 0 leaves retrieval out.
+            curve: whether to train on fewer images too.
+        """
+        return evaluate(
+            self._ranker,
+            lambda: (),
+            by=by,
+            metric=metric,
+            classifier=classifier,
+            protocol=protocol,
+            train=train,
+            splits=splits,
+            seed=seed,
+            groups=groups,
+            queries=queries,
+            curve=curve,
+            progress=progress or (lambda _: None),
+        )
 
     def example(
         self,

@@ -3,7 +3,6 @@
 import io
 import math
 import os
-import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,22 +10,15 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from graindex.indexer.errors import QueryError
 from graindex.indexer.spreadsheet import csv_bytes
+from graindex.indexer.text import printable
 from graindex.matches import Match
 
 if TYPE_CHECKING:
     from graindex.collection import Collection
 
-# Control characters, line separators, overrides of the writing direction, and undecodable bytes.
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
 _COLUMNS = ("rank", "path", "label", "distance", "page", "material", "width", "height")
 _PICTURE, _CAPTION, _GAP = 208, 38, 14
 _LARGEST_SHEET = 1000
-
-
-def printable(text: object) -> str:
-    """Text on one line, with an escape for whatever a terminal would obey or could not encode."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
 def match_records(matches: Sequence[Match]) -> list[dict[str, Any]]:
@@ -82,7 +74,7 @@ def contact_sheet(collection: "Collection", matches: Sequence[Match]) -> bytes:
             picture = ImageOps.pad(picture, (_PICTURE, _PICTURE))
             sheet.paste(picture, (x, y), picture)
         write(x, y + _PICTURE + 4, f"{place + 1}. {match.path.name}", "#111")
-        write(x, y + _PICTURE + 21, f"{match.distance:.3f}   {match.label or ''}", "#666")
+        write(x, y + _PICTURE + 21, f"{match.distance:.4f}   {match.label or ''}", "#666")
     file = io.BytesIO()
     sheet.save(file, "PNG", compress_level=3)
     return file.getvalue()

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 import graindex
-from graindex.ui.commands import app, label, library, search
+from graindex.ui.commands import app, classify, evaluate, label, library, search
 from graindex.ui.commands.output import note, say
 
 cli = Typer(
@@ -20,6 +20,8 @@ cli = Typer(
 cli.command()(app.demo)
 cli.command()(library.index)
 cli.command()(search.search)
+cli.command()(classify.classify)
+cli.command()(evaluate.evaluate)
 cli.command()(app.ui)
 cli.command()(library.info)
 cli.command()(library.forget)

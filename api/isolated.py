@@ -1,0 +1,130 @@
+"""Evaluates a folder in a collection of its own, so that data sets never mix."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from graindex.collection import Collection, Names
+from graindex.data.datasets import find_protocol
+from graindex.evaluate import DEFAULT_RANKING, Rankings, checked_classifiers, split_metric, titled
+from graindex.indexer.catalogue import AnyPath
+from graindex.indexer.descriptors.registry import BUILT_IN, find_descriptor, normalise_sources
+from graindex.indexer.errors import CollectionError, DescriptorError
+from graindex.indexer.pipeline import Progress
+from graindex.search.evaluation import Evaluation
+from graindex.search.evaluation_sample import OnStep, Step
+
+
+def prepare_folder(
+    folder: AnyPath,
+    work: AnyPath,
+    *,
+    protocol: str | None = None,
+    descriptors: Names | None = None,
+    workers: int | None = None,
+    progress: OnStep | None = None,
+) -> Collection:
+    """The labelled collection of one data set, kept below `work`. A second call finds it ready."""
+    return _prepared(folder, work, protocol, descriptors, workers, progress)[0]
+
+
+def evaluate_folder(
+    folder: AnyPath,
+    *,
+    protocol: str | None = None,
+    descriptors: Names | None = None,
+    work: AnyPath | None = None,
+    workers: int | None = None,
+    by: Rankings = None,
+    classifier: str | Sequence[str] | None = None,
+    progress: OnStep | None = None,
+    **options: Any,
+) -> Evaluation:
+    """Index a labelled folder apart from every other collection, and evaluate it.
+
+    Args:
+        descriptors: those of the default ranking; by default the built-in ones.
+        work: where to keep the collection for the next run; by default it is deleted.
+        by: whatever it names is indexed. A `.py` file alone is compared with the default ranking.
+        options: the others of `Collection.evaluate`.
+    """
+    checked_classifiers(classifier)
+    rankings = titled(by)
+    if all(split_metric(one)[0].endswith(".py") for one in rankings.values()):
+        rankings[DEFAULT_RANKING] = DEFAULT_RANKING
+    sources = [split_metric(one)[0] for one in rankings.values()]
+    named = normalise_sources(",".join(one for one in sources if one != DEFAULT_RANKING))
+    ours = normalise_sources(descriptors or (BUILT_IN if DEFAULT_RANKING in sources else ()))
+
+    with nullcontext(work) if work else TemporaryDirectory(prefix="graindex-") as home:
+        collection, left_out = _prepared(folder, home, protocol, ours + named, workers, progress)
+        with collection:
+            for source in left_out.keys() & named:
+                raise DescriptorError(left_out[source])
+            # A descriptor on trial, or left from an earlier run, is no part of "default".
+            names = [find_descriptor(one).name for one in ours if one not in left_out]
+            if collection.info().descriptors.keys() - names:
+                rankings = _with_default(rankings, ",".join(names))
+            evaluation = collection.evaluate(
+                by=rankings, classifier=classifier, protocol=protocol, progress=progress, **options
+            )
+    return replace(
+        evaluation,
+        roots=[Path(folder).expanduser().resolve()],
+        descriptors=names or evaluation.descriptors,
+        notes=[*(f"Left out {name}: {why}." for name, why in left_out.items()), *evaluation.notes],
+    )
+
+
+def _with_default(rankings: Mapping[str, str], default: str) -> dict[str, str]:
+    return {
+        title: one.replace(DEFAULT_RANKING, default, split_metric(one)[0] == DEFAULT_RANKING)
+        for title, one in rankings.items()
+    }
+
+
+def _prepared(
+    folder: AnyPath,
+    work: AnyPath,
+    protocol: str | None,
+    descriptors: Names | None,
+    workers: int | None,
+    progress: OnStep | None,
+) -> tuple[Collection, dict[str, str]]:
+    """The collection, and the descriptors that could not be had, with the reason."""
+    root, work = (Path(os.path.realpath(Path(one).expanduser())) for one in (folder, work))
+    if not os.path.isdir(root):  # noqa: PTH112 (`Path.is_dir` can raise)
+        raise CollectionError(f"{folder}: no such folder")
+    if work.is_relative_to(root):
+        raise CollectionError(f"{work}: lies among the images; choose a work folder elsewhere")
+    rules = find_protocol(protocol) if protocol else None
+    collection = Collection(work / "evaluation.graindex")
+    try:
+        labels = rules.read(root, work) if rules else {}
+    except OSError as error:
+        raise CollectionError(f"{error.filename or work}: {error.strerror}") from error
+    if labels:
+        root = Path(os.path.commonpath([path.parent for path in labels]))
+    for other in collection.info().roots:
+        if other.path != root:
+            raise CollectionError(f"{work}: is in use for {other.path}; choose another work folder")
+
+    def relay(step: Progress) -> None:
+        if progress:
+            progress(Step(*step))
+
+    report = collection.index(root, descriptors, workers, progress=relay)
+    if not len(collection):
+        raise CollectionError(f"{folder}: holds no readable images")
+    differing = defaultdict(list)
+    for entry in collection.entries():
+        if (label := labels.get(entry.path, entry.label)) != entry.label:
+            differing[label].append(entry.path)
+    for label, paths in differing.items():
+        collection.set_label(paths, label)
+    return collection, report.left_out

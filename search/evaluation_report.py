@@ -1,0 +1,57 @@
+"""Renders an evaluation as one HTML file, with no script and nothing to fetch."""
+
+from base64 import b64encode
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from graindex.indexer.text import printable
+from graindex.indexer.thumbnails import THUMBNAIL_MIME
+from graindex.search import evaluation_plots, evaluation_tables
+from graindex.search.evaluation import MISTAKES_SHOWN, Evaluation
+from graindex.search.evaluation_classification import Classification
+
+
+class Cell(NamedTuple):
+    """A cell of the confusion matrix that is not empty, with its share of its row."""
+
+    true: int
+    given: int
+    tests: int
+    share: float
+
+
+def render(evaluation: Evaluation) -> str:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("evaluation_report.html").render(
+        evaluation=evaluation,
+        sample=evaluation.sample,
+        plots=evaluation_plots,
+        tables=evaluation_tables,
+        cells=_cells,
+        pictures={
+            image: f"data:{THUMBNAIL_MIME};base64,{b64encode(content).decode()}"
+            for image, content in evaluation.thumbnails.items()
+        },
+        shown=MISTAKES_SHOWN,
+        version=version("graindex"),
+    )
+
+
+def _cells(result: Classification) -> list[Cell]:
+    counts = result.confusion
+    totals = counts.sum(axis=1)
+    return [
+        Cell(true, given, int(counts[true, given]), float(counts[true, given] / totals[true]))
+        for true, given in np.argwhere(counts).tolist()
+    ]

@@ -1,0 +1,216 @@
+"""Scores a ranking: each query against all other images, with no label used to rank."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from graindex.indexer.arrays import Floats, Integers
+from graindex.indexer.descriptors.declaration import Descriptor
+from graindex.indexer.descriptors.forms import Metric
+from graindex.indexer.errors import CollectionError
+from graindex.search.described import Described
+from graindex.search.evaluation_sample import OnStep, Sample, Step
+from graindex.search.query import Query
+from graindex.search.ranking import Ranker
+
+Order: TypeAlias = Callable[[int], Integers]
+"""From a query's place in the sample to the places of its results, best first."""
+
+_T = TypeVar("_T")
+_RESULTS_KEPT = 5
+
+
+class Method(NamedTuple):
+    """A way to rank, as `search` takes it, and what to call it."""
+
+    name: str
+    by: Sequence[str]
+    metric: Metric | None
+
+
+class Outcome(NamedTuple):
+    """One query's result.
+
+    Attributes:
+        relevant: how many right answers there are.
+        hits: how many of them come within each cut-off.
+        first: the first few results.
+    """
+
+    query: int
+    relevant: int
+    average_precision: float
+    r_precision: float
+    hits: Integers
+    first: Integers
+
+
+@dataclass(frozen=True, eq=False)
+class Retrieval:
+    """Scores run from 0 to 1, and are means over queries.
+
+    Attributes:
+        retrieved: the cut-offs at which `precision` and `recall` are given.
+    """
+
+    name: str
+    sample: Sample
+    retrieved: Integers
+    outcomes: Sequence[Outcome]
+
+    def of(self, classes: Iterable[str]) -> "Retrieval":
+        """Only the queries of some classes, each still against all images."""
+        kept = self.sample.among(classes)[self.sample.targets]
+        return replace(self, outcomes=[one for one in self.outcomes if kept[one.query]])
+
+    @property
+    def mean_ap(self) -> float:
+        return float(np.mean([one.average_precision for one in self.outcomes]))
+
+    @property
+    def r_precision(self) -> float:
+        return float(np.mean([one.r_precision for one in self.outcomes]))
+
+    @property
+    def nearest_neighbour(self) -> float:
+        """How often the first result is right."""
+        return float(self.precision[0])
+
+    @property
+    def precision(self) -> Floats:
+        return np.asarray(np.mean([one.hits for one in self.outcomes], axis=0) / self.retrieved)
+
+    @property
+    def recall(self) -> Floats:
+        return np.asarray(np.mean([one.hits / one.relevant for one in self.outcomes], axis=0))
+
+    @property
+    def class_ap(self) -> list[float | None]:
+        queries = np.array([one.query for one in self.outcomes], np.int64)
+        precisions = np.array([one.average_precision for one in self.outcomes])
+        return self.sample.class_means(queries, precisions)
+
+    def worst(self, count: int) -> list[Outcome]:
+        """The imperfect queries with the lowest average precision."""
+        imperfect = [one for one in self.outcomes if one.average_precision < 1]
+        return sorted(imperfect, key=lambda one: one.average_precision)[:count]
+
+
+def choose_queries(sample: Sample, limit: int, seed: int) -> Integers:
+    """The images that have a right answer, or a random `limit` of them."""
+    candidates = map(int, np.random.default_rng(seed).permutation(len(sample.entries)))
+    queries = []
+    for image in candidates:
+        if (sample.unrelated_to(image) & (sample.targets == sample.targets[image])).any():
+            queries.append(image)
+            if len(queries) == limit:
+                break
+    if not queries:
+        raise CollectionError("no query has a right answer: a class needs two unrelated images")
+    return np.sort(queries)
+
+
+def score_retrieval(
+    ranker: Ranker,
+    sample: Sample,
+    images: Sequence[Described],
+    method: Method,
+    queries: Integers,
+    progress: OnStep,
+) -> Retrieval:
+    chosen = ranker.descriptors(method.by, method.metric)
+    metric = method.metric or chosen[0].form.metrics[0]
+    # Taking each pair once pays only if most images are queries.
+    if len(method.by) == 1 and metric != "l2" and 2 * len(queries) > len(images):
+        order = paired_order(ranker, sample, images, chosen[0], metric, progress)
+    else:
+        order = searched_order(ranker, sample, images, method)
+    others = len(images) - 1
+    cuts = np.union1d(np.arange(1, min(others, 100) + 1), np.geomspace(1, others, 60).round())
+    cuts = cuts.astype(np.int64)
+    outcomes = _on_every_core(
+        lambda query: outcome_of(sample, query, order(query), cuts),
+        queries.tolist(),
+        f"ranking by {method.name}",
+        progress,
+    )
+    return Retrieval(method.name, sample, cuts, outcomes)
+
+
+def outcome_of(sample: Sample, query: int, order: Integers, cuts: Integers) -> Outcome:
+    """A right answer that is not in `order` counts as never found."""
+    unrelated = sample.unrelated_to(query)
+    is_right = unrelated & (sample.targets == sample.targets[query])
+    order, relevant = order[unrelated[order]], int(is_right.sum())
+    ranks = np.flatnonzero(is_right[order]) + 1
+    return Outcome(
+        query,
+        relevant,
+        float((np.arange(1, len(ranks) + 1) / ranks).sum() / relevant),
+        float((ranks <= relevant).sum() / relevant),
+        ranks.searchsorted(cuts, side="right"),
+        order[:_RESULTS_KEPT].copy(),
+    )
+
+
+def searched_order(
+    ranker: Ranker, sample: Sample, images: Sequence[Described], method: Method
+) -> Order:
+    """The whole ranking that `search` gives."""
+    needed = {one.name for one in ranker.descriptors(method.by, method.metric)}
+    is_everything = len(images) == len(ranker.catalogue.image_ids())
+    among = None if is_everything else np.sort(sample.image_ids)
+
+    def order(image: int) -> Integers:
+        if needed.isdisjoint(images[image].values):
+            return np.empty(0, np.int64)
+        query = Query(like=[images[image]], by=method.by, metric=method.metric, among=among)
+        found = ranker.rank(query, len(images)).image_ids
+        return sample.places(found[np.isin(found, sample.image_ids)])  # More may have arrived.
+
+    return order
+
+
+def paired_order(
+    ranker: Ranker,
+    sample: Sample,
+    images: Sequence[Described],
+    descriptor: Descriptor,
+    metric: Metric,
+    progress: OnStep,
+) -> Order:
+    """What `searched_order` gives for one descriptor's exact metric, from half the distances."""
+    image_ids, values = ranker.value_set(descriptor, metric)
+    rows = np.flatnonzero(np.isin(image_ids, sample.image_ids))
+    places = sample.places(image_ids[rows])
+    table = np.zeros((len(rows), len(rows)), np.float32)
+
+    def fill(at: int) -> None:
+        value = images[places[at]].values[descriptor.name]
+        table[at, at + 1 :] = table[at + 1 :, at] = values.distances(value, rows[at + 1 :])
+
+    _on_every_core(fill, range(len(rows) - 1), f"comparing by {descriptor.name}", progress)
+    distances = dict(zip(places.tolist(), table, strict=True))
+    return lambda image: places[np.argsort(distances.get(image, []), kind="stable")]
+
+
+def _on_every_core(
+    work: Callable[[int], _T], items: Sequence[int], stage: str, progress: OnStep
+) -> list[_T]:
+    """BLAS's limit holds for the process, but OpenMP's must be set in each thread."""
+    results = []
+    pool = ThreadPoolExecutor(os.cpu_count(), initializer=partial(threadpool_limits, 1, "openmp"))
+    with threadpool_limits(1, "blas"):
+        try:
+            for result in pool.map(work, items):
+                results.append(result)
+                progress(Step(stage, len(results), len(items)))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return results

@@ -1,0 +1,91 @@
+"""Divides a sample into training and test images."""
+
+import re
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from graindex.indexer.arrays import Flags, Integers
+from graindex.indexer.errors import QueryError
+from graindex.search.evaluation_sample import Sample
+
+
+class Split(NamedTuple):
+    """Places in the sample.
+
+    Attributes:
+        train: in random order, so the first few of each class are a fair smaller training set.
+        leaked: the images with a duplicate in `train`. Only a published protocol tests them.
+    """
+
+    train: Integers
+    test: Integers
+    leaked: Integers
+
+    def thinned(self, sample: Sample, per_class: int) -> Integers:
+        """At most this many training images of each class."""
+        targets = sample.targets[self.train]
+        order = np.argsort(targets, kind="stable")
+        turn = np.arange(len(order)) - targets[order].searchsorted(targets[order])
+        return self.train[np.sort(order[turn < per_class])]
+
+
+def make_splits(
+    sample: Sample, train: float, count: int, seed: int, *, evenly_spaced: bool = False
+) -> list[Split]:
+    """
+    Args:
+        train: training images per class; below 1, their share of it. A class keeps at least one
+            to train on and, if it has another, one to test. Whole groups come as near as they can.
+        evenly_spaced: take views at equal steps, in the order of the numbers that end their names,
+            from another start in each split. There are no more splits than starts.
+    """
+    if train >= sample.counts.max():
+        raise QueryError(f"train={train:g} leaves nothing to test: no class has more images")
+    wanted = sample.counts * train if train < 1 else train
+    quotas = np.maximum(1, np.minimum(wanted, sample.counts - 1) + 1e-9).astype(np.int64)
+    rng = np.random.default_rng(seed)
+    if evenly_spaced:
+        starts = rng.permutation((sample.counts // quotas).min())[:count]
+        chosen = [_spaced(sample, quotas, start) for start in starts]
+    else:
+        chosen = [_drawn(sample, quotas, rng) for _ in range(count)]
+    splits = []
+    for trains in chosen:
+        leaks = ~trains & np.isin(sample.families, sample.families[trains])
+        training = rng.permutation(np.flatnonzero(trains))
+        tests = ~trains if sample.as_published else ~trains & ~leaks
+        splits.append(Split(training, np.flatnonzero(tests), np.flatnonzero(leaks)))
+        if not tests.any():
+            raise QueryError("nothing is left to test: a class needs two groups of distinct images")
+    return splits
+
+
+def _drawn(sample: Sample, quotas: Integers, rng: np.random.Generator) -> Flags:
+    """Take groups in random order, each if it brings the classes nearer to their quotas."""
+    members: defaultdict[int, Counter[int]] = defaultdict(Counter)
+    for group, target in zip(sample.groups.tolist(), sample.targets.tolist(), strict=True):
+        members[group][target] += 1
+    sizes, wanted, have = sample.counts.tolist(), quotas.tolist(), [0] * len(quotas)
+    taken = []
+    for group in rng.permutation(len(members)).tolist():
+        adds = members[group].items()
+        needed = any(have[c] == 0 for c, _ in adds)
+        exhausts = any(have[c] + n == sizes[c] for c, n in adds)
+        gain = sum(abs(wanted[c] - have[c]) - abs(wanted[c] - have[c] - n) for c, n in adds)
+        if needed or (gain > 0 and not exhausts):
+            taken.append(group)
+            for c, n in adds:
+                have[c] += n
+    return np.isin(sample.groups, taken)
+
+
+def _spaced(sample: Sample, quotas: Integers, start: int) -> Flags:
+    views = np.array([int(re.findall(r"\d+", entry.path.stem)[-1]) for entry in sample.entries])
+    trains = np.zeros(len(views), np.bool_)
+    for target, quota in enumerate(quotas):
+        members = np.flatnonzero(sample.targets == target)
+        members = members[np.argsort(views[members])]
+        trains[members[start + np.arange(quota) * len(members) // quota]] = True
+    return trains

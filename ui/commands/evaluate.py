@@ -1,0 +1,104 @@
+"""The command that scores retrieval and classification."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import graindex
+from graindex.ui.commands.options import (
+    CollectionOption,
+    DescriptorsOption,
+    JsonOption,
+    SeedOption,
+    WorkersOption,
+    open_collection,
+    writable,
+)
+from graindex.ui.commands.output import note, print_json, print_table, progress_bar, save, say
+
+
+def evaluate(
+    folder: Annotated[
+        Path | None,
+        Argument(help="Labelled images, indexed apart from any collection. Or else use -c."),
+    ] = None,
+    protocol: Annotated[
+        str | None, Option(metavar="NAME", help="brodatz, uiuc, kth-tips, fmd or coil20.")
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAMES",
+            help="default, spin, texton,spin, texton:chi2 or mine.py. Repeat it to compare.",
+        ),
+    ] = None,
+    metric: Annotated[
+        str | None, Option(metavar="l2|chi2|emd", help="By default each descriptor's own.")
+    ] = None,
+    classifier: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Repeat it to compare; none for no classifier."),
+    ] = None,
+    train: Annotated[
+        float | None,
+        Option(
+            metavar="N", help="Images per class, or a share. By default the protocol's, or 0.5."
+        ),
+    ] = None,
+    splits: Annotated[int, Option(metavar="N", help="How many random splits.")] = 10,
+    seed: SeedOption = 0,
+    groups: Annotated[
+        str | None,
+        Option(metavar="subfolder|REGEX", help="What no split divides, such as one specimen."),
+    ] = None,
+    queries: Annotated[int, Option(metavar="N", help="At most this many; 0 for none.")] = 5000,
+    curve: Annotated[bool, Option(help="Whether to train on fewer images too.")] = True,
+    per_class: Annotated[bool, Option("--per-class", help="Print each class's scores.")] = False,
+    halves: Annotated[bool, Option("--halves", help="Print each half of the classes.")] = False,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", callback=writable, help="Save a full report.")
+    ] = None,
+    descriptors: DescriptorsOption = None,
+    work: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep FOLDER's index here, for the next run.")
+    ] = None,
+    workers: WorkersOption = None,
+    collection: CollectionOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Score retrieval and classification on labelled images."""
+    if not folder and (descriptors or work):
+        raise graindex.GraindexError("--descriptors and --work need a FOLDER to index")
+    options: dict[str, Any] = {
+        "by": by,
+        "metric": metric,
+        "classifier": [] if classifier == ["none"] else classifier,
+        "protocol": protocol,
+        "train": train,
+        "splits": splits,
+        "seed": seed,
+        "groups": groups,
+        "queries": queries,
+        "curve": curve,
+    }
+    with progress_bar() as options["progress"]:
+        if folder:
+            evaluation = graindex.evaluate_folder(
+                folder, descriptors=descriptors, work=work, workers=workers, **options
+            )
+        else:
+            with open_collection(collection) as library:
+                evaluation = library.evaluate(**options)
+    if report:
+        save(report, evaluation.html().encode())
+    if as_json:
+        for line in evaluation.notes:
+            note(line)
+        print_json(evaluation.to_dict())
+        return
+    for line in (*evaluation.summary(), *evaluation.notes):
+        say(line)
+    for header, *rows in evaluation.tables(halves=halves, per_class=per_class):
+        say()
+        print_table(header, rows)
