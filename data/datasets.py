@@ -49,8 +49,10 @@ class Protocol:
         return labels
 
 
-_KTH_TIPS = "aluminium_foil|brown_bread|corduroy|cotton|cracker|linen|"
+_KTH_TIPS = (
+    "aluminium_foil|brown_bread|corduroy|cotton|cracker|linen|"
     "orange_peel|sandpaper|sponge|styrofoam"
+)
 _FMD = "fabric|foliage|glass|leather|metal|paper|plastic|stone|water|wood"
 
 PROTOCOLS = {
