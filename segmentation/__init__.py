@@ -1,0 +1,1 @@
+"""One image to regions."""

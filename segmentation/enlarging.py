@@ -1,0 +1,56 @@
+"""Brings a coarse label map up to the size of the image that it was made from."""
+
+import numpy as np
+
+from graindex.indexer.arrays import Floats, Integers, compiled
+
+
+def enlarged(labels: Integers, size: tuple[int, int]) -> Integers:
+    """Resample (rows, columns) labels, none negative, to a (width, height), keeping their type.
+
+    Each pixel takes the label with the most weight under a quadratic B-spline, so a border comes
+    out as a smooth curve and not as stairs, and even a lone cell survives.
+    """
+    width, height = size
+    result = np.empty((height, width), labels.dtype)
+    down, across = _taps(labels.shape[0], height), _taps(labels.shape[1], width)
+    _vote(np.pad(labels, 1, mode="edge"), *down, *across, result)
+    return result
+
+
+def _taps(cells: int, pixels: int) -> tuple[Integers, Floats]:
+    """The cell under each pixel, and the (pixels, 3) weights of that cell and its neighbours."""
+    cell, within = np.divmod((np.arange(pixels) + 0.5) * cells / pixels, 1)
+    before, after = (1 - within) ** 2 / 2, within**2 / 2
+    return cell.astype(np.intp), np.stack([before, 1 - before - after, after], axis=1)
+
+
+@compiled
+def _vote(
+    padded: Integers,
+    rows: Integers,
+    row_weights: Floats,
+    columns: Integers,
+    column_weights: Floats,
+    result: Integers,
+) -> None:
+    votes = np.zeros(int(padded.max()) + 1)
+    contested = np.zeros(padded.shape[1] - 2, np.bool_)
+    for y, row in enumerate(rows):
+        if y == 0 or row != rows[y - 1]:
+            for column in range(len(contested)):
+                around = padded[row : row + 3, column : column + 3]
+                contested[column] = around.min() != around.max()
+        for x, column in enumerate(columns):
+            winner = padded[row + 1, column + 1]
+            if contested[column]:
+                for down in range(3):
+                    for across in range(3):
+                        label = padded[row + down, column + across]
+                        votes[label] += row_weights[y, down] * column_weights[x, across]
+                        if votes[label] > votes[winner]:
+                            winner = label
+                for down in range(3):
+                    for across in range(3):
+                        votes[padded[row + down, column + across]] = 0
+            result[y, x] = winner
