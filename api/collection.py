@@ -178,13 +178,13 @@ class Collection:
         self, where: Filter | None = None, *, limit: int | None = None
     ) -> list[Suggestion]:
         """A prediction for each unlabelled entry: the surest first, and the unknown last."""
-        return self._labeller.suggestions(where)[:limit]
+        return self._labeller.suggestions(where, limit)
 
     def likely_mislabels(
         self, where: Filter | None = None, *, limit: int | None = None
     ) -> list[Suggestion]:
         """The entries that the other images would label differently, the surest first."""
-        return self._labeller.mislabels(where)[:limit]
+        return self._labeller.mislabels(where, limit)
 
     def evaluate(
         self,

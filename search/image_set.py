@@ -13,23 +13,27 @@ from graindex.indexer.errors import QueryError
 from graindex.indexer.picture import Picture, resize
 from graindex.search.described import Described
 from graindex.search.distances import ValueSet, value_set
-from graindex.search.space import Readings, read_facets
+from graindex.search.space import Embedded, Readings, Space, read_facets
 
 PIXEL_SIDE = 32
 
 
-class _Source:
+class Source:
     """The images that several sets are drawn from. Nothing kept here is fitted to them."""
 
     def __init__(
         self,
         descriptors: Sequence[Descriptor],
-        images: Sequence[Described],
+        images: Callable[[], Sequence[Described]],
         picture: Callable[[int], Picture] | None,
     ) -> None:
-        self.descriptors, self.images, self._picture = descriptors, images, picture
+        self.descriptors, self._images, self._picture = descriptors, images, picture
         self._packed: dict[tuple[str, Metric], ValueSet] = {}
         self._pairs: dict[tuple[str, Metric], Floats] = {}
+
+    @cached_property
+    def images(self) -> Sequence[Described]:
+        return self._images()
 
     @cached_property
     def facets(self) -> dict[str, Readings]:
@@ -44,6 +48,19 @@ class _Source:
 
     def has(self, name: str) -> Flags:
         return np.array([name in image.values for image in self.images], np.bool_)
+
+    def readings(self, rows: Integers) -> dict[str, Readings]:
+        taken = {}
+        for name, (present, vectors) in self.facets.items():
+            if (having := present[rows]).any():
+                taken[name] = Readings(having, vectors[present.cumsum()[rows[having]] - 1])
+        return taken
+
+    def space(self, rows: Integers, descriptors: Sequence[Descriptor]) -> Space:
+        return Space.fit_readings(descriptors, self.readings(rows))
+
+    def embedded(self, rows: Integers, space: Space) -> Embedded:
+        return space.embed_readings(self.readings(rows), len(rows))
 
     def packed(self, descriptor: Descriptor, metric: Metric) -> ValueSet:
         """The values of the images that have them."""
@@ -62,10 +79,15 @@ class _Source:
 
 @dataclass(frozen=True, eq=False)
 class ImageSet:
-    """Make one with `of`, and `take` each split from it."""
+    """Make one with `of`, and `take` each split from it.
 
-    _source: _Source
+    Attributes:
+        descriptors: those to classify by.
+    """
+
+    _source: Source
     _rows: Integers
+    descriptors: Sequence[Descriptor]
 
     @classmethod
     def of(
@@ -75,12 +97,9 @@ class ImageSet:
         *,
         picture: Callable[[int], Picture] | None = None,
     ) -> "ImageSet":
-        """
-        Args:
-            descriptors: those to classify by.
-            picture: loads the image with an index. Only classifiers on raw pixels call it.
-        """
-        return cls(_Source(descriptors, images, picture), np.arange(len(images)))
+        """`picture` loads the image with an index. Only classifiers on raw pixels call it."""
+        source = Source(descriptors, lambda: images, picture)
+        return cls(source, np.arange(len(images)), descriptors)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -88,9 +107,8 @@ class ImageSet:
     def take(self, rows: Integers | Flags) -> "ImageSet":
         return replace(self, _rows=self._rows[rows])
 
-    @property
-    def descriptors(self) -> Sequence[Descriptor]:
-        return self._source.descriptors
+    def by(self, descriptors: Sequence[Descriptor]) -> "ImageSet":
+        return replace(self, descriptors=descriptors)
 
     @property
     def images(self) -> list[Described]:
@@ -99,13 +117,12 @@ class ImageSet:
     def has(self, descriptor: Descriptor) -> Flags:
         return self._source.has(descriptor.name)[self._rows]
 
-    def facets(self) -> dict[str, Readings]:
-        """As `read_facets` gives them."""
-        taken = {}
-        for name, (present, vectors) in self._source.facets.items():
-            if (having := present[self._rows]).any():
-                taken[name] = Readings(having, vectors[present.cumsum()[self._rows[having]] - 1])
-        return taken
+    def space(self) -> Space:
+        """Fitted to these images alone; for a collection's images, the collection's own."""
+        return self._source.space(self._rows, self.descriptors)
+
+    def vectors(self, space: Space) -> Floats:
+        return self._source.embedded(self._rows, space).vectors
 
     def pixels(self) -> Floats:
         """(n, PIXEL_SIDE²) grey levels."""

@@ -1,0 +1,32 @@
+"""Sums and samples by class. `targets` gives the class of each row, numbered from 0."""
+
+import numpy as np
+
+from graindex.indexer.arrays import Floats, Integers
+
+
+def class_sums(vectors: Floats, targets: Integers, classes: int) -> Floats:
+    order = np.argsort(targets, kind="stable")
+    present, starts = np.unique(targets[order], return_index=True)
+    sums = np.zeros((classes, vectors.shape[1]), vectors.dtype)
+    sums[present] = [rows.sum(axis=0) for rows in np.split(vectors[order], starts[1:])]
+    return sums
+
+
+def class_centres(vectors: Floats, targets: Integers) -> Floats:
+    """For each row, the mean of its class."""
+    sizes = np.bincount(targets).astype(vectors.dtype)
+    return class_sums(vectors, targets, len(sizes))[targets] / sizes[targets, None]
+
+
+def places_in_class(targets: Integers) -> Integers:
+    """Number the images of each class from 0, in a seeded random order."""
+    order = np.lexsort((np.random.default_rng(0).random(len(targets)), targets))
+    places = np.empty(len(targets), np.int64)
+    places[order] = np.arange(len(targets)) - np.searchsorted(targets[order], targets[order])
+    return places
+
+
+def balanced_sample(targets: Integers, size: int) -> Integers:
+    """At most `size` rows, in order. The classes take turns, so the largest give up theirs."""
+    return np.sort(np.argsort(places_in_class(targets), kind="stable")[:size])
