@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from graindex.search.evaluation_retrieval import Retrieval as Retrieval
     from graindex.search.evaluation_sample import Step as Step
     from graindex.search.query import DEFAULT_COLOUR as DEFAULT_COLOUR
+    from graindex.search.tuning import TuneReport as TuneReport
+    from graindex.transformer import TextureTransformer as TextureTransformer
 
 _HOMES = {
     "Box": "indexer.picture",
@@ -62,6 +64,8 @@ _HOMES = {
     "Signatures": "indexer.descriptors.forms",
     "Step": "search.evaluation_sample",
     "Suggestion": "predictions",
+    "TextureTransformer": "transformer",
+    "TuneReport": "search.tuning",
     "Vector": "indexer.descriptors.forms",
     "contact_sheet": "results",
     "csv_bytes": "indexer.spreadsheet",

@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeAlias
 
 from graindex.evaluate import Rankings, evaluate
 from graindex.examples import AnyBox, Example, Examples, as_list, described, entry_of
+from graindex.export import export
 from graindex.indexer.catalogue import AnyPath, Catalogue, Entry, Filter, Root, Skipped
 from graindex.indexer.descriptors.forms import Metric, Value
 from graindex.indexer.descriptors.registry import BUILT_IN, find_descriptor, normalise_sources
 from graindex.indexer.errors import CollectionError, QueryError
+from graindex.indexer.indexing.cluster import ClusterPool
 from graindex.indexer.loader import ImageSource
 from graindex.indexer.pipeline import IndexReport, Progress, index_folders
 from graindex.indexer.storage import label_files, labels, removal
@@ -19,6 +22,7 @@ from graindex.indexer.walk import CATALOGUE_FILE
 from graindex.labeller import Labeller
 from graindex.matches import Match, matches_of
 from graindex.predictions import Prediction, Suggestion
+from graindex.search import tuning
 from graindex.search.described import Described, held_descriptors
 from graindex.search.evaluation import Evaluation
 from graindex.search.evaluation_sample import OnStep
@@ -86,6 +90,7 @@ class Collection:
         descriptors: Names | None = None,
         workers: int | None = None,
         *,
+        scheduler: str | None = None,
         progress: Callable[[Progress], None] | None = None,
     ) -> IndexReport:
         """Bring the collection up to date with some folders, or with all that it knows.
@@ -94,13 +99,19 @@ class Collection:
             descriptors: names, or `.py` files of your own. By default those that the collection
                 holds, and all built-in ones if it is new.
             workers: processes; by default one per core.
+            scheduler: the address of a Dask scheduler, whose workers take their place.
         """
-        with self._catalogue.writer_lock():
+        if scheduler is not None and workers is not None:
+            raise QueryError("choose either workers or a scheduler, which has its own")
+        with (
+            self._catalogue.writer_lock(),
+            nullcontext(workers) if scheduler is None else ClusterPool(scheduler) as pool,
+        ):
             report = index_folders(
                 self._catalogue,
                 [folders] if isinstance(folders, str | os.PathLike) else list(folders),
                 descriptors=None if descriptors is None else normalise_sources(descriptors),
-                workers=workers,
+                workers=pool,
                 progress=progress,
             )
             self._ranker.compact()
@@ -227,6 +238,29 @@ class Collection:
             curve=curve,
             progress=progress or (lambda _: None),
         )
+
+    def tune(self) -> tuning.TuneReport:
+        """Fit the default search to the labels. This is kept only if it helps held-out images."""
+        with self._catalogue.writer_lock():
+            report = tuning.tune(self._ranker)
+            self._ranker.compact()
+        return report
+
+    def untune(self) -> None:
+        """Undo `tune`."""
+        with self._catalogue.writer_lock():
+            tuning.untune(self._catalogue)
+            self._ranker.compact()
+
+    @property
+    def is_tuned(self) -> bool:
+        return tuning.is_tuned(self._catalogue)
+
+    def export(self, file: AnyPath, *, by: Names | None = None, where: Filter | None = None) -> int:
+        """Write each entry's path, label and vectors to .npz or .parquet, and give their number."""
+        descriptors, entries = self._ranker.descriptors(self._ranker.names(by)), self.entries(where)
+        export(self._catalogue, descriptors, entries, file)
+        return len(entries)
 
     def example(
         self,

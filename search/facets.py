@@ -28,6 +28,7 @@ class Facet:
         aspect: the query-time control that it answers to. A pattern facet is projected and centred
             for the collection; the others are used as they are read.
         damping: how hard the changes that a new viewpoint brings are suppressed; see `priors`.
+        tuned_weight: takes the place of `weight` in the default search of a tuned collection.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Facet:
     weight: float = 1.0
     aspect: Aspect = "pattern"
     damping: float = 0.0
+    tuned_weight: float | None = None
 
 
 def _as_is(embeddings: Floats, _: Sizes) -> Floats:

@@ -62,7 +62,7 @@ class Query:
     def facet_weights(self, example: Described, facets: Sequence[Facet]) -> Floats:
         """How much each facet counts for one example. The weights sum to one."""
         aspects = np.array([facet.aspect for facet in facets])
-        weights = np.array([facet.weight for facet in facets], np.float32)
+        weights = np.array([self._weight(facet) for facet in facets], np.float32)
         weights *= [facet.descriptor in example.values for facet in facets]
         # Direction and size are read off `spectral`, but apply whatever the ranking is by.
         chosen = np.array([not self.by or facet.descriptor in self.by for facet in facets])
@@ -86,6 +86,9 @@ class Query:
         if not weights.any():
             raise QueryError("the query has none of the descriptors to rank by; run `index` again")
         return np.asarray(weights / weights.sum())
+
+    def _weight(self, facet: Facet) -> float:
+        return facet.weight if self.by or facet.tuned_weight is None else facet.tuned_weight
 
 
 class Ranking(NamedTuple):

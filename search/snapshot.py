@@ -21,7 +21,8 @@ from graindex.indexer.tiles import tile_descriptors
 from graindex.indexer.vectors import VectorIndex
 from graindex.search.described import has_values, held_descriptors, stored_regions
 from graindex.search.facets import TILE_FACETS
-from graindex.search.space import Embedded, Projection, Space
+from graindex.search.space import Embedded, Projection, Space, Tuning
+from graindex.search.stored_tuning import stored_tuning
 from graindex.search.table import Table
 
 FILE_NAME = "vectors.faiss.npz"
@@ -83,12 +84,13 @@ def current_snapshot(
     if not descriptors:
         raise CollectionError(f"{catalogue.folder} has no images yet: run `graindex index FOLDER`")
     tiled = [one for one in tile_descriptors(descriptors) if has_values(catalogue, one)]
-    parts = [str(_VERSION), catalogue.identity, *(d.fingerprint for d in (*descriptors, *tiled))]
+    tuning, digest = stored_tuning(catalogue, basis_of(descriptors))
+    parts = [catalogue.identity, basis_of([*descriptors, *tiled]), digest]
     key = hashlib.sha256(" ".join(parts).encode()).hexdigest()
     path = catalogue.folder / FILE_NAME
     snapshot = previous if previous and previous.key == key else None
     if snapshot is None or serial - snapshot.serial > _BATCH:
-        candidates = filter(None, [snapshot, _load(path, key, descriptors)])
+        candidates = filter(None, [snapshot, _load(path, key, descriptors, tuning)])
         snapshot = max(candidates, key=lambda one: one.serial, default=None)
     # A later serial than the catalogue's means that an older catalogue was put back from a backup.
     if snapshot and snapshot.serial <= serial:
@@ -103,9 +105,14 @@ def current_snapshot(
                 snapshot = replace(snapshot, images=snapshot.images.compacted(), tiles=tiles)
                 _save(path, snapshot)
             return snapshot
-    snapshot = _build(catalogue, key, descriptors, tiled, serial)
+    snapshot = _build(catalogue, key, descriptors, tiled, tuning, serial)
     _save(path, snapshot)
     return snapshot
+
+
+def basis_of(descriptors: Sequence[Descriptor]) -> str:
+    """Changes whenever the same image would give other facets."""
+    return " ".join([str(_VERSION), *(descriptor.fingerprint for descriptor in descriptors)])
 
 
 def _has_large_delta(snapshot: Snapshot) -> bool:
@@ -119,6 +126,7 @@ def _build(
     key: str,
     descriptors: Sequence[Descriptor],
     tiled: Sequence[Descriptor],
+    tuning: Tuning,
     serial: int,
 ) -> Snapshot:
     regions = catalogue.regions()
@@ -127,6 +135,7 @@ def _build(
     firsts = [id_ for d in descriptors for id_, _ in islice(catalogue.all_values(d.fingerprint), 1)]
     chosen = np.isin(wholes.id, [*_sample(wholes, _FITTING_SAMPLE).id, *firsts])
     space = Space.fit(descriptors, stored_regions(catalogue, descriptors, wholes.some(chosen)))
+    space = space.tuned(tuning)
     images = _table(wholes, partial(_embed_images, catalogue, space))
     tiles = None
     if tiled:
@@ -204,7 +213,9 @@ def _save(path: Path, snapshot: Snapshot) -> None:
             unfinished.unlink(missing_ok=True)
 
 
-def _load(path: Path, key: str, descriptors: Sequence[Descriptor]) -> Snapshot | None:
+def _load(
+    path: Path, key: str, descriptors: Sequence[Descriptor], tuning: Tuning
+) -> Snapshot | None:
     """The archive's checksums catch damage before FAISS reads a byte."""
     try:
         with path.open("rb") as file, np.load(file) as stored:
@@ -217,7 +228,7 @@ def _load(path: Path, key: str, descriptors: Sequence[Descriptor]) -> Snapshot |
             }
             return Snapshot(
                 key,
-                Space(descriptors, projections),
+                Space(descriptors, projections).tuned(tuning),
                 Table.from_arrays(stored, "images"),
                 Table.from_arrays(stored, "tiles") if "tiles.base" in stored else None,
                 *(int(stored[name]) for name in _COUNTS),

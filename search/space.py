@@ -1,7 +1,7 @@
 """Puts every facet on one scale: a short unit vector, whose cosine is 0 for unrelated images."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -19,6 +19,9 @@ DIMENSIONS = 64
 
 WHITENING = 0.1
 """0 keeps the variance of each principal axis, and 1 makes them all equal."""
+
+TWIN = " (tuned)"
+"""Ends the name of a facet's twin: the same readings, under a projection learnt from labels."""
 
 
 class Readings(NamedTuple):
@@ -43,6 +46,13 @@ class Projection(NamedTuple):
 
     matrix: Floats
     offset: Floats
+
+
+class Tuning(NamedTuple):
+    """The projections of twins, and the weights of twins and pattern facets, all by name."""
+
+    projections: Mapping[str, Projection]
+    weights: Mapping[str, float]
 
 
 def read_facets(
@@ -70,6 +80,7 @@ class Space:
 
     descriptors: Sequence[Descriptor]
     projections: Mapping[str, Projection]
+    tuned_weights: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, descriptors: Sequence[Descriptor], images: Sequence[Described]) -> "Space":
@@ -82,9 +93,18 @@ class Space:
         facets = [facet for facet in facets_of(descriptors) if facet.name in readings]
         return cls(descriptors, {f.name: _fit(f, readings[f.name].vectors) for f in facets})
 
+    def tuned(self, tuning: Tuning) -> "Space":
+        return Space(self.descriptors, {**self.projections, **tuning.projections}, tuning.weights)
+
+    def untuned(self) -> "Space":
+        return Space(self.descriptors, self.projections)
+
     @cached_property
     def facets(self) -> list[Facet]:
-        return [facet for facet in facets_of(self.descriptors) if facet.name in self.projections]
+        tuned = self.tuned_weights
+        fitted = [facet for facet in facets_of(self.descriptors) if facet.name in self.projections]
+        twins = [replace(f, name=f.name + TWIN, weight=0) for f in fitted if f.name + TWIN in tuned]
+        return [replace(facet, tuned_weight=tuned.get(facet.name)) for facet in (*fitted, *twins)]
 
     @cached_property
     def blocks(self) -> list[slice]:
@@ -99,7 +119,7 @@ class Space:
         vectors = np.zeros((count, self.blocks[-1].stop), np.float32)
         present = np.zeros((count, len(self.facets)), np.bool_)
         for column, (facet, block) in enumerate(zip(self.facets, self.blocks, strict=True)):
-            if found := readings.get(facet.name):
+            if found := readings.get(facet.name.removesuffix(TWIN)):
                 present[:, column] = found.present
                 vectors[found.present, block] = self.project(facet.name, found.vectors)
         return Embedded(vectors, present)

@@ -30,3 +30,9 @@ def places_in_class(targets: Integers) -> Integers:
 def balanced_sample(targets: Integers, size: int) -> Integers:
     """At most `size` rows, in order. The classes take turns, so the largest give up theirs."""
     return np.sort(np.argsort(places_in_class(targets), kind="stable")[:size])
+
+
+def halves(targets: Integers) -> list[tuple[Integers, Integers]]:
+    """The rows of two folds, each as (seen, unseen). Every class is split between them."""
+    odd = (places_in_class(targets) + targets) % 2 == 1
+    return [(np.flatnonzero(seen), np.flatnonzero(~seen)) for seen in (odd, ~odd)]

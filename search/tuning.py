@@ -1,0 +1,132 @@
+"""Tunes a collection's default search to its own labels, if cross-validation shows a gain."""
+
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+
+from graindex.indexer.arrays import Floats, Integers
+from graindex.indexer.catalogue import Catalogue
+from graindex.indexer.errors import CollectionError
+from graindex.indexer.vectors import VectorIndex
+from graindex.search.described import held_descriptors
+from graindex.search.fusion import FusedSearch
+from graindex.search.image_set import ImageSet
+from graindex.search.metric_learning import learn_tuning
+from graindex.search.query import Query
+from graindex.search.ranking import Ranker
+from graindex.search.snapshot import Snapshot, basis_of
+from graindex.search.space import TWIN, Space
+from graindex.search.stored_set import labelled_entries, stored_set
+from graindex.search.stored_tuning import store_tuning, stored_tuning
+from graindex.search.table import Table
+from graindex.search.targets import halves
+
+MOST_IMAGES = 6000
+FEWEST_PER_CLASS = 4
+"""Two to learn from, and two to look for each other."""
+
+_QUERIES_PER_FOLD = 150
+_LEAST_GAIN = 0.002
+
+
+@dataclass(frozen=True)
+class TuneReport:
+    """
+    Attributes:
+        before: the mean average precision of untuned searches among held-out images, from 0 to 1.
+        after: that of the same searches, tuned on the other half of each class.
+        margin: what the gain had to exceed: two standard errors, and 0.002 at least.
+        images: how many labelled images were learnt from, in how many `classes`.
+        weights: each descriptor's share of the pattern under the tuning.
+    """
+
+    before: float
+    after: float
+    margin: float
+    images: int
+    classes: int
+    weights: dict[str, float]
+
+    @property
+    def gain(self) -> float:
+        return self.after - self.before
+
+    @property
+    def kept(self) -> bool:
+        """If not, search is now untuned."""
+        return self.gain > self.margin
+
+
+def tune(ranker: Ranker) -> TuneReport:
+    """Learn from the labelled images, and store the result or remove an earlier one."""
+    catalogue, snapshot = ranker.catalogue, ranker.snapshot()
+    space = snapshot.space.untuned()
+    if not any(facet.aspect == "pattern" for facet in space.facets):
+        raise CollectionError("tuning needs a descriptor of pattern, and there is only colour")
+    images, targets = _examples(catalogue, snapshot)
+    precisions = []
+    for seen, unseen in halves(targets):
+        trial = space.tuned(learn_tuning(space, images.take(seen), targets[seen]))
+        held_out = images.take(unseen), targets[unseen]
+        precisions.append(
+            [_precisions(catalogue, snapshot, one, *held_out) for one in (space, trial)]
+        )
+    before, after = np.hstack(precisions)
+    tuning = learn_tuning(space, images, targets)
+    shares = dict.fromkeys((f.descriptor for f in space.facets if f.aspect == "pattern"), 0.0)
+    for facet in space.facets:
+        if facet.aspect == "pattern":
+            shares[facet.descriptor] += (
+                tuning.weights[facet.name] + tuning.weights[facet.name + TWIN]
+            )
+    margin = max(2 * float(np.std(after - before) / np.sqrt(len(after))), _LEAST_GAIN)
+    means = float(before.mean()), float(after.mean())
+    report = TuneReport(*means, margin, len(targets), int(targets.max()) + 1, shares)
+    store_tuning(catalogue, basis_of(space.descriptors), tuning if report.kept else None)
+    return report
+
+
+def untune(catalogue: Catalogue) -> None:
+    store_tuning(catalogue, "", None)
+
+
+def is_tuned(catalogue: Catalogue) -> bool:
+    return bool(stored_tuning(catalogue, basis_of(held_descriptors(catalogue))).digest)
+
+
+def _examples(catalogue: Catalogue, snapshot: Snapshot) -> tuple[ImageSet, Integers]:
+    """Labelled images that have every descriptor, each once, from classes that are large enough."""
+    entries = labelled_entries(catalogue, snapshot, MOST_IMAGES)
+    entries = list({entry.image_id: entry for entry in entries}.values())
+    stored = stored_set(catalogue, snapshot, entries)
+    complete = np.all([stored.has(one) for one in stored.descriptors], axis=0)
+    labels = [str(entry.label) for entry in compress(entries, complete)]
+    _, targets, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    if np.count_nonzero(sizes >= FEWEST_PER_CLASS) < 2:
+        raise CollectionError(
+            f"tuning needs two classes of at least {FEWEST_PER_CLASS} fully indexed images each"
+        )
+    enough = sizes[targets] >= FEWEST_PER_CLASS
+    images = ImageSet.of(stored.descriptors, stored.take(complete).take(enough).images)
+    return images, np.unique(targets[enough], return_inverse=True)[1]
+
+
+def _precisions(
+    catalogue: Catalogue, snapshot: Snapshot, space: Space, images: ImageSet, targets: Integers
+) -> Floats:
+    """The average precision of searches among these images alone, in this space."""
+    vectors, numbers = images.vectors(space), np.arange(1, len(images) + 1)
+    base = VectorIndex.trained(vectors, len(vectors))
+    base.append(vectors)
+    present = np.ones((len(images), len(space.facets)), np.bool_)
+    table = Table(base, vectors[:0], numbers, numbers, present)
+    snapshot = replace(snapshot, space=space, images=table, tiles=None)
+    examples, precisions = images.images, []
+    for row in np.random.default_rng(0).permutation(len(images))[:_QUERIES_PER_FOLD].tolist():
+        query = Query(like=[replace(examples[row], image_id=row + 1)])
+        search = FusedSearch(catalogue, snapshot, query)
+        found = search.rank(len(images), exact={}, refined=0, diffuse=True).image_ids - 1
+        places = np.flatnonzero(targets[found[found != row]] == targets[row]) + 1
+        precisions.append(np.mean(np.arange(1, len(places) + 1) / places))
+    return np.array(precisions)
