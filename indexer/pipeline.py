@@ -19,11 +19,11 @@ from graindex.indexer.catalogue import Catalogue, Skipped
 from graindex.indexer.descriptors import registry
 from graindex.indexer.errors import DescriptorError
 from graindex.indexer.indexing.completion import missing_tiles, missing_values
-from graindex.indexer.indexing.extraction import Recipe, warm_up
+from graindex.indexer.indexing.extraction import Recipe, prepare, warm_up
 from graindex.indexer.indexing.intake import Intake
 from graindex.indexer.indexing.survey import choose_tops, relabel_folders, survey
 from graindex.indexer.indexing.work import Batch, Work
-from graindex.indexer.indexing.workers import LocalPool, Pool, run_jobs
+from graindex.indexer.indexing.workers import Call, LocalPool, Pool, run_jobs
 from graindex.indexer.storage import schema
 from graindex.indexer.storage.database import among, as_path, below, read_setting, write_setting
 from graindex.indexer.storage.removal import settle
@@ -85,6 +85,7 @@ def index_folders(
     with catalogue.writer_lock():
         tops = choose_tops(catalogue, folders)
         recipe, left_out = _choose_recipe(catalogue, descriptors)
+        pool.require(partial(prepare, recipe))
         _scan(catalogue, tops, pool, recipe, report)
         with catalogue.writing() as connection:
             _retry_failures(connection, recipe)
@@ -168,7 +169,7 @@ def _scan(
             if has_changed and not started:
                 started = True
                 for _ in range(pool.size):
-                    pool.submit(partial(warm_up, recipe))
+                    pool.submit(Call(partial(warm_up, recipe)))
             seen += count
             report(Progress("scanning", seen, None))
 
@@ -202,7 +203,7 @@ def _run(
     """Run a batch, committing as it goes. Gives the count of its stage so far."""
     due = time.monotonic() + _COMMIT_SECONDS
     try:
-        with closing(run_jobs(pool, batch.jobs)) as steps:
+        with closing(run_jobs(pool, batch.jobs, budget=pool.budget)) as steps:
             for finished in steps:
                 if work.queued >= _WRITES_PER_COMMIT or time.monotonic() >= due:
                     work.commit()

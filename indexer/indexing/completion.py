@@ -100,8 +100,8 @@ def _extend(
         return False
     source = Source(as_path(file.path), file.stamp, image.page, image.bit_depth)
     try:
-        header = yield Call(partial(extraction.probe, source, max_pixels))
-        description = yield Call(partial(describe, source), header.decode_bytes)
+        header = yield Call(partial(extraction.probe, source, max_pixels), path=source.path)
+        description = yield Call(partial(describe, source), header.decode_bytes, source.path)
     except UnreadableError:
         return False
     except GraindexError as error:

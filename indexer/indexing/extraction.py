@@ -80,6 +80,14 @@ def warm_up(recipe: Recipe) -> None:
     _descriptors(recipe)
 
 
+@lru_cache(maxsize=8)
+def prepare(recipe: Recipe) -> None:
+    """Fetch what the descriptors need, on a machine other than the one that chose them."""
+    for descriptor in recipe.whole:
+        if descriptor.prepare is not None:
+            descriptor.prepare()
+
+
 def inspect(path: Path, *, bit_depth_known: bool) -> Inspection | None:
     """Identify a file. None if it has to wait for the bit depth of its folder."""
     stamp = stamp_of(path)
@@ -113,7 +121,7 @@ def describe(source: Source, recipe: Recipe, *, known: Collection[str] = ()) -> 
             except DescriptorError as error:
                 description.failures.append(str(error))
             except Exception as error:  # a user's code may raise anything
-                description.failures.append(f"descriptor {descriptor.name}: {_one_line(error)}")
+                description.failures.append(f"descriptor {descriptor.name}: {one_line(error)}")
     return description
 
 
@@ -132,7 +140,9 @@ def describe_tiles(source: Source, recipe: Recipe) -> Description:
 @lru_cache(maxsize=8)
 def _descriptors(recipe: Recipe) -> list[Descriptor]:
     if Recipe.of(recipe.sources) != recipe:
-        raise CollectionError("a descriptor changed while it was in use; index again")
+        raise CollectionError(
+            "a descriptor is not the one that this run began with; update it, and index again"
+        )
     return _with_standing(recipe.sources)
 
 
@@ -154,12 +164,12 @@ def _reading(path: Path, stamp: str) -> Iterator[None]:
             if isinstance(cause, MemoryError):
                 raise UnreadableError("memory ran out") from None
         if stamp_of(path) == stamp:
-            raise ImageError(_one_line(error).removeprefix(f"{path}: ")) from None
+            raise ImageError(one_line(error).removeprefix(f"{path}: ")) from None
     if stamp_of(path) != stamp:
         raise UnreadableError("it changed while it was being read")
 
 
-def _one_line(error: Exception) -> str:
+def one_line(error: BaseException) -> str:
     if isinstance(error, GraindexError):
         return str(error)
     return " ".join([f"{type(error).__name__}:", *str(error).split()])

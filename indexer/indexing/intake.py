@@ -69,10 +69,9 @@ class Intake:
         return self._work.batch(due, select(files, folders.c.bit_depth).join(folders), self._read)
 
     def _measure(self, folder: AnyRow) -> Job:
+        path = as_path(folder.path)
         try:
-            depth = yield Call(
-                partial(loader.folder_bit_depth, as_path(folder.path)), MEMORY_BUDGET
-            )
+            depth = yield Call(partial(loader.folder_bit_depth, path), MEMORY_BUDGET, path)
         except GraindexError:
             depth = 16  # the file at fault is named when its own turn comes
         self._work.defer_statement(
@@ -93,7 +92,7 @@ class Intake:
         path = as_path(file.path)
         try:
             found = yield Call(
-                partial(extraction.inspect, path, bit_depth_known=bool(file.bit_depth))
+                partial(extraction.inspect, path, bit_depth_known=bool(file.bit_depth)), path=path
             )
         except GraindexError as error:
             self._work.defer(partial(_skip, file, error))
@@ -131,7 +130,7 @@ class Intake:
         """Give a page its entry, describing it unless its image is known. Gives what failed."""
         source, header = Source(as_path(file.path), found.stamp, page, 0), found.header
         if page:
-            header = yield Call(partial(extraction.probe, source))
+            header = yield Call(partial(extraction.probe, source), path=source.path)
         if loader.needs_bit_depth(header):
             source = source._replace(bit_depth=file.bit_depth)
         key, description = ImageKey(found.content_hash, page, source.bit_depth), None
@@ -139,7 +138,7 @@ class Intake:
             is_known = find_image(connection, key) is not None
         if not is_known:
             describe = partial(extraction.describe, source, self._work.recipe)
-            description = yield Call(describe, header.decode_bytes)
+            description = yield Call(describe, header.decode_bytes, source.path)
             self._work.described += 1
         self._work.defer(partial(self._show, file.id, key, description))
         return description.failures if description else []

@@ -8,12 +8,16 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from graindex.indexer.errors import CollectionError, GraindexError
 
 MEMORY_BUDGET = 1536 << 20
 """Bytes that all decoders together may take. A file that needs more is decoded alone."""
+
+TIME_LIMIT = 300.0
+"""Seconds after which a call is taken to hang."""
 
 # There is a worker on every core, so the libraries' own threads would only get in the way.
 _ONE_THREAD = dict.fromkeys(
@@ -30,10 +34,21 @@ _ONE_THREAD = dict.fromkeys(
 
 
 class Call(NamedTuple):
-    """A function for a worker to call, and the bytes of memory that it will need."""
+    """A function for a worker to call, the bytes of memory it will need, and what it will read."""
 
     function: Callable[[], Any]
     memory: int = 0
+    path: Path | None = None
+    seconds: float = TIME_LIMIT
+
+    def __call__(self) -> Any:
+        """Nothing can interrupt a decoder, so one that hangs is made to crash."""
+        watchdog = threading.Timer(self.seconds, os._exit, [1])
+        watchdog.start()
+        try:
+            return self.function()
+        finally:
+            watchdog.cancel()
 
 
 Job: TypeAlias = Generator[Call, Any, None]
@@ -54,7 +69,14 @@ class Pool(Protocol):
     def size(self) -> int:
         """How many calls run at once."""
 
-    def submit(self, function: Callable[[], Any]) -> Future[Any]:
+    @property
+    def budget(self) -> float:
+        """Bytes that its running calls may take together."""
+
+    def require(self, requirement: Callable[[], object]) -> None:
+        """Have workers on other machines call this before each call. If it raises, the run ends."""
+
+    def submit(self, call: Call) -> Future[Any]:
         """Start a call, on fresh workers if the last ones died."""
 
     def abort(self) -> None:
@@ -63,6 +85,8 @@ class Pool(Protocol):
 
 class LocalPool:
     """Processes on this machine, started by the first call and shared with later runs."""
+
+    budget = MEMORY_BUDGET
 
     def __init__(self, workers: int | None = None) -> None:
         import loky
@@ -81,11 +105,14 @@ class LocalPool:
             env=_ONE_THREAD | {"PYTHONFAULTHANDLER": ""},
         )
 
-    def submit(self, function: Callable[[], Any]) -> Future[Any]:
+    def require(self, requirement: Callable[[], object]) -> None:
+        """These workers have whatever this process has."""
+
+    def submit(self, call: Call) -> Future[Any]:
         self._executor = self._current_executor()
         future: Future[Any]
         try:
-            future = self._executor.submit(function)
+            future = self._executor.submit(call)
         except BrokenExecutor as error:  # a worker died between the two calls above
             future = Future()
             future.set_exception(error)
@@ -97,7 +124,7 @@ class LocalPool:
 
 
 def run_jobs(
-    pool: Pool, jobs: Iterable[Job], *, budget: int = MEMORY_BUDGET
+    pool: Pool, jobs: Iterable[Job], *, budget: float = MEMORY_BUDGET
 ) -> Generator[int, None, None]:
     """Run jobs, taking each only when there is room for it.
 
@@ -125,7 +152,7 @@ def run_jobs(
             yield finished
             while waiting and has_room(waiting[0][1]):
                 job, call = waiting.popleft()
-                running[pool.submit(call.function)] = job, call
+                running[pool.submit(call)] = job, call
             # Calls in reserve keep the workers busy while this process commits.
             if len(running) + len(waiting) < 4 * pool.size and (new := next(unstarted, None)):
                 resume(new, None)
@@ -156,11 +183,11 @@ def _outcome(future: Future[Any]) -> Any:
 
 def _alone(pool: Pool, call: Call) -> Any:
     """A dying worker takes every call in flight with it; run alone, only the guilty one fails."""
-    if _crashed(check := pool.submit(os.getpid)):
+    if _crashed(check := pool.submit(Call(os.getpid))):
         raise CollectionError("the worker processes cannot start") from check.exception()
-    future = pool.submit(call.function)
+    future = pool.submit(call)
     if _crashed(future):
-        return WorkerDiedError("reading it crashed the worker process, or memory ran out")
+        return WorkerDiedError("reading it crashed the worker process or hung, or memory ran out")
     return _outcome(future)
 
 

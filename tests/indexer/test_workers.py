@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from graindex.indexer.errors import CollectionError
-from graindex.indexer.indexing.workers import Call, LocalPool, run_jobs
+from graindex.indexer.indexing.workers import Call, LocalPool, WorkerDiedError, run_jobs
 
 
 class Threads(ThreadPoolExecutor):
@@ -60,3 +60,17 @@ def test_workers_that_cannot_start_do_not_put_the_blame_on_files():
 
     with pytest.raises(CollectionError, match="cannot start"):
         list(run_jobs(Stillborn(), [job()]))
+
+
+def test_a_call_that_hangs_costs_only_its_own_job():
+    outcomes = {}
+
+    def job(name, call):
+        try:
+            outcomes[name] = yield call
+        except WorkerDiedError:
+            outcomes[name] = "died"
+
+    calls = {"hangs": Call(partial(time.sleep, 60), seconds=0.1), "fine": Call(partial(abs, -1))}
+    list(run_jobs(LocalPool(2), (job(*named) for named in calls.items())))
+    assert outcomes == {"hangs": "died", "fine": 1}

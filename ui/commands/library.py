@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from graindex.ui.commands.options import (
     CollectionOption,
@@ -25,13 +25,18 @@ def index(
     ] = None,
     descriptors: DescriptorsOption = None,
     workers: WorkersOption = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
+    ] = None,
     collection: CollectionOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Add folders of images to a collection, or bring it up to date."""
     with open_collection(collection, create=bool(folders)) as library:
         with progress_bar() as progress:
-            report = library.index(folders or (), descriptors, workers, progress=progress)
+            report = library.index(
+                folders or (), descriptors, workers, scheduler=scheduler, progress=progress
+            )
         note_gaps(report.skipped[:_SKIPPED_SHOWN], report.left_out)
         if (more := len(report.skipped) - _SKIPPED_SHOWN) > 0:
             note(f"skipped {more:,} more, which `graindex info` lists")
