@@ -82,10 +82,13 @@ def evaluate_folder(
 
 
 def _with_default(rankings: Mapping[str, str], default: str) -> dict[str, str]:
-    return {
-        title: one.replace(DEFAULT_RANKING, default, split_metric(one)[0] == DEFAULT_RANKING)
-        for title, one in rankings.items()
-    }
+    """With "default" spelt out, in the titles too: a ranking by names has no tiles."""
+
+    def spelt_out(text: str) -> str:
+        is_default = split_metric(text)[0] == DEFAULT_RANKING
+        return text.replace(DEFAULT_RANKING, default) if is_default else text
+
+    return {spelt_out(title): spelt_out(ranking) for title, ranking in rankings.items()}
 
 
 def _prepared(

@@ -59,7 +59,7 @@ PROTOCOLS = {
     protocol.name: protocol
     for protocol in (
         Protocol("brodatz", "D1.gif", r"/(D\d+)/\d", 111, 3),
-        Protocol("uiuc", "T01_01.jpg", r"/(T\d\d[^/]*)/T\d\d_\d+|/(T\d\d)_\d+", 25, 20),
+        Protocol("uiuc", "T01_01.jpg", r"/(T\d\d_[^/]+)/T\d\d_\d+|/(T\d\d)_\d+", 25, 20),
         Protocol("kth-tips", "cotton/*.png", rf"/({_KTH_TIPS})/[^/]+", 10, 40),
         Protocol("fmd", "image/fabric/*.jpg", rf"(?<!/mask)/({_FMD})/[^/]+", 10, 50),
         Protocol("coil20", "obj1__0.png", r"/(obj\d+)__\d+", 20, 4, evenly_spaced=True),

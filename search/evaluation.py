@@ -76,7 +76,9 @@ class Evaluation:
         if self.retrieval:
             apart = " outside its group" if self.groups else ""
             queries = len(self.retrieval[0].outcomes)
-            lines.append(f"Retrieval: {queries:,} queries, each against all other images{apart}")
+            lines.append(
+                f"Retrieval: {queries:,} of the images as queries, each against all others{apart}"
+            )
         if self.classification:
             amount = f"{self.train:.0%} of" if self.train < 1 else f"{self.train:g} images of"
             grouped = f", in whole groups by {self.groups}" if self.groups else ""
@@ -120,9 +122,8 @@ class Evaluation:
 
     def _retrieval_record(self, result: Retrieval) -> dict[str, Any]:
         def scores(part: Retrieval) -> dict[str, float | None]:
-            names = {"map": "mean_ap", "r_precision": "r_precision"}
-            names["nearest_neighbour"] = "nearest_neighbour"
-            return {key: getattr(part, n) if part.outcomes else None for key, n in names.items()}
+            names = "mean_ap", "r_precision", "nearest_neighbour"
+            return {name: getattr(part, name) if part.outcomes else None for name in names}
 
         return {
             "name": result.name,

@@ -46,7 +46,10 @@ def class_table(evaluation: Evaluation) -> Table:
         ["class", *evaluation.classes],
         ["images", *map(str, evaluation.class_counts.values())],
         *([f"mAP, {one.name}", *map(percent, one.class_ap)] for one in evaluation.retrieval),
-        *([one.name, *map(percent, one.class_accuracy)] for one in evaluation.classification),
+        *(
+            [f"accuracy, {one.name}", *map(percent, one.class_accuracy)]
+            for one in evaluation.classification
+        ),
     ]
     return [list(row) for row in zip(*columns, strict=True)]
 

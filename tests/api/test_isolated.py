@@ -1,0 +1,61 @@
+import shutil
+import tempfile
+
+import pytest
+
+from graindex import GraindexError, evaluate_folder, prepare_folder
+
+QUICK = {"descriptors": "spectral", "workers": 1, "splits": 1, "curve": False}
+MINE = """
+import numpy as np
+from graindex import Descriptor, Vector
+
+DESCRIPTOR = Descriptor(
+    name="mine",
+    compute=lambda picture: np.float32([picture.grey.mean(), picture.grey.std()]),
+    form=Vector(2),
+)
+"""
+
+
+@pytest.fixture
+def flat(textures, tmp_path):
+    """Three classes, laid out as UIUC's makers do."""
+    (tmp_path / "flat").mkdir()
+    for number, label in enumerate(["brick", "marble", "planks"], 1):
+        for view in range(5):
+            shutil.copy(textures / f"{label}/{view}.png", tmp_path / f"flat/T0{number}_0{view}.png")
+    return tmp_path / "flat"
+
+
+def test_nothing_is_left_behind(flat, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    before = set(tmp_path.rglob("*"))
+    evaluation = evaluate_folder(flat, protocol="uiuc", train=2, **QUICK)
+    assert set(tmp_path.rglob("*")) == before
+    assert evaluation.class_counts == {"T01": 5, "T02": 5, "T03": 5}
+    assert evaluation.roots == [flat.resolve()]
+    assert "has 25 classes" in evaluation.html()
+
+
+def test_a_work_folder_serves_one_set_and_describes_it_once(flat, textures, tmp_path):
+    work, steps = tmp_path / "work", []
+    prepared = prepare_folder(flat, work, protocol="uiuc", descriptors="spectral", workers=1)
+    assert prepared.info().labels == {"T01": 5, "T02": 5, "T03": 5}
+    evaluate_folder(flat, work=work, progress=steps.append, **QUICK)
+    assert steps
+    assert "describing" not in {step.stage for step in steps}
+    with pytest.raises(GraindexError, match="is in use for"):
+        prepare_folder(textures, work)
+    with pytest.raises(GraindexError, match="among the images"):
+        prepare_folder(flat, flat / "work")
+
+
+def test_a_descriptor_on_trial_is_compared_with_ours_and_no_part_of_them(flat, tmp_path):
+    (tmp_path / "mine.py").write_text(MINE)
+    options = {"protocol": "uiuc", "classifier": [], **QUICK, "descriptors": "spectral,colour"}
+    mine, default = evaluate_folder(flat, by=str(tmp_path / "mine.py"), **options).retrieval
+    [alone] = evaluate_folder(flat, **options).retrieval
+    assert (mine.name, default.name) == ("mine", "spectral,colour")
+    assert default.precision == pytest.approx(alone.precision)
+    assert mine.mean_ap != default.mean_ap

@@ -1,0 +1,238 @@
+"""Scores against scikit-learn's metrics and against `search`; splits against their promises."""
+
+import json
+import shutil
+from collections import Counter
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from graindex import Collection, Entry, GraindexError
+from graindex.search import evaluation_classification
+from graindex.search.evaluation_retrieval import outcome_of
+from graindex.search.evaluation_sample import Sample
+from graindex.search.evaluation_splits import make_splits
+
+
+def entries_at(paths):
+    """Labelled by their folders."""
+    root = Path("/images")
+    return [
+        Entry(n, root / path, 0, path.rpartition("/")[0], n, 9, 9, True, root)
+        for n, path in enumerate(paths, 1)
+    ]
+
+
+def classes_of(*sizes):
+    return entries_at(f"c{c}/{n}.png" for c, size in enumerate(sizes) for n in range(size))
+
+
+@pytest.fixture(scope="module")
+def weak(library):
+    """Colour alone makes plenty of mistakes."""
+    return library.evaluate(by="colour:l2", splits=3, train=3)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_one_query_agrees_with_scikit_learn(seed):
+    sample, rng = Sample.of(classes_of(7, 12, 3)), np.random.default_rng(seed)
+    order, query = rng.permutation(22), int(rng.integers(22))
+    found = outcome_of(sample, query, order, np.array([1, 6]))
+    right = sample.targets[order[order != query]] == sample.targets[query]
+    ranks = np.arange(21)
+    assert found.average_precision == pytest.approx(metrics.average_precision_score(right, -ranks))
+    assert found.r_precision == pytest.approx(metrics.recall_score(right, ranks < right.sum()))
+    assert found.hits[1] / 6 == pytest.approx(metrics.precision_score(right, ranks < 6))
+
+
+def test_an_answer_that_is_never_returned_counts_against():
+    found = outcome_of(Sample.of(classes_of(3, 2)), 0, np.array([0, 1, 3]), np.array([1]))
+    assert found.average_precision == 0.5
+
+
+@pytest.mark.parametrize(
+    ("ranking", "by", "metric"),
+    [
+        ("default", None, None),
+        ("spectral", "spectral", None),
+        ("texton:chi2", "texton", "chi2"),
+        ("colour", "colour", None),
+    ],
+)
+def test_retrieval_scores_what_search_returns(library, ranking, by, metric):
+    evaluation = library.evaluate(by=ranking, classifier=[])
+    for outcome in evaluation.retrieval[0].outcomes[::5]:
+        query = evaluation.sample.entries[outcome.query]
+        matches = library.search(query, 48, by, metric)[1:]
+        right = [match.label == query.label for match in matches]
+        expected = metrics.average_precision_score(right, -np.arange(47))
+        assert outcome.average_precision == pytest.approx(expected)
+        assert [evaluation.sample.entries[at] for at in outcome.first] == [
+            match.entry for match in matches[:5]
+        ]
+
+
+def test_classification_agrees_with_scikit_learn_and_fits_no_test_image(library, monkeypatch):
+    fit, seen = evaluation_classification.fit_classifier, []
+
+    class Watched:
+        def __init__(self, name, training, labels):
+            self.model = fit(name, training, labels)
+            self.trained = {image.image_id for image in training.images}
+
+        def probabilities(self, images):
+            assert self.trained.isdisjoint(image.image_id for image in images.images)
+            seen.append(self.model.probabilities(images))
+            return seen[-1]
+
+    monkeypatch.setattr(evaluation_classification, "fit_classifier", Watched)
+    evaluation = library.evaluate(by="colour", queries=0, splits=3, train=2, curve=False)
+    [result] = evaluation.classification
+    truths = [evaluation.sample.targets[split.test] for split in evaluation.splits]
+    given = [probabilities.argmax(axis=1) for probabilities in seen]
+    accuracies = list(map(metrics.accuracy_score, truths, given))
+    assert result.accuracy == pytest.approx(np.mean(accuracies))
+    assert result.accuracy < 0.95
+    assert result.spread == pytest.approx(np.std(accuracies, ddof=1))
+    pooled = np.concatenate(truths), np.concatenate(given)
+    assert (result.confusion == metrics.confusion_matrix(*pooled)).all()
+    assert result.class_accuracy == pytest.approx(metrics.recall_score(*pooled, average=None))
+    areas = [metrics.roc_auc_score(np.eye(6)[t], p) for t, p in zip(truths, seen, strict=True)]
+    assert result.auc == pytest.approx(np.mean(areas))
+    assert (np.diff(result.roc) >= 0).all()
+
+
+def test_mistakes_lie_in_their_cells(weak):
+    [result] = weak.classification
+    assert result.sizes == [1, 2, 3]
+    assert len(result.worst(5)) == 5
+    for mistake in result.worst(5):
+        entry, given = weak.sample.entries[mistake.image], weak.classes[mistake.taken_for]
+        assert entry.label != given
+        assert entry in result.cell(entry.label, given)
+    for (true, given), count in np.ndenumerate(result.confusion):
+        assert bool(count) == bool(result.cell(weak.classes[true], weak.classes[given]))
+
+
+def test_halves_make_up_the_whole(weak):
+    [ranked], [classified] = weak.retrieval, weak.classification
+    first, second = weak.halves
+    assert first == ("brick", "denim", "knit")
+    assert ranked.of(first).mean_ap == pytest.approx(np.mean(ranked.class_ap[:3]))
+    assert ranked.of(second).mean_ap + ranked.of(first).mean_ap == pytest.approx(2 * ranked.mean_ap)
+    assert classified.of(second).accuracy == pytest.approx(np.mean(classified.class_accuracy[3:]))
+    record = json.loads(json.dumps(weak.to_dict(), allow_nan=False))
+    assert record["retrieval"][0]["halves"][0]["mean_ap"] == ranked.of(first).mean_ap
+
+
+@pytest.mark.parametrize(("train", "counts"), [(3, [3, 3, 1, 1]), (0.5, [4, 40, 1, 1])])
+def test_splits_are_seeded_partitions_of_the_size_asked(train, counts):
+    sample = Sample.of(classes_of(9, 81, 2, 1))
+    splits = make_splits(sample, train, 4, 0)
+    for split in splits:
+        assert np.bincount(sample.targets[split.train]).tolist() == counts
+        assert sorted([*split.train, *split.test]) == list(range(93))
+        assert np.bincount(sample.targets[split.thinned(sample, 2)]).tolist() == [2, 2, 1, 1]
+    trained = [tuple(split.train) for split in splits]
+    assert len(set(map(frozenset, trained))) == 4
+    assert trained == [tuple(split.train) for split in make_splits(sample, train, 4, 0)]
+    assert trained != [tuple(split.train) for split in make_splits(sample, train, 4, 1)]
+
+
+@pytest.mark.parametrize(
+    ("layout", "groups"), [("{}/rock{}/{}.png", "subfolder"), ("{}/rock{}_{}.png", r"rock(\d+)")]
+)
+@pytest.mark.parametrize("seed", range(5))
+def test_a_group_is_never_divided(layout, groups, seed):
+    rng = np.random.default_rng(seed)
+    rocks = [(label, rock) for label in "abc" for rock in rng.choice(9, 4, replace=False)]
+    files = [(*rock, n) for rock in rocks for n in range(rng.integers(1, 6))]
+    sample = Sample.of(entries_at(layout.format(*file) for file in files), groups)
+    assert sample.classes == ("a", "b", "c")
+    for split in make_splits(sample, 0.5, 5, seed):
+        assert not {files[at][1] for at in split.train} & {files[at][1] for at in split.test}
+        assert set(sample.targets[split.train]) == {0, 1, 2}
+    assert sample.unrelated_to(0).tolist() == [file[1] != files[0][1] for file in files]
+
+
+def test_evenly_spaced_views():
+    views = sorted(f"obj{o}/obj{o}__{view}.png" for o in (1, 2) for view in range(0, 72, 2))
+    splits = make_splits(Sample.of(entries_at(views)), 4, 10, 0, evenly_spaced=True)
+    trained = {
+        tuple(sorted(int(views[at][11:-4]) for at in split.train if at < 36)) for split in splits
+    }
+    assert trained == {tuple(range(start, 72, 18)) for start in range(0, 18, 2)}
+
+
+@pytest.mark.parametrize("as_published", [False, True])
+def test_only_a_published_protocol_tests_a_duplicate_of_a_training_image(as_published):
+    entries = classes_of(4, 4)
+    sample = Sample.of(entries, None, [entries[:2]], as_published=as_published)
+    splits = make_splits(sample, 2, 20, 0)
+    assert any(len(split.leaked) for split in splits)
+    for split in splits:
+        is_across = (0 in split.train) != (1 in split.train)
+        assert len(split.leaked) == is_across
+        assert len(split.test) == 4 - (is_across and not as_published)
+    assert sample.unrelated_to(0)[1] == as_published
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"train": 0},
+        {"train": 2.5},
+        {"train": float("nan")},
+        {"splits": 0},
+        {"seed": -1},
+        {"groups": "absent"},
+        {"groups": "subfolder"},
+        {"protocol": "fmd"},
+        {"by": "spin:chi2"},
+        {"queries": 0, "classifier": []},
+    ],
+    ids=str,
+)
+def test_impossible_requests_are_refused_before_any_work(library, options):
+    with pytest.raises(GraindexError):
+        library.evaluate(**options, progress=lambda _: pytest.fail("work began"))
+
+
+def test_copies_count_once_and_unlabelled_images_not_at_all(textures, tmp_path):
+    root = tmp_path / "images"
+    for label in ("brick", "knit"):
+        shutil.copytree(textures / label, root / label)
+    shutil.copy(root / "brick/0.png", root / "brick/again.png")
+    shutil.copy(root / "brick/1.png", root / "knit/astray.png")
+    shutil.copy(textures / "denim/0.png", root)
+    collection = Collection(tmp_path / "collection")
+    collection.index(root, "spectral", 1)
+    evaluation = collection.evaluate(splits=4, curve=False)
+    assert evaluation.class_counts == {"brick": 7, "knit": 8}
+    assert [note.rpartition(": ")[2][0] for note in evaluation.notes[:3]] == ["1", "2", "1"]
+    assert evaluation.retrieval[0].recall[-1] == 1
+
+
+def test_the_report_is_self_contained_and_labels_stay_text(own_library, textures):
+    label = '<script>alert("x")</script>'
+    own_library.set_label(list((textures / "knit").iterdir()), label)
+    page = own_library.evaluate(by=["colour:l2", "texton"], splits=2, train=2).html()
+    tags, links, texts = Counter(), [], []
+
+    class Reader(HTMLParser):
+        def handle_starttag(self, tag, attributes):
+            tags[tag] += 1
+            links.extend(value for name, value in attributes if name in ("src", "href"))
+
+        def handle_data(self, data):
+            texts.append(data)
+
+    Reader().feed(page)
+    assert label in texts
+    assert not tags["script"] + tags["link"]
+    assert tags["polyline"] == 2 * 5
+    assert links
+    assert all(link.startswith("data:image/webp;base64,UklGR") for link in links)

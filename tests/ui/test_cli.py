@@ -1,0 +1,275 @@
+"""The commands, run in this process through the same `main` as the installed script."""
+
+import csv
+import json
+import os
+import shutil
+import subprocess
+import sys
+from importlib.metadata import version
+from types import SimpleNamespace
+
+import pytest
+from PIL import Image
+
+import graindex
+from graindex import Collection, Filter
+from graindex.ui.cli import main
+
+SCRIPT = [sys.executable, "-c", "from graindex.ui.cli import main; main()"]
+
+
+@pytest.fixture
+def run(capsysbinary, monkeypatch, library, tmp_path):
+    """Runs a command on `library`, unless it is given another collection."""
+    monkeypatch.setenv("GRAINDEX_COLLECTION", str(library.folder))
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ending:
+            main(list(map(str, arguments)))
+        out, err = (os.fsdecode(stream) for stream in capsysbinary.readouterr())
+        return SimpleNamespace(code=ending.value.code, out=out, err=err)
+
+    return run
+
+
+def rows_of(path):
+    with open(path, encoding="utf-8-sig", errors="surrogateescape", newline="") as file:  # noqa: PTH123
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["search", "--help"]])
+def test_help_loads_no_numerical_library(arguments):
+    command = [sys.executable, "-X", "importtime", *SCRIPT[1:], *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in loaded
+    assert not loaded & {"numpy", "cv2", "faiss", "scipy", "PIL", "numba", "sqlalchemy"}
+    assert "Usage: graindex" in done.stdout
+
+
+def test_version(run):
+    assert run("--version").out == f"graindex {version('graindex')}\n"
+
+
+def test_search_options_mean_what_they_do_in_python(run, library, textures):
+    one, two, other = textures / "knit/0.png", textures / "knit/1.png", textures / "brick/0.png"
+    mask = Image.new("L", (160, 160))
+    mask.paste(255, (10, 10, 120, 150))
+    mask.save("mask.png")
+    cases = [
+        ([], {}),
+        (
+            ["-k", 3, "--by", "texton", "--metric", "chi2"],
+            {"k": 3, "by": "texton", "metric": "chi2"},
+        ),
+        (["--by", "texton", "--by", "spectral"], {"by": ["texton", "spectral"]}),
+        (["--by", "texton", "--box", "5,9,90,80"], {"by": "texton", "box": (5, 9, 90, 80)}),
+        (["--by", "texton", "--mask", "mask.png"], {"by": "texton", "mask": "mask.png"}),
+        ([two, "--unlike", other], {"image": [one, two], "unlike": [other]}),
+        (["--colour", 1], {"colour": 1}),
+        (["--direction"], {"direction": True}),
+        (["--size"], {"size": True}),
+        (["--label", "brick", "--label", "denim"], {"where": Filter(labels=["brick", "denim"])}),
+        (["--folder", textures / "marble"], {"where": Filter(folder=textures / "marble")}),
+        (["--min-side", 161], {"where": Filter(min_side=161)}),
+        (["--max-side", 159], {"where": Filter(max_side=159)}),
+    ]
+    for arguments, options in cases:
+        expected = library.search(**{"image": one} | options)
+        found = json.loads(run("search", one, *arguments, "--json").out)
+        assert [(r["path"], r["label"]) for r in found] == [
+            (str(m.path), m.label) for m in expected
+        ]
+        distances = [match.distance for match in expected]
+        assert [r["distance"] for r in found] == pytest.approx(distances, abs=1e-5)
+
+
+def test_search_saves_a_csv_and_a_sheet(run, textures):
+    done = run("search", textures / "brick/0.png", "-k", 7, "--csv", "a.csv", "--sheet", "a.png")
+    paths = [line.split(maxsplit=3)[3] for line in done.out.splitlines()[1:]]
+    assert [row["path"] for row in rows_of("a.csv")] == paths
+    assert len(paths) == 7
+    with Image.open("a.png") as sheet, Image.open(paths[0]) as first:
+        shown = sheet.crop((14, 14, 222, 222)).resize((1, 1)).getpixel((0, 0))
+        assert shown == pytest.approx(first.resize((1, 1)).getpixel((0, 0)), abs=4)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_odd_names_are_indexed_and_stay_text(run, textures, tmp_path):
+    folder = tmp_path.resolve() / "odd" / "=1+1"
+    folder.mkdir(parents=True)
+    names = ["[bold]a[red].png", "b\x1b[2J\nc.png", os.fsdecode(b"d\xff.png"), "木目.png"]
+    for number, name in enumerate(names):
+        shutil.copy(textures / f"knit/{number}.png", folder / name)
+    (folder / "broken\x07.png").write_bytes(b"no image")
+    indexed = run("index", folder.parent, "-c", "c", "--descriptors", "colour", "--workers", 1)
+    assert (indexed.code, indexed.out[:7]) == (0, "4 added")
+    assert indexed.err.startswith(f"skipped {folder}/broken\\x07.png: ")
+    assert "broken\\x07.png" in run("info", "-c", "c").out
+
+    search = "search", folder / names[0], "-c", "c"
+    table = run(*search, "--csv", "a.csv", "--sheet", "a.png").out
+    assert len(table.splitlines()) == 5
+    assert all(name in table for name in (names[0], r"b\x1b[2J\nc.png", r"d\udcff.png", names[3]))
+    paths = {str(folder / name) for name in names}
+    assert set(run(*search, "--null").out.split("\0")) == {*paths, ""}
+    assert {record["path"] for record in json.loads(run(*search, "--json").out)} == paths
+    assert len(run(*search, "--paths").out.splitlines()) == 4
+    assert {(row["path"], row["label"]) for row in rows_of("a.csv")} == {
+        (p, "'=1+1") for p in paths
+    }
+
+
+def test_index_says_once_that_learned_was_left_out(run, textures, monkeypatch, tmp_path):
+    monkeypatch.setattr(
+        "graindex.indexer.descriptors.vit_weights.user_cache_path", tmp_path.joinpath
+    )
+    monkeypatch.setenv("GRAINDEX_WEIGHTS", str(tmp_path / "no weights"))
+    options = "-c", "c", "--descriptors", "colour,learned", "--workers", 1, "--json"
+    done = run("index", textures / "knit", *options)
+    [line] = done.err.splitlines()
+    assert line.startswith("left out learned: ")
+    assert (done.code, json.loads(done.out)["added"]) == (0, 8)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("search absent.png", "absent.png: no such file"),
+        ("search text.png", "text.png: "),
+        ("search a.png -c empty", "no images yet"),
+        ("search a.png --box 500,500,9,9", "box"),
+        ("search a.png --by spin --metric chi2", "spin has no metric chi2"),
+        ("search a.png --by nothing", "unknown descriptor"),
+        ("search a.png -k 0", "at least 1"),
+        ("search a.png --csv absent/a.csv", "folder does not exist"),
+        ("search a.png --sheet .", "is a folder"),
+        ("search a.png --sheet a.png", "one of your images"),
+        ("search a.png --json --paths", "either"),
+        ("classify a.png --classifier nothing", "unknown classifier"),
+        ("classify empty", "holds no images"),
+        ("index absent -c empty", "no such folder"),
+        ("label set oak a.png", "not in the collection"),
+        ("label import absent.csv", "absent.csv"),
+        ("evaluate absent", "no such folder"),
+        ("evaluate -c empty", "no images yet"),
+        ("evaluate --protocol nothing", "unknown protocol"),
+        ("evaluate --train 8", "nothing to test"),
+        ("evaluate --groups (", "not a regular expression"),
+        ("evaluate --report absent/a.html", "folder does not exist"),
+    ],
+)
+def test_a_mistake_is_one_line(run, textures, tmp_path, arguments, cause):
+    shutil.copy(textures / "knit/0.png", "a.png")
+    (tmp_path / "text.png").write_text("no image")
+    Collection("empty")
+    done = run(*arguments.split())
+    [line] = done.err.splitlines()
+    assert (done.code, done.out) == (1, "")
+    assert cause in line
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "info",
+        "search a.png",
+        "classify a.png",
+        "evaluate",
+        "index",
+        "forget a",
+        "label export a.csv",
+    ],
+)
+def test_a_mistyped_collection_is_not_created(run, tmp_path, command):
+    done = run(*command.split(), "-c", "mistyped")
+    assert (done.code, list(tmp_path.iterdir())) == (1, [])
+    assert "no collection here" in done.err
+
+
+def test_classify_carries_on_past_a_bad_file(run, textures):
+    done = run("classify", "absent.png", textures / "denim", "--json", "--csv", "a.csv")
+    assert (done.code, len(done.err.splitlines())) == (1, 1)
+    assert [record["best_guess"] for record in json.loads(done.out)] == ["denim"] * 8
+    assert [bool(row["error"]) for row in rows_of("a.csv")] == [False] * 8 + [True]
+    assert "knit" in run("classify", textures / "knit/3.png").out.splitlines()[1].split("  ")[0]
+
+
+def test_labels_are_set_exported_imported_and_forgotten(run, own_library, textures, tmp_path):
+    own, image = ("-c", own_library.folder), textures / "knit/0.png"
+    run("label", "set", "wool", image, *own)
+    run("label", "export", "a.csv", *own)
+    assert {"path": str(image), "label": "wool"} in rows_of("a.csv")
+    run("label", "set", "", image, *own)
+    assert own_library.entry(image).label == "knit"
+
+    (tmp_path / "b.csv").write_text(f"path,label\n{image},yarn\nabsent.png,yarn\n")
+    assert "line 3: absent.png" in run("label", "import", "b.csv", *own).err
+    assert json.loads(run("info", "--json", *own).out)["labels"]["yarn"] == 1
+    assert run("forget", textures, *own).out == "forgot 48 files\n"
+    assert image.exists()
+
+
+def test_evaluate_prints_scores_beside_their_source(run, library, textures, tmp_path):
+    options = "--by", "texton", "--by", "spectral", "--splits", 2, "--no-curve"
+    expected = library.evaluate(by="texton", classifier=[]).retrieval[0].mean_ap
+    table = run("evaluate", *options, "--per-class", "--report", "a.html").out
+    assert table.startswith(f"48 images in 6 classes of 8, from {textures}\n")
+    assert f"{100 * expected:.2f}" in table
+    assert f"{100 * expected:.2f}" in (tmp_path / "a.html").read_text(encoding="utf-8")
+    record = json.loads(run("evaluate", *options, "--classifier", "none", "--json").out)
+    assert [one["name"] for one in record["retrieval"]] == ["texton", "spectral"]
+    assert record["retrieval"][0]["mean_ap"] == pytest.approx(expected)
+
+
+def test_ui_and_demo_hand_their_collection_to_the_app(run, library, monkeypatch):
+    calls = []
+    launch = SimpleNamespace(serve=lambda folder, **options: calls.append((folder, options)) or 3)
+    monkeypatch.setitem(sys.modules, "graindex.ui.launch", launch)
+    monkeypatch.setattr("graindex.demo.demo_collection", lambda _: library)
+    assert run("demo", "--no-app").code == 0
+    assert [run("ui").code, run("demo", "--port", 8123, "--no-browser").code] == [3, 3]
+    assert calls == [
+        (library.folder, {"port": None, "host": "127.0.0.1", "open_browser": True}),
+        (library.folder, {"port": 8123, "host": "127.0.0.1", "open_browser": False}),
+    ]
+
+
+def test_the_demo_has_its_own_collection_and_downloads_nothing(monkeypatch, textures, tmp_path):
+    def write_one_image(folder):
+        folder.mkdir(exist_ok=True)
+        shutil.copy(textures / "knit/0.png", folder)
+
+    monkeypatch.delenv("GRAINDEX_WEIGHTS", raising=False)
+    monkeypatch.setattr("graindex.demo.user_data_path", tmp_path.joinpath)
+    monkeypatch.setattr("graindex.demo.write_demo_images", write_one_image)
+    monkeypatch.setattr(
+        "graindex.indexer.descriptors.vit_weights.user_cache_path", tmp_path.joinpath
+    )
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(
+        "huggingface_hub.get_hf_file_metadata", lambda *_, **__: pytest.fail("download")
+    )
+    info = graindex.demo_collection().info()
+    assert info.folder == tmp_path.resolve() / "graindex/demo/collection"
+    assert info.descriptors == dict.fromkeys(["texton", "spectral", "spin", "colour"], 1)
+
+
+def test_ctrl_c_ends_quietly(run, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Collection, "info", interrupt)
+    done = run("info")
+    assert (done.code, done.err.strip()) == (130, "")
+
+
+def test_a_closed_pipe_ends_quietly(library):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [*SCRIPT, "info", "-c", library.folder]
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert done.stderr == b""
