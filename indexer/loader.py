@@ -26,6 +26,7 @@ from graindex.indexer.decoding.raster import (
     Raster,
     Reading,
     RefusalError,
+    Samples,
     array_raster,
     check_size,
     halving_factor,
@@ -40,8 +41,11 @@ __all__ = [
     "MAX_PIXELS",
     "Header",
     "ImageSource",
+    "Original",
     "folder_bit_depth",
     "load",
+    "load_mask",
+    "load_original",
     "needs_bit_depth",
     "probe",
 ]
@@ -70,6 +74,20 @@ class Header(NamedTuple):
     bit_depth: int
     decode_bytes: int
     open_range: bool
+
+
+class Original(NamedTuple):
+    """An upright image's samples as they are stored, for work that copies them.
+
+    Attributes:
+        samples: (height, width, channels) of the stored type: grey or RGB, then perhaps alpha.
+        linear: They are linear light, not display values.
+        profile: The embedded ICC profile, which has not been applied.
+    """
+
+    samples: Samples
+    linear: bool = False
+    profile: bytes | None = None
 
 
 def probe(
@@ -147,6 +165,25 @@ def load(
     return Picture(_compact(colour), (window.width, window.height), inside, depth)
 
 
+def load_original(source: ImageSource, *, page: int = 0, limit: int = MAX_PIXELS) -> Original:
+    """Decode a whole image of at most `limit` pixels. Only CMYK is converted, to 8-bit sRGB."""
+    with _opened(source, page, None) as raster:
+        if math.prod(raster.size) > limit:
+            raise RefusalError("{}×{} is past the limit of {:,} pixels".format(*raster.size, limit))
+        raster.check_memory()
+        samples = np.ascontiguousarray(raster.upright(np.concatenate(list(raster.strips()))))
+        if raster.cmyk:
+            inks = samples / np.float32(np.iinfo(samples.dtype).max)
+            return Original(np.rint(255 * tone.to_srgb(inks, raster.profile)).astype(np.uint8))
+        return Original(samples, raster.linear, raster.profile)
+
+
+def load_mask(mask: ImageSource, size: tuple[int, int]) -> Flags:
+    """Where a mask, which must have the given (width, height), is not zero."""
+    with _opened(mask, 0, None if isinstance(mask, str | os.PathLike) else "mask") as raster:
+        return _flags(raster, size)
+
+
 @contextmanager
 def _opened(source: ImageSource, page: int, name: str | None) -> Iterator[Raster]:
     """Open any source within the limits. What goes wrong inside the block is an `ImageError`."""
@@ -208,11 +245,7 @@ def _masked_window(
 ) -> tuple[Box, Floats]:
     """Narrow a window to a mask; also give the share of each final pixel that the mask covers."""
     with _opened(mask, 0, None if isinstance(mask, str | os.PathLike) else "mask") as raster:
-        if raster.size != size:
-            raise RefusalError(
-                "the mask is {}×{} but the image is {}×{}".format(*raster.size, *size)
-            )
-        marked = raster.upright(np.concatenate([_marked(part, raster) for part in raster.strips()]))
+        marked = _flags(raster, size)
         marked = marked[window.y : window.y + window.height, window.x : window.x + window.width]
         if not marked.any():
             raise RefusalError(
@@ -223,6 +256,12 @@ def _masked_window(
     bounds = masks.bounding_box(marked)
     coverage = read(array_raster(marked), bounds, max_pixels).pixels[..., 0]
     return bounds._replace(x=window.x + bounds.x, y=window.y + bounds.y), coverage
+
+
+def _flags(raster: Raster, size: tuple[int, int]) -> Flags:
+    if raster.size != size:
+        raise RefusalError("the mask is {}×{} but the image is {}×{}".format(*raster.size, *size))
+    return raster.upright(np.concatenate([_marked(part, raster) for part in raster.strips()]))
 
 
 def _marked(samples: NDArray[Any], raster: Raster) -> Flags:
