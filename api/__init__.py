@@ -7,15 +7,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from graindex.browser import Selection as Selection
+    from graindex.browser import SimilarityMap as SimilarityMap
     from graindex.collection import Collection as Collection
+    from graindex.collection import Info as Info
     from graindex.demo import demo_collection as demo_collection
     from graindex.indexer.catalogue import Entry as Entry
     from graindex.indexer.catalogue import Filter as Filter
     from graindex.indexer.descriptors.declaration import Descriptor as Descriptor
     from graindex.indexer.descriptors.forms import Histograms as Histograms
+    from graindex.indexer.descriptors.forms import Metric as Metric
     from graindex.indexer.descriptors.forms import Signature as Signature
     from graindex.indexer.descriptors.forms import Signatures as Signatures
     from graindex.indexer.descriptors.forms import Vector as Vector
+    from graindex.indexer.descriptors.qualities import Qualities as Qualities
     from graindex.indexer.errors import GraindexError as GraindexError
     from graindex.indexer.errors import ImageError as ImageError
     from graindex.indexer.listing import image_files as image_files
@@ -34,10 +39,14 @@ if TYPE_CHECKING:
     from graindex.results import contact_sheet as contact_sheet
     from graindex.results import match_records as match_records
     from graindex.results import matches_csv as matches_csv
+    from graindex.search.described import Described as Described
     from graindex.search.evaluation import Evaluation as Evaluation
     from graindex.search.evaluation_classification import Classification as Classification
     from graindex.search.evaluation_retrieval import Retrieval as Retrieval
     from graindex.search.evaluation_sample import Step as Step
+    from graindex.search.explanation import Evidence as Evidence
+    from graindex.search.explanation import Explanation as Explanation
+    from graindex.search.explanation import Flow as Flow
     from graindex.search.query import DEFAULT_COLOUR as DEFAULT_COLOUR
     from graindex.search.tuning import TuneReport as TuneReport
     from graindex.transformer import TextureTransformer as TextureTransformer
@@ -47,21 +56,30 @@ _HOMES = {
     "Classification": "search.evaluation_classification",
     "Collection": "collection",
     "DEFAULT_COLOUR": "search.query",
+    "Described": "search.described",
     "Descriptor": "indexer.descriptors.declaration",
     "Entry": "indexer.catalogue",
     "Evaluation": "search.evaluation",
+    "Evidence": "search.explanation",
+    "Explanation": "search.explanation",
     "Filter": "indexer.catalogue",
+    "Flow": "search.explanation",
     "GraindexError": "indexer.errors",
     "Histograms": "indexer.descriptors.forms",
     "ImageError": "indexer.errors",
     "IndexReport": "indexer.pipeline",
+    "Info": "collection",
     "Match": "matches",
+    "Metric": "indexer.descriptors.forms",
     "Picture": "indexer.picture",
     "Prediction": "predictions",
     "Progress": "indexer.pipeline",
+    "Qualities": "indexer.descriptors.qualities",
     "Retrieval": "search.evaluation_retrieval",
+    "Selection": "browser",
     "Signature": "indexer.descriptors.forms",
     "Signatures": "indexer.descriptors.forms",
+    "SimilarityMap": "browser",
     "Step": "search.evaluation_sample",
     "Suggestion": "predictions",
     "TextureTransformer": "transformer",

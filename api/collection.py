@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeAlias
 
+from graindex.browser import Browser, Selection, SimilarityMap
 from graindex.evaluate import Rankings, evaluate
 from graindex.examples import AnyBox, Example, Examples, as_list, described, entry_of
 from graindex.export import export
 from graindex.indexer.catalogue import AnyPath, Catalogue, Entry, Filter, Root, Skipped
 from graindex.indexer.descriptors.forms import Metric, Value
+from graindex.indexer.descriptors.qualities import Qualities
 from graindex.indexer.descriptors.registry import BUILT_IN, find_descriptor, normalise_sources
 from graindex.indexer.errors import CollectionError, QueryError
 from graindex.indexer.indexing.cluster import ClusterPool
@@ -62,6 +64,7 @@ class Collection:
         self._catalogue = Catalogue(folder)
         self._ranker = Ranker(self._catalogue)
         self._labeller = Labeller(self._ranker)
+        self._browser = Browser(self._ranker)
 
     @property
     def folder(self) -> Path:
@@ -289,6 +292,47 @@ class Collection:
     def entry(self, path: AnyPath, page: int = 0) -> Entry | None:
         """The entry of an indexed file. Any map of a material leads to the material."""
         return self._catalogue.entry_at(path, page)
+
+    def copies(self, image_id: int) -> list[Entry]:
+        """The entries with this `Entry.image_id`: files of the very same content."""
+        return self._catalogue.entries(image_ids=[image_id])
+
+    def folders(self) -> dict[Path, int]:
+        """How many entries lie directly in each folder."""
+        return self._browser.folders()
+
+    def qualities(self, entry: Entry) -> Qualities | None:
+        """What was measured when the entry was indexed, if it has been."""
+        return self._browser.qualities(entry)
+
+    def sorted_by(
+        self, quality: str, where: Filter | None = None, *, descending: bool = True
+    ) -> Selection:
+        """The images in order of one of the `Qualities`, such as "seamlessness"."""
+        return self._browser.sorted_by(quality, where, descending)
+
+    def shuffled(self, where: Filter | None = None, *, seed: int = 0) -> Selection:
+        """The images in a random order, which new ones join without upsetting it."""
+        return self._browser.shuffled(where, seed)
+
+    def groups(self, count: int | None = None, where: Filter | None = None) -> list[Selection]:
+        """At most `count` groups of like images, found without labels; the largest first."""
+        return self._browser.groups(count, where)
+
+    def similarity_map(self, cells: int = 288, where: Filter | None = None) -> SimilarityMap:
+        """All images on a grid of at most `cells` places, with like near like."""
+        return self._browser.similarity_map(cells, where)
+
+    def duplicates(self, where: Filter | None = None) -> list[list[Entry]]:
+        """Groups of files that show one picture, whatever their size, format, turn or flip.
+
+        The file with the most pixels leads each group. Nothing is deleted.
+        """
+        return self._browser.duplicates(where)
+
+    def duplicates_of(self, entry: Entry) -> list[Entry]:
+        """The other files that show this entry's picture, the largest first."""
+        return self._browser.duplicates_of(entry)
 
     def count(self, where: Filter | None = None) -> int:
         return self._catalogue.count(where)

@@ -1,0 +1,158 @@
+"""Answers the questions of someone who looks through a collection without a query."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, overload
+
+import numpy as np
+from sqlalchemy import func, select
+
+from graindex.indexer.arrays import Integers
+from graindex.indexer.catalogue import Catalogue, Entry, Filter
+from graindex.indexer.descriptors import layout, qualities
+from graindex.indexer.descriptors.qualities import Qualities
+from graindex.indexer.errors import QueryError
+from graindex.indexer.storage import schema
+from graindex.indexer.storage.database import as_path
+from graindex.search import browsing, duplicates
+from graindex.search.ranking import Ranker
+from graindex.search.stored import Rows, StoredVectors
+
+MOST_CELLS = 1200
+
+_MAP_PROPORTIONS = 2.0
+_BATCH = 1000
+
+
+class Selection(Sequence[Entry]):
+    """Images in an order, read from the catalogue only when asked for.
+
+    Of byte-for-byte copies, the first stands for all. A slice leaves out images that have left.
+    """
+
+    def __init__(self, catalogue: Catalogue, image_ids: Integers, where: Filter | None) -> None:
+        self.image_ids = image_ids
+        self._catalogue, self._where = catalogue, where
+
+    def __len__(self) -> int:
+        return len(self.image_ids)
+
+    def __repr__(self) -> str:
+        return f"<Selection of {len(self)} images>"
+
+    def __iter__(self) -> Iterator[Entry]:
+        for start in range(0, len(self), _BATCH):
+            yield from self[start : start + _BATCH]
+
+    @overload
+    def __getitem__(self, which: int) -> Entry: ...
+    @overload
+    def __getitem__(self, which: slice) -> list[Entry]: ...
+    def __getitem__(self, which: int | slice) -> Entry | list[Entry]:
+        ids = np.atleast_1d(self.image_ids[which]).tolist()
+        entries = self._catalogue.entries(image_ids=ids, where=self._where)
+        firsts = {entry.image_id: entry for entry in reversed(entries)}
+        found = [firsts[id_] for id_ in ids if id_ in firsts]
+        return found if isinstance(which, slice) else found[0]
+
+
+class SimilarityMap(NamedTuple):
+    """A grid, filled row by row, in which neighbours look alike.
+
+    Attributes:
+        cells: the images of each place, the most typical first. Every image is in one of them.
+        covers: that most typical image of each cell.
+    """
+
+    columns: int
+    cells: list[Selection]
+    covers: Selection
+
+
+class Browser:
+    def __init__(self, ranker: Ranker) -> None:
+        self._ranker, self._catalogue = ranker, ranker.catalogue
+        self._qualities = StoredVectors(self._catalogue, qualities.DESCRIPTOR)
+        self._layouts = StoredVectors(self._catalogue, layout.DESCRIPTOR)
+
+    def folders(self) -> dict[Path, int]:
+        query = (
+            select(schema.folders.c.path, func.count())
+            .select_from(schema.entries.join(schema.files).join(schema.folders))
+            .group_by(schema.folders.c.path)
+        )
+        with self._catalogue.reading() as connection:
+            return {as_path(path): count for path, count in connection.execute(query)}
+
+    def qualities(self, entry: Entry) -> Qualities | None:
+        regions = self._catalogue.regions(image_ids=[entry.image_id])
+        descriptor = qualities.DESCRIPTOR
+        for stored in self._catalogue.values(descriptor.fingerprint, regions.id).values():
+            return Qualities(*np.clip(descriptor.form.decode(stored), 0, 1).tolist())
+        return None
+
+    def sorted_by(self, quality: str, where: Filter | None, descending: bool) -> Selection:
+        if quality not in Qualities._fields:
+            raise QueryError(f"unknown quality {quality!r}: choose {', '.join(Qualities._fields)}")
+        wanted = self._catalogue.image_ids(where)
+        ids, vectors = self._qualities.of(wanted)
+        values = vectors[:, Qualities._fields.index(quality)]
+        ordered = ids[np.argsort(-values if descending else values, kind="stable")]
+        unmeasured = np.setdiff1d(wanted, ids, assume_unique=True)
+        return Selection(self._catalogue, np.append(ordered, unmeasured), where)
+
+    def shuffled(self, where: Filter | None, seed: int) -> Selection:
+        ids = self._catalogue.image_ids(where)
+        lots = np.random.default_rng(seed).random(ids.max(initial=0) + 1)
+        return Selection(self._catalogue, ids[lots[ids].argsort()], where)
+
+    def groups(self, count: int | None, where: Filter | None) -> list[Selection]:
+        if count is not None and count < 1:
+            raise QueryError(f"count must be at least 1, not {count}")
+        ids, vectors = self._appearances(where)
+        found = browsing.clusters(vectors, count or browsing.natural_count(len(ids)))
+        return [Selection(self._catalogue, ids[rows], where) for rows in found]
+
+    def similarity_map(self, cells: int, where: Filter | None) -> SimilarityMap:
+        if not 1 <= cells <= MOST_CELLS:
+            raise QueryError(f"a map has from 1 to {MOST_CELLS} cells, not {cells}")
+        ids, vectors = self._appearances(where)
+        found = browsing.clusters(vectors, cells)
+        columns = max(1, round(math.sqrt(len(found) * _MAP_PROPORTIONS)))
+        if found:
+            centres = np.array([vectors[rows].mean(axis=0) for rows in found])
+            found = [found[place] for place in browsing.arranged(centres, columns)]
+        return SimilarityMap(
+            columns,
+            [Selection(self._catalogue, ids[rows], where) for rows in found],
+            Selection(self._catalogue, ids[[rows[0] for rows in found]], where),
+        )
+
+    def duplicates(self, where: Filter | None) -> list[list[Entry]]:
+        catalogue = self._catalogue
+        groups = duplicates.duplicate_groups(
+            catalogue, self._layouts.of(catalogue.image_ids(where))
+        )
+        leaders = {image_id: group[0] for group in groups for image_id in group}
+        copied = select(schema.entries.c.image_id).group_by("image_id").having(func.count() > 1)
+        with catalogue.reading() as connection:
+            suspects = [*leaders, *connection.scalars(copied)]
+        files = defaultdict(list)
+        for entry in catalogue.entries(image_ids=suspects, where=where):
+            files[leaders.get(entry.image_id, entry.image_id)].append(entry)
+        return [_largest_first(group) for group in files.values() if len(group) > 1]
+
+    def duplicates_of(self, entry: Entry) -> list[Entry]:
+        layouts = self._layouts.of(self._catalogue.image_ids())
+        ids = [entry.image_id, *duplicates.duplicates_of(self._catalogue, layouts, entry.image_id)]
+        found = self._catalogue.entries(image_ids=ids)
+        return _largest_first([other for other in found if other.id != entry.id])
+
+    def _appearances(self, where: Filter | None) -> Rows:
+        return browsing.appearances(self._ranker.snapshot(), self._catalogue.image_ids(where))
+
+
+def _largest_first(entries: list[Entry]) -> list[Entry]:
+    return sorted(entries, key=lambda entry: -entry.width * entry.height)

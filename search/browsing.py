@@ -1,0 +1,85 @@
+"""Gives a collection a shape without its labels: automatic groups, and a map of what is alike."""
+
+import math
+
+import cv2
+import numpy as np
+
+from graindex.indexer.arrays import Floats, Integers, squared_distances, unit_length
+from graindex.search.snapshot import Snapshot
+from graindex.search.stored import Rows
+
+_COLOUR_SHARE = 0.1
+"""More than in a search: at a glance, colour is the first thing that people compare."""
+
+_DIMENSIONS = 48
+_SAMPLE = 3000
+_BATCH = 4096
+_SORTING_ROUNDS = 24
+
+
+def appearances(snapshot: Snapshot, image_ids: Integers) -> Rows:
+    """Short unit vectors of pattern and colour, for those of the images that are searchable."""
+    space, table = snapshot.space, snapshot.images
+    rows = table.rows_of(image_ids)
+    image_ids, rows = image_ids[rows >= 0], rows[rows >= 0]
+    if not len(rows):
+        return Rows(image_ids, np.empty((0, _DIMENSIONS), np.float32))
+    pattern = np.array([facet.weight * (facet.aspect == "pattern") for facet in space.facets])
+    colour = np.array([facet.aspect == "colour" for facet in space.facets])
+    weights = (1 - _COLOUR_SHARE) * pattern / (pattern.sum() or 1) + _COLOUR_SHARE * colour
+    scale = np.sqrt(space.per_dimension(weights), dtype=np.float32)
+    sample = table.vectors(rows[_sample(len(rows))]) * scale
+    axes = np.linalg.eigh(sample.T @ sample)[1][:, -_DIMENSIONS:] * scale[:, None]
+    batches = np.split(rows, range(_BATCH, len(rows), _BATCH))
+    return Rows(image_ids, unit_length(np.vstack([table.vectors(one) @ axes for one in batches])))
+
+
+def clusters(vectors: Floats, count: int) -> list[Integers]:
+    """The rows of at most `count` clusters: the largest first, each with its most typical first.
+
+    Ward's linkage divides a sample, and every row then joins the nearest centre.
+    """
+    from scipy.cluster.hierarchy import fcluster, ward
+
+    if len(vectors) <= count:
+        return list(np.arange(len(vectors))[:, None])
+    sample = vectors[_sample(len(vectors))]
+    owners = fcluster(ward(sample), count, "maxclust")
+    centres = np.array([sample[owners == owner].mean(axis=0) for owner in np.unique(owners)])
+    batches = np.split(vectors, range(_BATCH, len(vectors), _BATCH))
+    nearest = np.concatenate([squared_distances(one, centres).argmin(axis=1) for one in batches])
+    order = np.lexsort((np.linalg.norm(vectors - centres[nearest], axis=1), nearest))
+    found = np.split(order, np.flatnonzero(np.diff(nearest[order])) + 1)
+    return sorted(found, key=len, reverse=True)
+
+
+def natural_count(images: int) -> int:
+    """How many groups a person can take in, for a collection of this size."""
+    return min(60, max(2, round(math.sqrt(images))))
+
+
+def arranged(vectors: Floats, columns: int) -> Integers:
+    """An order in which to fill a grid, row by row, so that neighbours are alike.
+
+    Linear assignment sorting (Barthel, Hezel, Jung and Schall, 2023): blur the grid, move every
+    vector to the place that it now suits best, and repeat with less blur.
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    count, length = vectors.shape
+    rows = math.ceil(count / columns)
+    order: Integers = np.random.default_rng(0).permutation(count)
+    grid = np.zeros((rows * columns, length + 1), np.float32)
+    grid[:count, -1] = 1  # Counts the weight that a place gets from places that are filled.
+    for blur in np.geomspace(max(rows, columns) / 3, 0.8, _SORTING_ROUNDS):
+        grid[:count, :-1] = vectors[order]
+        blurred = cv2.GaussianBlur(grid.reshape(rows, columns, -1), (0, 0), blur)
+        wanted = np.reshape(blurred, grid.shape)[:count].astype(np.float32)
+        costs = squared_distances(wanted[:, :-1] / wanted[:, -1:], vectors)
+        order = linear_sum_assignment(costs)[1]
+    return order
+
+
+def _sample(count: int) -> Integers:
+    return np.random.default_rng(0).permutation(count)[:_SAMPLE]
