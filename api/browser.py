@@ -46,6 +46,10 @@ class Selection(Sequence[Entry]):
         for start in range(0, len(self), _BATCH):
             yield from self[start : start + _BATCH]
 
+    def with_copies(self) -> list[Entry]:
+        """Every file of these images, in order of path."""
+        return self._catalogue.entries(image_ids=self.image_ids, where=self._where)
+
     @overload
     def __getitem__(self, which: int) -> Entry: ...
     @overload

@@ -75,6 +75,11 @@ class Collection:
         """Grows with every change, so it can key a cache."""
         return self._catalogue.revision()
 
+    @property
+    def metrics(self) -> dict[str, tuple[Metric, ...]]:
+        """The descriptors that it holds, each with its metrics, the default first."""
+        return {one.name: one.form.metrics for one in held_descriptors(self._catalogue)}
+
     def __len__(self) -> int:
         return self._catalogue.count()
 
@@ -369,6 +374,6 @@ class Collection:
             roots=catalogue.roots(),
             labels=catalogue.label_counts(),
             descriptors={one.name: catalogue.count_described(one.fingerprint) for one in held},
-            metrics={one.name: one.form.metrics for one in held},
+            metrics=self.metrics,
             skipped=catalogue.skipped(),
         )
