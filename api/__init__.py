@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from graindex.results import contact_sheet as contact_sheet
     from graindex.results import match_records as match_records
     from graindex.results import matches_csv as matches_csv
+    from graindex.search.classifiers import CLASSIFIERS as CLASSIFIERS
     from graindex.search.described import Described as Described
     from graindex.search.evaluation import Evaluation as Evaluation
     from graindex.search.evaluation_classification import Classification as Classification
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Box": "indexer.picture",
+    "CLASSIFIERS": "search.classifiers",
     "Classification": "search.evaluation_classification",
     "Collection": "collection",
     "DEFAULT_COLOUR": "search.query",

@@ -1,0 +1,1 @@
+"""The Streamlit app. `main.py` lists its pages, and `parts/` holds what they share."""

@@ -1,0 +1,126 @@
+"""Indexing in a process of its own, which reports as lines of JSON.
+
+To stop it, the app closes the pipe: its next report then fails, and it ends with its work kept.
+The same happens if the app itself ends.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import graindex
+from graindex import GraindexError, Progress
+
+_REPORT_SECONDS = 0.2
+_RATE_REPORTS = 150
+_MARK = b"graindex "
+"""Starts each report, because a user's descriptor may print too."""
+
+
+class Outcome(NamedTuple):
+    message: str
+    failed: bool = False
+
+
+class Run:
+    """Starts at once. `progress` is None until the first report, and `outcome` until the end."""
+
+    def __init__(self, arguments: Sequence[str | Path], on_success: Callable[[Path], None]) -> None:
+        self.progress: Progress | None = None
+        self.seconds_left: float | None = None
+        self.outcome: Outcome | None = None
+        self.is_stopping = False
+        self._on_success = on_success
+        self._history: deque[tuple[float, int]] = deque(maxlen=_RATE_REPORTS)
+        # -P keeps the working folder, and whatever modules a user has there, off the path.
+        command = [sys.executable, "-P", "-m", __name__, *arguments]
+        self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+        threading.Thread(target=self._follow, daemon=True).start()
+
+    def stop(self) -> None:
+        self.is_stopping = True
+
+    def _follow(self) -> None:
+        outcome = Outcome("Indexing ended unexpectedly. What was done is kept.", failed=True)
+        try:
+            with self._process as process:
+                assert process.stdout is not None
+                for line in process.stdout:
+                    match json.loads(line.partition(_MARK)[2] or "null"):
+                        case {"progress": _} if self.is_stopping:
+                            outcome = Outcome("Stopped. What was done is kept.")
+                            break
+                        case {"progress": progress}:
+                            self._note(Progress(*progress))
+                        case {"error": message}:
+                            outcome = Outcome(message, failed=True)
+                        case {"summary": message, "folder": folder}:
+                            self._on_success(Path(folder))
+                            outcome = Outcome(message)
+        finally:
+            self.outcome = outcome
+
+    def _note(self, progress: Progress) -> None:
+        if (self.progress and progress.stage != self.progress.stage) or not progress.done:
+            self._history.clear()
+        now = time.monotonic()
+        self._history.append((now, progress.done))
+        began, done_then = self._history[0]
+        self.progress, self.seconds_left = progress, None
+        if progress.total and progress.done > done_then and now - began > 2:
+            rate = (progress.done - done_then) / (now - began)
+            self.seconds_left = (progress.total - progress.done) / rate
+
+
+def _work(task: str, *folders: str) -> None:
+    due = 0.0
+
+    def report(progress: Progress) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + _REPORT_SECONDS
+            _send(progress=progress)
+
+    try:
+        if task == "demo":
+            collection, summary = graindex.demo_collection(report), "The demo is ready."
+        else:
+            collection = graindex.Collection(folders[0])
+            summary = _summary(collection.index(folders[1:], progress=report))
+        _send(summary=summary, folder=os.fspath(collection.folder))
+    except GraindexError as error:
+        _send(error=str(error))
+
+
+def _summary(report: graindex.IndexReport) -> str:
+    counts = {
+        "added": report.added,
+        "unchanged": report.unchanged,
+        "removed": report.removed,
+        "skipped": len(report.skipped),
+    }
+    done = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+    lines = [f"Finished: {done}." if done else "No images were found."]
+    lines += [f"{root} is offline." for root in report.offline]
+    lines += [f"Left out {name}: {cause}" for name, cause in report.left_out.items()]
+    return " ".join(lines)
+
+
+def _send(**report: object) -> None:
+    try:
+        os.write(sys.stdout.fileno(), _MARK + json.dumps(report).encode() + b"\n")
+    except OSError:
+        raise KeyboardInterrupt from None
+
+
+if __name__ == "__main__":
+    with suppress(KeyboardInterrupt):
+        _work(*sys.argv[1:])

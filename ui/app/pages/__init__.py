@@ -1,0 +1,1 @@
+"""One file per page, each with a `show()` that `main.py` lists."""

@@ -1,0 +1,80 @@
+"""Which of the collection's labels some images should have."""
+
+from itertools import islice
+
+import streamlit as st
+
+from graindex import Collection, Prediction, csv_bytes
+from graindex.ui.app import links
+from graindex.ui.app.parts import grid, picker, words
+from graindex.ui.app.parts.canvas import canvas
+from graindex.ui.app.parts.charts import shares
+from graindex.ui.app.parts.query import example
+from graindex.ui.app.workspace import Subject, collection, info, remembered, workspace
+
+_MOST_IMAGES, _PER_PAGE = 200, 10
+"""The URL holds every image's token, and a longer one would be refused."""
+
+
+def show() -> None:
+    st.subheader("What material is this?")
+    labels = len(info(collection()).labels)
+    if labels < 2:
+        words.notice("Classifying needs images with at least two different labels.")
+        st.button("Label some", on_click=lambda: links.go("browse", view="groups"))
+        return
+    with st.container(key="wide-drop"):
+        picker.uploader(_add, several=True)
+    subjects = list(map(workspace().subject, links.texts("image")))
+    if not subjects:
+        words.aside(
+            f"Add one image or many. Each gets one of your {labels:,} labels, or “unknown”."
+        )
+        return
+    library = collection()
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        words.aside(words.counted(len(subjects), "image"))
+        st.button("Clear", on_click=links.change, kwargs={"image": None})
+        st.download_button(
+            "Export", lambda: _table(library, subjects), "labels.csv", icon=":material/download:"
+        )
+    for place in range(len(subjects))[grid.page_of(len(subjects), _PER_PAGE)]:
+        _show_one(place, subjects[place], _predict(library, subjects[place]))
+    grid.pager(len(subjects), _PER_PAGE)
+
+
+def _add(subjects: list[Subject]) -> None:
+    tokens = list(dict.fromkeys([*(one.token for one in subjects), *links.texts("image")]))
+    if len(tokens) > _MOST_IMAGES:
+        words.tell(f"This page holds {_MOST_IMAGES} images. For more, index them and see Tidy up.")
+    links.change(image=tokens[:_MOST_IMAGES])
+
+
+def _show_one(place: int, subject: Subject, prediction: Prediction) -> None:
+    picture, verdict, neighbours = st.container(border=True).columns([1, 2, 4.4], gap="medium")
+    with picture:
+        canvas(f"image-{place}", subject, height="170px")
+    with verdict, st.container(gap="xsmall"):
+        words.heading("Unknown" if prediction.label is None else prediction.label)
+        if prediction.is_unknown:
+            words.aside(
+                f"{subject.name} is unlike every label. The nearest is {prediction.best_guess}."
+            )
+        else:
+            words.aside(subject.name)
+            shares(f"shares-{place}", dict(islice(prediction.probabilities.items(), 3)))
+    with neighbours:
+        grid.grid(
+            f"neighbours-{place}", list(map(grid.Tile.of, prediction.neighbours)), layout="row"
+        )
+
+
+def _table(library: Collection, subjects: list[Subject]) -> bytes:
+    found = [(subject.name, _predict(library, subject)) for subject in subjects]
+    rows = [(name, one.label, one.best_guess, one.confidence) for name, one in found]
+    return csv_bytes([("image", "label", "best_guess", "confidence"), *rows])
+
+
+@remembered(2 * _MOST_IMAGES)
+def _predict(collection: Collection, subject: Subject) -> Prediction:
+    return collection.classify(example(collection, subject))

@@ -1,0 +1,81 @@
+"""One image: tiled, measured, with its maps and duplicates, and the way on to other pages."""
+
+import streamlit as st
+
+from graindex import Collection, Entry, GraindexError, printable
+from graindex.ui.app import links
+from graindex.ui.app.parts import grid, picker, words
+from graindex.ui.app.parts.canvas import canvas
+from graindex.ui.app.parts.charts import shares
+from graindex.ui.app.previews import preview_url
+from graindex.ui.app.workspace import Subject, collection, remembered, workspace
+
+_VIEWS = {"tiled": "Tiled 3 × 3", "single": "Single"}
+
+
+def show() -> None:
+    picker.back_button()
+    subject = workspace().subject(links.text("image"))
+    if not (entry := subject.entry):
+        raise GraindexError("Only an image of the collection has details.")
+    picture, facts = st.columns([1.05, 1], gap="large")
+    with picture:
+        is_tiled = links.choice("view", _VIEWS, "tiled") == "tiled"
+        canvas("detail", subject, repeat=3 if is_tiled else 1, height="72vh")
+        links.views("view", _VIEWS)
+    with facts:
+        _facts(subject, entry)
+        _maps(subject, entry)
+        if copies := _duplicates(collection(), subject):
+            st.subheader("Duplicates")
+            tiles = [grid.Tile(one, f"{one.width} × {one.height}") for one in copies]
+            grid.grid("duplicates", tiles[: grid.PAGE_SIZE], layout="small")
+
+
+def _facts(subject: Subject, entry: Entry) -> None:
+    with st.container(gap=None):
+        words.heading(subject.name)
+        words.aside(f"{entry.label or 'No label'} · {entry.width:,} × {entry.height:,} pixels")
+    if not entry.path.exists():
+        words.notice(
+            f"The file is offline, so this is its thumbnail. Connect {entry.root} for more."
+        )
+    with st.container(horizontal=True, gap="xsmall"):
+        for place, page in enumerate(page for page in st.session_state["pages"] if page.action):
+            st.button(
+                page.action,
+                icon=f":material/{page.icon}:",
+                type="secondary" if place else "primary",
+                on_click=links.go,
+                args=[page.name],
+                kwargs={"image": subject.token},
+            )
+        if not workspace().read_only:
+            with st.popover("Label", icon=":material/sell:"), st.form("label", border=False):
+                key = f"label-{entry.id}"
+                st.text_input("Label", entry.label or "", key=key, help="Empty undoes your edits.")
+                st.form_submit_button(
+                    "Save", on_click=lambda: grid.set_label([entry], st.session_state[key])
+                )
+    st.code(printable(entry.path), language=None, wrap_lines=True)
+    if qualities := collection().qualities(entry):
+        shares("qualities", {k.capitalize(): v for k, v in qualities._asdict().items()}, "{:.2f}")
+
+
+def _maps(subject: Subject, entry: Entry) -> None:
+    if not entry.maps:
+        return
+    st.subheader("Maps")
+    with st.container(horizontal=True, gap="xsmall"):
+        for number, (role, path) in enumerate(entry.maps):
+            with st.container(width=120, gap=None):
+                if path.exists():
+                    url = preview_url(subject, map_number=number)
+                    st.html(f'<img class="map" src="{url}" alt="">')
+                words.strong(role)
+                words.aside(path.name)
+
+
+@remembered(32)
+def _duplicates(collection: Collection, subject: Subject) -> list[Entry]:
+    return collection.duplicates_of(subject.entry) if subject.entry else []

@@ -1,0 +1,66 @@
+"""The collection itself: its folders, its size and what was skipped."""
+
+import streamlit as st
+
+from graindex import Info, printable
+from graindex.ui.app.parts import progress, words
+from graindex.ui.app.parts.charts import shares
+from graindex.ui.app.parts.query import DESCRIPTOR_TITLES
+from graindex.ui.app.workspace import collection, info, workspace
+
+
+def show() -> None:
+    held = info(collection())
+    with st.container(key="narrow"):
+        with st.container(horizontal=True):
+            st.metric("Images", f"{held.images:,}", border=True)
+            st.metric("Labels", f"{len(held.labels):,}", border=True)
+            st.metric("Skipped files", f"{len(held.skipped):,}", border=True)
+            st.metric("Size of the index", f"{held.bytes_on_disk / 1e6:,.1f} MB", border=True)
+        _folders(held)
+        if held.skipped:
+            st.subheader("Skipped files")
+            rows = [
+                {"File": printable(path), "Cause": printable(why)} for path, why in held.skipped
+            ]
+            st.dataframe(rows, hide_index=True)
+        with st.expander("What is stored"):
+            most = max(held.descriptors.values(), default=1)
+            done = {DESCRIPTOR_TITLES.get(k, k): n / most for k, n in held.descriptors.items()}
+            shares("descriptors", done)
+            words.aside(f"The index is in {held.folder}")
+
+
+def _folders(held: Info) -> None:
+    owner = None if workspace().read_only else workspace()
+    st.subheader("Folders")
+    for place, root in enumerate(held.roots):
+        with st.container(horizontal=True, vertical_alignment="center", border=True):
+            with st.container(gap=None):
+                words.strong(root.path)
+                words.aside(words.counted(root.entries, "image"))
+            if not root.path.is_dir():
+                st.badge("Offline", color="orange", help="Its images can still be found and seen.")
+            elif root.online:
+                st.badge("Online", color="green")
+            else:
+                st.badge("Offline when last indexed", color="orange")
+            if owner:
+                with st.popover("Remove", key=f"remove-{place}", disabled=owner.is_indexing):
+                    st.markdown("Its images leave the collection. No file is touched.")
+                    st.button(
+                        "Remove it", key=f"forget-{place}", on_click=owner.forget, args=[root.path]
+                    )
+    if not owner:
+        words.aside("This app is shared with other machines, so it is read-only.")
+        return
+    with st.container(horizontal=True, gap="xsmall"):
+        st.button(
+            "Re-index", icon=":material/sync:", on_click=owner.index, disabled=owner.is_indexing
+        )
+        if owner.is_demo:
+            st.button("Leave the demo", on_click=owner.leave_demo, disabled=owner.is_indexing)
+    st.subheader("Add a folder")
+    if owner.is_demo:
+        words.aside("It goes into a collection of your own, apart from the demo.")
+    progress.folder_form()

@@ -1,0 +1,66 @@
+"""One image, large: to look at, to see tiled, or to drag a box on, click or paint."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from graindex import Box
+from graindex.ui.app.parts.component import mount
+from graindex.ui.app.previews import data_url, preview_url
+from graindex.ui.app.workspace import Subject, collection
+
+Point: TypeAlias = tuple[int, int]
+"""(x, y) in pixels of the original."""
+
+
+class Stroke(NamedTuple):
+    """A line of `width` pixels of the original in a CSS colour. A click is one of one point."""
+
+    points: Sequence[Point]
+    width: float
+    colour: str
+
+
+def canvas(
+    key: str,
+    subject: Subject,
+    *,
+    box: Box | None = None,
+    on_box: Callable[[Box | None], None] | None = None,
+    strokes: Sequence[Stroke] = (),
+    brush: Stroke | None = None,
+    on_stroke: Callable[[Stroke], None] | None = None,
+    overlay: str | None = None,
+    repeat: int = 1,
+    height: str = "70vh",
+) -> None:
+    """Show the thumbnail at once, and the sharp image when the browser has it.
+
+    Args:
+        on_box: lets a box be dragged. A click, which clears the box, gives None.
+        brush: lets strokes of its width and colour be painted, each of which goes to `on_stroke`.
+        overlay: the URL of an image to lay over this one; a data URL will do.
+        repeat: how many times the image is tiled, across and down.
+        height: the most that it may take, as a CSS length.
+    """
+
+    def handle(event: dict[str, Any]) -> None:
+        if brush and on_stroke and "points" in event:
+            on_stroke(brush._replace(points=[(int(x), int(y)) for x, y in event["points"]]))
+        elif on_box and "box" in event:
+            on_box(event["box"] and Box(*map(int, event["box"])))
+
+    entry = subject.entry
+    data = {
+        "name": subject.name,
+        "size": subject.size,
+        "thumbnail": entry and data_url(collection().thumbnails([entry])[0]),
+        "url": preview_url(subject),
+        "tool": "brush" if brush else "box" if on_box else None,
+        "box": box,
+        "brush": brush and brush._asdict(),
+        "strokes": [stroke._asdict() for stroke in strokes],
+        "overlay": overlay,
+        "repeat": repeat,
+        "height": height,
+    }
+    mount("canvas", key, data, handle)

@@ -1,0 +1,85 @@
+"""Narrowing a page down by label, folder and size."""
+
+from collections import Counter
+from pathlib import Path
+
+import streamlit as st
+
+from graindex import Collection, Filter, GraindexError, printable
+from graindex.ui.app import links
+from graindex.ui.app.workspace import collection, info, remembered
+
+NO_LABEL = ""
+
+_SIDES = {0: "Any size", 512: "512 pixels or more"} | {
+    1024 * k: f"{k}K or more" for k in (1, 2, 4, 8)
+}
+_RESETS = ["part"]
+
+
+def current() -> Filter | None:
+    """The filter in the URL. Only a folder of the collection is accepted."""
+    labels, folder = links.texts("label"), links.text("folder")
+    if folder and folder not in _tree(collection()):
+        raise GraindexError(f"{folder} is not a folder of this collection.")
+    where = Filter(
+        labels=tuple(label or None for label in labels) or None,
+        folder=_tree(collection())[folder][0] if folder else None,
+        min_side=links.choice("side", _SIDES, 0) or None,
+    )
+    return None if where == Filter() else where
+
+
+def count() -> int:
+    return sum(bool(links.texts(name)) for name in ("label", "folder", "side"))
+
+
+def controls(*, labelled: bool = True) -> None:
+    options = {"label_visibility": "visible" if labelled else "collapsed", "resets": _RESETS}
+    held, chosen = info(collection()), links.texts("label")
+    counts = dict(held.labels)
+    if unlabelled := held.images - sum(counts.values()):
+        counts = {NO_LABEL: unlabelled} | counts
+    links.control(
+        st.multiselect,
+        "Labels",
+        "label",
+        chosen,
+        options=list(dict.fromkeys([*counts, *chosen])),
+        format_func=lambda label: label or "(no label)",
+        placeholder="Any label",
+        select_all=False,
+        **options,
+    )
+    links.menu(st.selectbox, "Folder", "folder", _nearby_folders(), **options)
+    links.menu(st.selectbox, "Shorter side", "side", _SIDES, **options)
+
+
+def _nearby_folders() -> dict[str, str]:
+    """The way down to the chosen folder, and the step below it: a short list in any library."""
+    tree = _tree(collection())
+    here = tree.get(links.text("folder"), (None,))[0]
+    titles = {"": "Any folder"}
+    tops = [path for path, _, depth in tree.values() if not depth]
+    opened = {here, *here.parents} if here else set(tops if len(tops) == 1 else ())
+    for name, (path, images, depth) in tree.items():
+        if not depth or path.parent in opened:
+            shown = printable(path.name) if depth else name
+            indent = "\N{EM SPACE}" * depth
+            titles[name] = f"{indent}{shown} ({images:,})"
+    return titles
+
+
+@remembered(2)
+def _tree(collection: Collection) -> dict[str, tuple[Path, int, int]]:
+    """By its name in URLs, each folder with the images in and below it and its depth."""
+    roots = {root.path for root in info(collection).roots}
+    totals, depths = Counter[Path](), {}
+    for folder, images in collection.folders().items():
+        line = [folder]
+        while line[-1] not in roots and line[-1].name:
+            line.append(line[-1].parent)
+        for depth, path in enumerate(reversed(line)):
+            totals[path] += images
+            depths[path] = depth
+    return {printable(path): (path, totals[path], depths[path]) for path in sorted(totals)}

@@ -1,0 +1,147 @@
+// The thumbnail grid; see grid.py. Users' text only ever goes into `textContent` and attributes.
+
+const ICONS = {
+  search: "M10.5 4a6.5 6.5 0 1 0 0 13 6.5 6.5 0 0 0 0-13zM15.5 15.5 20 20",
+  info: "M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18zM12 11v6M12 7.4v.2",
+  why: "M8.5 8.5a3.5 3.5 0 1 1 5 3.2c-1 .5-1.5 1.3-1.5 2.8M12 18.5v.2",
+  plus: "M12 5v14M5 12h14",
+  minus: "M5 12h14",
+  tick: "m5 12.5 4.5 4.5L19 7.5",
+  cross: "m6 6 12 12M18 6 6 18",
+  copy: "M9 9h11v11H9zM5 15H4V4h11v1",
+};
+
+function make(tag, properties = {}, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+}
+
+function drawing(viewBox, path) {
+  const [svg, shape] = ["svg", "path"].map((tag) =>
+    document.createElementNS("http://www.w3.org/2000/svg", tag));
+  svg.setAttribute("viewBox", viewBox);
+  shape.setAttribute("d", path);
+  svg.append(shape);
+  return svg;
+}
+
+const icon = (name) => drawing("0 0 24 24", ICONS[name]);
+
+function iconButton(title, name, onclick, className = "") {
+  return make("button", { title, ariaLabel: title, onclick, className }, icon(name));
+}
+
+async function copy(text, button) {
+  // Browsers offer the clipboard to localhost, but not to a visitor over plain HTTP.
+  if (!navigator.clipboard) return window.prompt("Copy this:", text);
+  await navigator.clipboard.writeText(text);
+  button.querySelector("svg")?.replaceWith(icon("tick"));
+  setTimeout(() => button.querySelector("svg")?.replaceWith(icon("copy")), 1200);
+}
+
+function outline({ size: [width, height], box: [x, y, across, down] }) {
+  const svg = drawing(`0 0 ${width} ${height}`, `M${x} ${y}h${across}v${down}h${-across}z`);
+  svg.setAttribute("preserveAspectRatio", "xMidYMid slice");
+  svg.classList.add("outline");
+  return svg;
+}
+
+export default function ({ data, parentElement, setTriggerValue }) {
+  const root = parentElement.querySelector("main");
+  const { tiles } = data;
+  const content = JSON.stringify(data, (key, value) => (key === "picture" ? value.length : value));
+  if (root.content === content) return;
+  const firstId = tiles[0]?.id;
+  if (root.content && root.firstId !== firstId && root.getBoundingClientRect().top < 0) {
+    root.scrollIntoView();
+  }
+  Object.assign(root, { content, firstId, className: data.layout });
+
+  const selectable = data.onSelection.length > 0 || data.labels !== null;
+  const selected = new Set(tiles.map((tile) => tile.id).filter((id) => root.selected?.has(id)));
+  root.selected = selected;
+  let anchor = 0;
+  const send = (event, ids) => setTriggerValue("event", { ...event, ids });
+
+  function select(change) {
+    change();
+    figures.forEach((figure, place) => {
+      const isSelected = selected.has(tiles[place].id);
+      figure.classList.toggle("selected", isSelected);
+      figure.querySelector(".select")?.setAttribute("aria-pressed", isSelected);
+    });
+    root.classList.toggle("selecting", selected.size > 0);
+    count.textContent = `${selected.size} selected`;
+  }
+
+  function toggle(place, event) {
+    const { id } = tiles[place];
+    const range = tiles.slice(Math.min(anchor, place), Math.max(anchor, place) + 1);
+    select(() => {
+      if (event.shiftKey && selected.size) range.forEach((tile) => selected.add(tile.id));
+      else if (!selected.delete(id)) selected.add(id);
+    });
+    anchor = place;
+  }
+
+  function sendSelection(event) {
+    send(event, [...selected]);
+    select(() => selected.clear());
+  }
+
+  const figures = tiles.map((tile, place) => {
+    const onclick = (event) => {
+      const isSelecting = selected.size || event.shiftKey || event.ctrlKey || event.metaKey;
+      if (selectable && isSelecting) toggle(place, event);
+      else send({ action: data.click.action }, [tile.id]);
+    };
+    const title = `${data.click.title}: ${tile.name}`;
+    const picture = make("button", { className: "picture", title, ariaLabel: title, onclick },
+      make("img", { src: tile.picture, alt: "", draggable: false }));
+    const frame = make("div", { className: "frame" }, picture);
+    if (tile.box) frame.append(outline(tile));
+    if (tile.badge) frame.append(make("span", { className: "badge", textContent: tile.badge }));
+    if (data.layout === "map") return make("figure", {}, frame);
+
+    const tools = data.buttons.map(({ action, title, icon }) =>
+      iconButton(title, icon, () => send({ action }, [tile.id])));
+    if (selectable) frame.append(iconButton("Select", "tick", (e) => toggle(place, e), "select"));
+    frame.append(make("div", { className: "tools" }, ...tools));
+    if (data.layout === "tiny") return make("figure", {}, frame);
+
+    frame.lastChild.append(iconButton("Copy path", "copy", (e) => copy(tile.path, e.currentTarget)));
+    return make("figure", {}, frame, make("figcaption", {},
+      make("span", { className: "name", textContent: tile.name, title: tile.path }),
+      make("span", { className: "note", textContent: tile.note, title: tile.note }),
+      make("span", { className: "figure", textContent: tile.figure })));
+  });
+
+  const button = (textContent, onclick) => make("button", { textContent, onclick, type: "button" });
+  const count = make("strong");
+  const bar = make("form", { className: "bar" }, count);
+  if (data.labels !== null) {
+    const field = make("input", { placeholder: "Label", ariaLabel: "Label", required: true });
+    field.setAttribute("list", "labels");
+    const known = data.labels.map((value) => make("option", { value }));
+    bar.append(field, make("datalist", { id: "labels" }, ...known),
+      make("button", { textContent: "Set label", className: "primary" }),
+      button("Reset label", () => sendSelection({ label: "" })));
+    bar.onsubmit = (event) => {
+      event.preventDefault();
+      sendSelection({ label: field.value });
+    };
+  }
+  const paths = () => tiles.filter(({ id }) => selected.has(id)).map(({ path }) => path).join("\n");
+  bar.append(
+    ...data.onSelection.map(({ action, title }) => button(title, () => sendSelection({ action }))),
+    button("Copy paths", (event) => copy(paths(), event.currentTarget)),
+    button("Select all", () => select(() => tiles.forEach((tile) => selected.add(tile.id)))),
+    button("Clear", () => select(() => selected.clear())));
+  root.onkeydown = (event) => event.key === "Escape" && select(() => selected.clear());
+
+  const list = make("div", { className: "tiles" }, ...figures);
+  if (data.columns) list.style.setProperty("--columns", data.columns);
+  root.replaceChildren(list, bar);
+  select(() => {});
+}

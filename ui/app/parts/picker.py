@@ -1,0 +1,91 @@
+"""Choosing the image that a page works on: an upload, or one of the collection."""
+
+from collections.abc import Callable
+
+import streamlit as st
+
+from graindex import Collection, Filter, GraindexError, Selection
+from graindex.ui.app import links
+from graindex.ui.app.parts import grid, words
+from graindex.ui.app.workspace import Subject, collection, info, remembered, workspace
+
+
+def chosen_image(invitation: str, action: str = "Choose") -> Subject | None:
+    """The image in the URL. While there is none, this shows the ways to choose one."""
+    if token := links.text("image"):
+        return workspace().subject(token)
+    st.subheader(invitation)
+    with st.container(key="wide-drop"):
+        uploader(lambda subjects: choose(subjects[0].token))
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown("Or start from one in the collection.", width="stretch")
+        labels = list(info(collection()).labels)
+        label = links.choice("from", labels, None)
+        if labels:
+            links.control(
+                st.selectbox,
+                "Label",
+                "from",
+                label,
+                options=labels,
+                index=None,
+                placeholder="Any label",
+                label_visibility="collapsed",
+                width=220,
+            )
+    images = shuffled(collection(), None if label is None else Filter(labels=(label,)))
+    grid.grid(
+        "picker",
+        list(map(grid.Tile, images[grid.page_of(len(images))])),
+        click=grid.Action(action, "search", lambda found: choose(grid.tokens(found)[0])),
+        buttons=[grid.DETAILS],
+    )
+    grid.pager(len(images))
+    return None
+
+
+def choose(token: str | None) -> None:
+    """Put another image in the URL, or with None go back to choosing."""
+    links.change(**dict.fromkeys(["box", "like", "unlike", "from", "count"]), image=token)
+
+
+def uploader(on_upload: Callable[[list[Subject]], None], *, several: bool = False) -> None:
+    """Hands over the images that could be read, reports the rest, and is then empty again."""
+    key = f"upload-{st.session_state.setdefault('uploads', 0)}"
+
+    def receive() -> None:
+        st.session_state["uploads"] += 1
+        subjects, problems = [], []
+        for file in filter(None, st.session_state[key] if several else [st.session_state[key]]):
+            try:
+                subjects.append(workspace().upload(file.name, file.getvalue()))
+            except GraindexError as error:
+                problems.append(str(error))
+        if problems:
+            words.tell(" · ".join(problems), is_problem=True)
+        if subjects:
+            on_upload(subjects)
+
+    st.file_uploader(
+        "Upload",
+        accept_multiple_files=several,
+        key=key,
+        on_change=receive,
+        label_visibility="collapsed",
+    )
+
+
+def back_button() -> None:
+    """Leads from a page outside the menu to where the user came from."""
+    page, parameters = st.session_state.get("way_back", (st.session_state["pages"][0], {}))
+    st.button(
+        page.title,
+        on_click=lambda: links.go(page.name, **parameters),
+        icon=":material/arrow_back:",
+        type="tertiary",
+    )
+
+
+@remembered(4)
+def shuffled(collection: Collection, where: Filter | None) -> Selection:
+    return collection.shuffled(where)

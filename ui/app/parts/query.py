@@ -1,0 +1,94 @@
+"""A search as the URL states it, shared by the pages that show and explain its results."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import get_args
+
+from graindex import DEFAULT_COLOUR, Box, Collection, Described, Entry, Filter, Match, Metric
+from graindex.ui.app import links
+from graindex.ui.app.parts import filters
+from graindex.ui.app.workspace import Subject, collection, remembered, workspace
+
+COLOUR_STEPS = {
+    0.0: "Pattern only",
+    DEFAULT_COLOUR: "Mostly pattern",
+    0.2: "Both",
+    0.6: "Mostly colour",
+    1.0: "Colour only",
+}
+STEP, MOST_RESULTS = 48, 960
+DESCRIPTOR_TITLES = {
+    "learned": "Learned features",
+    "texton": "Textons",
+    "spectral": "Spectral histograms",
+    "spin": "Spin images",
+    "colour": "Colour",
+}
+
+
+@dataclass(frozen=True)
+class Search:
+    subject: Subject
+    box: Box | None
+    like: tuple[Subject, ...]
+    unlike: tuple[Subject, ...]
+    colour: float
+    direction: bool
+    size: bool
+    where: Filter | None
+    by: str | None
+    metric: Metric | None
+    count: int
+
+    @classmethod
+    def in_url(cls, side: str = "") -> "Search":
+        """`side` is "2" for the second of two rankings."""
+        subject = workspace().subject
+        return cls(
+            subject=subject(links.text("image")),
+            box=links.box(),
+            like=tuple(map(subject, links.texts("like"))),
+            unlike=tuple(map(subject, links.texts("unlike"))),
+            colour=links.choice("colour", COLOUR_STEPS, DEFAULT_COLOUR),
+            direction=bool(links.text("direction")),
+            size=bool(links.text("size")),
+            where=filters.current(),
+            by=links.text(f"by{side}") or None,
+            metric=links.choice(f"metric{side}", get_args(Metric), None),
+            count=min(links.number("count") or STEP, MOST_RESULTS),
+        )
+
+    def matches(self) -> list[Match]:
+        # Hashed as a whole, the dataclass would bring every byte of an upload into the key.
+        return _matches(collection(), repr(self), self)
+
+
+def example(collection: Collection, subject: Subject, box: Box | None = None) -> Described | Entry:
+    """What to pass to the collection for a subject. Pixels are described only once."""
+    if subject.entry and box is None:
+        return subject.entry
+    subject.require_file()
+    return _described(collection, collection.folder, list(collection.metrics), subject, box)
+
+
+@remembered(256)
+def _described(
+    _collection: Collection, folder: object, descriptors: object, subject: Subject, box: Box | None
+) -> Described:
+    return _collection.example(subject.source, box=box, name=subject.name)
+
+
+@remembered(64)
+def _matches(collection: Collection, key: str, _search: Search) -> list[Match]:
+    described = partial(example, collection)
+    return collection.search(
+        [described(_search.subject, _search.box), *map(described, _search.like)],
+        _search.count,
+        _search.by,
+        _search.metric,
+        unlike=[described(subject) for subject in _search.unlike],
+        colour=_search.colour,
+        direction=_search.direction,
+        size=_search.size,
+        where=_search.where,
+    )

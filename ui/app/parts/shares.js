@@ -1,0 +1,11 @@
+// Labelled bars; see charts.py.
+
+export default function ({ data, parentElement }) {
+  const span = (textContent) => Object.assign(document.createElement("span"), { textContent });
+  const cells = data.rows.flatMap(([name, share, figure]) => {
+    const bar = document.createElement("div");
+    bar.style.setProperty("--share", `${100 * share}%`);
+    return [span(name), bar, span(figure)];
+  });
+  parentElement.querySelector("main").replaceChildren(...cells);
+}

@@ -1,0 +1,49 @@
+"""Text that may hold a user's file names and labels. It is never read as Markdown or HTML."""
+
+import streamlit as st
+
+from graindex import printable
+
+
+def heading(text: object) -> None:
+    _styled("heading", text)
+
+
+def strong(text: object) -> None:
+    _styled("strong", text)
+
+
+def aside(text: object) -> None:
+    _styled("aside", text)
+
+
+def notice(text: object) -> None:
+    _styled("notice", text)
+
+
+def problem(text: object) -> None:
+    _styled("problem", text)
+
+
+def tell(text: object, *, is_problem: bool = False) -> None:
+    """From a callback, leave a message for the top of the page."""
+    st.session_state["waiting"] = "problem" if is_problem else "notice", text
+
+
+def show_waiting() -> None:
+    if waiting := st.session_state.pop("waiting", None):
+        _styled(*waiting)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def distance(value: float) -> str:
+    """With enough places to tell a close match from a copy."""
+    return f"{value:.{5 if 0 < value < 0.001 else 3}f}"
+
+
+def _styled(style: str, text: object) -> None:
+    st.session_state["styled"] = number = st.session_state.get("styled", 0) + 1
+    st.container(key=f"{style}-{number}").text(printable(text), width="stretch")

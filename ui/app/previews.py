@@ -1,0 +1,71 @@
+"""Sharp versions of images. The browser fetches them itself, so no page waits on a large file."""
+
+import base64
+import io
+import threading
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from starlette.requests import Request
+from starlette.responses import Response
+
+from graindex import GraindexError, Picture, load
+from graindex.ui.app.workspace import Subject, Workspace
+
+_PIXELS, _MAP_PIXELS = 1024 * 1024, 320 * 320
+_DECODERS = threading.Semaphore(2)
+"""A material may have a dozen maps of 16K each, which must not all be decoded at once."""
+
+
+def preview_url(subject: Subject, *, map_number: int | None = None) -> str:
+    return f"/preview/{subject.token}" + ("" if map_number is None else f"?map={map_number}")
+
+
+def data_url(thumbnail: bytes) -> str:
+    return "data:image/webp;base64," + base64.b64encode(thumbnail).decode()
+
+
+def as_image(picture: Picture) -> Image.Image:
+    pixels = picture.rgb
+    if picture.bit_depth > 8 and 0 < np.ptp(pixels) < 0.1:  # A measurement that would look blank.
+        pixels = (pixels - pixels.min()) / np.ptp(pixels)
+    image = Image.fromarray(np.rint(pixels * 255).astype(np.uint8))
+    if picture.mask is not None:
+        image.putalpha(Image.fromarray(picture.mask))
+    return image
+
+
+def preview_response(workspace: Workspace, request: Request) -> Response:
+    try:
+        subject = workspace.subject(request.path_params["token"])
+        if not (entry := subject.entry):
+            content = _of_upload(subject)
+        elif "map" in request.query_params:
+            path = entry.maps[int(request.query_params["map"])].path
+            content = _of_file(path, 0, _MAP_PIXELS, path.stat().st_mtime_ns)
+        else:
+            content = _of_file(entry.path, entry.page, _PIXELS, entry.path.stat().st_mtime_ns)
+    except (GraindexError, OSError, ValueError, IndexError):
+        return Response(status_code=204)  # The page keeps the thumbnail.
+    return Response(content, media_type="image/webp", headers={"cache-control": "no-cache"})
+
+
+@lru_cache(maxsize=128)
+def _of_file(path: Path, page: int, max_pixels: int, modified: int) -> bytes:
+    """`modified` is part of the cache key, so that an edited file is read again."""
+    with _DECODERS:
+        return _encoded(load(path, page=page, max_pixels=max_pixels))
+
+
+@lru_cache(maxsize=2)
+def _of_upload(subject: Subject) -> bytes:
+    with _DECODERS:
+        return _encoded(subject.picture(max_pixels=_PIXELS))
+
+
+def _encoded(picture: Picture) -> bytes:
+    file = io.BytesIO()
+    as_image(picture).save(file, "WEBP", quality=92, method=0)
+    return file.getvalue()

@@ -1,0 +1,182 @@
+"""What all tabs share: the open collection, the indexing run and the uploads."""
+
+import hashlib
+import re
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar, cast
+
+import streamlit as st
+from platformdirs import user_data_path
+
+from graindex import Box, Collection, Entry, GraindexError, Info, Picture, load, printable
+from graindex.ui.app.indexing import Run
+from graindex.ui.commands.options import collection_folder
+
+_UPLOAD_BYTES, _UPLOADS = 512 << 20, 500
+_ENTRY_TOKEN = re.compile(r"([0-9]{1,15})-([0-9]{1,15})")
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """An image that a page is about: an entry of the collection, or an upload.
+
+    Attributes:
+        token: stands for it in a URL. It is never a path, so a URL cannot name a server's file.
+        size: (width, height) in pixels.
+    """
+
+    token: str
+    name: str
+    size: tuple[int, int]
+    source: Entry | bytes = field(repr=False)
+
+    @classmethod
+    def of(cls, entry: Entry) -> "Subject":
+        page = f", page {entry.page + 1}" if entry.page else ""
+        name = printable(entry.material or entry.path.name) + page
+        return cls(f"{entry.image_id}-{entry.id}", name, (entry.width, entry.height), entry)
+
+    @property
+    def entry(self) -> Entry | None:
+        return self.source if isinstance(self.source, Entry) else None
+
+    def require_file(self) -> None:
+        if self.entry and not self.entry.path.exists():
+            raise GraindexError(
+                f"{self.name} is offline, and this needs the file itself. "
+                f"Connect {self.entry.root} and try again."
+            )
+
+    def picture(self, box: Box | None = None, *, max_pixels: int | None = None) -> Picture:
+        """Its pixels, by default at the size at which images are described."""
+        self.require_file()
+        read = partial(load, box=box, name=self.name)
+        if max_pixels:
+            read = partial(read, max_pixels=max_pixels)
+        if isinstance(self.source, Entry):
+            return read(self.source.path, page=self.source.page)
+        return read(self.source)
+
+
+class Workspace:
+    """Every change to a collection goes through here, where a read-only app refuses it."""
+
+    def __init__(self, folder: Path | None, *, read_only: bool) -> None:
+        self.read_only = read_only
+        self.collection = Collection(collection_folder(folder), create=not read_only)
+        self.run: Run | None = None
+        self._own_folder = collection_folder(None) if self.is_demo else self.collection.folder
+        self._uploads: dict[str, Subject] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def is_demo(self) -> bool:
+        demo = user_data_path("graindex") / "demo"
+        return self.collection.folder.is_relative_to(demo.resolve())
+
+    @property
+    def is_indexing(self) -> bool:
+        return self.run is not None and self.run.outcome is None
+
+    def index(self, folder: Path | None = None) -> None:
+        """Start on a new folder, or on all known ones. A user's folder never joins the demo."""
+        if folder and self.is_demo:
+            self.leave_demo()
+        self._start(["index", self.collection.folder, *filter(None, [folder])])
+
+    def open_demo(self) -> None:
+        self._start(["demo"])
+
+    def leave_demo(self) -> None:
+        self._require_owner()
+        self._open(self._own_folder)
+
+    def stop(self) -> None:
+        self._require_owner()
+        if self.run:
+            self.run.stop()
+
+    def forget(self, root: Path) -> None:
+        self._require_owner()
+        self.collection.forget(root)
+
+    def set_label(self, entries: Iterable[Entry], label: str | None) -> None:
+        self._require_owner()
+        self.collection.set_label([entry.path for entry in entries], label)
+
+    def upload(self, name: str, content: bytes) -> Subject:
+        """Keep an image in memory, so that a reload or a second tab still finds it."""
+        token = "upload-" + hashlib.sha256(content).hexdigest()[:24]
+        if not (subject := self._uploads.get(token)) or subject.name != printable(name):
+            size = load(content, name=name, max_pixels=64 * 64).size
+            subject = Subject(token, printable(name), size, content)
+        with self._lock:
+            self._uploads.pop(token, None)
+            older = self._uploads
+            while older and (len(older) >= _UPLOADS or _bytes(older.values()) > _UPLOAD_BYTES):
+                del older[next(iter(older))]
+            self._uploads[token] = subject
+        return subject
+
+    def subject(self, token: str) -> Subject:
+        if ids := _ENTRY_TOKEN.fullmatch(token):
+            if copies := self.collection.copies(int(ids[1])):
+                return Subject.of(next((e for e in copies if e.id == int(ids[2])), copies[0]))
+            raise GraindexError("That image is no longer in the collection.")
+        if upload := self._uploads.get(token):
+            return upload
+        raise GraindexError("Uploads are kept only for a while. Please add that image again.")
+
+    def _start(self, arguments: list[str | Path]) -> None:
+        self._require_owner()
+        with self._lock:
+            if not self.is_indexing:
+                self.run = Run(arguments, on_success=self._open)
+
+    def _open(self, folder: Path) -> None:
+        if folder != self.collection.folder:
+            self.collection = Collection(folder)
+
+    def _require_owner(self) -> None:
+        if self.read_only:
+            raise GraindexError("This app is shared with other machines, so it is read-only.")
+
+
+def workspace() -> Workspace:
+    return cast(Workspace, st.session_state["workspace"])
+
+
+def collection() -> Collection:
+    return workspace().collection
+
+
+def remembered(
+    entries: int, *, waiting: str | None = None
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """Compute once for all tabs. A `Collection` argument stands for its current revision.
+
+    Results are shared, not copied, so treat them as read-only.
+    """
+    keys: dict[str | type, Callable[[Any], object]] = {
+        Collection: lambda one: (repr(one.folder), one.revision),
+        Subject: lambda one: (one.token, repr(one.entry and one.entry.path)),
+        type(Path()): repr,
+    }
+    cache = st.cache_resource(max_entries=entries, show_spinner=waiting or False, hash_funcs=keys)
+    return cast(Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]], cache)
+
+
+@remembered(2)
+def info(collection: Collection) -> Info:
+    return collection.info()
+
+
+def _bytes(uploads: Iterable[Subject]) -> int:
+    return sum(len(one.source) for one in uploads if isinstance(one.source, bytes))
