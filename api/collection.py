@@ -233,7 +233,7 @@ class Collection:
         """
         return evaluate(
             self._ranker,
-            lambda: (),
+            self.duplicates,
             by=by,
             metric=metric,
             classifier=classifier,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import TypeAlias, cast, get_args
 
 import numpy as np
@@ -15,12 +16,19 @@ from graindex.search.classifiers import CLASSIFIERS, DEFAULT_CLASSIFIER
 from graindex.search.described import Described, stored_images
 from graindex.search.evaluation import MISTAKES_SHOWN, Evaluation
 from graindex.search.evaluation_classification import Classification, score_classification
-from graindex.search.evaluation_retrieval import Method, choose_queries, score_retrieval
+from graindex.search.evaluation_retrieval import (
+    Method,
+    UntunedRanker,
+    choose_queries,
+    score_retrieval,
+)
 from graindex.search.evaluation_sample import OnStep, Sample, copies_of_each
 from graindex.search.evaluation_splits import make_splits
 from graindex.search.image_set import ImageSet
 from graindex.search.query import Query
 from graindex.search.ranking import Ranker
+from graindex.search.subspaces import SUBSPACES
+from graindex.search.tuning import is_tuned
 
 Rankings: TypeAlias = str | Sequence[str] | Mapping[str, str] | None
 """Each is "default", "spin", "texton,spin" or "texton:chi2". A mapping gives them titles."""
@@ -76,6 +84,11 @@ def evaluate(
     methods = [_method(ranker, *pair, metric) for pair in titled(by).items()]
 
     entries, notes = _labelled_images(ranker.catalogue, rules)
+    if queries and is_tuned(ranker.catalogue):
+        ranker = UntunedRanker(ranker.catalogue)
+        notes.append(
+            "The tuning is left out, as it has seen these labels; `tune` reports its gain."
+        )
     duplicates = find_duplicates()
     sample = Sample.of(entries, groups, duplicates, as_published=bool(rules))
     stored = stored_images(ranker.catalogue, ranker.descriptors(), sample.image_ids)
@@ -90,20 +103,20 @@ def evaluate(
         score_retrieval(ranker, sample, images, method, asked, progress)
         for method in (methods if queries else ())
     ]
+    everything = ImageSet.of(
+        ranker.descriptors(),
+        images,
+        picture=lambda at: load(entries[at].path, page=entries[at].page),
+    )
     classification = []
     lookalikes: dict[tuple[int, int], int] = {}
-    for names, title in _descriptor_choices(methods).items():
-        held = ImageSet.of(
-            ranker.descriptors(names),
-            images,
-            picture=lambda at: load(entries[at].path, page=entries[at].page),
+    for title, (name, names) in _trials(classifiers, methods).items():
+        held = everything.by(ranker.descriptors(names))
+        result = score_classification(
+            title, name, sample, held, made, curve=curve, progress=progress
         )
-        for one in classifiers:
-            result = score_classification(
-                f"{one} on {title}", one, sample, held, made, curve=curve, progress=progress
-            )
-            classification.append(result)
-            lookalikes |= _lookalikes(ranker, images, result)
+        classification.append(result)
+        lookalikes |= _lookalikes(ranker, images, result)
 
     shown = {image for (image, _) in lookalikes} | set(lookalikes.values())
     for ranked in retrieval:
@@ -149,9 +162,19 @@ def _method(ranker: Ranker, title: str, ranking: str, metric: Metric | None) -> 
     return method
 
 
-def _descriptor_choices(methods: Sequence[Method]) -> dict[tuple[str, ...], str]:
-    """Rankings that differ only in their metric classify alike."""
-    return {tuple(method.by): split_metric(method.name)[0] for method in methods}
+def _trials(
+    classifiers: Sequence[str], methods: Sequence[Method]
+) -> dict[str, tuple[str, Sequence[str]]]:
+    """A classifier and its descriptors, by title. A ranking's metric makes no difference here."""
+    trials: dict[str, tuple[str, Sequence[str]]] = {}
+    for method, name in product(methods, classifiers):
+        if name in SUBSPACES:
+            trials[f"{name} on spectral"] = name, ["spectral"]
+        elif name.endswith("-pixels"):
+            trials[name] = name, []
+        else:
+            trials[f"{name} on {split_metric(method.name)[0]}"] = name, method.by
+    return trials
 
 
 def _labelled_images(catalogue: Catalogue, rules: Protocol | None) -> tuple[list[Entry], list[str]]:

@@ -18,12 +18,23 @@ from graindex.search.described import Described
 from graindex.search.evaluation_sample import OnStep, Sample, Step
 from graindex.search.query import Query
 from graindex.search.ranking import Ranker
+from graindex.search.snapshot import Snapshot
+from graindex.search.space import Tuning
 
 Order: TypeAlias = Callable[[int], Integers]
 """From a query's place in the sample to the places of its results, best first."""
 
 _T = TypeVar("_T")
 _RESULTS_KEPT = 5
+
+
+class UntunedRanker(Ranker):
+    """Ranks as if `tune` had never run: it has seen the very labels that are to be scored."""
+
+    def snapshot(self) -> Snapshot:
+        snapshot = super().snapshot()
+        weights = {facet.name: facet.weight for facet in snapshot.space.facets}
+        return replace(snapshot, space=snapshot.space.tuned(Tuning({}, weights)))
 
 
 class Method(NamedTuple):

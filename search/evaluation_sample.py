@@ -12,9 +12,9 @@ import numpy as np
 from graindex.indexer.arrays import Flags, Floats, Integers
 from graindex.indexer.catalogue import Entry
 from graindex.indexer.errors import CollectionError, QueryError
+from graindex.search.classifiers import MOST_CLASSES
 
 MAX_IMAGES = 100_000
-MAX_CLASSES = 5_000
 BY_SUBFOLDER = "subfolder"
 
 
@@ -73,9 +73,9 @@ class Sample:
                 f"evaluating needs labelled images of at least two classes, not {len(classes)}: "
                 "give each class a folder, import labels, or name a protocol"
             )
-        if len(entries) > MAX_IMAGES or len(classes) > MAX_CLASSES:
+        if len(entries) > MAX_IMAGES or len(classes) > MOST_CLASSES:
             raise CollectionError(
-                f"evaluating takes up to {MAX_IMAGES:,} labelled images in {MAX_CLASSES:,} "
+                f"evaluating takes up to {MAX_IMAGES:,} labelled images in {MOST_CLASSES:,} "
                 f"classes, not {len(entries):,} in {len(classes):,}"
             )
         family = {one.image_id: copies[0].image_id for copies in duplicates for one in copies}

@@ -1,5 +1,7 @@
 """The command line. To add a command, write it in `commands/` and list it here."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -7,7 +9,7 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 import graindex
-from graindex.ui.commands import app, classify, evaluate, label, library, search
+from graindex.ui.commands import app, classify, evaluate, label, library, search, upkeep
 from graindex.ui.commands.output import note, say
 
 cli = Typer(
@@ -25,6 +27,9 @@ cli.command()(evaluate.evaluate)
 cli.command()(app.ui)
 cli.command()(library.info)
 cli.command()(library.forget)
+cli.command()(upkeep.duplicates)
+cli.command()(upkeep.tune)
+cli.command()(upkeep.export)
 cli.add_typer(label.app, name="label")
 
 
@@ -47,6 +52,9 @@ def _start(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. Typer itself ends quietly on Ctrl-C and on a closed pipe."""
+    # Imports make a great many objects and no garbage. Sweeping them costs a fifth of a search.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         cli(arguments, prog_name="graindex")
     except graindex.GraindexError as error:

@@ -105,6 +105,19 @@ def test_classification_agrees_with_scikit_learn_and_fits_no_test_image(library,
     assert (np.diff(result.roc) >= 0).all()
 
 
+def test_classifiers_are_named_for_what_they_read(library):
+    evaluation = library.evaluate(
+        by=["texton", "texton:chi2"],
+        classifier=["ridge", "pca", "pca-pixels"],
+        queries=0,
+        splits=1,
+        curve=False,
+    )
+    accuracy = {result.name: result.accuracy for result in evaluation.classification}
+    assert list(accuracy) == ["ridge on texton", "pca on spectral", "pca-pixels"]
+    assert accuracy["pca on spectral"] > accuracy["pca-pixels"]
+
+
 def test_mistakes_lie_in_their_cells(weak):
     [result] = weak.classification
     assert result.sizes == [1, 2, 3]
@@ -214,6 +227,20 @@ def test_copies_count_once_and_unlabelled_images_not_at_all(textures, tmp_path):
     assert evaluation.class_counts == {"brick": 7, "knit": 8}
     assert [note.rpartition(": ")[2][0] for note in evaluation.notes[:3]] == ["1", "2", "1"]
     assert evaluation.retrieval[0].recall[-1] == 1
+
+
+def test_a_tuning_is_left_out(own_library, monkeypatch):
+    for view in range(8):  # Classes that only labels can teach.
+        own_library.set_label([e.path for e in own_library.entries()[view::8]], str(view % 3))
+    untuned = own_library.evaluate(classifier=[], queries=12).retrieval[0]
+    monkeypatch.setattr("graindex.search.tuning.TuneReport.kept", True)
+    query = own_library.entries()[0]
+    before = [match.entry for match in own_library.search(query, 48)]
+    own_library.tune()
+    assert [match.entry for match in own_library.search(query, 48)] != before
+    evaluation = own_library.evaluate(classifier=[], queries=12)
+    assert "tuning is left out" in evaluation.notes[0]
+    assert evaluation.retrieval[0].precision == pytest.approx(untuned.precision, abs=0.01)
 
 
 def test_the_report_is_self_contained_and_labels_stay_text(own_library, textures):

@@ -7,8 +7,10 @@ import shutil
 import subprocess
 import sys
 from importlib.metadata import version
+from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -222,6 +224,28 @@ def test_evaluate_prints_scores_beside_their_source(run, library, textures, tmp_
     record = json.loads(run("evaluate", *options, "--classifier", "none", "--json").out)
     assert [one["name"] for one in record["retrieval"]] == ["texton", "spectral"]
     assert record["retrieval"][0]["mean_ap"] == pytest.approx(expected)
+
+
+def test_tune_export_and_duplicates(run, textures, tmp_path):
+    for label in ("brick", "knit"):
+        shutil.copytree(textures / label, tmp_path / "images" / label)
+    with Image.open("images/knit/0.png") as image:
+        image.transpose(Image.Transpose.ROTATE_90).save("images/knit/turned.jpg", quality=95)
+    run("index", "images", "-c", "c", "--descriptors", "spectral", "--workers", 1)
+
+    [copies] = json.loads(run("duplicates", "-c", "c", "--json", "--csv", "a.csv").out)
+    assert {Path(one["path"]).name for one in copies} == {"0.png", "turned.jpg"}
+    assert len(rows_of("a.csv")) == 2
+    assert run("duplicates", "-c", "c", "--label", "brick").out == "No duplicates.\n"
+    scored = run("evaluate", "-c", "c", "--no-curve", "--splits", 5, "--json")
+    assert "duplicate in training, not scored" in scored.err
+    assert any(json.loads(scored.out)["duplicates_across_splits"])
+
+    run("export", "a.npz", "-c", "c", "--label", "brick")
+    with np.load("a.npz") as exported:
+        assert len(exported["spectral"]) == 8
+    assert json.loads(run("tune", "-c", "c", "--json").out)["kept"] == Collection("c").is_tuned
+    assert run("tune", "-c", "c", "--undo").out == "Search is untuned.\n"
 
 
 def test_ui_and_demo_hand_their_collection_to_the_app(run, library, monkeypatch):

@@ -59,7 +59,7 @@ def note_gaps(skipped: Sequence[tuple[Path, str]], left_out: dict[str, str]) -> 
 
 
 def info(collection: CollectionOption = None, as_json: JsonOption = False) -> None:
-    """Show a collection's folders, descriptors, labels and skipped files."""
+    """Show the folders, descriptors, labels and skipped files."""
     with open_collection(collection) as library:
         held = library.info()
     if as_json:

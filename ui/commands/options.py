@@ -43,6 +43,12 @@ BoxOption: TypeAlias = Annotated[
 MaskOption: TypeAlias = Annotated[
     Path | None, Option(metavar="IMAGE", help="Use only the part where this image is not black.")
 ]
+LabelOption: TypeAlias = Annotated[
+    list[str] | None, Option(metavar="NAME", help='Only this label; "" for none. May be repeated.')
+]
+FolderOption: TypeAlias = Annotated[
+    Path | None, Option(metavar="DIR", help="Only files below this folder.")
+]
 DescriptorsOption: TypeAlias = Annotated[
     str | None,
     Option(
@@ -64,6 +70,16 @@ def collection_folder(folder: Path | None) -> Path:
 
 def open_collection(folder: Path | None, *, create: bool = False) -> "graindex.Collection":
     return graindex.Collection(collection_folder(folder), create=create)
+
+
+def parse_filter(
+    labels: list[str] | None,
+    folder: Path | None,
+    min_side: int | None = None,
+    max_side: int | None = None,
+) -> "graindex.Filter | None":
+    where = graindex.Filter(labels=labels, folder=folder, min_side=min_side, max_side=max_side)
+    return None if where == graindex.Filter() else where
 
 
 def parse_box(text: str | None) -> tuple[int, int, int, int] | None:

@@ -10,10 +10,13 @@ from graindex.ui.commands.options import (
     BoxOption,
     CollectionOption,
     CsvOption,
+    FolderOption,
     JsonOption,
+    LabelOption,
     MaskOption,
     open_collection,
     parse_box,
+    parse_filter,
     writable,
 )
 from graindex.ui.commands.output import note, print_json, print_paths, print_table, save
@@ -42,11 +45,8 @@ def search(
     ] = None,
     direction: Annotated[bool, Option("--direction", help="Grain must run the same way.")] = False,
     size: Annotated[bool, Option("--size", help="Grain must be as coarse, in pixels.")] = False,
-    label: Annotated[
-        list[str] | None,
-        Option(metavar="NAME", help='Only this label; "" for none. May be repeated.'),
-    ] = None,
-    folder: Annotated[Path | None, Option(metavar="DIR", help="Only below this folder.")] = None,
+    label: LabelOption = None,
+    folder: FolderOption = None,
     min_side: Annotated[
         int | None, Option(min=1, max=2**31, metavar="PIXELS", help="No side is shorter.")
     ] = None,
@@ -67,7 +67,6 @@ def search(
     """Find the images most like an example."""
     if as_json and (paths or null):
         raise graindex.GraindexError("choose either --json or --paths")
-    where = graindex.Filter(labels=label, folder=folder, min_side=min_side, max_side=max_side)
     with open_collection(collection) as library:
         if sheet and sheet.exists():
             inputs = [one for one in (*images, *(unlike or ()), mask) if one and one.exists()]
@@ -84,7 +83,7 @@ def search(
             colour=graindex.DEFAULT_COLOUR if colour is None else colour,
             direction=direction,
             size=size,
-            where=None if where == graindex.Filter() else where,
+            where=parse_filter(label, folder, min_side, max_side),
         )
         if sheet:
             save(sheet, graindex.contact_sheet(library, matches))

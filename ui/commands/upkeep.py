@@ -1,0 +1,89 @@
+"""Commands that work on a whole collection: tuning, export and duplicates."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import graindex
+from graindex.ui.commands.options import (
+    CollectionOption,
+    CsvOption,
+    FolderOption,
+    JsonOption,
+    LabelOption,
+    open_collection,
+    parse_filter,
+    writable,
+)
+from graindex.ui.commands.output import counted, print_json, print_table, progress_bar, save, say
+
+
+def tune(
+    undo: Annotated[bool, Option("--undo", help="Go back to the untuned ranking.")] = False,
+    collection: CollectionOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Fit the default search to the labels, if that helps."""
+    with open_collection(collection) as library, progress_bar("tuning"):
+        if undo:
+            library.untune()
+        report = None if undo else library.tune()
+        roots = [root.path for root in library.info().roots]
+    if as_json:
+        scores = {**dataclasses.asdict(report), "gain": report.gain} if report else {}
+        print_json({"kept": bool(report and report.kept), "roots": roots, **scores})
+    elif report:
+        source = ", ".join(map(str, roots))
+        say(f"{report.images:,} images in {report.classes:,} classes, from {source}")
+        say(f"mAP among held-out images: {report.before:.2%} untuned, {report.after:.2%} tuned")
+        say("The tuning is kept." if report.kept else "That is no clear gain: search is untuned.")
+    else:
+        say("Search is untuned.")
+
+
+def export(
+    file: Annotated[Path, Argument(callback=writable, help="A .npz or .parquet file to write.")],
+    by: Annotated[
+        list[str] | None, Option(metavar="NAMES", help="Descriptors to export. By default all.")
+    ] = None,
+    label: LabelOption = None,
+    folder: FolderOption = None,
+    collection: CollectionOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Save paths, labels and descriptors for other programs."""
+    with open_collection(collection) as library, progress_bar("exporting"):
+        written = library.export(file, by=by and ",".join(by), where=parse_filter(label, folder))
+    if as_json:
+        print_json({"exported": written})
+    else:
+        say(f"wrote the descriptors of {counted(written, 'image')} to {file}")
+
+
+def duplicates(
+    label: LabelOption = None,
+    folder: FolderOption = None,
+    csv: CsvOption = None,
+    collection: CollectionOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List copies in any size, format or turn. None is deleted."""
+    with open_collection(collection) as library, progress_bar("comparing"):
+        groups = library.duplicates(parse_filter(label, folder))
+    header = "group", "width", "height", "page", "label", "path"
+    rows = [
+        [(n, one.width, one.height, one.page, one.label, os.fspath(one.path)) for one in group]
+        for n, group in enumerate(groups, 1)
+    ]
+    every = [row for group in rows for row in group]
+    if csv:
+        save(csv, graindex.csv_bytes([header, *every]))
+    if as_json:
+        print_json([[dict(zip(header, row, strict=True)) for row in group] for group in rows])
+    elif groups:
+        print_table(header, every)
+    else:
+        say("No duplicates.")
