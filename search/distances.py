@@ -1,12 +1,12 @@
 """Exact distances from one value to many, under each metric that a descriptor's form offers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 import numpy as np
 
 from graindex.indexer.arrays import Floats, Integers, squared_distances
-from graindex.indexer.descriptors.forms import Form, Histograms, Metric, Value
+from graindex.indexer.descriptors.forms import Form, Histograms, Metric, Signatures, Value
 
 _ROWS_IN_CACHE = 256
 
@@ -35,6 +35,15 @@ def value_set(form: Form, metric: Metric, values: Sequence[Value]) -> ValueSet:
     if form.bin_positions is not None:
         return _HistogramSet(values, form.bin_positions())
     return _Elementwise(values, lambda marginals: marginals.cumsum(axis=-1).ravel(), _manhattan)
+
+
+def stored_value_set(form: Form, metric: Metric, stored: Iterable[bytes]) -> ValueSet:
+    """`value_set` of a whole collection, whose signatures would be too large once decoded."""
+    if metric == "emd" and isinstance(form, Signatures):
+        from graindex.search.emd import SignatureSet
+
+        return SignatureSet(map(form.unpack, stored))
+    return value_set(form, metric, [form.decode(one) for one in stored])
 
 
 def _euclidean(rows: Floats, query: Floats) -> Floats:

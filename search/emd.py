@@ -4,18 +4,22 @@ A value is one signature per channel. The distance between two values is the sum
 EMDs under the Euclidean ground distance.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from graindex.indexer.arrays import Floats, Integers, compiled
-from graindex.indexer.descriptors.forms import Signature
+from graindex.indexer.descriptors.forms import Quantised, Signature
 from graindex.search.emd_bounds import ROUNDING, dual_bounds
 from graindex.search.transport import Problems, transport_cost, transport_costs, unit_mass
 
 _BATCH = 128
 """Candidates handled at once: enough to hide Python's overhead, few enough to stay in cache."""
 
+_PACKED_AT_ONCE = 2048
 _SINKHORN_ITERATIONS = (0, 8)
 """The cascade of dual bounds, cheapest first."""
 
@@ -27,16 +31,22 @@ def emd(first: Sequence[Signature], second: Sequence[Signature]) -> float:
 
 def emd_flow(first: Signature, second: Signature) -> Floats:
     """The optimal plan, (n, m): how much weight goes from each centre to each of `second`."""
-    supply, demand, costs, _ = _Channel([first]).problems(_checked(second), np.arange(1))
+    supply, demand, costs, _ = _Channel.of([first]).problems(_checked(second), np.arange(1))
     return transport_cost(supply, demand, costs).plan
 
 
 class SignatureSet:
-    """Values packed once for many queries. It never changes, so threads may share it."""
+    """Values packed once for many queries. It never changes, so threads may share it.
 
-    def __init__(self, values: Sequence[Sequence[Signature]]) -> None:
-        self._count = len(values)
-        self._channels = [_Channel(signatures) for signatures in zip(*values, strict=True)]
+    Quantised signatures stay in 8 bits, a quarter of the memory, and give the same distances.
+    """
+
+    def __init__(self, values: Iterable[Sequence[Signature | Quantised]]) -> None:
+        self._count, unread, parts = 0, iter(values), []
+        while batch := list(islice(unread, _PACKED_AT_ONCE)):
+            self._count += len(batch)
+            parts.append([_Channel.of(signatures) for signatures in zip(*batch, strict=True)])
+        self._channels = [_Channel.joined(channel) for channel in zip(*parts, strict=True)]
 
     def __len__(self) -> int:
         return self._count
@@ -120,30 +130,83 @@ class SignatureSet:
         return everything if rows is None else everything[np.asarray(rows, np.intp)]
 
 
-class _Channel:
-    """The signatures of one channel, end to end."""
+class _Channel(NamedTuple):
+    """The signatures of one channel, end to end.
 
-    def __init__(self, signatures: Sequence[Signature]) -> None:
-        signatures = [_checked(signature) for signature in signatures]
-        self._weights = np.concatenate([weights for weights, _ in signatures])
-        self._centres = np.concatenate([centres for _, centres in signatures])
-        self._starts = np.cumsum([0, *(len(weights) for weights, _ in signatures)])
-        self._centroids = np.array([w @ centres for w, centres in signatures], np.float32)
+    Attributes:
+        spans: (signatures, 2), where each starts and stops in `weights` and `levels`.
+        scales: (signatures, 2), the step and the lowest value that turn levels into centres.
+    """
+
+    weights: Floats
+    levels: NDArray[Any]
+    spans: Integers
+    scales: Floats
+    centroids: Floats
+
+    @classmethod
+    def of(cls, signatures: Sequence[Signature | Quantised]) -> "_Channel":
+        unscaled = np.float32(1), np.float32(0)
+        given = [
+            one if isinstance(one, Quantised) else Quantised(*_checked(one), *unscaled)
+            for one in signatures
+        ]
+        weights, levels, *scale = zip(*given, strict=True)
+        scales = np.column_stack(scale)
+        means = np.array([w @ points for w, points in zip(weights, levels, strict=True)])
+        centroids = (means * scales[:, :1] + scales[:, 1:]).astype(np.float32)
+        spans = _spans(np.array([len(one) for one in weights]))
+        return cls(np.concatenate(weights), np.concatenate(levels), spans, scales, centroids)
+
+    @classmethod
+    def joined(cls, parts: Sequence["_Channel"]) -> "_Channel":
+        whole = cls(*map(np.concatenate, zip(*parts, strict=True)))
+        return whole._replace(spans=_spans(np.diff(whole.spans)[:, 0]))
 
     def centroid_bounds(self, query: Signature, rows: Integers) -> Floats:
         """No plan does less work than moving the centre of mass."""
         centroid = (query.weights @ query.centres).astype(np.float32)
-        apart = _ground_distances(self._centroids, rows, centroid[None])[:, 0].astype(np.float64)
-        bounds: Floats = apart - ROUNDING * (apart + np.linalg.norm(centroid))
+        apart = _ground_distances(self.centroids[rows], centroid[None])[:, 0].astype(np.float64)
+        slack = ROUNDING * (apart + np.linalg.norm(query.centres, axis=1).max())
+        bounds: Floats = apart - slack
         return bounds
 
     def problems(self, query: Signature, rows: Integers) -> Problems:
         """The transport of each row's signature onto the query's."""
-        sizes = self._starts[rows + 1] - self._starts[rows]
-        starts = np.append(0, sizes.cumsum())
-        members = np.arange(starts[-1]) + np.repeat(self._starts[rows] - starts[:-1], sizes)
-        costs = _ground_distances(self._centres, members, query.centres)
-        return Problems(self._weights[members], query.weights, costs, starts)
+        spans = self.spans[rows]
+        starts = np.append(0, (spans[:, 1] - spans[:, 0]).cumsum())
+        weights = np.empty(starts[-1])
+        centres = np.empty((starts[-1], self.levels.shape[1]), np.float32)
+        _gather(self.weights, self.levels, spans, self.scales[rows], weights, centres)
+        return Problems(weights, query.weights, _ground_distances(centres, query.centres), starts)
+
+
+def _spans(sizes: Integers) -> Integers:
+    return np.column_stack([sizes.cumsum() - sizes, sizes.cumsum()])
+
+
+@compiled
+def _gather(
+    all_weights: Floats,
+    levels: NDArray[Any],
+    spans: Integers,
+    scales: Floats,
+    weights: Floats,
+    centres: Floats,
+) -> None:
+    at = 0
+    for row in range(len(spans)):
+        start, size = spans[row, 0], spans[row, 1] - spans[row, 0]
+        step, lowest = scales[row, 0], scales[row, 1]
+        for i in range(size):
+            weights[at + i] = all_weights[start + i]
+        source, target = levels[start : start + size].ravel(), centres[at : at + size].ravel()
+        # Two loops, because a fused multiply-add would not round as `Signatures.decode` does.
+        for i in range(len(source)):
+            target[i] = np.float32(source[i]) * step
+        for i in range(len(source)):
+            target[i] += lowest
+        at += size
 
 
 def _checked(signature: Signature) -> Signature:
@@ -154,24 +217,24 @@ def _checked(signature: Signature) -> Signature:
     return Signature(weights, centres)
 
 
-def _ground_distances(points: Floats, rows: Integers, targets: Floats) -> Floats:
-    """Euclidean distances, (rows, targets), from differences.
+def _ground_distances(points: Floats, targets: Floats) -> Floats:
+    """Euclidean distances, (points, targets), from differences.
 
     A matrix product is no faster on these sizes. It would lose small distances to cancellation, and
     round a pair differently from one batch to the next, which would upset ties.
     """
     if points.shape[1] != targets.shape[1]:
         raise ValueError("the centres of the two signatures differ in dimension")
-    squares = np.empty((len(rows), len(targets)), np.float32)
-    _squared_differences(points, rows, targets, squares)
+    squares = np.empty((len(points), len(targets)), np.float32)
+    _squared_differences(points, targets, squares)
     return np.sqrt(squares, out=squares)
 
 
 @compiled
-def _squared_differences(points: Floats, rows: Integers, targets: Floats, out: Floats) -> None:
+def _squared_differences(points: Floats, targets: Floats, out: Floats) -> None:
     last = len(targets) - 1
-    for i in range(len(rows)):
-        point = points[rows[i]]
+    for i in range(len(points)):
+        point = points[i]
         # Four targets share each load of the point; past the end, the last one stands in.
         for a in range(0, len(targets), 4):
             b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)

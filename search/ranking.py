@@ -13,7 +13,7 @@ from graindex.indexer.descriptors.forms import Metric
 from graindex.indexer.descriptors.registry import BUILT_IN, find_descriptor, normalise_sources
 from graindex.indexer.errors import DescriptorError, QueryError
 from graindex.search.described import held_descriptors
-from graindex.search.distances import ValueSet, smallest, value_set
+from graindex.search.distances import ValueSet, smallest, stored_value_set
 from graindex.search.fusion import FusedSearch
 from graindex.search.query import Query, Ranking
 from graindex.search.snapshot import Snapshot, current_snapshot
@@ -106,8 +106,8 @@ class Ranker:
             if key not in self._value_sets or self._value_sets[key][0] != serial:
                 stored = dict(self.catalogue.all_values(descriptor.fingerprint))
                 regions = self.catalogue.regions(ids=stored)
-                values = [descriptor.form.decode(stored[region]) for region in regions.id.tolist()]
-                packed = value_set(descriptor.form, metric, values)
+                values = map(stored.pop, regions.id.tolist())
+                packed = stored_value_set(descriptor.form, metric, values)
                 self._value_sets[key] = serial, regions.image_id, packed
             return self._value_sets[key][1:]
 

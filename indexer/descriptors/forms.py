@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from graindex.indexer.arrays import Floats
 
@@ -16,6 +17,15 @@ class Signature(NamedTuple):
 
     weights: Floats
     centres: Floats
+
+
+class Quantised(NamedTuple):
+    """A signature as it is stored: its centres are `levels * step + lowest`, in float32."""
+
+    weights: Floats
+    levels: NDArray[Any]
+    step: np.float32
+    lowest: np.float32
 
 
 Value: TypeAlias = Any
@@ -119,16 +129,22 @@ class Signatures:
         return b"".join(parts)
 
     def decode(self, stored: bytes) -> tuple[Signature, ...]:
+        return tuple(
+            Signature(weights, levels * step + lowest)
+            for weights, levels, step, lowest in self.unpack(stored)
+        )
+
+    def unpack(self, stored: bytes) -> list[Quantised]:
         signatures, offset = [], 0
         for dimensions in self.dimensions:
             header = np.frombuffer(stored, "<f4", 3, offset)
             count, lowest, step = int(header[0]), header[1], header[2]
             weights = np.frombuffer(stored, "<u2", count, offset + 12).astype(np.float64)
             levels = np.frombuffer(stored, np.uint8, count * dimensions, offset + 12 + 2 * count)
-            centres = (levels * step + lowest).reshape(count, dimensions)
-            signatures.append(Signature(weights / weights.sum(), centres))
+            weights /= weights.sum()
+            signatures.append(Quantised(weights, levels.reshape(count, dimensions), step, lowest))
             offset += 12 + count * (2 + dimensions)
-        return tuple(signatures)
+        return signatures
 
     def embed(self, value: Sequence[Signature]) -> Floats:
         if self.embedding is not None:

@@ -5,7 +5,7 @@ import ot
 import pytest
 from scipy.spatial.distance import cdist
 
-from graindex.indexer.descriptors.forms import Signature
+from graindex.indexer.descriptors.forms import Signature, Signatures
 from graindex.search import emd as emd_module
 from graindex.search.emd import SignatureSet, _Channel, emd, emd_flow
 from graindex.search.emd_bounds import dual_bounds
@@ -53,7 +53,7 @@ def test_the_flow_is_an_optimal_plan():
 @pytest.mark.parametrize(("offset", "spread"), [(0, 1), (1000, 0.01), (0, 1e6), (0, 1e-6), (5, 0)])
 def test_every_bound_is_below_the_distance(dimensions, offset, spread):
     signatures = [one for [one] in values(60, (dimensions,), offset=offset, spread=spread)]
-    channel, rows = _Channel(signatures), np.arange(60)
+    channel, rows = _Channel.of(signatures), np.arange(60)
     for query in signatures[:4]:
         truth = spread * np.array(
             [
@@ -119,3 +119,17 @@ def test_refuses_values_that_do_not_match():
         emd(one, [Signature(np.ones(1), np.full((1, 3), np.nan))])
     with pytest.raises(IndexError):
         SignatureSet([one]).distances(one, np.array([1]))
+
+
+def test_signatures_kept_in_eight_bits_give_the_distances_of_decoded_ones(monkeypatch):
+    monkeypatch.setattr("graindex.search.emd._PACKED_AT_ONCE", 7)
+    rng, form = np.random.default_rng(0), Signatures((5, 32))
+    stored = [
+        form.encode([Signature(rng.random(n), rng.normal(3, 2, (n, d))) for d in form.dimensions])
+        for n in rng.integers(1, 12, 30)
+    ]
+    values = [form.decode(one) for one in stored]
+    packed = SignatureSet(map(form.unpack, stored))
+    expected = SignatureSet(values).distances(values[3])
+    np.testing.assert_allclose(packed.distances(values[3]), expected, rtol=1e-9, atol=1e-9)
+    assert packed.nearest(values[3], 5)[0].tolist() == expected.argsort()[:5].tolist()
