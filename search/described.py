@@ -1,6 +1,7 @@
 """An image as search sees it: its descriptor values, from the catalogue or computed afresh."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from graindex.indexer.catalogue import Catalogue, Ids, Regions
@@ -27,10 +28,12 @@ class Described:
 
 def describe(picture: Picture, descriptors: Iterable[Descriptor]) -> Described:
     """Leaves out a descriptor that is not to be had here, unless that leaves none."""
+    with ThreadPoolExecutor() as threads:
+        started = [(one, threads.submit(one.stored_value, picture)) for one in descriptors]
     values, failures = {}, []
-    for descriptor in descriptors:
+    for descriptor, stored in started:
         try:
-            values[descriptor.name] = descriptor.form.decode(descriptor.stored_value(picture))
+            values[descriptor.name] = descriptor.form.decode(stored.result())
         except DescriptorError as error:
             failures.append(error)
     if failures and not values:

@@ -15,7 +15,6 @@ from graindex.indexer.descriptors.affine_regions import MAX_REGIONS, detect_regi
 from graindex.indexer.descriptors.declaration import Descriptor
 from graindex.indexer.descriptors.forms import Signature, Signatures
 from graindex.indexer.descriptors.patches import Regions, ScaleSpace
-from graindex.indexer.descriptors.rings import polar_patches, rift, spin_images
 from graindex.indexer.kmeans import kmeans
 from graindex.indexer.picture import Picture
 
@@ -36,6 +35,8 @@ def find_regions(picture: Picture) -> tuple[Regions, Regions]:
 
 def region_spin_images(picture: Picture, regions: Regions) -> Floats:
     """(regions, distance from the centre, intensity); each row sums to one."""
+    from graindex.indexer.descriptors.rings import polar_patches, spin_images
+
     return spin_images(polar_patches(regions, ScaleSpace(picture.grey)))
 
 
@@ -77,6 +78,9 @@ def fit_whitening(pictures: Iterable[Picture]) -> Floats:
 
 def _appearances(picture: Picture) -> list[Floats]:
     """Per channel, a row for each region: the square roots of its spin image and of its RIFT."""
+    # Numba is slow to import, and only describing needs it.
+    from graindex.indexer.descriptors.rings import polar_patches, rift, spin_images
+
     space = ScaleSpace(picture.grey)
     channels = []
     for regions in detect_regions(space, picture.mask):

@@ -1,5 +1,7 @@
 """Runs jobs on worker processes, within a memory budget, so that a crash costs only its cause."""
 
+import atexit
+import gc
 import os
 import signal
 import threading
@@ -193,6 +195,7 @@ def _alone(pool: Pool, call: Call) -> Any:
 
 def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
+    atexit.register(gc.freeze)  # the parent waits for its exit, so it skips the last sweep
     if os.name == "posix":  # elsewhere an orphan keeps its parent's id, and ends when idle
         threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
 
