@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     from graindex.indexer.picture import Picture as Picture
     from graindex.indexer.pipeline import IndexReport as IndexReport
     from graindex.indexer.pipeline import Progress as Progress
+    from graindex.indexer.saving import check_destination as check_destination
+    from graindex.indexer.saving import encode_image as encode_image
+    from graindex.indexer.saving import save_image as save_image
     from graindex.indexer.spreadsheet import csv_bytes as csv_bytes
     from graindex.indexer.text import printable as printable
     from graindex.isolated import evaluate_folder as evaluate_folder
@@ -50,6 +53,10 @@ if TYPE_CHECKING:
     from graindex.search.explanation import Flow as Flow
     from graindex.search.query import DEFAULT_COLOUR as DEFAULT_COLOUR
     from graindex.search.tuning import TuneReport as TuneReport
+    from graindex.segments import SEGMENTATION_METHODS as SEGMENTATION_METHODS
+    from graindex.segments import Region as Region
+    from graindex.segments import Segmentation as Segmentation
+    from graindex.segments import segment as segment
     from graindex.transformer import TextureTransformer as TextureTransformer
 
 _HOMES = {
@@ -77,7 +84,10 @@ _HOMES = {
     "Prediction": "predictions",
     "Progress": "indexer.pipeline",
     "Qualities": "indexer.descriptors.qualities",
+    "Region": "segments",
     "Retrieval": "search.evaluation_retrieval",
+    "SEGMENTATION_METHODS": "segments",
+    "Segmentation": "segments",
     "Selection": "browser",
     "Signature": "indexer.descriptors.forms",
     "Signatures": "indexer.descriptors.forms",
@@ -87,9 +97,11 @@ _HOMES = {
     "TextureTransformer": "transformer",
     "TuneReport": "search.tuning",
     "Vector": "indexer.descriptors.forms",
+    "check_destination": "indexer.saving",
     "contact_sheet": "results",
     "csv_bytes": "indexer.spreadsheet",
     "demo_collection": "demo",
+    "encode_image": "indexer.saving",
     "evaluate_folder": "isolated",
     "image_files": "indexer.listing",
     "load": "indexer.loader",
@@ -97,6 +109,8 @@ _HOMES = {
     "matches_csv": "results",
     "prepare_folder": "isolated",
     "printable": "indexer.text",
+    "save_image": "indexer.saving",
+    "segment": "segments",
 }
 
 if not TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 import graindex
-from graindex.ui.commands import app, classify, evaluate, label, library, search, upkeep
+from graindex.ui.commands import app, classify, evaluate, label, library, search, segment, upkeep
 from graindex.ui.commands.output import note, say
 
 cli = Typer(
@@ -24,6 +24,7 @@ cli.command()(library.index)
 cli.command()(search.search)
 cli.command()(classify.classify)
 cli.command()(evaluate.evaluate)
+cli.command()(segment.segment)
 cli.command()(app.ui)
 cli.command()(library.info)
 cli.command()(library.forget)

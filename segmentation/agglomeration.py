@@ -1,0 +1,121 @@
+"""Joins touching regions, the most alike first."""
+
+import heapq
+import math
+from collections import Counter
+from typing import Protocol
+
+import numpy as np
+
+from graindex.indexer.arrays import Floats, Integers
+from graindex.segmentation.statistics import means, renumbered
+
+_SHRINKAGE = 0.3
+_BORDER_POWER = 0.5
+
+
+class Model(Protocol):
+    """What is known of each region."""
+
+    def losses(self, first: Integers, second: Integers) -> Floats:
+        """How much worse one region would fit the cells than two, for each pair."""
+
+    def join(self, kept: int, gone: int) -> None: ...
+
+
+class Ward:
+    """Regions are means, and the loss is the growth of the squared error (Ward, 1963)."""
+
+    def __init__(self, vectors: Floats, labels: Integers) -> None:
+        self.sizes = np.bincount(labels.ravel())
+        self.means = means(vectors, labels)
+
+    def losses(self, first: Integers, second: Integers) -> Floats:
+        evidence = 1 / (1 / self.sizes[first] + 1 / self.sizes[second])
+        return np.asarray(evidence * self._separations(first, second))
+
+    def join(self, kept: int, gone: int) -> None:
+        self.sizes[kept] += self.sizes[gone]
+        share = self.sizes[gone] / self.sizes[kept]
+        self.means[kept] += share * (self.means[gone] - self.means[kept])
+
+    def _separations(self, first: Integers, second: Integers) -> Floats:
+        return np.asarray(np.square(self.means[first] - self.means[second]).sum(axis=1))
+
+
+class Hotelling(Ward):
+    """Regions are Gaussians, and the loss is Hotelling's T².
+
+    A difference counts for little in a direction in which the two regions vary anyway, so the
+    patches of a blotchy texture join before two even textures do.
+    """
+
+    def __init__(self, vectors: Floats, labels: Integers) -> None:
+        super().__init__(vectors, labels)
+        residuals = (vectors[labels == label] - mean for label, mean in enumerate(self.means))
+        self.scatters = np.stack([residual.T @ residual for residual in residuals])
+
+    def join(self, kept: int, gone: int) -> None:
+        step = self.means[kept] - self.means[gone]
+        between = np.outer(step, step) / (1 / self.sizes[kept] + 1 / self.sizes[gone])
+        self.scatters[kept] += self.scatters[gone] + between
+        super().join(kept, gone)
+
+    def _separations(self, first: Integers, second: Integers) -> Floats:
+        steps = self.means[first] - self.means[second]
+        sizes = self.sizes[first] + self.sizes[second]
+        pooled = (self.scatters[first] + self.scatters[second]) / sizes[:, None, None]
+        pooled += _SHRINKAGE * np.eye(steps.shape[1])
+        return np.asarray((steps * np.linalg.solve(pooled, steps[..., None])[..., 0]).sum(axis=1))
+
+
+def agglomerate(
+    labels: Integers, model: Model, *, count: int = 1, limit: float = math.inf, apart: int = 0
+) -> Integers:
+    """Join regions until `count` are left, or the cheapest join would cost more than `limit`.
+
+    A join costs the model's loss over the root of the length of the border that it removes.
+
+    Args:
+        labels: (rows, columns), from 0 without gaps. So is the result.
+        apart: the labels below this never join each other, and keep their numbers.
+    """
+    borders = _borders(labels)
+    owners = np.arange(len(borders))
+    changed = [0] * len(borders)  # The turn at which each region last changed.
+    offers: list[tuple[float, int, int, int]] = []
+
+    def offer(pairs: list[tuple[int, int]], turn: int) -> None:
+        if pairs := [(kept, gone) for kept, gone in pairs if gone >= apart]:
+            for loss, (kept, gone) in zip(model.losses(*np.array(pairs).T), pairs, strict=True):
+                cost = float(loss) / borders[kept][gone] ** _BORDER_POWER
+                heapq.heappush(offers, (cost, kept, gone, turn))
+
+    offer([(one, other) for one, near in enumerate(borders) for other in near if one < other], 0)
+    turn = 0
+    while offers and len(borders) - turn > count:
+        cost, kept, gone, offered = heapq.heappop(offers)
+        if offered < max(changed[kept], changed[gone]):
+            continue
+        if cost > limit:
+            break
+        changed[kept] = changed[gone] = turn = turn + 1
+        model.join(kept, gone)
+        owners[owners == gone] = kept
+        for other, length in borders[gone].items():
+            del borders[other][gone]
+            if other != kept:
+                borders[other][kept] = borders[kept][other] = borders[kept][other] + length
+        offer([(min(kept, other), max(kept, other)) for other in borders[kept]], turn)
+    return renumbered(owners)[labels]
+
+
+def _borders(labels: Integers) -> list[Counter[int]]:
+    """For each region, the length of its border with each neighbour."""
+    borders: list[Counter[int]] = [Counter() for _ in range(labels.max() + 1)]
+    for here, there in ((labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1])):
+        differ = here != there
+        for one, other in zip(here[differ].tolist(), there[differ].tolist(), strict=True):
+            borders[one][other] += 1
+            borders[other][one] += 1
+    return borders
