@@ -154,13 +154,10 @@ class Catalogue(Database):
         with self.reading() as connection:
             return {row.region_id: row.value for row in connection.execute(query)}
 
-    def all_values(
-        self, fingerprint: str, *, whole: bool | None = True
-    ) -> Iterator[tuple[int, bytes]]:
-        """Stream (region id, value) in order of id: of whole images, of tiles, or (None) both."""
+    def all_values(self, fingerprint: str, *, whole: bool = True) -> Iterator[tuple[int, bytes]]:
+        """Stream (region id, value) in order of id: of whole images, or of tiles."""
         query = _valued(fingerprint, regions.c.id, values.c.value).order_by(regions.c.id)
-        if whole is not None:
-            query = query.where(regions.c.is_whole == whole)
+        query = query.where(regions.c.is_whole == whole)
         with self.reading() as connection:
             yield from plain_rows(connection, query)
 

@@ -54,8 +54,8 @@ def held_descriptors(catalogue: Catalogue) -> list[Descriptor]:
     return held
 
 
-def has_values(catalogue: Catalogue, descriptor: Descriptor) -> bool:
-    return any(catalogue.all_values(descriptor.fingerprint, whole=None))
+def has_values(catalogue: Catalogue, descriptor: Descriptor, *, whole: bool = True) -> bool:
+    return any(catalogue.all_values(descriptor.fingerprint, whole=whole))
 
 
 def stored_images(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +83,9 @@ def current_snapshot(
     serial, descriptors = catalogue.last_serial(), held_descriptors(catalogue)
     if not descriptors:
         raise CollectionError(f"{catalogue.folder} has no images yet: run `graindex index FOLDER`")
-    tiled = [one for one in tile_descriptors(descriptors) if has_values(catalogue, one)]
+    tiled = [
+        one for one in tile_descriptors(descriptors) if has_values(catalogue, one, whole=False)
+    ]
     tuning, digest = stored_tuning(catalogue, basis_of(descriptors))
     parts = [catalogue.identity, basis_of([*descriptors, *tiled]), digest]
     key = hashlib.sha256(" ".join(parts).encode()).hexdigest()
@@ -145,13 +147,18 @@ def _build(
 
 def _table(regions: Regions, embed: Callable[[Regions], Embedded]) -> Table:
     count = len(regions.id)
-    sample = _sample(regions, max(1, VectorIndex.training_size(count)))
-    training = np.vstack([embed(batch).vectors for batch in _batches(sample)])
-    base, present = VectorIndex.trained(training, count), []
-    for embedded in map(embed, _batches(regions)):
+    sample = _sample(regions, VectorIndex.training_size(count))
+    # The rows that train the index come first, so that none is embedded twice.
+    regions = regions.some(np.argsort(~np.isin(regions.id, sample.id), kind="stable"))
+    batches = map(embed, _batches(regions))
+    first = list(islice(batches, 1 + len(sample.id) // _BATCH))
+    base, present = VectorIndex.trained(np.vstack([one.vectors for one in first]), count), []
+    for embedded in chain(first, batches):
         base.append(embedded.vectors)
         present.append(embedded.present)
-    return Table(base, training[:0].copy(), regions.id, regions.image_id, np.vstack(present))
+    return Table(
+        base, first[0].vectors[:0].copy(), regions.id, regions.image_id, np.vstack(present)
+    )
 
 
 def _updated(
