@@ -55,8 +55,8 @@ def clusters(vectors: Floats, count: int) -> list[Integers]:
 
 
 def natural_count(images: int) -> int:
-    """How many groups a person can take in, for a collection of this size."""
-    return min(60, max(2, round(math.sqrt(images))))
+    """Rather too many groups than too few: two are soon given one label, but none is split."""
+    return min(60, max(2, round(1.5 * math.sqrt(images))))
 
 
 def arranged(vectors: Floats, columns: int) -> Integers:

@@ -27,8 +27,7 @@ _COMPARED_SIDE = 64
 
 # Tolerances, in 8-bit levels. Each is a floor for rounding plus a share of what there is to see.
 _SHADING = 0.1, 0.15
-_COLOUR_BY_SHADING = 0.5, 4.0
-_COLOUR_BY_BRIGHTNESS = 1.2, 0.01
+_COLOUR, _MOST_RECOLOURING = (0.5, 4.0), 1.6
 _DETAIL = 0.3, 0.75  # Unrelated detail differs by 1.4 times its strength.
 _TONE = 0.9, 0.015
 _PATCH = 9.0, 0.2
@@ -81,8 +80,8 @@ def _are_alike(layout: Floats, others: Floats) -> Flags:
     recoloured = np.abs(shifts[:, COLOUR]).max(axis=1)
     return (
         _within(np.linalg.norm(shifts[:, SHADING], axis=1), _SHADING, shading)
-        & _within(recoloured, _COLOUR_BY_SHADING, shading)
-        & _within(recoloured, _COLOUR_BY_BRIGHTNESS, layout[COLOUR].max())
+        & _within(recoloured, _COLOUR, shading)
+        & (recoloured <= _MOST_RECOLOURING)
     )
 
 

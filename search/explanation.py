@@ -14,7 +14,7 @@ from graindex.indexer.descriptors.patches import Regions
 from graindex.indexer.picture import Picture, shrunk_size
 
 _MAP_PIXELS = 320 * 320
-_REGIONS_SHOWN = 40
+_REGIONS_SHOWN = 60
 
 
 class Swatches(NamedTuple):

@@ -4,6 +4,7 @@ Streamlit's own launchers look up the public address, ask for an e-mail address 
 folder on `sys.path`, so its ASGI app is run here directly.
 """
 
+import signal
 import socket
 import threading
 import webbrowser
@@ -27,7 +28,7 @@ from graindex.ui.app.workspace import Workspace
 _USUAL_PORTS = range(8501, 8600)
 _UPLOAD_MEGABYTES, _VISITOR_UPLOAD_MEGABYTES = 1024, 100
 
-_SETTINGS = {
+SETTINGS = {
     "browser.gatherUsageStats": False,
     "client.showErrorDetails": "none",
     "client.showErrorLinks": False,
@@ -64,7 +65,7 @@ def serve(
         is_shared = not ip_address(address).is_loopback
         workspace = Workspace(collection, read_only=is_shared)
         upload_limit = _VISITOR_UPLOAD_MEGABYTES if is_shared else _UPLOAD_MEGABYTES
-        load_config_options(_SETTINGS | {"server.maxUploadSize": upload_limit, "server.port": port})
+        load_config_options(SETTINGS | {"server.maxUploadSize": upload_limit, "server.port": port})
 
         def script() -> None:
             main.run(workspace)
@@ -85,6 +86,7 @@ def serve(
             app, log_level="warning", ws_per_message_deflate=False, timeout_graceful_shutdown=2
         )
         server = uvicorn.Server(config)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that uploads are removed.
         with suppress(KeyboardInterrupt):
             server.run([listener])
     return 0 if server.started else 1

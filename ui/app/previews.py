@@ -40,32 +40,20 @@ def as_image(picture: Picture) -> Image.Image:
 def preview_response(workspace: Workspace, request: Request) -> Response:
     try:
         subject = workspace.subject(request.path_params["token"])
-        if not (entry := subject.entry):
-            content = _of_upload(subject)
-        elif "map" in request.query_params:
-            path = entry.maps[int(request.query_params["map"])].path
-            content = _of_file(path, 0, _MAP_PIXELS, path.stat().st_mtime_ns)
-        else:
-            content = _of_file(entry.path, entry.page, _PIXELS, entry.path.stat().st_mtime_ns)
+        path, page, pixels = subject.path, subject.entry.page if subject.entry else 0, _PIXELS
+        if subject.entry and (number := request.query_params.get("map")):
+            path, page, pixels = subject.entry.maps[int(number)].path, 0, _MAP_PIXELS
+        content = _encoded(path, page, pixels, path.stat().st_mtime_ns)
     except (GraindexError, OSError, ValueError, IndexError):
         return Response(status_code=204)  # The page keeps the thumbnail.
     return Response(content, media_type="image/webp", headers={"cache-control": "no-cache"})
 
 
 @lru_cache(maxsize=128)
-def _of_file(path: Path, page: int, max_pixels: int, modified: int) -> bytes:
+def _encoded(path: Path, page: int, max_pixels: int, modified: int) -> bytes:
     """`modified` is part of the cache key, so that an edited file is read again."""
     with _DECODERS:
-        return _encoded(load(path, page=page, max_pixels=max_pixels))
-
-
-@lru_cache(maxsize=2)
-def _of_upload(subject: Subject) -> bytes:
-    with _DECODERS:
-        return _encoded(subject.picture(max_pixels=_PIXELS))
-
-
-def _encoded(picture: Picture) -> bytes:
+        image = as_image(load(path, page=page, max_pixels=max_pixels))
     file = io.BytesIO()
-    as_image(picture).save(file, "WEBP", quality=92, method=0)
+    image.save(file, "WEBP", quality=92, method=0)
     return file.getvalue()

@@ -2,11 +2,13 @@
 
 import hashlib
 import re
+import shutil
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, ParamSpec, TypeVar, cast
 
 import streamlit as st
@@ -16,7 +18,7 @@ from graindex import Box, Collection, Entry, GraindexError, Info, Picture, load,
 from graindex.ui.app.indexing import Run
 from graindex.ui.commands.options import collection_folder
 
-_UPLOAD_BYTES, _UPLOADS = 512 << 20, 500
+_UPLOAD_BYTES, _UPLOADS = 2 << 30, 500
 _ENTRY_TOKEN = re.compile(r"([0-9]{1,15})-([0-9]{1,15})")
 
 Arguments = ParamSpec("Arguments")
@@ -35,7 +37,7 @@ class Subject:
     token: str
     name: str
     size: tuple[int, int]
-    source: Entry | bytes = field(repr=False)
+    source: Entry | Path = field(repr=False)
 
     @classmethod
     def of(cls, entry: Entry) -> "Subject":
@@ -46,6 +48,10 @@ class Subject:
     @property
     def entry(self) -> Entry | None:
         return self.source if isinstance(self.source, Entry) else None
+
+    @property
+    def path(self) -> Path:
+        return self.source.path if isinstance(self.source, Entry) else self.source
 
     def require_file(self) -> None:
         if self.entry and not self.entry.path.exists():
@@ -60,9 +66,7 @@ class Subject:
         read = partial(load, box=box, name=self.name)
         if max_pixels:
             read = partial(read, max_pixels=max_pixels)
-        if isinstance(self.source, Entry):
-            return read(self.source.path, page=self.source.page)
-        return read(self.source)
+        return read(self.path, page=self.entry.page if self.entry else 0)
 
 
 class Workspace:
@@ -74,6 +78,7 @@ class Workspace:
         self.run: Run | None = None
         self._own_folder = collection_folder(None) if self.is_demo else self.collection.folder
         self._uploads: dict[str, Subject] = {}
+        self._upload_folder = TemporaryDirectory(prefix="graindex-uploads-")
         self._lock = threading.Lock()
 
     @property
@@ -112,17 +117,17 @@ class Workspace:
         self.collection.set_label([entry.path for entry in entries], label)
 
     def upload(self, name: str, content: bytes) -> Subject:
-        """Keep an image in memory, so that a reload or a second tab still finds it."""
+        """Keep an image while the app runs, so that a reload or a second tab still finds it."""
         token = "upload-" + hashlib.sha256(content).hexdigest()[:24]
-        if not (subject := self._uploads.get(token)) or subject.name != printable(name):
-            size = load(content, name=name, max_pixels=64 * 64).size
-            subject = Subject(token, printable(name), size, content)
+        size = load(content, name=name, max_pixels=64 * 64).size
+        # Each has a folder of its own, since a 16-bit file takes its range from its neighbours.
+        path = Path(self._upload_folder.name, token, "image")
         with self._lock:
-            self._uploads.pop(token, None)
-            older = self._uploads
-            while older and (len(older) >= _UPLOADS or _bytes(older.values()) > _UPLOAD_BYTES):
-                del older[next(iter(older))]
-            self._uploads[token] = subject
+            if not self._uploads.pop(token, None):
+                path.parent.mkdir(exist_ok=True)
+                path.write_bytes(content)
+            self._drop_old_uploads()
+            subject = self._uploads[token] = Subject(token, printable(name), size, path)
         return subject
 
     def subject(self, token: str) -> Subject:
@@ -133,6 +138,13 @@ class Workspace:
         if upload := self._uploads.get(token):
             return upload
         raise GraindexError("Uploads are kept only for a while. Please add that image again.")
+
+    def _drop_old_uploads(self) -> None:
+        kept = 0
+        for place, (token, upload) in enumerate(reversed(list(self._uploads.items()))):
+            kept += upload.path.stat().st_size
+            if kept > _UPLOAD_BYTES or place >= _UPLOADS:
+                shutil.rmtree(self._uploads.pop(token).path.parent)
 
     def _start(self, arguments: list[str | Path]) -> None:
         self._require_owner()
@@ -166,7 +178,7 @@ def remembered(
     """
     keys: dict[str | type, Callable[[Any], object]] = {
         Collection: lambda one: (repr(one.folder), one.revision),
-        Subject: lambda one: (one.token, repr(one.entry and one.entry.path)),
+        Subject: lambda one: (one.token, repr(one.path)),
         type(Path()): repr,
     }
     cache = st.cache_resource(max_entries=entries, show_spinner=waiting or False, hash_funcs=keys)
@@ -176,7 +188,3 @@ def remembered(
 @remembered(2)
 def info(collection: Collection) -> Info:
     return collection.info()
-
-
-def _bytes(uploads: Iterable[Subject]) -> int:
-    return sum(len(one.source) for one in uploads if isinstance(one.source, bytes))

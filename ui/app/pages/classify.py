@@ -4,7 +4,7 @@ from itertools import islice
 
 import streamlit as st
 
-from graindex import Collection, Prediction, csv_bytes
+from graindex import Collection, GraindexError, Prediction, csv_bytes
 from graindex.ui.app import links
 from graindex.ui.app.parts import grid, picker, words
 from graindex.ui.app.parts.canvas import canvas
@@ -25,7 +25,7 @@ def show() -> None:
         return
     with st.container(key="wide-drop"):
         picker.uploader(_add, several=True)
-    subjects = list(map(workspace().subject, links.texts("image")))
+    subjects = _subjects()
     if not subjects:
         words.aside(
             f"Add one image or many. Each gets one of your {labels:,} labels, or “unknown”."
@@ -41,6 +41,18 @@ def show() -> None:
     for place in range(len(subjects))[grid.page_of(len(subjects), _PER_PAGE)]:
         _show_one(place, subjects[place], _predict(library, subjects[place]))
     grid.pager(len(subjects), _PER_PAGE)
+
+
+def _subjects() -> list[Subject]:
+    subjects, problems = [], set()
+    for token in links.texts("image")[:_MOST_IMAGES]:
+        try:
+            subjects.append(workspace().subject(token))
+        except GraindexError as error:
+            problems.add(str(error))
+    for problem in problems:
+        words.problem(problem)
+    return subjects
 
 
 def _add(subjects: list[Subject]) -> None:

@@ -18,7 +18,7 @@ def show() -> None:
     subject = workspace().subject(links.text("image"))
     if not (entry := subject.entry):
         raise GraindexError("Only an image of the collection has details.")
-    picture, facts = st.columns([1.05, 1], gap="large")
+    picture, facts = st.columns([5, 6], gap="large")
     with picture:
         is_tiled = links.choice("view", _VIEWS, "tiled") == "tiled"
         canvas("detail", subject, repeat=3 if is_tiled else 1, height="72vh")

@@ -52,12 +52,11 @@ def show() -> None:
 
 def _form() -> Options | None:
     rankings = ["default", *collection().metrics]
+    quick = [one for one in rankings if one in ("default", "learned", "texton", "spectral")]
     with st.form("evaluate", border=False):
         by, classifiers, effort, start = st.columns([5, 3, 1.6, 1.3], vertical_alignment="bottom")
         options = Options(
-            by.multiselect(
-                "Descriptors", rankings, ["default"], format_func=_title, key="rankings"
-            ),
+            by.multiselect("Descriptors", rankings, quick, format_func=_title, key="rankings"),
             classifiers.multiselect(
                 "Classifiers", CLASSIFIERS, list(CLASSIFIERS)[:1], key="models"
             ),
@@ -68,7 +67,7 @@ def _form() -> Options | None:
 
 
 def _title(ranking: str) -> str:
-    return "All, fused" if ranking == "default" else DESCRIPTOR_TITLES.get(ranking, ranking)
+    return "All descriptors" if ranking == "default" else DESCRIPTOR_TITLES.get(ranking, ranking)
 
 
 def _evaluated(options: Options) -> Evaluation:

@@ -98,7 +98,7 @@ def _options(search: Search) -> None:
 
 def _ranking(side: str) -> None:
     offered = collection().metrics
-    titles = {"": "All, fused"} | {name: DESCRIPTOR_TITLES.get(name, name) for name in offered}
+    titles = {"": "All descriptors"} | {name: DESCRIPTOR_TITLES.get(name, name) for name in offered}
     label = "Second descriptor" if side else "Descriptor"
     by = links.menu(st.selectbox, label, f"by{side}", titles, resets=[f"metric{side}"])
     metrics = (
@@ -148,7 +148,7 @@ def _results(search: Search, side: str) -> None:
 def _title(search: Search) -> str:
     title = "Closest matches"
     if search.by or search.metric or links.text("compare"):
-        title = DESCRIPTOR_TITLES.get(search.by, search.by) if search.by else "All, fused"
+        title = DESCRIPTOR_TITLES.get(search.by, search.by) if search.by else "All descriptors"
         title += f" ({search.metric})" if search.metric else ""
     return f"{title}, filtered" if search.where else title
 

@@ -21,13 +21,13 @@ def show() -> None:
     match = matches[ranks[0] - 1]
     box = grid.Tile.of(match).box
 
-    left, right, verdict = st.columns([1, 1, 2], gap="medium")
+    left, right, verdict = st.columns([1, 1, 4], gap="medium")
     for column, title, subject, part in (
         (left, "Query", search.subject, search.box),
         (right, "Result", result, box),
     ):
         with column, st.container(gap="xsmall"):
-            canvas(title, subject, box=part, height="44vh")
+            canvas(title, subject, box=part, height="26vh")
             words.aside(f"{title}: {subject.name}")
     with verdict:
         words.heading(f"Number {ranks[0]}, at a distance of {words.distance(match.distance)}")
@@ -39,10 +39,11 @@ def show() -> None:
             st.caption("The descriptors see no difference between them.")
         if match.missing:
             words.aside(f"It was ranked without {', '.join(match.missing)}, which it lacks.")
-        st.button("Details of the result", on_click=lambda: links.go("detail", image=result.token))
 
     views = {"texton": _textons, "spectral": _spectra, "spin": _spin_images, "colour": _palettes}
-    view = links.views("view", {name: DESCRIPTOR_TITLES[name] for name in views})
+    with st.container(horizontal=True, horizontal_alignment="distribute"):
+        view = links.views("view", {name: DESCRIPTOR_TITLES[name] for name in views})
+        st.button("Details of the result", on_click=lambda: links.go("detail", image=result.token))
     try:
         explanation = _explanation(search.subject, search.box, result, box)
     except GraindexError as error:

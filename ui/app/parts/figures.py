@@ -96,10 +96,14 @@ def flow(moved: Flow, colours: tuple[Array, Array] | None = None) -> str:
     for i, j in np.argwhere(plan > 1e-9):
         x, to, width = tops[i, j], bottoms[i, j], widths[i, j]
         remoteness = np.clip(2 * costs[i, j] - 0.75, 0, 1)
-        colour = near + (far - near) * remoteness if colours is None else colours[0][i]
+        ends = [colours[0][i], colours[1][j]] if colours else [near + (far - near) * remoteness]
+        stops = (f'<stop offset="{at}" stop-color="{_css(end)}"/>' for at, end in enumerate(ends))
+        parts.append(
+            f'<linearGradient id="{i}-{j}" x2="0" y2="1">{"".join(stops)}</linearGradient>'
+        )
         down = f"M{x:.1f} 62C{x:.1f} 145 {to:.1f} 145 {to:.1f} 228h{width:.1f}"
         up = f"C{to + width:.1f} 145 {x + width:.1f} 145 {x + width:.1f} 62z"
-        parts.append(f'<path d="{down}{up}" fill="{_css(colour)}" opacity="0.6"/>')
+        parts.append(f'<path d="{down}{up}" fill="url(#{i}-{j})" opacity="0.75"/>')
     for side, top in enumerate((20, 230)):
         sizes = widths.sum(axis=1 - side)
         for place, (end, size) in enumerate(zip(sizes.cumsum(), sizes, strict=True)):

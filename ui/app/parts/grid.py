@@ -15,6 +15,7 @@ from graindex.ui.app.previews import data_url
 from graindex.ui.app.workspace import Subject, collection, workspace
 
 PAGE_SIZE = 60
+_LABELS_OFFERED = 2000
 
 Icon: TypeAlias = Literal["search", "info", "plus", "minus", "why", "tick", "cross"]
 
@@ -115,7 +116,7 @@ def grid(
         "click": offered([click])[0],
         "buttons": offered(buttons),
         "onSelection": offered(on_selection),
-        "labels": None if workspace().read_only else labels,
+        "labels": None if workspace().read_only else labels and labels[:_LABELS_OFFERED],
         "layout": "map" if columns else layout,
         "columns": columns,
     }

@@ -59,7 +59,6 @@ class Search:
         )
 
     def matches(self) -> list[Match]:
-        # Hashed as a whole, the dataclass would bring every byte of an upload into the key.
         return _matches(collection(), repr(self), self)
 
 
@@ -80,6 +79,7 @@ def _described(
 
 @remembered(64)
 def _matches(collection: Collection, key: str, _search: Search) -> list[Match]:
+    """Streamlit leaves an argument with a leading underscore out of the cache's key."""
     described = partial(example, collection)
     return collection.search(
         [described(_search.subject, _search.box), *map(described, _search.like)],
