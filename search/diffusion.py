@@ -8,13 +8,11 @@ import numpy as np
 
 from graindex.indexer.arrays import Floats, unit_length
 
-NEIGHBOURS = 12
+NEIGHBOURS = 20
 REACH = 0.99
 """The share of a flow that goes on at each step."""
 
-_SHARPNESS = 4.0
-_ONE_WAY = 0.1
-"""The weight of an edge that only one of its ends counts among its neighbours."""
+_SHARPNESS = 10.0
 
 
 def kinship(distances: Floats, seeds: int) -> Floats:
@@ -31,9 +29,10 @@ def kinship(distances: Floats, seeds: int) -> Floats:
     neighbours = min(NEIGHBOURS, count // 4)
     radius = np.partition(distances, neighbours, axis=1)[:, neighbours : neighbours + 1] + 1e-6
     near = distances < radius
-    edges = np.where(near & near.T, np.float32(1), (near | near.T) * np.float32(_ONE_WAY))
     # Each end's own radius sets the scale, so that tight and loose clusters cohere alike.
-    edges *= np.exp(-np.minimum(_SHARPNESS * distances / np.sqrt(radius * radius.T), 30))
+    # The floor keeps a pair of near copies from becoming a cluster of their own.
+    relative = np.clip(distances / np.sqrt(radius * radius.T), 0.1, 3)
+    edges = np.exp(-_SHARPNESS * relative) * (near | near.T)
     np.fill_diagonal(edges, 0)
     scale = 1 / np.sqrt(edges.sum(axis=1, keepdims=True) + 1e-12)
     flows = np.linalg.inv(np.eye(count, dtype=np.float32) - REACH * scale * edges * scale.T)

@@ -28,6 +28,7 @@ class Facet:
         aspect: the query-time control that it answers to. A pattern facet is projected and centred
             for the collection; the others are used as they are read.
         damping: how hard the changes that a new viewpoint brings are suppressed; see `priors`.
+        broad: it says what kind of material an image shows, rather than which very surface.
         tuned_weight: takes the place of `weight` in the default search of a tuned collection.
     """
 
@@ -37,6 +38,7 @@ class Facet:
     weight: float = 1.0
     aspect: Aspect = "pattern"
     damping: float = 0.0
+    broad: bool = False
     tuned_weight: float | None = None
 
 
@@ -105,13 +107,13 @@ def _lifted(points: Floats, *, height: float) -> Floats:
 
 
 BUILT_IN_FACETS = (
-    Facet("texton", "texton", _as_is, 0.3, damping=20),
+    Facet("texton", "texton", _as_is, 0.4, damping=15),
     Facet("spectral", "spectral", _in_any_direction, 0.3, damping=30),
     Facet("direction", "spectral", _direction, aspect="direction"),
     Facet("size", "spectral", _grain_size, aspect="size"),
-    Facet("spin", "spin", _as_is, 0.3, damping=10),
+    Facet("spin", "spin", _as_is, 0.5, damping=10),
     Facet("colour", "colour", _palette, aspect="colour"),
-    Facet("material", "learned", _learned("class token", "late mean"), 1.5, damping=1),
+    Facet("material", "learned", _learned("class token", "late mean"), 1.35, damping=1, broad=True),
     Facet("structure", "learned", _learned("middle mean"), 1.0, damping=20),
     Facet("detail", "learned", _learned("middle deviation", "early mean"), 0.5, damping=15),
 )

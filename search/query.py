@@ -13,7 +13,7 @@ from graindex.indexer.errors import QueryError
 from graindex.search.described import Described
 from graindex.search.facets import Facet
 
-DEFAULT_COLOUR = 0.04
+DEFAULT_COLOUR = 0.05
 REPULSION = 0.4
 """The weight of the "less like this" examples, against 1 for the others."""
 

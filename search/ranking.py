@@ -87,17 +87,13 @@ class Ranker:
             metric = query.metric or chosen[0].form.metrics[0]
             if metric != "l2" or chosen[0].name not in BUILT_IN:
                 return self._exhaustive(query, chosen[0], metric, k)
-            ranking = self._fused(query).rank(k, exact={}, refined=0, diffuse=False)
-            # From 1 − cosine to the Euclidean distance between unit vectors.
-            total = np.maximum(ranking.parts.sum(axis=1, keepdims=True), 1e-30)
-            return ranking._replace(parts=ranking.parts * np.sqrt(2 / total))
+            return self._fused(query, plain=True).rank(k, exact={}, refined=0)
         metrics = {one.name: query.metric or one.form.metrics[0] for one in chosen}
-        return self._fused(replace(query, by=list(metrics)) if query.metric else query).rank(
-            k,
-            exact={name: metric for name, metric in metrics.items() if metric != "l2"},
-            refined=REFINED_ON_REQUEST if query.metric else REFINED_BY_DEFAULT,
-            diffuse=query.metric is None,
-        )
+        exact = {name: metric for name, metric in metrics.items() if metric != "l2"}
+        if query.metric is None:
+            return self._fused(query, plain=False).rank(k, exact=exact, refined=REFINED_BY_DEFAULT)
+        fused = self._fused(replace(query, by=list(metrics)), plain=True)
+        return fused.rank(k, exact=exact, refined=REFINED_ON_REQUEST)
 
     def value_set(self, descriptor: Descriptor, metric: Metric) -> tuple[Integers, ValueSet]:
         """The ids of the images that have a descriptor, and their values in that order."""
@@ -111,8 +107,8 @@ class Ranker:
                 self._value_sets[key] = serial, regions.image_id, packed
             return self._value_sets[key][1:]
 
-    def _fused(self, query: Query) -> FusedSearch:
-        return FusedSearch(self.catalogue, self.snapshot(), query)
+    def _fused(self, query: Query, *, plain: bool) -> FusedSearch:
+        return FusedSearch(self.catalogue, self.snapshot(), query, plain=plain)
 
     def _exhaustive(self, query: Query, descriptor: Descriptor, metric: Metric, k: int) -> Ranking:
         name = descriptor.name

@@ -17,8 +17,9 @@ from graindex.search.priors import prior_of
 DIMENSIONS = 64
 """Of a pattern facet, after projection."""
 
-WHITENING = 0.1
-"""0 keeps the variance of each principal axis, and 1 makes them all equal."""
+WHITENING = 0.3
+"""0 keeps the variance of each principal axis, and 1 makes them all equal. A broad facet is not
+whitened: its leading axes are the kinds of material."""
 
 TWIN = " (tuned)"
 """Ends the name of a facet's twin: the same readings, under a projection learnt from labels."""
@@ -103,7 +104,11 @@ class Space:
     def facets(self) -> list[Facet]:
         tuned = self.tuned_weights
         fitted = [facet for facet in facets_of(self.descriptors) if facet.name in self.projections]
-        twins = [replace(f, name=f.name + TWIN, weight=0) for f in fitted if f.name + TWIN in tuned]
+        twins = [
+            replace(f, name=f.name + TWIN, weight=0, broad=True)
+            for f in fitted
+            if f.name + TWIN in tuned
+        ]
         return [replace(facet, tuned_weight=tuned.get(facet.name)) for facet in (*fitted, *twins)]
 
     @cached_property
@@ -147,19 +152,21 @@ def _fit(facet: Facet, vectors: Floats) -> Projection:
         # Shipped vectors fill the places that the collection cannot fill yet.
         vectors = np.vstack([vectors, prior.sample[len(vectors) :]])
         mean = vectors.mean(axis=0)
-        axes = _principal_axes(prior.steadied(vectors - mean, facet.damping))
+        axes = _principal_axes(
+            prior.steadied(vectors - mean, facet.damping), 0 if facet.broad else WHITENING
+        )
         matrix = prior.steadied(axes.T, facet.damping).T
         return Projection(matrix, -mean @ matrix)
     # A user's vector may have few dimensions, where its direction alone says little. A constant
     # coordinate keeps its length in play.
     mean = vectors.mean(axis=0)
-    matrix = np.pad(_principal_axes(vectors - mean), [(0, 0), (0, 1)])
+    matrix = np.pad(_principal_axes(vectors - mean, WHITENING), [(0, 0), (0, 1)])
     offset = -mean @ matrix
     offset[-1] = 0.5 * np.linalg.norm(vectors @ matrix + offset, axis=1).mean() or 1.0
     return Projection(matrix, offset)
 
 
-def _principal_axes(centred: Floats) -> Floats:
+def _principal_axes(centred: Floats, whitening: float) -> Floats:
     """(length, at most DIMENSIONS) axes, partly whitened."""
     count, length = centred.shape
     if count < length:  # The smaller of the two Gram matrices has the same eigenvalues.
@@ -169,4 +176,4 @@ def _principal_axes(centred: Floats) -> Floats:
         variances, axes = np.linalg.eigh(centred.T @ centred)
         axes = axes[:, ::-1][:, :DIMENSIONS]
     relative = variances[::-1][:DIMENSIONS] / (variances[-1] or 1)
-    return np.asarray(axes * np.maximum(relative, 1e-6) ** (-WHITENING / 2), np.float32)
+    return np.asarray(axes * np.maximum(relative, 1e-6) ** (-whitening / 2), np.float32)

@@ -125,8 +125,8 @@ def _precisions(
     examples, precisions = images.images, []
     for row in np.random.default_rng(0).permutation(len(images))[:_QUERIES_PER_FOLD].tolist():
         query = Query(like=[replace(examples[row], image_id=row + 1)])
-        search = FusedSearch(catalogue, snapshot, query)
-        found = search.rank(len(images), exact={}, refined=0, diffuse=True).image_ids - 1
+        search = FusedSearch(catalogue, snapshot, query, plain=False)
+        found = search.rank(len(images), exact={}, refined=0).image_ids - 1
         places = np.flatnonzero(targets[found[found != row]] == targets[row]) + 1
         precisions.append(np.mean(np.arange(1, len(places) + 1) / places))
     return np.array(precisions)
