@@ -17,6 +17,7 @@ from graindex.indexer.errors import QueryError
 from graindex.indexer.storage import schema
 from graindex.indexer.storage.database import as_path
 from graindex.search import browsing, duplicates
+from graindex.search.described import stored_images
 from graindex.search.ranking import Ranker
 from graindex.search.stored import Rows, StoredVectors
 
@@ -90,12 +91,15 @@ class Browser:
         with self._catalogue.reading() as connection:
             return {as_path(path): count for path, count in connection.execute(query)}
 
-    def qualities(self, entry: Entry) -> Qualities | None:
-        regions = self._catalogue.regions(image_ids=[entry.image_id])
-        descriptor = qualities.DESCRIPTOR
-        for stored in self._catalogue.values(descriptor.fingerprint, regions.id).values():
-            return Qualities(*np.clip(descriptor.form.decode(stored), 0, 1).tolist())
-        return None
+    def qualities(self, entries: Sequence[Entry]) -> list[Qualities | None]:
+        ids = [entry.image_id for entry in entries]
+        stored = stored_images(self._catalogue, [qualities.DESCRIPTOR], ids)
+        found = {
+            id_: Qualities(*np.clip(value, 0, 1).tolist())
+            for id_, image in stored.items()
+            for value in image.values.values()
+        }
+        return list(map(found.get, ids))
 
     def sorted_by(self, quality: str, where: Filter | None, descending: bool) -> Selection:
         if quality not in Qualities._fields:

@@ -306,9 +306,9 @@ class Collection:
         """How many entries lie directly in each folder."""
         return self._browser.folders()
 
-    def qualities(self, entry: Entry) -> Qualities | None:
-        """What was measured when the entry was indexed, if it has been."""
-        return self._browser.qualities(entry)
+    def qualities(self, entries: Sequence[Entry]) -> list[Qualities | None]:
+        """What was measured of each entry when it was indexed; None for one that has left."""
+        return self._browser.qualities(entries)
 
     def sorted_by(
         self, quality: str, where: Filter | None = None, *, descending: bool = True

@@ -71,13 +71,13 @@ def test_a_large_collection_still_shortlists_nearly_every_copy():
 
 def test_qualities_are_stored_but_are_no_descriptor(library):
     entry = library.entries()[9]
-    assert library.qualities(entry) == pytest.approx(measure(load(entry.path)), abs=1e-4)
+    assert library.qualities([entry])[0] == pytest.approx(measure(load(entry.path)), abs=1e-4)
     assert set(library.describe(entry)) == {"texton", "spectral", "spin", "colour"}
 
 
 @pytest.mark.parametrize("quality", Qualities._fields)
 def test_offline_images_sort_by_a_quality(copied, quality):
-    values = [getattr(copied.qualities(entry), quality) for entry in copied.sorted_by(quality)]
+    values = [getattr(one, quality) for one in copied.qualities(copied.sorted_by(quality))]
     assert len(values) == len(copied) - 1  # One file is a byte-for-byte copy.
     assert values == pytest.approx(sorted(values, reverse=True))
 

@@ -59,7 +59,7 @@ def _show_grid(where: Filter | None) -> None:
     else:
         images = _in_order(collection(), where, order)
         total = len(images)
-        tiles = [_measured(entry, order.lstrip("-")) for entry in images[grid.page_of(total)]]
+        tiles = _measured(images[grid.page_of(total)], order.lstrip("-"))
     _show_page(tiles, total)
 
 
@@ -70,9 +70,10 @@ def _show_page(tiles: Sequence[Tile], total: int) -> None:
     grid.pager(total)
 
 
-def _measured(entry: Entry, quality: str) -> Tile:
-    value = getattr(collection().qualities(entry), quality, None) if quality != "shuffled" else None
-    return Tile(entry, figure="" if value is None else f"{value:.2f}")
+def _measured(entries: list[Entry], quality: str) -> list[Tile]:
+    values = (getattr(one, quality, None) for one in collection().qualities(entries))
+    figures = ("" if value is None else f"{value:.2f}" for value in values)
+    return [Tile(entry, figure=figure) for entry, figure in zip(entries, figures, strict=True)]
 
 
 def _show_map(where: Filter | None) -> None:

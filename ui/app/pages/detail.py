@@ -58,7 +58,7 @@ def _facts(subject: Subject, entry: Entry) -> None:
                     "Save", on_click=lambda: grid.set_label([entry], st.session_state[key])
                 )
     st.code(printable(entry.path), language=None, wrap_lines=True)
-    if qualities := collection().qualities(entry):
+    if qualities := collection().qualities([entry])[0]:
         shares("qualities", {k.capitalize(): v for k, v in qualities._asdict().items()}, "{:.2f}")
 
 
