@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from graindex.collection import Collection as Collection
     from graindex.collection import Info as Info
     from graindex.demo import demo_collection as demo_collection
+    from graindex.finder import Find as Find
+    from graindex.flattening import Flattened as Flattened
+    from graindex.flattening import flatten as flatten
     from graindex.indexer.catalogue import Entry as Entry
     from graindex.indexer.catalogue import Filter as Filter
     from graindex.indexer.descriptors.declaration import Descriptor as Descriptor
@@ -36,7 +39,15 @@ if TYPE_CHECKING:
     from graindex.indexer.text import printable as printable
     from graindex.isolated import evaluate_folder as evaluate_folder
     from graindex.isolated import prepare_folder as prepare_folder
+    from graindex.making import DescriptorView as DescriptorView
+    from graindex.making import descriptor_view as descriptor_view
+    from graindex.making import fill as fill
+    from graindex.making import synthesize as synthesize
+    from graindex.making import transfer as transfer
     from graindex.matches import Match as Match
+    from graindex.naming import MaterialMap as MaterialMap
+    from graindex.naming import MaterialModel as MaterialModel
+    from graindex.naming import learn_materials as learn_materials
     from graindex.predictions import Prediction as Prediction
     from graindex.predictions import Suggestion as Suggestion
     from graindex.results import contact_sheet as contact_sheet
@@ -57,6 +68,7 @@ if TYPE_CHECKING:
     from graindex.segments import Region as Region
     from graindex.segments import Segmentation as Segmentation
     from graindex.segments import segment as segment
+    from graindex.textures import Texture as Texture
     from graindex.transformer import TextureTransformer as TextureTransformer
 
 _HOMES = {
@@ -67,11 +79,14 @@ _HOMES = {
     "DEFAULT_COLOUR": "search.query",
     "Described": "search.described",
     "Descriptor": "indexer.descriptors.declaration",
+    "DescriptorView": "making",
     "Entry": "indexer.catalogue",
     "Evaluation": "search.evaluation",
     "Evidence": "search.explanation",
     "Explanation": "search.explanation",
     "Filter": "indexer.catalogue",
+    "Find": "finder",
+    "Flattened": "flattening",
     "Flow": "search.explanation",
     "GraindexError": "indexer.errors",
     "Histograms": "indexer.descriptors.forms",
@@ -79,6 +94,8 @@ _HOMES = {
     "IndexReport": "indexer.pipeline",
     "Info": "collection",
     "Match": "matches",
+    "MaterialMap": "naming",
+    "MaterialModel": "naming",
     "Metric": "indexer.descriptors.forms",
     "Picture": "indexer.picture",
     "Prediction": "predictions",
@@ -94,6 +111,7 @@ _HOMES = {
     "SimilarityMap": "browser",
     "Step": "search.evaluation_sample",
     "Suggestion": "predictions",
+    "Texture": "textures",
     "TextureTransformer": "transformer",
     "TuneReport": "search.tuning",
     "Vector": "indexer.descriptors.forms",
@@ -101,9 +119,13 @@ _HOMES = {
     "contact_sheet": "results",
     "csv_bytes": "indexer.spreadsheet",
     "demo_collection": "demo",
+    "descriptor_view": "making",
     "encode_image": "indexer.saving",
     "evaluate_folder": "isolated",
+    "fill": "making",
+    "flatten": "flattening",
     "image_files": "indexer.listing",
+    "learn_materials": "naming",
     "load": "indexer.loader",
     "match_records": "results",
     "matches_csv": "results",
@@ -111,6 +133,8 @@ _HOMES = {
     "printable": "indexer.text",
     "save_image": "indexer.saving",
     "segment": "segments",
+    "synthesize": "making",
+    "transfer": "making",
 }
 
 if not TYPE_CHECKING:

@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 from graindex.browser import Browser, Selection, SimilarityMap
 from graindex.evaluate import Rankings, evaluate
 from graindex.examples import AnyBox, Example, Examples, as_list, described, entry_of
 from graindex.export import export
+from graindex.finder import SHORTLIST, Find, Finder
+from graindex.flattening import described_frontally
 from graindex.indexer.catalogue import AnyPath, Catalogue, Entry, Filter, Root, Skipped
 from graindex.indexer.descriptors.forms import Metric, Value
 from graindex.indexer.descriptors.qualities import Qualities
@@ -30,6 +32,9 @@ from graindex.search.evaluation import Evaluation
 from graindex.search.evaluation_sample import OnStep
 from graindex.search.query import DEFAULT_COLOUR, Query
 from graindex.search.ranking import Ranker
+
+if TYPE_CHECKING:
+    from graindex.naming import MaterialMap
 
 Names: TypeAlias = str | Iterable[str]
 """One descriptor's name, several joined by commas, or a list of them."""
@@ -65,6 +70,7 @@ class Collection:
         self._ranker = Ranker(self._catalogue)
         self._labeller = Labeller(self._ranker)
         self._browser = Browser(self._ranker)
+        self._finder = Finder(self._ranker)
 
     @property
     def folder(self) -> Path:
@@ -139,6 +145,8 @@ class Collection:
         direction: bool = False,
         size: bool = False,
         where: Filter | None = None,
+        flatten: bool = False,
+        focal_length: float | None = None,
     ) -> list[Match]:
         """The `k` files most like an image, or like a list of images, best first.
 
@@ -152,14 +160,20 @@ class Collection:
             direction: whether the direction of grain or stripes matters.
             size: whether the size of the grain, in pixels, matters.
             where: limits the files, by label, folder and size, before the best are chosen.
+            flatten: whether to undo the slant of the first image, as `graindex.flatten` does.
+            focal_length: in pixels, for `flatten`.
         """
         if k < 1:
             raise QueryError(f"k must be at least 1, not {k}")
+        if flatten and mask is not None:
+            raise QueryError("flatten takes a box, not a mask")
         names = self._ranker.names(by)
         needed = self._ranker.descriptors(names, metric)
         if direction or size:
             needed += [one for one in self._ranker.descriptors() if one.name == "spectral"]
         liked = as_list(image)
+        if flatten and liked:
+            liked[0] = described_frontally(liked[0], needed, box, focal_length) or liked[0]
         query = Query(
             like=[
                 *(described(self._catalogue, one, needed, box=box, mask=mask) for one in liked[:1]),
@@ -175,6 +189,37 @@ class Collection:
         )
         ranking, first = self._ranker.rank(query, k), entry_of(self._catalogue, liked[0])
         return matches_of(self._catalogue, ranking, where=where, first=first)[:k]
+
+    def find(
+        self,
+        swatch: Example,
+        k: int = 10,
+        *,
+        box: AnyBox | None = None,
+        mask: ImageSource | None = None,
+        where: Filter | None = None,
+        heat_maps: int = SHORTLIST,
+    ) -> list[Find]:
+        """The `k` files most likely to show a texture anywhere, best first, and where they do.
+
+        `box`, `mask` and `where` are as in `search`. The first `heat_maps` files get a heat map.
+        """
+        return self._finder.find(swatch, k, box, mask, where, heat_maps)
+
+    def name_materials(
+        self, image: Example, *, method: str = "cells", relax: bool = True
+    ) -> "MaterialMap":
+        """Give every part of an image one of the collection's labels.
+
+        The first call learns the labels from a few files of each, and the collection keeps that.
+
+        Args:
+            method: "cells", or "regions" for the model of Lazebnik, Schmid and Ponce.
+            relax: whether its surroundings sway a part.
+        """
+        from graindex.naming import collection_model  # It loads Numba.
+
+        return collection_model(self._ranker, method).name(image, relax=relax)
 
     def classify(
         self,

@@ -1,13 +1,21 @@
 """Turns a surface that was photographed at an angle into a frontal swatch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
+from graindex.examples import AnyBox, Example
+from graindex.indexer.descriptors.declaration import Descriptor
 from graindex.indexer.errors import QueryError
-from graindex.indexer.loader import ImageSource, load
+from graindex.indexer.loader import load
 from graindex.indexer.picture import WORKING_PIXELS, Picture
+from graindex.search.described import Described, describe
 from graindex.segmentation.needles import Needles, local_normals, needle_overlay
 from graindex.segmentation.overlays import Rgb
 from graindex.segmentation.shape import Camera, Plane, fit_plane, frontal_view
+from graindex.sources import source_of
 
 LEAST_EVIDENCE = 0.35
 LEAST_SLANT = 8.0
@@ -29,23 +37,29 @@ class Flattened:
     plane: Plane | None
     remark: str
 
+    def samples(self) -> NDArray[np.uint8 | np.uint16]:
+        """`picture` to save: in 16 bits if the original has more than 8, and any mask as alpha."""
+        pixels, mask = self.picture.pixels, self.picture.mask
+        if mask is not None:
+            pixels = np.dstack([pixels, mask])
+        kind = np.uint8 if self.picture.bit_depth <= 8 else np.uint16
+        return np.asarray(pixels * np.iinfo(kind).max + 0.5, kind)
+
     def needles(self) -> Needles:
         """The plane's normal, or without a plane the local normals of a curved surface."""
         return local_normals(self.original, self.plane)
 
     def overlay(self) -> Rgb:
-        """The original with its `needles`, (height, width, 3) uint8."""
-        return needle_overlay(self.original, self.needles())
+        """The original at working size with its `needles`, as (height, width, 3) uint8."""
+        return needle_overlay(self.original.shrunk(), self.needles())
 
 
 def flatten(
-    image: ImageSource,
+    image: Example,
     focal_length: float | None = None,
     *,
-    box: tuple[int, int, int, int] | None = None,
-    page: int = 0,
+    box: AnyBox | None = None,
     max_pixels: int = LARGEST_SWATCH,
-    name: str | None = None,
 ) -> Flattened:
     """Estimate a textured plane's slant and tilt, and undo them.
 
@@ -53,10 +67,10 @@ def flatten(
         focal_length: in pixels; by default the image's longer side, which is a 36 mm lens.
         box: (x, y, width, height), the part of the image that the plane fills.
         max_pixels: a larger image is shrunk to this area first.
-        name: what messages call the image.
     """
-    picture = load(image, page=page, box=box, max_pixels=max_pixels, name=name)
-    width, height = load(image, page=page, max_pixels=WORKING_PIXELS).size if box else picture.size
+    source, page = source_of(image)
+    picture = load(source, page=page, box=box, max_pixels=max_pixels)
+    width, height = load(source, page=page).size if box else picture.size
     side, (left, top) = max(width, height), box[:2] if box else (0, 0)
     if focal_length is not None and not side / 10 <= focal_length <= side * 100:
         raise QueryError(
@@ -75,3 +89,15 @@ def flatten(
         remark = f"flattened from a slant of {plane.slant:.0f}° and a tilt of {plane.tilt:.0f}°"
         return Flattened(frontal_view(picture, camera, plane), picture, plane, remark)
     return Flattened(picture, picture, None, f"{remark}; the image is left as it is")
+
+
+def described_frontally(
+    image: Example,
+    descriptors: Sequence[Descriptor],
+    box: AnyBox | None,
+    focal_length: float | None,
+) -> Described | None:
+    """None if the image is to be left as it is."""
+    # The far side of the plane is enlarged, so it is read in more detail than is described.
+    flat = flatten(image, focal_length, box=box, max_pixels=4 * WORKING_PIXELS)
+    return describe(flat.picture.shrunk(), descriptors) if flat.plane else None
