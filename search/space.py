@@ -14,12 +14,16 @@ from graindex.search.described import Described
 from graindex.search.facets import Facet, facets_of
 from graindex.search.priors import prior_of
 
-DIMENSIONS = 64
-"""Of a pattern facet, after projection."""
 
-WHITENING = 0.3
-"""0 keeps the variance of each principal axis, and 1 makes them all equal. A broad facet is not
-whitened: its leading axes are the kinds of material."""
+class _Reduction(NamedTuple):
+    """`whitening` 0 keeps the variance of each principal axis, and 1 makes them all equal."""
+
+    dimensions: int
+    whitening: float
+
+
+# A broad facet's leading axes are the kinds of material, so it keeps few and leaves them be.
+_FINE, _BROAD = _Reduction(64, 0.3), _Reduction(32, 0.0)
 
 TWIN = " (tuned)"
 """Ends the name of a facet's twin: the same readings, under a projection learnt from labels."""
@@ -152,28 +156,27 @@ def _fit(facet: Facet, vectors: Floats) -> Projection:
         # Shipped vectors fill the places that the collection cannot fill yet.
         vectors = np.vstack([vectors, prior.sample[len(vectors) :]])
         mean = vectors.mean(axis=0)
-        axes = _principal_axes(
-            prior.steadied(vectors - mean, facet.damping), 0 if facet.broad else WHITENING
-        )
+        steady = prior.steadied(vectors - mean, facet.damping)
+        axes = _principal_axes(steady, *(_BROAD if facet.broad else _FINE))
         matrix = prior.steadied(axes.T, facet.damping).T
         return Projection(matrix, -mean @ matrix)
     # A user's vector may have few dimensions, where its direction alone says little. A constant
     # coordinate keeps its length in play.
     mean = vectors.mean(axis=0)
-    matrix = np.pad(_principal_axes(vectors - mean, WHITENING), [(0, 0), (0, 1)])
+    matrix = np.pad(_principal_axes(vectors - mean, *_FINE), [(0, 0), (0, 1)])
     offset = -mean @ matrix
     offset[-1] = 0.5 * np.linalg.norm(vectors @ matrix + offset, axis=1).mean() or 1.0
     return Projection(matrix, offset)
 
 
-def _principal_axes(centred: Floats, whitening: float) -> Floats:
-    """(length, at most DIMENSIONS) axes, partly whitened."""
+def _principal_axes(centred: Floats, dimensions: int, whitening: float) -> Floats:
+    """(length, at most `dimensions`) axes, partly whitened."""
     count, length = centred.shape
     if count < length:  # The smaller of the two Gram matrices has the same eigenvalues.
         variances, combinations = np.linalg.eigh(centred @ centred.T)
-        axes = unit_length(combinations.T[::-1][:DIMENSIONS] @ centred).T
+        axes = unit_length(combinations.T[::-1][:dimensions] @ centred).T
     else:
         variances, axes = np.linalg.eigh(centred.T @ centred)
-        axes = axes[:, ::-1][:, :DIMENSIONS]
-    relative = variances[::-1][:DIMENSIONS] / (variances[-1] or 1)
+        axes = axes[:, ::-1][:, :dimensions]
+    relative = variances[::-1][:dimensions] / (variances[-1] or 1)
     return np.asarray(axes * np.maximum(relative, 1e-6) ** (-whitening / 2), np.float32)
