@@ -27,12 +27,12 @@ _ZOOMS = (0.62, 0.35)
 
 _SMALLEST_ZOOM = 64
 _ROUNDS = 3
-_SEEDS = 10
-_NEIGHBOURS = 12
+_SEEDS = 6
+_NEIGHBOURS = 10
 _ONE_WAY = 0.05
 _REACH = 0.9
 _RIDGE = 2.0
-_SURE = 0.6
+_SURE = 0.7
 """The share of the strongest flow from which a part is a full example for the detector."""
 
 _WEAKEST_PEAK = 0.1

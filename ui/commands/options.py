@@ -49,6 +49,10 @@ LabelOption: TypeAlias = Annotated[
 FolderOption: TypeAlias = Annotated[
     Path | None, Option(metavar="DIR", help="Only files below this folder.")
 ]
+FocalLengthOption: TypeAlias = Annotated[
+    float | None,
+    Option(metavar="PIXELS", help="Of the lens, for flattening. By default the longer side."),
+]
 DescriptorsOption: TypeAlias = Annotated[
     str | None,
     Option(

@@ -10,6 +10,7 @@ from graindex.ui.commands.options import (
     BoxOption,
     CollectionOption,
     CsvOption,
+    FocalLengthOption,
     FolderOption,
     JsonOption,
     LabelOption,
@@ -45,6 +46,8 @@ def search(
     ] = None,
     direction: Annotated[bool, Option("--direction", help="Grain must run the same way.")] = False,
     size: Annotated[bool, Option("--size", help="Grain must be as coarse, in pixels.")] = False,
+    flatten: Annotated[bool, Option("--flatten", help="First undo the surface's slant.")] = False,
+    focal_length: FocalLengthOption = None,
     label: LabelOption = None,
     folder: FolderOption = None,
     min_side: Annotated[
@@ -84,7 +87,12 @@ def search(
             direction=direction,
             size=size,
             where=parse_filter(label, folder, min_side, max_side),
+            flatten=flatten,
+            focal_length=focal_length,
         )
+        if flatten:
+            part = parse_box(box)
+            note(graindex.flatten(images[0], focal_length, box=part, max_pixels=2**20).remark)
         if sheet:
             save(sheet, graindex.contact_sheet(library, matches))
     if csv:

@@ -1,0 +1,137 @@
+"""Look inside photographs: find a swatch in them, name their materials, or flatten a surface."""
+
+import streamlit as st
+
+from graindex import (
+    Box,
+    Collection,
+    Find,
+    Flattened,
+    GraindexError,
+    MaterialMap,
+    encode_image,
+    flatten,
+)
+from graindex.ui.app import links
+from graindex.ui.app.parts import grid, picker, words
+from graindex.ui.app.parts.canvas import canvas
+from graindex.ui.app.parts.charts import shares
+from graindex.ui.app.workspace import Subject, collection, remembered
+
+_VIEWS = {"find": "Find in photographs", "materials": "Name materials", "flatten": "Flatten"}
+_METHODS = {"cells": "Cells", "regions": "Affine regions"}
+_LENSES = {mm: f"{mm} mm" for mm in (36, 14, 20, 24, 28, 50, 70, 100)}
+_FOUND, _COLUMNS, _MATCHES, _NAMED = 9, 3, 12, 8
+_PIXELS = 1280 * 1280
+
+
+def show() -> None:
+    subject = picker.chosen_image("Find a swatch in photographs, name materials or flatten a floor")
+    if not subject:
+        return
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        words.heading(subject.name)
+        view = links.views("view", _VIEWS)
+        st.button("Another image", on_click=picker.choose, args=[None])
+    image, results = st.columns([1, 2], gap="medium")
+    box = None if view == "materials" else links.box()
+    with image:
+        if view == "materials":
+            canvas("photograph", subject)
+        else:
+            canvas("photograph", subject, box=box, on_box=lambda box: links.change(box=box))
+            words.aside("Drag a box to use only a part.")
+    with results:
+        try:
+            {"find": _find, "materials": _materials, "flatten": _flatten}[view](subject, box)
+        except GraindexError as error:
+            words.problem(error)
+
+
+def _find(subject: Subject, box: Box | None) -> None:
+    found = _found(collection(), subject, box)
+    if not found:
+        words.notice("The collection has no other image.")
+    for place, (one, overlay) in enumerate(found):
+        if place % _COLUMNS == 0:
+            columns = st.columns(_COLUMNS)
+        other = Subject.of(one.entry)
+        with columns[place % _COLUMNS], st.container(gap="xxsmall"):
+            if overlay:
+                st.image(overlay, width="stretch")
+            else:
+                canvas(f"found-{place}", other, box=one.box)
+            with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+                words.aside(f"{other.name} · {words.distance(one.distance)}")
+                st.button(
+                    "Details",
+                    f"details-{place}",
+                    on_click=lambda token=other.token: links.go("detail", image=token),
+                    type="tertiary",
+                )
+
+
+def _materials(subject: Subject, _: Box | None) -> None:
+    subject.require_file()
+    picture, legend = st.columns([3, 2], gap="medium")
+    with legend:
+        method = links.menu(st.selectbox, "Method", "method", _METHODS)
+    found = _named(collection(), subject, method)
+    picture.image(found.overlay(), width="stretch")
+    with legend:
+        shares("materials", dict(list(found.shares.items())[:_NAMED]))
+        words.aside("Every part gets the nearest of your labels, even where none fits.")
+        st.download_button(
+            "Label map",
+            lambda: encode_image(found.labels),
+            "labels.png",
+            on_click="ignore",
+            icon=":material/download:",
+        )
+
+
+def _flatten(subject: Subject, box: Box | None) -> None:
+    subject.require_file()
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        lens = links.menu(st.selectbox, "Lens, 35 mm equivalent", "lens", _LENSES, width=170)
+        focal_length = lens / 36 * max(subject.size)
+        flat = _flattened(subject, box, focal_length)
+        words.notice(f"{flat.remark.capitalize()}.")
+        if flat.plane:
+            st.download_button(
+                "Swatch",
+                lambda: encode_image(flatten(subject.source, focal_length, box=box).samples()),
+                "swatch.png",
+                on_click="ignore",
+                icon=":material/download:",
+            )
+    needles, swatch = st.columns(2)
+    needles.image(flat.overlay(), "Surface normals", width="stretch")
+    if flat.plane:
+        swatch.image(flat.picture.pixels.clip(0, 1), "Seen square on", width="stretch")
+        matches = collection().search(
+            subject.source, _MATCHES, box=box, flatten=True, focal_length=focal_length
+        )
+        words.strong("Closest to the swatch")
+        grid.grid("flattened", list(map(grid.Tile.of, matches)), layout="row")
+
+
+@remembered(16, waiting="Looking inside the likeliest images")
+def _found(
+    collection: Collection, subject: Subject, box: Box | None
+) -> list[tuple[Find, bytes | None]]:
+    """Each find with its overlay. The swatch's own image is left out."""
+    own = subject.entry and subject.entry.image_id
+    found = collection.find(subject.source, _FOUND + 1, box=box)
+    others = [(one, one.overlay()) for one in found if one.entry.image_id != own][:_FOUND]
+    return [(one, None if seen is None else encode_image(seen, ".jpg")) for one, seen in others]
+
+
+@remembered(4, waiting="Naming. The first time, your labels are learnt, which takes a while")
+def _named(collection: Collection, subject: Subject, method: str) -> MaterialMap:
+    return collection.name_materials(subject.source, method=method)
+
+
+@remembered(4, waiting="Measuring the slant")
+def _flattened(subject: Subject, box: Box | None, focal_length: float) -> Flattened:
+    return flatten(subject.source, focal_length, box=box, max_pixels=_PIXELS)
