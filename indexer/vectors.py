@@ -12,7 +12,9 @@ EXHAUSTIVE_LIMIT = 20_000
 """Up to this many vectors are all compared with the query; more are searched by inverted lists."""
 
 _TRAINING_PER_LIST = 40
-_PROBED_LISTS = 40
+_PROBED_ROWS = 30_000
+_FEWEST_PROBED_LISTS = 64
+_THOROUGH = 10
 
 
 class VectorIndex:
@@ -33,13 +35,14 @@ class VectorIndex:
     @classmethod
     def trained(cls, sample: Floats, count: int) -> "VectorIndex":
         """An empty index suited to `count` vectors like those of the (n, dimensions) sample."""
-        if count <= EXHAUSTIVE_LIMIT:
-            return cls(faiss.index_factory(sample.shape[1], "SQfp16", faiss.METRIC_INNER_PRODUCT))
-        recipe = f"IVF{_list_count(count)},SQ8"
+        kind = "SQfp16" if count <= EXHAUSTIVE_LIMIT else f"IVF{_list_count(count)},SQ8"
+        # FAISS vectorises its scan only for lengths that fill the processor's registers.
+        recipe = f"Pad{16 * math.ceil(sample.shape[1] / 16)},{kind}"
         index: Any = faiss.index_factory(sample.shape[1], recipe, faiss.METRIC_INNER_PRODUCT)
-        index.cp.min_points_per_centroid = 1  # FAISS would print a warning.
-        index.train(sample)
-        index.make_direct_map()
+        if lists := _lists(index):
+            lists.cp.min_points_per_centroid = 1  # FAISS would print a warning.
+            index.train(sample)
+            lists.make_direct_map()
         return cls(index)
 
     @classmethod
@@ -64,29 +67,40 @@ class VectorIndex:
         return np.asarray(self._index.reconstruct_batch(rows))
 
     def search(
-        self, query: Floats, k: int, allowed: Flags | None = None
+        self, query: Floats, k: int, allowed: Flags | None = None, *, thorough: bool = False
     ) -> tuple[Integers, Floats]:
-        """The `k` allowed rows with the largest inner products, and those products."""
+        """The `k` allowed rows with the largest inner products, and those products.
+
+        Args:
+            thorough: the query heeds only a small part of the vectors, so the lists, which group
+                them as wholes, are a poor guide. More of them are read.
+        """
         candidates = len(self) if allowed is None else int(np.count_nonzero(allowed))
         k = min(k, candidates)
         if k == 0:
             return np.empty(0, np.int64), np.empty(0, np.float32)
-        is_inverted = hasattr(self._index, "nlist")
-        options: Any = faiss.SearchParametersIVF() if is_inverted else faiss.SearchParameters()
+        lists = _lists(self._index)
+        options: Any = faiss.SearchParametersIVF() if lists else faiss.SearchParameters()
         if allowed is not None and candidates < len(self):
             # FAISS holds bare pointers: both names must live until the search is done.
             bitmap = np.packbits(allowed, bitorder="little")
             selector = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))
             options.sel = selector
-        if is_inverted:
+        if lists:
             # The fewer rows are allowed, the further from the query the best of them lie.
-            few = candidates <= EXHAUSTIVE_LIMIT
-            options.nprobe = self._index.nlist if few else _PROBED_LISTS * len(self) // candidates
+            rows_read = max(_PROBED_ROWS, _FEWEST_PROBED_LISTS * len(self) / lists.nlist)
+            share = min(1, rows_read * (_THOROUGH if thorough else 1) / candidates)
+            options.nprobe = math.ceil(share * lists.nlist)
         while True:
             [scores], [rows] = self._index.search(query[None], k, params=options)
-            if rows[-1] >= 0 or not is_inverted or options.nprobe >= self._index.nlist:
+            if rows[-1] >= 0 or not lists or options.nprobe >= lists.nlist:
                 return rows[rows >= 0], scores[rows >= 0]
             options.nprobe *= 4
+
+
+def _lists(index: Any) -> Any:
+    """The inverted file inside an index, or None."""
+    return faiss.try_extract_index_ivf(index)
 
 
 def _list_count(count: int) -> int:

@@ -11,6 +11,9 @@ from graindex.indexer.arrays import Flags, Floats, Integers
 from graindex.indexer.vectors import VectorIndex
 from graindex.search.space import Embedded
 
+_NARROW = 0.7
+"""A query with more of its weight on one facet is searched for thoroughly."""
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -67,12 +70,15 @@ class Table:
         Only the given images are considered, or all.
         """
         allowed = None if image_ids is None else np.isin(self.image_ids, image_ids)
+        is_narrow = bool(weights.max() > _NARROW * weights.sum())
         found: list[Integers] = [np.empty(0, np.int64)]
         scores = [np.empty(0, np.float32)]
         for facets, members in self._alike:
             if weight := weights[facets].sum():
                 wanted = members if allowed is None else members & allowed
-                in_base, products = self.base.search(query, k, wanted[: len(self.base)])
+                in_base, products = self.base.search(
+                    query, k, wanted[: len(self.base)], thorough=is_narrow
+                )
                 in_delta = np.flatnonzero(wanted[len(self.base) :])
                 found += [in_base, in_delta + len(self.base)]
                 scores += [products / weight, (self.delta @ query)[in_delta] / weight]
