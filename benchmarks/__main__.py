@@ -1,0 +1,49 @@
+"""Runs Graindex and its peers, and writes the tables into docs/benchmarks.md.
+
+python -m benchmarks DATASETS [SECTION...] [--work FOLDER]
+"""
+
+import argparse
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks.harness import Bench, publish
+
+SECTIONS = (
+    "ranking.fused",
+    "ranking.alone",
+    "sources.quality",
+    "classification.quality",
+    "segmentation.quality",
+    "photographs.quality",
+    "synthesis.quality",
+    "speed.descriptors",
+    "speed.indexing",
+    "scale.scale",
+    "app.speed",
+    "segmentation.speed",
+    "photographs.speed",
+    "synthesis.speed",
+)
+"""Each is a function in this package that takes a `Bench` and gives Markdown."""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("datasets", type=Path, help="the folder of data sets")
+    parser.add_argument("sections", nargs="*", help=f"by default all of {', '.join(SECTIONS)}")
+    parser.add_argument("--work", type=Path, default=Path("build", "benchmarks"))
+    options = parser.parse_args()
+    if unknown := set(options.sections) - set(SECTIONS):
+        parser.error(f"unknown sections: {', '.join(sorted(unknown))}")
+    options.work.mkdir(parents=True, exist_ok=True)
+    bench = Bench(options.datasets.resolve(), options.work.resolve())
+    for section in options.sections or SECTIONS:
+        module, function = section.split(".")
+        text = getattr(import_module(f"benchmarks.{module}"), function)(bench)
+        publish(section, text)
+        print(section, text, sep="\n\n", end="\n\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
