@@ -19,8 +19,8 @@ _SHARPNESS_SPREAD = 0.5
 """The prior on the softmax's inverse temperature is log-normal."""
 
 _WRONG_LABELS = 0.002
-_THRESHOLD = 0.15
-_THRESHOLD_EVIDENCE = 8
+_THRESHOLD = 0.12
+_THRESHOLD_EVIDENCE = 5
 """The prior threshold of familiarity counts for this many images."""
 
 _HIGHEST_THRESHOLD = 0.7
@@ -65,7 +65,8 @@ class Calibration:
         observed = min(float(np.quantile(familiarity, FALSE_UNKNOWN_RATE)), _HIGHEST_THRESHOLD)
         trust = len(targets) / (len(targets) + _THRESHOLD_EVIDENCE)
         # A class with fewer examples than most covers less ground, and keeps nearer to the prior.
-        coverage = np.minimum(np.log(class_sizes) / np.log(np.median(class_sizes[targets])), 1)
+        usual_size = max(float(np.median(class_sizes[targets])), 2)
+        coverage = np.minimum(np.log(class_sizes) / np.log(usual_size), 1)
         thresholds = np.minimum(_THRESHOLD + (observed - _THRESHOLD) * trust * coverage, observed)
         return cls(_likeliest_sharpness(scores, targets), thresholds)
 

@@ -11,7 +11,7 @@ from graindex.search.targets import class_centres, halves
 
 DIMENSIONS = 32
 
-_SHRINKAGE = 0.3
+_SHRINKAGE = 1.0
 _LEAST_GAIN = 0.1
 """No direction is dropped altogether: materials that have no label yet differ along some."""
 

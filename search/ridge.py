@@ -4,7 +4,8 @@ It is exact up to `LANDMARKS` images and a Nyström approximation (Williams and 
 Either way, what it would say without one of its training images has a closed form.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,19 +16,72 @@ from graindex.search.space import Space
 from graindex.search.targets import balanced_sample, class_centres, class_sums
 
 LANDMARKS = 1500
-RIDGE = 0.01
+RIDGE = 0.03
 
 _JITTER = 1e-3
 _BATCH = 1000
 _COPY_DISTANCE = 3e-6
 """Squared, per facet. Storage rounds a vector by less, and no two photographs come this close."""
 
-_SHARES = {"colour": 0.1, "size": 0.1, "direction": 0.03}
-"""The prior weights of the facets that search leaves to its controls."""
+_PRIOR_WEIGHTS = {
+    "material": 3.0,
+    "structure": 2.0,
+    "detail": 0.5,
+    "texton": 0.3,
+    "spectral": 0.3,
+    "spin": 0.6,
+    "colour": 0.1,
+    "size": 0.1,
+    "direction": 0.03,
+}
+"""A user's facet has the weight that it has in search."""
 
 _USUAL_SPREAD = 0.15
-_LEAST_SPREAD = 0.05
+_USUAL_COLOUR_SPREAD = 0.02
+_LEAST_SPREAD = 0.025
 """Of a facet within a class, as a mean squared distance from the class's centre."""
+
+_LEAST_VARIANCE = 0.002
+_LARGE_CLASS = 40
+_LEVELLING = 0.75
+
+
+class Kernel(NamedTuple):
+    """A weighted sum of one Gaussian kernel per facet. An image and itself give one.
+
+    Attributes:
+        widths: each facet's mean squared distance between training images.
+        shares: each facet's weight.
+    """
+
+    blocks: Sequence[slice]
+    widths: Floats
+    shares: Floats
+
+    @classmethod
+    def fit(cls, space: Space, vectors: Floats, targets: Integers) -> "Kernel":
+        """A facet counts by how much less it varies within classes than overall.
+
+        So brightness or grain size decides where nothing else differs.
+        """
+        overall = np.maximum(space.per_facet(vectors.var(axis=0, ddof=1)), _LEAST_VARIANCE)
+        scatter = space.per_facet(np.square(vectors - class_centres(vectors, targets)).sum(axis=0))
+        is_colour = [facet.aspect == "colour" for facet in space.facets]
+        usual = np.where(is_colour, _USUAL_COLOUR_SPREAD, _USUAL_SPREAD)
+        # The usual spread counts for one image, which decides while every class has only one.
+        within = (scatter + np.minimum(usual, 0.9 * overall)) / (len(targets) - targets.max())
+        shares = np.array([_PRIOR_WEIGHTS.get(facet.name, facet.weight) for facet in space.facets])
+        shares *= np.maximum(1 - within / overall, 0.01) ** 2 * overall / (within + _LEAST_SPREAD)
+        return cls(space.blocks, 2 * overall, shares / shares.sum())
+
+    def __call__(self, rows: Floats, columns: Floats) -> Floats:
+        total = np.zeros((len(rows), len(columns)), np.float32)
+        for block, width, share in zip(*self, strict=True):
+            exponent = squared_distances(rows[:, block], columns[:, block])
+            exponent *= -1 / float(width)
+            exponent += float(np.log(share))
+            total += np.exp(exponent, out=exponent)
+        return total
 
 
 class Ridge:
@@ -36,18 +90,17 @@ class Ridge:
     def __init__(self, training: ImageSet, targets: Integers) -> None:
         self._space, self._targets = training.space(), targets
         self._vectors, self._class_sizes = training.vectors(self._space), np.bincount(targets)
-        weights = facet_weights(self._space, self._vectors, targets)
-        self._scale = np.sqrt(self._space.per_dimension(weights), dtype=np.float32)
+        self._kernel = Kernel.fit(self._space, self._vectors, targets)
         chosen = balanced_sample(targets, max(LANDMARKS, len(self._class_sizes)))
-        self._landmarks = self._vectors[chosen] * self._scale
+        self._landmarks = self._vectors[chosen]
         identity = np.eye(len(chosen), dtype=np.float32)
-        root = np.linalg.cholesky(self._kernel(self._vectors[chosen]) + _JITTER * identity)
-        self._whitener = np.linalg.inv(root).T
+        among = self._kernel(self._landmarks, self._landmarks) + _JITTER * identity
+        self._whitener = np.linalg.inv(np.linalg.cholesky(among)).T
 
         gram = RIDGE * identity.astype(np.float64)
         sums = np.zeros((len(self._class_sizes), len(chosen)), np.float32)
         for batch in _batches(len(targets)):
-            features = self._kernel(self._vectors[batch]) @ self._whitener
+            features = self._features(self._vectors[batch])
             gram += features.T @ features
             sums += class_sums(features, targets[batch], len(sums))
         self._inverse = np.linalg.inv(gram).astype(np.float32)
@@ -60,7 +113,7 @@ class Ridge:
         return Scores(*map(np.concatenate, zip(*batches, strict=True)))
 
     def _scores(self, vectors: Floats, without_copies: bool) -> Scores:
-        features = self._kernel(vectors) @ self._whitener
+        features = self._features(vectors)
         scores = features @ self._coefficients
         leverage = np.einsum("ij,ij->i", features @ self._inverse, features)
         own = np.zeros_like(scores)
@@ -69,30 +122,23 @@ class Ridge:
             np.add.at(own, (image, self._targets[copy]), 1)
             rest = np.maximum(1 - leverage * own.sum(axis=1), 1e-6)
             scores, leverage = (scores - leverage[:, None] * own) / rest[:, None], leverage / rest
-        scores[
-            (own == self._class_sizes) & (own.sum(axis=1) < len(self._targets))[:, None]
-        ] = -np.inf
+        levelled = _levelled(scores, self._class_sizes - own)
+        best = scores[np.arange(len(scores)), levelled.argmax(axis=1)]
         # One less the variance of the Gaussian process that this regression is the mean of.
         explained = np.square(features).sum(axis=1) - RIDGE * leverage
-        return Scores(scores, scores.max(axis=1).clip(0, 1) * explained.clip(0, 1))
+        return Scores(levelled, best.clip(0, 1) * explained.clip(0, 1))
 
-    def _kernel(self, vectors: Floats) -> Floats:
-        kernel: Floats = np.exp(-squared_distances(vectors * self._scale, self._landmarks))
-        return kernel
+    def _features(self, vectors: Floats) -> Floats:
+        return self._kernel(vectors, self._landmarks) @ self._whitener
 
 
-def facet_weights(space: Space, vectors: Floats, targets: Integers) -> Floats:
-    """Weights under which the mean squared distance between training images is one.
-
-    A facet counts by how much less it varies within classes than overall, as in KISSME (Köstinger
-    et al., 2012). So brightness or grain size decides where nothing else differs.
-    """
-    overall = space.per_facet(vectors.var(axis=0, ddof=1)) + 1e-9
-    scatter = space.per_facet(np.square(vectors - class_centres(vectors, targets)).sum(axis=0))
-    within = (scatter + np.minimum(_USUAL_SPREAD, 0.9 * overall)) / (len(targets) - targets.max())
-    prior = np.array([_SHARES.get(facet.aspect, facet.weight) for facet in space.facets])
-    weights = prior * np.maximum(1 - within / overall, 0.01) / (within + _LEAST_SPREAD)
-    return np.asarray(weights / (2 * weights @ np.maximum(overall, 1e-3)))
+def _levelled(scores: Floats, class_sizes: Floats) -> Floats:
+    """Raise the odds of small classes, which large ones would otherwise crowd out."""
+    counted = class_sizes.clip(1, _LARGE_CLASS)
+    boost = (counted.max(axis=1, keepdims=True) / counted) ** _LEVELLING
+    levelled = scores * boost / (1 + (boost - 1) * np.abs(scores))
+    # With every example left out, there is nothing to choose between the classes.
+    return np.where((class_sizes > 0) | ~class_sizes.any(axis=1, keepdims=True), levelled, -np.inf)
 
 
 def are_copies(vectors: Floats, others: Floats) -> Flags:
