@@ -138,7 +138,11 @@ export default function ({ data, parentElement, setTriggerValue }) {
     button("Copy paths", (event) => copy(paths(), event.currentTarget)),
     button("Select all", () => select(() => tiles.forEach((tile) => selected.add(tile.id)))),
     button("Clear", () => select(() => selected.clear())));
-  root.onkeydown = (event) => event.key === "Escape" && select(() => selected.clear());
+  // Streamlit cannot see that a key is typed into a shadow root, and would take it for a shortcut.
+  root.onkeydown = root.onkeyup = root.onkeypress = (event) => {
+    event.stopPropagation();
+    if (event.key === "Escape") select(() => selected.clear());
+  };
 
   const list = make("div", { className: "tiles" }, ...figures);
   if (data.columns) list.style.setProperty("--columns", data.columns);

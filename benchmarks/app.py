@@ -1,0 +1,125 @@
+"""How long the app takes from a click until the new pictures are painted, timed in Chromium.
+
+python -m benchmarks.app COLLECTION
+"""
+
+import multiprocessing
+import shutil
+import socket
+import statistics
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import Locator, Page, sync_playwright
+
+_WARM_UPS = 2
+_IDLE = "[data-testid=stApp][data-test-script-state=notRunning]"
+
+# `watched` names an element: it lies in the grid's shadow root, or else in the document.
+_TIME_CLICK = """async (target, watched) => {
+  const hosts = () => [...document.querySelectorAll("[class*=st-key-] *")].map((e) => e.shadowRoot);
+  const root = hosts().find((one) => one?.querySelector(watched)) ?? document;
+  const before = root.querySelector(watched).textContent;
+  const frame = () => new Promise(requestAnimationFrame);
+  const start = performance.now();
+  target.click();
+  while ((root.querySelector(watched)?.textContent ?? before) === before) {
+    if (performance.now() - start > 60000) throw new Error("the page did not change");
+    await frame();
+  }
+  await Promise.all([...root.querySelectorAll(".picture img")].map((image) => image.decode()));
+  await frame();
+  return performance.now() - start;
+}"""
+
+
+def app_latencies(collection: Path, *, clicks: int = 15) -> dict[str, float]:
+    """Median milliseconds. Every click asks for something new, so no cached result answers it.
+
+    The bare rerun is of an app with one button and one line, under the same server. The collection
+    needs more than a page of images.
+    """
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1366, "height": 768})
+        page.set_default_timeout(120_000)
+        rounds, times = range(_WARM_UPS + clicks), {}
+        with _bare_app() as url:
+            page.goto(url)
+            button = page.get_by_role("button", name="Rerun")
+            times["bare rerun"] = [_timed(page, button, "[data-testid=stText]") for _ in rounds]
+        with _graindex(collection) as url:
+            for name, query in ("page of the grid", ""), ("sorted page", "?order=regularity"):
+                page.goto(f"{url}/browse{query}")
+                onward, times[name] = page.get_by_role("button", name="Next page"), []
+                while len(times[name]) < len(rounds) and onward.is_enabled():
+                    times[name].append(_timed(page, onward, ".tiles"))
+            page.goto(url)
+            page.locator(".picture").first.click()
+            page.get_by_text("Closest matches").wait_for()
+            times["search from a result"] = list(_searches(page, len(rounds)))
+        browser.close()
+    return {name: statistics.median(all_[_WARM_UPS:] or all_) for name, all_ in times.items()}
+
+
+def _searches(page: Page, count: int) -> Iterator[float]:
+    asked = set()
+    for _ in range(count):
+        paths = page.locator(".name").evaluate_all("names => names.map((name) => name.title)")
+        place = max(place for place, path in enumerate(paths) if path not in asked)
+        asked.add(paths[place])
+        yield _timed(page, page.locator(".picture").nth(place), ".tiles")
+
+
+def _timed(page: Page, target: Locator, watched: str) -> float:
+    page.wait_for_selector(watched)
+    page.wait_for_selector(_IDLE)
+    page.wait_for_timeout(300)  # As a person would pause, and the last preview can arrive.
+    return float(target.evaluate(_TIME_CLICK, watched))
+
+
+@contextmanager
+def _graindex(collection: Path) -> Iterator[str]:
+    main = "from graindex.ui.cli import main; main()"
+    command = [sys.executable, "-c", main, "ui", "--no-browser", "-c", collection]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield server.stdout.readline().split()[3].rstrip(".")
+        finally:
+            server.terminate()
+
+
+@contextmanager
+def _bare_app() -> Iterator[str]:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = multiprocessing.get_context("spawn").Process(target=_serve_bare, args=[listener])
+        server.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.terminate()
+            server.join()
+
+
+def _serve_bare(listener: socket.socket) -> None:
+    import streamlit as st
+    import uvicorn
+    from streamlit.web.bootstrap import load_config_options
+
+    from graindex.ui.launch import SETTINGS
+
+    def script() -> None:
+        st.session_state["runs"] = st.session_state.get("runs", 0) + 1
+        st.button("Rerun")
+        st.text(st.session_state["runs"])
+
+    load_config_options(SETTINGS)
+    uvicorn.Server(uvicorn.Config(st.App(script), log_level="warning")).run([listener])
+
+
+if __name__ == "__main__":
+    for what, milliseconds in app_latencies(Path(sys.argv[1])).items():
+        print(f"{what}: {milliseconds:.0f} ms")

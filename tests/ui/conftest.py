@@ -1,0 +1,113 @@
+"""A real server and a real Chromium, for the tests of the app."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+PATIENCE = 60_000
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        paths = [*map(shutil.which, ["chromium", "chromium-browser"])]
+        found = [p for p in [*paths, playwright.chromium.executable_path] if p and Path(p).exists()]
+        if not found:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no Chromium")
+        expect.set_options(timeout=PATIENCE)
+        launched = playwright.chromium.launch(executable_path=found[0], args=["--process-per-site"])
+        yield launched
+        launched.close()
+
+
+@pytest.fixture(scope="module")
+def window(browser):
+    """Its first tab stays open, which spares each test loading Streamlit's scripts."""
+    permissions = ["clipboard-read", "clipboard-write"]
+    context = browser.new_context(viewport={"width": 1366, "height": 900}, permissions=permissions)
+    context.set_default_timeout(PATIENCE)
+    context.new_page()
+    return context
+
+
+@pytest.fixture
+def page(window):
+    """A tab. The test fails if any tab hits a script error or turns to another host."""
+    faults = []
+
+    def on_request(request):
+        address = urlsplit(request.url)
+        if address.scheme not in ("data", "blob") and address.hostname != "127.0.0.1":
+            faults.append(request.url)
+
+    def on_console(message):
+        if "Content Security Policy" in message.text:  # An attempt that the browser stopped.
+            faults.append(message.text)
+
+    listeners = {
+        "request": on_request,
+        "console": on_console,
+        "weberror": lambda e: faults.append(e.error),
+    }
+    for event, listener in listeners.items():
+        window.on(event, listener)
+    yield window.pages[0]
+    for tab in window.pages[1:]:
+        tab.close()
+    for event, listener in listeners.items():
+        window.remove_listener(event, listener)
+    assert faults == []
+
+
+@pytest.fixture
+def visit(page, app):
+    """Goes to a path of the module's `app`: by the history once that is loaded, which is quick."""
+
+    def go(path):
+        if not page.url.startswith(app):
+            page.goto(app + path)
+            return
+        page.wait_for_selector("[data-testid=stApp][data-test-script-state=notRunning]")
+        page.evaluate("path => history.pushState(null, '', path)", path)
+        page.evaluate("dispatchEvent(new PopStateEvent('popstate'))")
+
+    return go
+
+
+@pytest.fixture(scope="session")
+def serving(tmp_path_factory):
+    """Gives the URL of `graindex ui`, run from a folder whose modules must not be imported."""
+
+    @contextmanager
+    def serve(collection, *options):
+        home = tmp_path_factory.mktemp("working")
+        for name in ("search", "main", "streamlit"):
+            (home / f"{name}.py").write_text("raise SystemExit('a module of the user was run')")
+        main = "from graindex.ui.cli import main; main()"
+        command = [sys.executable, "-P", "-c", main, "ui", "--no-browser"]
+        with (home / "log").open("w") as log:
+            server = subprocess.Popen(
+                [*command, "-c", collection, *options],
+                cwd=home,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+            )
+        with server:
+            try:
+                port = re.search(r"http://\S+:(\d+)", server.stdout.readline())
+                assert port, (home / "log").read_text()
+                yield f"http://127.0.0.1:{port[1]}"
+            finally:
+                server.terminate()
+        assert "Traceback" not in (text := (home / "log").read_text()), text
+
+    return serve
