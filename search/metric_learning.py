@@ -50,11 +50,12 @@ def _runs(count: int) -> Integers:
 
 def _projections(space: Space, images: ImageSet, targets: Integers) -> dict[str, Projection]:
     """Each maps a facet as it is read, so it does not depend on `space` once it is made."""
-    vectors, projections = images.vectors(space), {}
+    vectors, projections = space.in_full(images.vectors(space)), {}
     targets = np.unique(targets, return_inverse=True)[1]
     for facet, block in zip(space.facets, space.blocks, strict=True):
         if facet.aspect == "pattern":
             axes = _discriminants(vectors[:, block].astype(np.float64), targets).astype(np.float32)
+            axes *= space.gains[block, None]
             matrix, offset = space.projections[facet.name]
             projections[facet.name + TWIN] = Projection(matrix @ axes, offset @ axes)
     return projections

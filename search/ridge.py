@@ -89,7 +89,8 @@ class Ridge:
 
     def __init__(self, training: ImageSet, targets: Integers) -> None:
         self._space, self._targets = training.space(), targets
-        self._vectors, self._class_sizes = training.vectors(self._space), np.bincount(targets)
+        self._vectors = self._space.in_full(training.vectors(self._space))
+        self._class_sizes = np.bincount(targets)
         self._kernel = Kernel.fit(self._space, self._vectors, targets)
         chosen = balanced_sample(targets, max(LANDMARKS, len(self._class_sizes)))
         self._landmarks = self._vectors[chosen]
@@ -108,7 +109,7 @@ class Ridge:
 
     def scores(self, images: ImageSet, *, without_copies: bool = False) -> Scores:
         """`without_copies` scores each image as if its copies had not been among the examples."""
-        vectors = images.vectors(self._space)
+        vectors = self._space.in_full(images.vectors(self._space))
         batches = [self._scores(vectors[batch], without_copies) for batch in _batches(len(vectors))]
         return Scores(*map(np.concatenate, zip(*batches, strict=True)))
 

@@ -22,8 +22,10 @@ class _Reduction(NamedTuple):
     whitening: float
 
 
-# A broad facet's leading axes are the kinds of material, so it keeps few and leaves them be.
-_FINE, _BROAD = _Reduction(64, 0.3), _Reduction(32, 0.0)
+# A broad facet's leading axes are the kinds of material, so search uses few, as they are.
+_FINE, _BROAD = _Reduction(64, 0.3), _Reduction(96, 0.0)
+_BROAD_AXES, _FAINT = 32, 0.02
+"""Its further axes help only with labels. They are kept too faint for a search to notice."""
 
 TWIN = " (tuned)"
 """Ends the name of a facet's twin: the same readings, under a projection learnt from labels."""
@@ -137,6 +139,17 @@ class Space:
         matrix, offset = self.projections[facet]
         return unit_length(vectors @ matrix + offset)
 
+    @cached_property
+    def gains(self) -> Floats:
+        """For each dimension, the factor that brings a faint axis back to full strength."""
+        widths = (block.stop - block.start for block in self.blocks)
+        return 1 / np.concatenate(list(map(_faintness, self.facets, widths)))
+
+    def in_full(self, vectors: Floats) -> Floats:
+        """Embedded vectors with every axis at full strength, and each block of unit length."""
+        full = vectors * self.gains
+        return np.hstack([unit_length(full[:, block]) for block in self.blocks])
+
     def per_dimension(self, per_facet: Floats) -> Floats:
         """Repeat each facet's number over its block."""
         return np.repeat(per_facet, [block.stop - block.start for block in self.blocks], axis=-1)
@@ -159,6 +172,7 @@ def _fit(facet: Facet, vectors: Floats) -> Projection:
         steady = prior.steadied(vectors - mean, facet.damping)
         axes = _principal_axes(steady, *(_BROAD if facet.broad else _FINE))
         matrix = prior.steadied(axes.T, facet.damping).T
+        matrix = matrix * _faintness(facet, matrix.shape[1])
         return Projection(matrix, -mean @ matrix)
     # A user's vector may have few dimensions, where its direction alone says little. A constant
     # coordinate keeps its length in play.
@@ -167,6 +181,11 @@ def _fit(facet: Facet, vectors: Floats) -> Projection:
     offset = -mean @ matrix
     offset[-1] = 0.5 * np.linalg.norm(vectors @ matrix + offset, axis=1).mean() or 1.0
     return Projection(matrix, offset)
+
+
+def _faintness(facet: Facet, dimensions: int) -> Floats:
+    is_faint = facet.broad & (np.arange(dimensions) >= _BROAD_AXES)
+    return np.where(is_faint, np.float32(_FAINT), np.float32(1))
 
 
 def _principal_axes(centred: Floats, dimensions: int, whitening: float) -> Floats:
