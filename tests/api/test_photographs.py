@@ -1,0 +1,131 @@
+"""Finding, naming and flattening, through a collection."""
+
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from graindex import Collection, Filter, GraindexError, learn_materials, naming
+from graindex.data.demo import material_view
+from graindex.data.planes import slanted_view
+
+FLAT = np.full((64, 64), 90, np.uint8)
+
+
+def pair(left, right, *, seed=30, side=256):
+    """Two materials side by side."""
+    halves = [material_view(label, seed=seed, side=side)[:, : side // 2] for label in (left, right)]
+    return np.hstack(halves)
+
+
+def halves_right(found, left, right):
+    names = np.array(["", *found.shares])[found.labels]
+    return np.mean(
+        [half == name for half, name in zip(np.hsplit(names, 2), (left, right), strict=True)]
+    )
+
+
+@pytest.fixture(scope="module")
+def scenes(tmp_path_factory):
+    """Knit is on the right of one large image and on the left of one small one."""
+    root = tmp_path_factory.mktemp("scenes").resolve()
+    Image.fromarray(pair("planks", "knit", side=512)).save(root / "large.png")
+    Image.fromarray(pair("knit", "terrazzo")).save(root / "small.png")
+    for labels in [("brick", "planks"), ("marble", "terrazzo"), ("planks", "marble")]:
+        Image.fromarray(pair(*labels, seed=31, side=160)).save(root / f"{'-'.join(labels)}.png")
+    return root
+
+
+@pytest.mark.parametrize("descriptor", ["texton", "learned"])
+def test_find_says_where(scenes, tmp_path, descriptor, request):
+    if descriptor == "learned":
+        request.getfixturevalue("learned")
+    root = shutil.copytree(scenes, tmp_path / "scenes")
+    library = Collection(tmp_path / "collection")
+    library.index(root, descriptor, workers=1)
+    swatch = material_view("knit", seed=34, side=200)
+    found = library.find(swatch, 3)
+    assert [one.distance for one in found] == sorted(one.distance for one in found)
+    best = {one.path.stem: one for one in found[:2]}
+    for name, side, half in [("large", 512, 1), ("small", 256, 0)]:
+        truth = np.tile(np.arange(side) * 2 // side == half, (side, 1))
+        mask = best[name].mask()
+        assert (mask & truth).sum() / (mask | truth).sum() > 0.7
+        assert abs(best[name].box.x - half * side / 2) < side / 8
+        assert best[name].overlay().shape == (side, side, 3)
+
+    shutil.rmtree(root)
+    offline = Collection(library.folder)
+    [large] = offline.find(swatch, where=Filter(min_side=512))
+    assert (large.heat, large.mask(), large.overlay()) == (None, None, None)
+    assert large.box.x >= 256
+    assert offline.find(large, 1)[0].path == large.path
+
+
+def test_find_on_a_library_of_swatches(library, textures):
+    found = library.find(textures / "denim/3.png", 5, heat_maps=2)
+    assert found[0].path == textures / "denim/3.png"
+    assert {one.label for one in found} == {"denim"}
+    assert [one.heat is not None for one in found] == [True, True, False, False, False]
+    assert library.find(textures / "denim/3.png", where=Filter(labels=["none such"])) == []
+
+
+def test_materials_are_learnt_once_and_again_after_a_change(own_library, textures, monkeypatch):
+    image = pair("knit", "terrazzo")
+    found = own_library.name_materials(image)
+    assert halves_right(found, "knit", "terrazzo") > 0.8
+    assert sum(found.shares.values()) == pytest.approx(1)
+    assert found.overlay().shape == image.shape
+
+    monkeypatch.setattr(naming, "_trained", lambda *_: 1 / 0)
+    np.testing.assert_array_equal(own_library.name_materials(image).labels, found.labels)
+    own_library.set_label(textures / "knit/0.png", "wool")
+    with pytest.raises(ZeroDivisionError):
+        own_library.name_materials(image)
+
+
+def test_relaxation_helps_the_model_of_regions(own_library):
+    image = pair("knit", "terrazzo")
+    before, after = (
+        halves_right(
+            own_library.name_materials(image, method="regions", relax=relax), "knit", "terrazzo"
+        )
+        for relax in (False, True)
+    )
+    assert before < after
+    assert after > 0.7
+
+
+def test_tags_alone_teach_where_a_material_is(tmp_path):
+    rows, labels = ["path,materials"], ["knit", "terrazzo", "planks"]
+    for seed in range(9):
+        tags = labels[seed % 3], labels[(seed + 1) % 3]
+        Image.fromarray(pair(*tags, seed=seed, side=160)).save(tmp_path / f"{seed}.png")
+        rows.append(",".join([f"{seed}.png", *sorted(tags)]))
+    (tmp_path / "tags.csv").write_text("\n".join(rows))
+    found = learn_materials(tmp_path / "tags.csv").name(pair("terrazzo", "knit", side=160))
+    assert halves_right(found, "terrazzo", "knit") > 0.8
+
+
+def test_search_can_flatten_first(library):
+    floor = slanted_view(material_view("terrazzo", side=400) / np.float32(255), 55, 90, side=256)
+    where = Filter(labels=["terrazzo"])
+    seen, flattened = (library.search(floor, 1, "spectral", where=where, flatten=f) for f in (0, 1))
+    assert flattened[0].distance < seen[0].distance
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda library: library.find(FLAT), "one flat tone"),
+        (lambda library: library.find(FLAT, 0), "k must be"),
+        (lambda library: library.name_materials(FLAT), "one flat tone"),
+        (lambda library: library.name_materials(FLAT, method="x"), "cells or regions"),
+        (lambda library: library.search(FLAT, mask=FLAT, flatten=True), "not a mask"),
+        (lambda library: learn_materials({"a.png": ["wood"]}), "2 to 1000 labels"),
+    ],
+)
+def test_refusals(own_library, call, message):
+    with pytest.raises(GraindexError, match=message):
+        call(own_library)

@@ -1,0 +1,56 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from graindex.data.demo import material_view
+from graindex.data.planes import slanted_view
+from graindex.ui.cli import main
+
+
+@pytest.fixture
+def floor(tmp_path):
+    texture = material_view("terrazzo", side=400) / np.float32(255)
+    seen = slanted_view(texture, 50, 90, side=256)
+    Image.fromarray(np.rint(seen * 255).astype(np.uint8)).save(tmp_path / "floor.png")
+    return tmp_path / "floor.png"
+
+
+def test_the_commands(floor, own_library, capsys, monkeypatch):
+    def run(command, *options):
+        with pytest.raises(SystemExit) as ending:
+            main([command, "floor.png", *options])
+        return ending.value.code, *capsys.readouterr()
+
+    monkeypatch.chdir(floor.parent)
+    monkeypatch.setenv("GRAINDEX_COLLECTION", str(own_library.folder))
+    best, _ = json.loads(run("find", "-k", "2", "--json", "--overlays", "heat")[1])
+    assert (best["label"], np.max(best["heat"])) == ("terrazzo", 1)
+    assert sorted(path.name for path in Path("heat").iterdir()) == ["heat-01.jpg", "heat-02.jpg"]
+
+    table = run("materials", "-o", "labels.png", "--overlay", "named.jpg")[1]
+    assert table.splitlines()[1].endswith("terrazzo")
+    plane = json.loads(run("flatten", "-o", "flat.png", "--needles", "pins.jpg", "--json")[1])
+    assert (plane["slant"], plane["tilt"]) == pytest.approx((50, 90), abs=10)
+    for name in ("labels.png", "named.jpg", "flat.png", "pins.jpg"):
+        assert Image.open(name).size == (256, 256)
+    assert "flattened from" in run("search", "--flatten")[2]
+
+    for command in ("materials", "flatten"):
+        code, _, err = run(command, "-o", "floor.png")
+        assert (code, "one of the inputs" in err) == (1, True)
+
+
+def test_the_page(page, serving, own_library, floor):
+    with serving(own_library.folder) as url:
+        page.goto(f"{url}/photographs")
+        page.locator("input[type=file]").set_input_files(floor)
+        expect(page.locator("[data-testid=stImage] img")).to_have_count(9)
+        page.get_by_role("radio", name="Name materials").click()
+        expect(page.locator(".st-key-materials")).to_contain_text("terrazzo")
+        page.get_by_role("radio", name="Flatten").click()
+        expect(page.get_by_text("Flattened from a slant")).to_be_visible()
+        expect(page.locator(".st-key-flattened figcaption").first).to_contain_text("terrazzo")
