@@ -1,0 +1,179 @@
+"""Figures for classification beyond accuracy. Each function takes collections that are indexed.
+
+Scores run from 0 to 1 and are means over seeded splits. No collection is changed.
+"""
+
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from graindex import Collection, Entry, Filter, csv_bytes, load
+from graindex.indexer.arrays import Flags
+from graindex.indexer.descriptors.registry import find_descriptor
+from graindex.search.calibration import calibration_error
+from graindex.search.classifiers import Classifier, fit_classifier
+from graindex.search.image_set import ImageSet
+from graindex.search.subspaces import SUBSPACES
+
+SPLITS = 10
+
+
+def unknown_detection(
+    collection: Collection, *, withheld: int = 5, train: int = 20, splits: int = SPLITS
+) -> dict[str, float]:
+    """How well the test images of known classes are told from those of withheld ones."""
+    entries = collection.entries()
+    images, labels = _images(collection), _labels(entries)
+    figures = []
+    for rng in map(np.random.default_rng, range(splits)):
+        known = ~np.isin(labels, rng.permutation(sorted(set(labels)))[:withheld])
+        trains = _drawn(labels, train, rng)
+        verdicts = _fitted(None, images, labels, trains & known).verdicts(images.take(~trains))
+        known, flagged = known[~trains], verdicts.is_unknown
+        auroc = roc_auc_score(known, verdicts.familiarity)
+        figures.append([auroc, flagged[~known].mean(), flagged[known].mean()])
+    return _means(["auroc", "unknown_caught", "false_unknown"], figures)
+
+
+def calibration(
+    collection: Collection, *, sizes: Sequence[int] = (1, 5, 20), splits: int = SPLITS
+) -> dict[int, dict[str, float]]:
+    """By examples per class. Accuracy and calibration are those of every image's best guess."""
+    images, labels = _images(collection), _labels(collection.entries())
+
+    def measure(size: int, seed: int) -> list[float]:
+        trains = _drawn(labels, size, np.random.default_rng(seed))
+        classifier = _fitted(None, images, labels, trains)
+        verdicts = classifier.verdicts(images.take(~trains))
+        guesses = np.array(classifier.classes)[verdicts.probabilities.argmax(axis=1)]
+        correct = guesses == np.array(labels)[~trains]
+        error = calibration_error(verdicts.probabilities.max(axis=1), correct)
+        return [correct.mean(), error, float(verdicts.is_unknown.mean())]
+
+    names = ["accuracy", "calibration_error", "false_unknown"]
+    return {size: _means(names, [measure(size, seed) for seed in range(splits)]) for size in sizes}
+
+
+def tuning_gain(collection: Collection, *, seed: int = 0, queries: int = 500) -> dict[str, float]:
+    """The mAP of searches among one half of each class, before and after `tune` on the other."""
+    entries, rng = collection.entries(), np.random.default_rng(seed)
+    labels = _labels(entries)
+    trains = _drawn(labels, min(map(labels.count, set(labels))) // 2, rng)
+    held_out = list(compress(entries, ~trains))
+    truth = {entry.id: entry.label for entry in held_out}
+    asked = [held_out[row] for row in rng.permutation(len(held_out))[:queries]]
+    # As classes of one, the held-out images are out of `tune`'s sight, and a filter finds them.
+    disguises = {entry.path: f"held out {entry.id}" for entry in held_out}
+    where = Filter(labels=list(disguises.values()))
+    with _copied(collection) as copy:
+        sheet = copy.folder.with_name("labels.csv")
+        sheet.write_bytes(csv_bytes([("path", "label"), *disguises.items()]))
+        assert not copy.import_labels(sheet).unmatched
+
+        def precision(query: Entry) -> float:
+            matches = copy.search(query, len(held_out), where=where)
+            found = [truth[one.entry.id] for one in matches if one.entry.id != query.id]
+            places = np.flatnonzero(np.array(found) == query.label) + 1
+            return float(np.mean(np.arange(1, len(places) + 1) / places))
+
+        copy.untune()
+        before = float(np.mean([precision(query) for query in asked]))
+        report = copy.tune()
+        after = float(np.mean([precision(query) for query in asked]))
+    return {"before": before, "after": after, "reported_gain": report.gain, "kept": report.kept}
+
+
+def retraining_time(collection: Collection) -> dict[str, float]:
+    """Seconds for `classify`: the first time, after a label has changed, and after that.
+
+    Give it a collection of 10,000 labelled images.
+    """
+    entries = [entry for entry in collection.entries() if entry.label]
+    figures: dict[str, float] = {"images": len(entries)}
+    with _copied(collection) as copy:
+        copy.search(entries[0])  # Loading the vectors and the compiled code is search's cost.
+        for step in ("first", "after_edit", "unchanged"):
+            if step == "after_edit":
+                copy.set_label(entries[1].path, entries[-1].label)
+            start = time.perf_counter()
+            copy.classify(entries[0])
+            figures[step] = time.perf_counter() - start
+    return figures
+
+
+def subspace_comparison(
+    coil: Collection, brodatz: Collection | None = None, *, splits: int = 9
+) -> dict[str, dict[str, float]]:
+    """Accuracy by subspace, on `spectral` histograms and on raw `pixels`.
+
+    Four evenly spaced views of each object train, and three windows of each Brodatz plate.
+    """
+    collections = [coil] if brodatz is None else [coil, brodatz]
+    images = _images(*collections)
+    labels = _labels([entry for one in collections for entry in one.entries()])
+    views = np.array([int(re.findall(r"\d+", entry.path.stem)[-1]) for entry in coil.entries()])
+    angles, turn = np.unique(views, return_inverse=True)
+    step = len(angles) // 4
+    spaced = [turn % step == start for start in range(min(splits, step))]
+    trainings = [
+        np.append(chosen, _drawn(labels[len(views) :], 3, np.random.default_rng(seed)))
+        for seed, chosen in enumerate(spaced)
+    ]
+
+    def accuracy(name: str, trains: Flags) -> float:
+        classifier = _fitted(name, images, labels, trains)
+        guesses = classifier.probabilities(images.take(~trains)).argmax(axis=1)
+        return float(np.mean(np.array(classifier.classes)[guesses] == np.array(labels)[~trains]))
+
+    return {
+        name: _means(
+            ["spectral", "pixels"],
+            [[accuracy(name, one), accuracy(f"{name}-pixels", one)] for one in trainings],
+        )
+        for name in SUBSPACES
+    }
+
+
+def _images(*collections: Collection) -> ImageSet:
+    """By the descriptors that all of the collections hold."""
+    held = [one.info().descriptors for one in collections]
+    descriptors = [find_descriptor(name) for name in held[0] if all(name in one for one in held)]
+    entries = [(one, entry) for one in collections for entry in one.entries()]
+    described = [one.example(entry) for one, entry in entries]
+    return ImageSet.of(descriptors, described, picture=lambda row: load(entries[row][1].path))
+
+
+def _labels(entries: Sequence[Entry]) -> list[str]:
+    return [str(entry.label) for entry in entries]
+
+
+def _drawn(labels: Sequence[str], per_class: int, rng: np.random.Generator) -> Flags:
+    trains = np.zeros(len(labels), np.bool_)
+    for label in sorted(set(labels)):
+        trains[rng.permutation(np.flatnonzero(np.array(labels) == label))[:per_class]] = True
+    return trains
+
+
+def _fitted(name: str | None, images: ImageSet, labels: Sequence[str], trains: Flags) -> Classifier:
+    return fit_classifier(name, images.take(trains), list(compress(labels, trains)))
+
+
+def _means(names: Sequence[str], rows: Sequence[Sequence[float]]) -> dict[str, float]:
+    return dict(zip(names, np.mean(rows, axis=0).tolist(), strict=True))
+
+
+@contextmanager
+def _copied(collection: Collection) -> Iterator[Collection]:
+    with (
+        tempfile.TemporaryDirectory() as work,
+        Collection(shutil.copytree(collection.folder, Path(work, "copy"))) as copy,
+    ):
+        yield copy

@@ -1,0 +1,166 @@
+import math
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+from scipy.stats import entropy
+
+from graindex import Collection, Filter, GraindexError, Prediction, labeller
+from graindex.data.demo import material_view
+
+
+@pytest.fixture(scope="module")
+def knit(library):
+    return library.example(material_view("knit", seed=50, side=160))
+
+
+@pytest.fixture(params=["refitted", "in closed form"])
+def either_way(request, monkeypatch):
+    if request.param == "in closed form":
+        monkeypatch.setattr(labeller, "_REFITTED_UP_TO", 0)
+
+
+def write(root, images):
+    for name, pixels in images.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(root / name)
+    return root
+
+
+def test_a_new_view_gets_its_label_with_support(library, knit):
+    found = library.classify(knit)
+    assert (found.label, found.is_unknown) == ("knit", False)
+    assert found.confidence == max(found.probabilities.values()) > 0.9
+    assert found.entropy == pytest.approx(entropy(list(found.probabilities.values()), base=2))
+    assert [match.label for match in found.neighbours] == ["knit"] * labeller.NEIGHBOURS
+
+
+def test_a_material_that_the_collection_lacks_is_unknown(library):
+    found = library.classify(material_view("tread-plate", seed=0, side=160))
+    assert (found.label, found.is_unknown) == (None, True)
+    assert found.best_guess in library.info().labels
+
+
+def test_a_class_may_be_called_unknown():
+    found = Prediction({"unknown": 0.5, "other": 0.5, "never": 0.0}, False, 1.0)
+    assert (found.label, found.entropy) == ("unknown", math.log2(2))
+
+
+def test_a_box_classifies_its_part(library):
+    pair = np.hstack([material_view(name, seed=51, side=160) for name in ("brick", "denim")])
+    assert library.classify(pair, box=(160, 0, 160, 160)).label == "denim"
+
+
+@pytest.mark.usefixtures("either_way")
+def test_an_image_and_its_copies_do_not_vote_for_themselves(own_library, textures, tmp_path):
+    path = textures / "knit" / "0.png"
+    pixels = np.array(Image.open(path))
+    extra = write(tmp_path / "extra", {"same pixels.tiff": pixels})
+    shutil.copy(path, extra / "same bytes.png")
+    own_library.index(extra, workers=1)
+    copies = [path, *extra.iterdir()]
+    own_library.set_label(copies, "brick")
+    for query in (*copies, pixels):
+        found = own_library.classify(query)
+        assert found.best_guess == "knit"
+        assert found.confidence > 0.9
+    own_library.set_label(copies, "knit")
+    assert not {match.path for match in own_library.classify(pixels).neighbours} & set(copies)
+
+
+def test_label_changes_are_followed_and_nothing_else_refits(own_library, knit, monkeypatch):
+    fits, fit = [], labeller.fit_classifier
+    monkeypatch.setattr(labeller, "fit_classifier", lambda *args: fits.append(1) or fit(*args))
+    assert [own_library.classify(knit).label for _ in range(3)] == ["knit"] * 3
+    assert len(fits) == 1
+    paths = [entry.path for entry in own_library.entries(Filter(labels=["knit"]))]
+    Collection(own_library.folder).set_label(paths, "wool")
+    assert own_library.classify(knit).label == "wool"
+
+
+def test_mislabels_are_found_but_not_a_class_of_one(own_library, textures):
+    wrong = textures / "denim" / "3.png"
+    own_library.set_label(wrong, "marble")
+    own_library.set_label(textures / "brick" / "0.png", "one of a kind")
+    doubted, *others = own_library.likely_mislabels()
+    assert (doubted.entry.path, doubted.prediction.label) == (wrong, "denim")
+    assert [one.entry.label for one in others] in ([], ["denim"])  # Its neighbour may be misled.
+    assert own_library.likely_mislabels(Filter(labels=["knit"])) == []
+
+
+def test_one_example_per_class_labels_the_rest(textures, tmp_path):
+    names = ("brick", "knit", "terrazzo")
+    (root := tmp_path / "flat").mkdir()
+    for name in names:
+        for seed in range(4):
+            shutil.copy(textures / name / f"{seed}.png", root / f"{name} {seed}.png")
+    collection = Collection(tmp_path / "collection")
+    collection.index(root, "texton,spectral,colour", workers=1)
+    collection.set_label(root / "brick 0.png", "brick")
+    with pytest.raises(GraindexError, match="two classes"):
+        collection.classify(root / "knit 1.png")
+    collection.set_label(root / "knit 0.png", "knit")
+    with pytest.raises(GraindexError, match="only example of 'knit'"):
+        collection.classify(root / "knit 0.png")
+    collection.set_label(root / "terrazzo 0.png", "terrazzo")
+    found = collection.suggest_labels()
+    assert len(found) == 9
+    assert all(one.entry.path.name.startswith(one.prediction.best_guess) for one in found)
+    confidences = [one.prediction.confidence for one in found if one.prediction.label]
+    assert len(confidences) >= 5
+    assert confidences == sorted(confidences, reverse=True)
+    assert collection.suggest_labels(limit=2) == found[:2]
+    assert collection.classify(root / "knit 0.png").is_unknown
+
+
+@pytest.mark.parametrize("by", ["texton", "spectral", "spin", "colour"])
+def test_nearest_agrees_with_search(library, knit, by):
+    ranked = dict.fromkeys(match.label for match in library.search(knit, len(library), by))
+    found = library.classify(knit, classifier="nearest", by=by)
+    assert list(found.probabilities) == list(ranked)
+
+
+@pytest.mark.parametrize("name", ["svm", "fisher"])
+def test_other_classifiers_work_on_a_collection(library, textures, name):
+    assert library.classify(textures / "knit" / "2.png", classifier=name).best_guess == "knit"
+
+
+def test_pixel_classifiers_read_the_files(library, textures, knit):
+    brighter = np.array(Image.open(textures / "planks" / "0.png")) | 1
+    assert library.classify(brighter, classifier="pca-pixels").best_guess == "planks"
+    with pytest.raises(GraindexError, match="image itself"):
+        library.classify(knit, classifier="pca-pixels")
+
+
+def micrograph(seed, grain, brightness, side=160):
+    """Polished grains above a banner that every image shares."""
+    rng = np.random.default_rng(seed)
+    field = np.ones((side, side), np.uint8)
+    field[tuple(rng.integers(side, size=(2, (side // grain) ** 2)))] = 0
+    grains = cv2.distanceTransformWithLabels(field, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)[
+        1
+    ]
+    borders = (grains != np.roll(grains, 1, 0)) | (grains != np.roll(grains, 1, 1))
+    relief = cv2.GaussianBlur(rng.normal(0, 0.07, side**2)[grains] - 0.15 * borders, (0, 0), 0.7)
+    pixels = np.uint8(255 * (relief + brightness + rng.normal(0, 0.02, relief.shape)).clip(0, 1))
+    pixels[-28:], pixels[-22:-18, 10:60] = 0, 255
+    return cv2.putText(pixels, "50 um  15 kV", (10, side - 4), 0, 0.4, 255)
+
+
+@pytest.mark.parametrize("descriptors", ["texton,spectral,spin,colour", None])
+def test_grain_size_alone_and_brightness_alone_tell_classes_apart(descriptors, tmp_path, request):
+    if descriptors is None:
+        request.getfixturevalue("learned")
+    classes = {"plain": (8, 0.45), "coarse": (12, 0.45), "bright": (8, 0.57)}
+    images = {
+        f"{name}/{turn}.png": micrograph([number, turn], *classes[name])
+        for number, name in enumerate(classes)
+        for turn in range(3)
+    }
+    collection = Collection(tmp_path / "collection")
+    collection.index(write(tmp_path / "lab", images), descriptors, workers=1)
+    for number, name in enumerate(classes):
+        for turn in (3, 4):
+            assert collection.classify(micrograph([number, turn], *classes[name])).label == name

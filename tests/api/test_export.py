@@ -1,0 +1,93 @@
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+from sklearn.utils import estimator_checks
+
+from graindex import Filter, GraindexError, TextureTransformer, export
+from graindex.search.described import stored_images
+
+
+def test_both_formats_hold_the_descriptors(library, tmp_path, monkeypatch):
+    monkeypatch.setattr(export, "_BATCH", 20)
+    entries = library.entries()
+    assert library.export(tmp_path / "all.npz") == library.export(tmp_path / "all.parquet") == 48
+    arrays, table = dict(np.load(tmp_path / "all.npz")), pd.read_parquet(tmp_path / "all.parquet")
+    assert list(arrays) == list(table) == ["path", "page", "label", *library.info().descriptors]
+    assert arrays["path"].tolist() == [str(entry.path) for entry in entries]
+    assert arrays["label"].tolist() == [entry.label for entry in entries]
+    histograms = [library.describe(entry)["texton"] for entry in entries]
+    np.testing.assert_allclose(arrays["texton"] ** 2, histograms, rtol=1e-5)
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(list(table[name]), array)
+
+
+def test_a_selection_and_a_missing_value(library, tmp_path, monkeypatch):
+    def without_first(catalogue, descriptors, image_ids):
+        return stored_images(catalogue, descriptors, image_ids[1:])
+
+    monkeypatch.setattr(export, "stored_images", without_first)
+    library.export(tmp_path / "some.npz", by="colour", where=Filter(labels=["knit"]))
+    arrays = dict(np.load(tmp_path / "some.npz"))
+    assert list(arrays) == ["path", "page", "label", "colour"]
+    assert np.isnan(arrays["colour"]).all(axis=1).tolist() == [True] + [False] * 7
+
+
+def test_a_failed_export_leaves_nothing_behind(library, tmp_path):
+    (tmp_path / "folder.npz").mkdir()
+    for name in ("vectors.csv", "missing/vectors.npz", "folder.npz"):
+        with pytest.raises(GraindexError, match=name[-10:]):
+            library.export(tmp_path / name)
+    assert [path.name for path in tmp_path.iterdir()] == ["folder.npz"]
+
+
+def test_the_transformer_gives_what_export_writes_from_any_input(library, tmp_path):
+    library.export(tmp_path / "all.npz")
+    arrays = dict(np.load(tmp_path / "all.npz"))
+    paths, expected = arrays["path"][:2], np.hstack([arrays["texton"], arrays["colour"]])[:2]
+    transformer = TextureTransformer("texton,colour", balance=False).fit(paths)
+    opened = [Image.open(path) for path in paths]
+    for images in (list(paths), opened, np.array(opened), pd.DataFrame({"file": paths})):
+        np.testing.assert_allclose(transformer.transform(images), expected, rtol=1e-5)
+    table = transformer.set_output(transform="pandas").transform(list(paths))
+    np.testing.assert_allclose(table["colour_0"], arrays["colour"][:2, 0], rtol=1e-5)
+
+
+def test_the_transformer_balances_descriptors_in_a_pipeline(textures):
+    train, test = (sorted(textures.glob(f"*/[{seeds}].png")) for seeds in ("012", "34"))
+    transformer = TextureTransformer(["texton", "colour"])
+    pipeline = make_pipeline(transformer, LinearSVC()).fit(train, [p.parent.name for p in train])
+    assert pipeline.score(test, [path.parent.name for path in test]) > 0.8
+    assert transformer.transform(train).var(axis=0).sum() == pytest.approx(2, rel=1e-4)
+
+
+def test_the_transformer_refuses_misuse(textures):
+    path = textures / "knit" / "0.png"
+    with pytest.raises(NotFittedError):
+        TextureTransformer().transform([path])
+    for images in (path, str(path), []):
+        with pytest.raises(GraindexError, match="image"):
+            TextureTransformer("colour").fit(images)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_estimator_cloneable,
+        estimator_checks.check_estimator_repr,
+        estimator_checks.check_estimator_tags_renamed,
+        estimator_checks.check_valid_tag_types,
+        estimator_checks.check_mixin_order,
+        estimator_checks.check_no_attributes_set_in_init,
+        estimator_checks.check_parameters_default_constructible,
+        estimator_checks.check_do_not_raise_errors_in_init_or_set_params,
+        estimator_checks.check_get_params_invariance,
+        estimator_checks.check_set_params,
+        estimator_checks.check_transformers_unfitted,
+    ],
+)
+def test_the_estimator_checks_that_need_no_table_of_numbers(check):
+    check("TextureTransformer", TextureTransformer())

@@ -1,0 +1,218 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF
+from sklearn.metrics.pairwise import additive_chi2_kernel
+
+from graindex import Descriptor, GraindexError, Vector, load
+from graindex.indexer.descriptors.registry import find_descriptor
+from graindex.search import exemplars, ridge, subspaces
+from graindex.search.calibration import Calibration, Scores, calibration_error
+from graindex.search.classifiers import CLASSIFIERS, fit_classifier
+from graindex.search.described import Described
+from graindex.search.image_set import ImageSet
+from graindex.search.targets import balanced_sample, halves
+
+POINT = Descriptor("point", np.ravel, Vector(12))
+
+
+def clusters(classes, each, seed=0, spread=0.4):
+    """Points around fixed centres, as images with one descriptor of a user's."""
+    targets = np.repeat(np.arange(classes), each)
+    noise = np.random.default_rng([seed, 1]).normal(0, spread, (len(targets), 12))
+    points = np.random.default_rng(0).normal(size=(classes, 12))[targets] + noise
+    return ImageSet.of([POINT], [Described({"point": one}, (9, 9)) for one in points]), targets
+
+
+@pytest.fixture(scope="module")
+def indexed(library):
+    entries = library.entries()
+    images = ImageSet.of(
+        [find_descriptor(name) for name in library.info().descriptors],
+        [library.example(entry) for entry in entries],
+        picture=lambda row: load(entries[row].path),
+    )
+    return images, np.array([entry.label for entry in entries]), np.arange(len(entries)) % 8
+
+
+def gaussian_process(model, vectors, targets, queries):
+    [width] = model._kernel.widths
+    process = GaussianProcessRegressor(RBF((width / 2) ** 0.5), alpha=ridge.RIDGE, optimizer=None)
+    means, deviations = process.fit(vectors, np.eye(4)[targets]).predict(queries, return_std=True)
+    return means, means.max(axis=1).clip(0, 1) * (1 - deviations[:, 0] ** 2)
+
+
+def test_ridge_is_the_gaussian_process():
+    (training, targets), (queries, _) = clusters(4, 10), clusters(4, 3, seed=1)
+    model, space = ridge.Ridge(training, targets), training.space()
+    expected = gaussian_process(model, training.vectors(space), targets, queries.vectors(space))
+    for found, wanted in zip(model.scores(queries), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, atol=0.015)
+
+
+def test_leaving_out_in_closed_form_equals_a_fit_without_every_copy(monkeypatch):
+    monkeypatch.setattr(ridge, "_LEVELLING", 0)
+    images, targets = clusters(4, 10)
+    rows = np.r_[0, 0, :40]
+    training, targets = images.take(rows), np.r_[0, 3, targets]  # The copies' labels disagree.
+    model, vectors = ridge.Ridge(training, targets), training.vectors(training.space())
+    found = model.scores(training, without_copies=True)
+    for row in (0, 7, 41):
+        others = rows != rows[row]
+        expected = gaussian_process(model, vectors[others], targets[others], vectors[[row]])
+        np.testing.assert_allclose(found.by_class[row], expected[0][0], atol=0.02)
+        assert found.familiarity[row] == pytest.approx(expected[1][0], abs=0.02)
+
+
+def test_a_class_is_out_of_reach_without_its_only_example():
+    images, targets = clusters(4, 10)
+    classifier = fit_classifier(None, images.take(np.arange(31)), list(map(str, targets[:31])))
+    alone = classifier.verdicts(images.take(np.array([30])), without_copies=True)
+    assert alone.probabilities[0, 3] == 0
+    assert alone.is_unknown[0]
+
+
+def test_landmarks_keep_accuracy_and_the_false_unknown_rate(monkeypatch):
+    monkeypatch.setattr(ridge, "LANDMARKS", 60)
+    (training, targets), (queries, truth) = clusters(8, 150), clusters(10, 100, seed=1)
+    verdicts = fit_classifier(None, training, list(map(str, targets))).verdicts(queries)
+    known = truth < 8
+    assert (verdicts.probabilities.argmax(axis=1) == truth)[known].mean() > 0.99
+    assert verdicts.is_unknown[known].mean() <= 0.05
+    assert verdicts.is_unknown[~known].mean() > 0.9
+
+
+def test_one_example_of_a_new_class_holds_its_own_among_large_ones():
+    (training, targets), (queries, truth) = clusters(5, 60), clusters(5, 50, seed=1)
+    classifier = fit_classifier(None, training.take(np.arange(241)), list(map(str, targets[:241])))
+    verdicts = classifier.verdicts(queries.take(truth == 4))
+    assert ((verdicts.probabilities.argmax(axis=1) == 4) & ~verdicts.is_unknown).mean() > 0.85
+
+
+def test_confidence_is_calibrated_where_classes_overlap():
+    training, targets = clusters(5, 60, spread=1.5)
+    queries, truth = clusters(5, 400, seed=1, spread=1.5)
+    found = fit_classifier(None, training, list(map(str, targets))).probabilities(queries)
+    correct = found.argmax(axis=1) == truth
+    assert correct.mean() < 0.85
+    assert calibration_error(found.max(axis=1), correct) < 0.05
+
+
+def test_calibration_recovers_a_known_temperature():
+    rng = np.random.default_rng(0)
+    scores = rng.random((3000, 4))
+    targets = rng.multinomial(1, softmax(5 * scores, axis=1)).argmax(axis=1)
+    fitted = Calibration.fit(Scores(scores, rng.random(3000)), targets, np.bincount(targets))
+    assert fitted.sharpness == pytest.approx(5, rel=0.1)
+    np.testing.assert_allclose(fitted.thresholds, 0.03, atol=0.01)
+
+
+def test_calibration_error_by_hand():
+    confidences, correct = np.array([0.55, 0.55, 0.9, 1.0]), np.array([1, 0, 1, 0], bool)
+    assert calibration_error(confidences, correct) == pytest.approx((0.1 + 0.9) / 4)
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_every_classifier_learns_from_its_training_images_alone(indexed, name):
+    images, labels, turn = indexed
+    trains, entries = turn < 4, np.flatnonzero(turn < 4)
+    classifier = fit_classifier(name, images.take(trains), list(labels[trains]))
+    found = classifier.probabilities(images.take(~trains))
+    np.testing.assert_allclose(found.sum(axis=1), 1)
+    apart = ImageSet.of(
+        images.descriptors,
+        images.take(trains).images,
+        picture=lambda row: images._source._picture(entries[row]),
+    )
+    isolated = fit_classifier(name, apart, list(labels[trains]))
+    np.testing.assert_allclose(isolated.probabilities(images.take(~trains)), found, atol=1e-3)
+    accuracy = (np.array(classifier.classes)[found.argmax(axis=1)] == labels[~trains]).mean()
+    assert accuracy > 0.55 or name.endswith("pixels")
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_every_classifier_takes_one_example_of_two_classes(indexed, name):
+    pair = indexed[0].take(np.array([0, 8]))
+    assert fit_classifier(name, pair, ["a", "b"]).probabilities(pair).argmax(1).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("name", ["ridge", "nearest", "svm", *subspaces.SUBSPACES])
+def test_identical_images_under_two_labels_are_a_toss_up(indexed, name):
+    same = indexed[0].take(np.zeros(2, int))
+    found = fit_classifier(name, same, ["a", "b"]).probabilities(same)
+    np.testing.assert_allclose(found, 0.5, atol=0.01)
+
+
+def test_images_that_lack_descriptors_train_and_are_classified(indexed):
+    images, labels, turn = indexed
+
+    def without(image, *names):
+        return replace(image, values={k: v for k, v in image.values.items() if k not in names})
+
+    # One whole class lacks spin, and one image of each lacks textons, in training and in testing.
+    thinned = [
+        without(image, *["spin"] * (label == "knit"), *["texton"] * (place in (0, 7)))
+        for image, label, place in zip(images.images, labels.tolist(), turn.tolist(), strict=True)
+    ]
+    patchy = ImageSet.of(images.descriptors, thinned)
+    classifier = fit_classifier(None, patchy.take(turn < 5), list(labels[turn < 5]))
+    guesses = classifier.probabilities(patchy.take(turn >= 5)).argmax(axis=1)
+    assert (np.array(classifier.classes)[guesses] == labels[turn >= 5]).mean() > 0.85
+    blank = ImageSet.of(images.descriptors, [Described({}, (9, 9))])
+    assert classifier.verdicts(blank).is_unknown.all()
+
+
+def test_exact_distances_are_kept_between_splits(indexed, monkeypatch):
+    images, _, turn = indexed
+    texton = find_descriptor("texton")
+    first, second = images.take(turn < 3), images.take(turn > 4)
+    histograms = [[one.values["texton"] for one in part.images] for part in (first, second)]
+    expected = -additive_chi2_kernel(*map(np.array, histograms)) / 2
+    np.testing.assert_allclose(first.distances(second, texton, "chi2"), expected, rtol=1e-4)
+    monkeypatch.setattr(images._source.packed(texton, "chi2"), "distances", None)
+    np.testing.assert_allclose(second.distances(first, texton, "chi2"), expected.T, rtol=1e-4)
+
+
+def test_subspaces_find_the_one_faint_direction_that_separates(monkeypatch):
+    monkeypatch.setattr(subspaces, "COMPONENTS", 1)
+    monkeypatch.setattr(subspaces, "_SHRINKAGE", 1e-9)
+    targets = np.arange(200) % 2
+    points = np.random.default_rng(0).normal(size=(200, 3)) * [2, 1, 0.2] + np.outer(
+        targets, [0, 0, 2]
+    )
+    points -= points.mean(axis=0)
+
+    def axis(name):
+        basis = subspaces.SUBSPACES[name](points, targets)[:, 0]
+        return basis / np.linalg.norm(basis)
+
+    oracle = LinearDiscriminantAnalysis().fit(points, targets).coef_[0]
+    assert abs(axis("fisher") @ oracle) == pytest.approx(np.linalg.norm(oracle))
+    assert abs(axis("optimal")[2]) > 0.95
+    assert abs(axis("pca")[0]) > 0.95
+
+
+def test_samples_and_folds_are_fair_to_classes():
+    targets = np.random.default_rng(0).permutation(np.repeat([0, 1, 2], [2, 30, 101]))
+    assert np.bincount(targets[balanced_sample(targets, 22)]).tolist() == [2, 10, 10]
+    for seen, unseen in halves(targets):
+        assert sorted([*seen, *unseen]) == list(range(len(targets)))
+        assert np.abs(np.bincount(targets[seen]) - np.bincount(targets[unseen])).max() <= 1
+
+
+def test_refusals(monkeypatch):
+    monkeypatch.setattr(exemplars, "LARGEST_SVM", 3)
+    images, two = clusters(2, 2)[0], list("aabb")
+    for name, labels, message in [
+        ("forest", two, "choose ridge"),
+        (None, list("aaaa"), "two classes"),
+        ("pca", two, "spectral"),
+        ("pca-pixels", two, "image files"),
+        ("svm", two, "at most 3"),
+    ]:
+        with pytest.raises(GraindexError, match=message):
+            fit_classifier(name, images, labels)
