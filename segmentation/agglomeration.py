@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import Counter
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from graindex.indexer.arrays import Floats, Integers
 from graindex.segmentation.statistics import means, renumbered
 
 _SHRINKAGE = 0.3
-_BORDER_POWER = 0.5
 
 
 class Model(Protocol):
@@ -43,12 +42,8 @@ class Ward:
         return np.asarray(np.square(self.means[first] - self.means[second]).sum(axis=1))
 
 
-class Hotelling(Ward):
-    """Regions are Gaussians, and the loss is Hotelling's T².
-
-    A difference counts for little in a direction in which the two regions vary anyway, so the
-    patches of a blotchy texture join before two even textures do.
-    """
+class _Gaussians(Ward):
+    """Regions have a covariance as well as a mean."""
 
     def __init__(self, vectors: Floats, labels: Integers) -> None:
         super().__init__(vectors, labels)
@@ -61,20 +56,56 @@ class Hotelling(Ward):
         self.scatters[kept] += self.scatters[gone] + between
         super().join(kept, gone)
 
+    def _pooled(self, first: Integers, second: Integers) -> Floats:
+        sizes = self.sizes[first] + self.sizes[second]
+        return np.asarray((self.scatters[first] + self.scatters[second]) / sizes[:, None, None])
+
+
+class Hotelling(_Gaussians):
+    """Hotelling's T²: a difference counts for little in a direction in which the regions vary."""
+
     def _separations(self, first: Integers, second: Integers) -> Floats:
         steps = self.means[first] - self.means[second]
-        sizes = self.sizes[first] + self.sizes[second]
-        pooled = (self.scatters[first] + self.scatters[second]) / sizes[:, None, None]
-        pooled += _SHRINKAGE * np.eye(steps.shape[1])
+        pooled = self._pooled(first, second) + _SHRINKAGE * np.eye(steps.shape[1])
         return np.asarray((steps * np.linalg.solve(pooled, steps[..., None])[..., 0]).sum(axis=1))
 
 
+class Fisher(_Gaussians):
+    """Fisher's ratio: Ward's loss over the regions' whole variance, whatever its direction."""
+
+    def _separations(self, first: Integers, second: Integers) -> Floats:
+        variances = np.trace(self._pooled(first, second), axis1=1, axis2=2)
+        return np.asarray(super()._separations(first, second) / (variances + 1))
+
+
+class Blend(NamedTuple):
+    """The geometric mean of two models' losses, with that `share` for the other."""
+
+    main: Model
+    other: Model
+    share: float
+
+    def losses(self, first: Integers, second: Integers) -> Floats:
+        main, other = self.main.losses(first, second), self.other.losses(first, second)
+        return np.asarray(main ** (1 - self.share) * other**self.share)
+
+    def join(self, kept: int, gone: int) -> None:
+        self.main.join(kept, gone)
+        self.other.join(kept, gone)
+
+
 def agglomerate(
-    labels: Integers, model: Model, *, count: int = 1, limit: float = math.inf, apart: int = 0
+    labels: Integers,
+    model: Model,
+    *,
+    count: int = 1,
+    limit: float = math.inf,
+    apart: int = 0,
+    border_power: float = 0.5,
 ) -> Integers:
     """Join regions until `count` are left, or the cheapest join would cost more than `limit`.
 
-    A join costs the model's loss over the root of the length of the border that it removes.
+    A join costs the model's loss over a power of the length of the border that it removes.
 
     Args:
         labels: (rows, columns), from 0 without gaps. So is the result.
@@ -88,7 +119,7 @@ def agglomerate(
     def offer(pairs: list[tuple[int, int]], turn: int) -> None:
         if pairs := [(kept, gone) for kept, gone in pairs if gone >= apart]:
             for loss, (kept, gone) in zip(model.losses(*np.array(pairs).T), pairs, strict=True):
-                cost = float(loss) / borders[kept][gone] ** _BORDER_POWER
+                cost = float(loss) / borders[kept][gone] ** border_power
                 heapq.heappush(offers, (cost, kept, gone, turn))
 
     offer([(one, other) for one, near in enumerate(borders) for other in near if one < other], 0)

@@ -46,13 +46,13 @@ def aligned(features: Features, labels: Integers, pins: Integers | None = None) 
         near = cv2.dilate((start == label).view(np.uint8), np.ones((2 * _REACH * FINE + 1,) * 2))
         costs[near == 0, label] = _FORBIDDEN
     moved = expand(start, _pinned(costs, pins), _FINE_STIFFNESS * _edge_links(features.colours))
-    return with_every_region(moved, start)
+    return with_every_region(moved, start, least=FINE**2)
 
 
-def with_every_region(moved: Integers, start: Integers) -> Integers:
-    """Undo the moves that made regions vanish."""
-    while len(lost := np.setdiff1d(start, moved)):
-        moved = np.where(np.isin(start, lost), start, moved)
+def with_every_region(moved: Integers, start: Integers, *, least: int = 1) -> Integers:
+    """Undo the moves that left a region with fewer than `least` points, as none had at first."""
+    while (lost := np.bincount(moved.ravel(), minlength=start.max() + 1) < least).any():
+        moved = np.where(lost[start], start, moved)
     return moved
 
 

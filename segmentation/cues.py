@@ -16,7 +16,7 @@ from graindex.segmentation.statistics import blocks, pair_counts
 
 _TEXTONS = 36
 _RADII = (2, 6)  # The least and the greatest half side of a window, in cells.
-_RADIUS_PER_SPACING = 1.5
+_RADIUS_PER_SPACING = 0.75
 _QUADRATURE_PAIRS = np.stack(
     [
         kernels.gaussian_derivative(7, 1.0, angle, order=order, elongation=3)

@@ -1,20 +1,23 @@
 """Brings a coarse label map up to the size of the image that it was made from."""
 
+import cv2
 import numpy as np
 
-from graindex.indexer.arrays import Floats, Integers, compiled
+from graindex.indexer.arrays import Flags, Floats, Integers, compiled
 
 
 def enlarged(labels: Integers, size: tuple[int, int]) -> Integers:
     """Resample (rows, columns) labels, none negative, to a (width, height), keeping their type.
 
     Each pixel takes the label with the most weight under a quadratic B-spline, so a border comes
-    out as a smooth curve and not as stairs, and even a lone cell survives.
+    out as a smooth curve and not as stairs.
     """
     width, height = size
     result = np.empty((height, width), labels.dtype)
     down, across = _taps(labels.shape[0], height), _taps(labels.shape[1], width)
-    _vote(np.pad(labels, 1, mode="edge"), *down, *across, result)
+    padded = np.pad(labels, 1, mode="edge")
+    contested = cv2.morphologyEx(labels.astype(np.float32), cv2.MORPH_GRADIENT, np.ones((3, 3))) > 0
+    _vote(padded, contested, *down, *across, np.zeros(int(labels.max()) + 1), result)
     return result
 
 
@@ -28,22 +31,18 @@ def _taps(cells: int, pixels: int) -> tuple[Integers, Floats]:
 @compiled
 def _vote(
     padded: Integers,
+    contested: Flags,
     rows: Integers,
     row_weights: Floats,
     columns: Integers,
     column_weights: Floats,
+    votes: Floats,
     result: Integers,
 ) -> None:
-    votes = np.zeros(int(padded.max()) + 1)
-    contested = np.zeros(padded.shape[1] - 2, np.bool_)
     for y, row in enumerate(rows):
-        if y == 0 or row != rows[y - 1]:
-            for column in range(len(contested)):
-                around = padded[row : row + 3, column : column + 3]
-                contested[column] = around.min() != around.max()
         for x, column in enumerate(columns):
             winner = padded[row + 1, column + 1]
-            if contested[column]:
+            if contested[row, column]:
                 for down in range(3):
                     for across in range(3):
                         label = padded[row + down, column + across]

@@ -27,7 +27,8 @@ SHADES = 24
 
 _LEAST_PIXELS, _USUAL_PIXELS, _MOST_PIXELS = 256 * 256, 512 * 512, 600 * 600
 _DIMENSIONS = 64
-_CLUSTER_DIMENSIONS = 12
+_TELLING_DIMENSIONS, _PLAIN_DIMENSIONS = 12, 6
+_PLAIN_WEIGHT = 4
 _PLACE_WEIGHT = 12  # What the side of the picture counts for, beside the features.
 _MEDIAN_SIDE = 31
 _SMOOTHING = 0.8  # In cells.
@@ -76,9 +77,12 @@ class Features:
 
     @cached_property
     def placed_points(self) -> Floats:
-        """(cells, dimensions) for clustering: the main components of `points`, then the place."""
+        """(cells, dimensions) to cluster: the main axes of `points` and `smooth`, and the place."""
+        telling = principal_components(self.points, _TELLING_DIMENSIONS)
+        plain = principal_components(self.smooth, _PLAIN_DIMENSIONS)
+        plain *= _PLAIN_WEIGHT / math.sqrt(plain.var(axis=(0, 1)).sum() + 1e-6)
         places = np.indices(self.grid).transpose(1, 2, 0) * _PLACE_WEIGHT / max(self.grid)
-        joined = np.dstack([principal_components(self.points, _CLUSTER_DIMENSIONS), places])
+        joined = np.dstack([telling, plain, places])
         return joined.reshape(-1, joined.shape[-1]).astype(np.float32)
 
     @cached_property

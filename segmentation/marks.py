@@ -11,11 +11,10 @@ from graindex.indexer.descriptors.filtering import Grid
 from graindex.indexer.errors import ImageError
 from graindex.indexer.loader import ImageSource, load_original
 from graindex.indexer.saving import LOSSY_SUFFIXES
-from graindex.segmentation.agglomeration import agglomerate
+from graindex.segmentation import merging
 from graindex.segmentation.borders import FREE, aligned, settled
 from graindex.segmentation.enlarging import enlarged
 from graindex.segmentation.features import MAX_PIXELS, MAX_REGIONS, Features
-from graindex.segmentation.merging import PIECES, over_segmented, piece_model
 from graindex.segmentation.statistics import pair_counts
 
 
@@ -84,8 +83,7 @@ def segment(features: Features, marks: Marks) -> Integers:
         for marked in (coarse, fine)
     )
     # A stroke is too small a sample of its texture, so it first grows by merging.
-    pieces = over_segmented(features, PIECES + len(values), pins)
-    grown = agglomerate(pieces, piece_model(features, pieces), apart=len(values))
+    grown = merging.segment(features, len(values), pins)
     cut = aligned(features, settled(features, grown, pins), fine_pins)
     labels = enlarged(values[cut], marks.size)
     labels[marks.rows, marks.columns] = marks.labels

@@ -10,7 +10,7 @@ from graindex.segmentation.statistics import renumbered
 
 _SEEDS = 400
 _STEPS = 15
-_BANDWIDTH = 6.0
+_BANDWIDTH = 7.0
 _NARROWING = 0.85
 _NARROWINGS = 12
 _LEAST_SHARE = 0.015

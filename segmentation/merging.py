@@ -1,38 +1,42 @@
 """Region merging: cut the picture into pieces, learn from them what varies, and join them."""
 
+import math
+
 import numpy as np
 
 from graindex.indexer.arrays import Integers
-from graindex.segmentation.agglomeration import Hotelling, Ward, agglomerate
+from graindex.segmentation.agglomeration import Blend, Fisher, Hotelling, Ward, agglomerate
 from graindex.segmentation.borders import FREE, settled
 from graindex.segmentation.features import Features
 from graindex.segmentation.statistics import blocks, principal_components, renumbered, whitened
 
-PIECES = 32
+_PIECES = 32
 _DIMENSIONS = 24
-_DISTINCT = 100
+_PLAIN_SHARE = 0.4
+_BORDER_POWER = 0.3
+_DISTINCT = 62
 """Textures differ if joining them costs more than this times the fourth root of the cell count."""
 
 
-def segment(features: Features, regions: int | None) -> Integers:
-    pieces = over_segmented(features, max(PIECES, 2 * (regions or 0)))
-    model = piece_model(features, pieces)
-    if regions:
-        return agglomerate(pieces, model, count=regions)
-    return agglomerate(pieces, model, limit=_DISTINCT * pieces.size**0.25)
+def segment(features: Features, regions: int | None, pins: Integers | None = None) -> Integers:
+    """Cells pinned to different labels, which count from 0, end in the regions of those labels."""
+    apart = 0 if pins is None else int(pins.max()) + 1
+    pieces = _pieces(features, max(_PIECES + apart, 2 * (regions or 0)), pins, apart)
+    telling = principal_components(whitened(features.smooth, pieces), _DIMENSIONS)
+    # The discriminant sees the faintest steady difference, even a drift of focus within one
+    # material. The plain features say how large a difference is.
+    model = Blend(Hotelling(telling, pieces), Fisher(features.smooth, pieces), _PLAIN_SHARE)
+    limit = math.inf if regions else _DISTINCT * pieces.size**0.25
+    return agglomerate(
+        pieces, model, count=regions or 1, limit=limit, apart=apart, border_power=_BORDER_POWER
+    )
 
 
-def over_segmented(features: Features, count: int, pins: Integers | None = None) -> Integers:
-    """Between `count` / 2 and `count` pieces of one texture each. Pinned cells keep labels."""
-    start, apart = blocks(features.grid, 2), 0
+def _pieces(features: Features, count: int, pins: Integers | None, apart: int) -> Integers:
+    """From half of `count` to `count` pieces, each of one texture."""
+    start = blocks(features.grid, 2)
     if pins is not None:
-        apart = int(pins.max()) + 1
         start = renumbered(np.where(pins == FREE, start + apart, pins))
     pieces = agglomerate(start, Ward(features.points, start), count=count, apart=apart)
     moved = renumbered(settled(features, pieces, pins))
     return moved if 2 * (moved.max() + 1) >= count else pieces
-
-
-def piece_model(features: Features, pieces: Integers) -> Hotelling:
-    """The pieces as Gaussians, in the directions that best tell them apart."""
-    return Hotelling(principal_components(whitened(features.smooth, pieces), _DIMENSIONS), pieces)

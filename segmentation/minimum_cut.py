@@ -14,7 +14,7 @@ STEPS = np.array([(0, 1), (1, 0), (1, 1), (1, -1)])
 _QUANTUM = 1e-3  # Flows are whole numbers of this, so that saturation is exact.
 
 
-def expand(labels: Integers, costs: Floats, links: Floats, *, sweeps: int = 1) -> Integers:
+def expand(labels: Integers, costs: Floats, links: Floats) -> Integers:
     """Let each label in turn take over whichever cells lower the energy most.
 
     Args:
@@ -34,7 +34,7 @@ def expand(labels: Integers, costs: Floats, links: Floats, *, sweeps: int = 1) -
     weights = np.column_stack([forward, *backward])
     prices = _whole(np.pad(costs, frame)).reshape(-1, count)
     result = np.pad(labels.astype(np.intp), 1)
-    for label in list(range(count)) * sweeps:
+    for label in range(count):
         gain, capacity = _expansion_graph(result.ravel(), label, prices, weights, offsets)
         result.ravel()[_source_side(gain, capacity, offsets)] = label
     return result[1:-1, 1:-1]

@@ -13,10 +13,10 @@ from graindex.segmentation.statistics import renumbered
 
 _EIGENVECTORS = 12
 _PIECES = 30
-_TEXTURE_SIGMA = 0.025
-_REWEIGHTED_SIGMA = 0.05
+_TEXTURE_SIGMA = 0.05
+_REWEIGHTED_SIGMA = 0.12
 _LEAST_WEIGHT = 1e-5  # Keeps the graph in one piece.
-_THRESHOLD = 0.01
+_THRESHOLD = 0.015
 """A cut that costs more than this is not made."""
 
 # A cell is linked to its neighbours, and to a sample of the cells up to six away.
