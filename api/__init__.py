@@ -64,9 +64,11 @@ if TYPE_CHECKING:
     from graindex.search.explanation import Flow as Flow
     from graindex.search.query import DEFAULT_COLOUR as DEFAULT_COLOUR
     from graindex.search.tuning import TuneReport as TuneReport
+    from graindex.segmentation.features import MAX_REGIONS as MAX_REGIONS
     from graindex.segments import SEGMENTATION_METHODS as SEGMENTATION_METHODS
     from graindex.segments import Region as Region
     from graindex.segments import Segmentation as Segmentation
+    from graindex.segments import region_colour as region_colour
     from graindex.segments import segment as segment
     from graindex.textures import Texture as Texture
     from graindex.transformer import TextureTransformer as TextureTransformer
@@ -93,6 +95,7 @@ _HOMES = {
     "ImageError": "indexer.errors",
     "IndexReport": "indexer.pipeline",
     "Info": "collection",
+    "MAX_REGIONS": "segmentation.features",
     "Match": "matches",
     "MaterialMap": "naming",
     "MaterialModel": "naming",
@@ -131,6 +134,7 @@ _HOMES = {
     "matches_csv": "results",
     "prepare_folder": "isolated",
     "printable": "indexer.text",
+    "region_colour": "segments",
     "save_image": "indexer.saving",
     "segment": "segments",
     "synthesize": "making",

@@ -32,7 +32,7 @@ class Region(NamedTuple):
     """
     Attributes:
         share: of the image's pixels, from 0 to 1.
-        colour: its tint in the overlay, as "#rrggbb".
+        colour: see `region_colour`.
     """
 
     label: int
@@ -57,11 +57,14 @@ class Segmentation:
     @cached_property
     def regions(self) -> list[Region]:
         """In order of label. A region may be in several parts."""
-        regions, colours = [], label_colours(int(self.labels.max()) + 1)
+        regions = []
         for label in filter(None, np.unique(self.labels).tolist()):
             mask = self.mask(label)
-            box, tint = Box(*cv2.boundingRect(mask.view(np.uint8))), colours[label].tobytes().hex()
-            regions.append(Region(label, int(np.count_nonzero(mask)) / mask.size, box, f"#{tint}"))
+            share, box = (
+                int(np.count_nonzero(mask)) / mask.size,
+                cv2.boundingRect(mask.view(np.uint8)),
+            )
+            regions.append(Region(label, share, Box(*box), region_colour(label)))
         return regions
 
     def mask(self, label: int) -> Flags:
@@ -78,6 +81,11 @@ class Segmentation:
         if labels.size > max_pixels:
             labels = stretched(labels, shrunk_size(*self._picture.size, max_pixels)[::-1])
         return label_overlay(self._picture, labels if only is None else labels * (labels == only))
+
+
+def region_colour(label: int) -> str:
+    """A label's tint in overlays, as "#rrggbb"."""
+    return f"#{label_colours(label + 1)[label].tobytes().hex()}"
 
 
 def segment(
@@ -105,7 +113,8 @@ def segment(
     width, height = picture.size
     if width * height > MAX_PIXELS:
         raise ImageError(f"{name}: {width}×{height} is past the limit of {MAX_PIXELS:,} pixels")
-    if regions and regions > (most := max(1, width * height // _LEAST_REGION_PIXELS)):
+    most = max(1, width * height // _LEAST_REGION_PIXELS)
+    if regions and regions > most:
         raise QueryError(
             f"{name}: {width}×{height} is too small for {regions} regions, only {most}"
         )
@@ -118,7 +127,7 @@ def segment(
     labels: Integers
     if strokes:
         labels = marking.segment(extract(picture), strokes)
-    elif is_flat or regions == 1:
+    elif is_flat or 1 in (regions, most):
         labels = np.ones((height, width), np.uint8)
     else:
         labels = partition(extract(picture), method, regions)

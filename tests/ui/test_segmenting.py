@@ -1,0 +1,70 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from graindex import segment
+from graindex.data.demo import material_view
+from graindex.ui.cli import main
+
+
+@pytest.fixture
+def photograph(tmp_path):
+    halves = [material_view(label, seed=30, side=200) for label in ("denim", "terrazzo")]
+    Image.fromarray(np.hstack(halves)).save(tmp_path / "photo.png")
+    return tmp_path / "photo.png"
+
+
+def test_the_command_writes_labels_and_overlay_but_never_over_its_input(
+    photograph, capsys, monkeypatch
+):
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ending:
+            main(["segment", "photo.png", *arguments])
+        return ending.value.code, *capsys.readouterr()
+
+    monkeypatch.chdir(photograph.parent)
+    code, out, _ = run("-o", "labels.png", "--regions", "2", "--json")
+    assert code == 0
+    assert [round(one["share"], 1) for one in json.loads(out)["regions"]] == [0.5, 0.5]
+    assert (np.asarray(Image.open("labels.png")) == segment(photograph, regions=2).labels).all()
+    assert Image.open("labels-overlay.jpg").size == (400, 200)
+
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    for arguments, message in [
+        (["-o", "photo.png"], "one of the inputs"),
+        (["-o", "labels.png", "--marks", "labels.png"], "one of the inputs"),
+        (["-o", "a.png", "--overlay", "a.png"], "a name of its own"),
+        (["-o", "a.jpg"], "save a label map as"),
+    ]:
+        code, _, err = run(*arguments)
+        assert (code, message in err) == (1, True)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_click_searches_with_a_segment_and_marks_redraw_it(page, serving, library, photograph):
+    def click(share):
+        page.wait_for_selector("[data-testid=stApp][data-test-script-state=notRunning]")
+        frame = (canvas := page.get_by_role("img", name="photo.png")).bounding_box()
+        canvas.click(position={"x": share * frame["width"], "y": frame["height"] / 2})
+
+    with serving(library.folder) as url:
+        page.goto(f"{url}/segment")
+        page.locator("input[type=file]").set_input_files(photograph)
+        expect(page.get_by_text("2 regions.")).to_be_visible()
+        best = page.locator(".st-key-region-results figcaption").first
+        for share, label in ((0.25, "denim"), (0.75, "terrazzo")):
+            click(share)
+            expect(best).to_contain_text(label)
+
+        page.get_by_text("Paint marks").click()
+        for number, (share, region) in enumerate([(0.25, "■ 3"), (0.75, "■ 5")], 1):
+            page.get_by_text(region).click()
+            page.wait_for_url(f"**region={region[-1]}*")
+            click(share)
+            expect(page.locator(".stroke")).to_have_count(number)
+        page.get_by_text("Click to search").click()
+        expect(page.get_by_text("Closest to region 5")).to_be_visible()
