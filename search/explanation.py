@@ -14,7 +14,7 @@ from graindex.indexer.descriptors.patches import Regions
 from graindex.indexer.picture import Picture, shrunk_size
 
 _MAP_PIXELS = 320 * 320
-_REGIONS_SHOWN = 60
+_REGIONS_SHOWN = 40
 
 
 class Swatches(NamedTuple):
@@ -25,7 +25,7 @@ class Swatches(NamedTuple):
 
 
 class Ellipses(NamedTuple):
-    """The strongest regions of one detector.
+    """Some strong regions of one detector, the strongest first.
 
     Attributes:
         outlines: (n, points, 2), x and y as shares of the picture's width and height.
@@ -90,7 +90,7 @@ class Evidence:
         height, width = self.picture.grey.shape
         found = {}
         for name, regions in zip(spin.CHANNELS, spin.find_regions(self.picture), strict=True):
-            shown = Regions(*(part[:_REGIONS_SHOWN] for part in regions))
+            shown = _apart(regions, min(height, width) / 6)
             outlines = (shown.outlines() + 0.5) / [width, height]
             found[name] = Ellipses(outlines, spin.region_spin_images(self.picture, shown))
         return found
@@ -133,6 +133,16 @@ class Explanation:
     @cached_property
     def colour_flow(self) -> Flow:
         return _flow(self.query.colour_signature, self.result.colour_signature)
+
+
+def _apart(regions: Regions, largest: float) -> Regions:
+    """Strong regions that hardly overlap, since a drawing of all would hide the picture."""
+    centres, radii = regions.centres, regions.radii
+    free, chosen = radii <= max(largest, radii.min()), list[int]()
+    while free.any() and len(chosen) < _REGIONS_SHOWN:
+        chosen.append(next_ := int(free.argmax()))
+        free &= np.linalg.norm(centres - centres[next_], axis=1) > 0.8 * (radii + radii[next_])
+    return Regions(centres[chosen], regions.axes[chosen])
 
 
 def _flow(first: Signature, second: Signature) -> Flow:

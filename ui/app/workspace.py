@@ -101,7 +101,10 @@ class Workspace:
 
     def leave_demo(self) -> None:
         self._require_owner()
+        if self.is_indexing:
+            raise GraindexError("Wait for indexing to finish, or stop it.")
         self._open(self._own_folder)
+        self.run = None
 
     def stop(self) -> None:
         self._require_owner()

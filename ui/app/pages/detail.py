@@ -68,7 +68,7 @@ def _maps(subject: Subject, entry: Entry) -> None:
     st.subheader("Maps")
     with st.container(horizontal=True, gap="xsmall"):
         for number, (role, path) in enumerate(entry.maps):
-            with st.container(width=120, gap=None):
+            with st.container(width=132, gap=None, key=f"material-map-{number}"):
                 if path.exists():
                     url = preview_url(subject, map_number=number)
                     st.html(f'<img class="map" src="{url}" alt="">')

@@ -29,9 +29,11 @@ def show() -> None:
         return
     search = Search.in_url()
     controls, results = st.columns([1, 3.4], gap="medium")
-    with controls:
-        _query(search)
-        _options(search)
+    with controls.container(key="query-and-options"):
+        with st.container():
+            _query(search)
+        with st.container():
+            _options(search)
     with results:
         if not links.text("compare"):
             _results(search, "")

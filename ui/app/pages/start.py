@@ -18,7 +18,10 @@ def show() -> None:
         own, demo = st.columns([3, 2], border=True)
         with own:
             st.subheader("Index your images")
-            st.caption("Subfolders become labels. You can search while it works.")
+            st.caption(
+                "Subfolders become labels, and you can search while it works. "
+                "The first run downloads a vision model."
+            )
             progress.folder_form()
         with demo:
             st.subheader("Look around first")

@@ -21,7 +21,7 @@ def show() -> None:
     match = matches[ranks[0] - 1]
     box = grid.Tile.of(match).box
 
-    left, right, verdict = st.columns([1, 1, 4], gap="medium")
+    left, right, verdict = st.container(key="pair").columns([1, 1, 4], gap="medium")
     for column, title, subject, part in (
         (left, "Query", search.subject, search.box),
         (right, "Result", result, box),
