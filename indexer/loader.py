@@ -42,6 +42,7 @@ __all__ = [
     "Header",
     "ImageSource",
     "Original",
+    "checked_box",
     "folder_bit_depth",
     "load",
     "load_mask",
@@ -176,6 +177,14 @@ def load_original(source: ImageSource, *, page: int = 0, limit: int = MAX_PIXELS
             inks = samples / np.float32(np.iinfo(samples.dtype).max)
             return Original(np.rint(255 * tone.to_srgb(inks, raster.profile)).astype(np.uint8))
         return Original(samples, raster.linear, raster.profile)
+
+
+def checked_box(box: tuple[int, int, int, int] | None, size: tuple[int, int]) -> Box:
+    """A box that lies in an image of this (width, height); by default all of it."""
+    try:
+        return _window(box, *size)
+    except RefusalError as error:
+        raise ImageError(str(error)) from error
 
 
 def load_mask(mask: ImageSource, size: tuple[int, int]) -> Flags:

@@ -9,7 +9,18 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 import graindex
-from graindex.ui.commands import app, classify, evaluate, label, library, search, segment, upkeep
+from graindex.ui.commands import (
+    app,
+    classify,
+    evaluate,
+    label,
+    library,
+    making,
+    photographs,
+    search,
+    segment,
+    upkeep,
+)
 from graindex.ui.commands.output import note, say
 
 cli = Typer(
@@ -24,7 +35,13 @@ cli.command()(library.index)
 cli.command()(search.search)
 cli.command()(classify.classify)
 cli.command()(evaluate.evaluate)
+cli.command()(photographs.find)
 cli.command()(segment.segment)
+cli.command()(photographs.materials)
+cli.command()(photographs.flatten)
+cli.command()(making.synthesize)
+cli.command()(making.fill)
+cli.command()(making.transfer)
 cli.command()(app.ui)
 cli.command()(library.info)
 cli.command()(library.forget)

@@ -1,0 +1,54 @@
+"""Lays a block over a collage along minimum-error boundaries."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graindex.indexer.arrays import Flags, Floats, Integers, compiled
+
+
+def inside_cuts(old: Floats, new: Floats, painted: Flags, overlaps: list[int]) -> Flags:
+    """Which pixels a new block takes.
+
+    Args:
+        old: (channels, side, side), what lies there, as is `new` for the block.
+        painted: (side, side). The block takes every pixel that is not.
+        overlaps: How deep a cut may go from the left, top, right and bottom; 0 for no cut.
+    """
+    errors = np.square(old - new).sum(axis=0) * painted
+    kept = np.zeros_like(painted)
+    for depth, edge, spared in zip(overlaps, _edges(errors), _edges(kept), strict=True):
+        if depth > 0:
+            # A cut shows on both its sides: it parts a pixel from the one before.
+            strip = np.array(edge[:, :depth], order="C")
+            strip[:, 1:] += edge[:, : depth - 1]
+            strip[:, 0] *= 2
+            spared[:, :depth] |= np.arange(depth) < cheapest_path(strip)[:, None]
+    return ~(kept & painted)
+
+
+def _edges(square: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+    """Views that have each edge in turn on their left."""
+    return square, square.T, square[:, ::-1], square.T[:, ::-1]
+
+
+@compiled
+def cheapest_path(errors: Floats) -> Integers:
+    """The column in each row of the connected path, top to bottom, with the least total error."""
+    rows, columns = errors.shape
+    totals = np.empty((rows, columns), np.float32)
+    for y in range(rows):
+        for x in range(columns):
+            before, after = max(x - 1, 0), min(x + 1, columns - 1)
+            above = min(totals[y - 1, before], totals[y - 1, x], totals[y - 1, after]) if y else 0
+            totals[y, x] = errors[y, x] + above
+    path = np.empty(rows, np.intp)
+    first, last = 0, columns - 1
+    for y in range(rows - 1, -1, -1):
+        path[y] = first
+        for x in range(first + 1, last + 1):
+            if totals[y, x] < totals[y, path[y]]:
+                path[y] = x
+        first, last = max(path[y] - 1, 0), min(path[y] + 1, columns - 1)
+    return path

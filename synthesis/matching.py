@@ -1,0 +1,202 @@
+"""Finds the blocks of a sample that best match a weighted template, from coarse to fine.
+
+Every position is tried on a reduced copy, and the best few are refined up a pyramid. The work for
+one block is therefore the same whatever the sizes of the block and the sample.
+"""
+
+import cv2
+import numpy as np
+
+from graindex.indexer.arrays import Flags, Floats, Integers, compiled
+
+_COARSE_BLOCK = 10
+"""The pyramid stops before a block has fewer pixels than this along its side."""
+_WINDOW = 128
+"""The most coarse positions, each way, that one search tries."""
+_CANDIDATES = 12
+_COARSE_TAPS, _FINE_TAPS = 256, 768
+_FLOOR = np.float32(1e-3)
+"""Added to every error, so that a handicap also decides between perfect matches."""
+
+
+class Matcher:
+    """
+    Args:
+        guide: (channels, height, width).
+        known: Blocks come only from where this is true; by default from anywhere.
+
+    Attributes:
+        step: Pixels between coarse positions.
+        allowed: For each coarse position, whether a block may start there.
+    """
+
+    def __init__(self, guide: Floats, block: int, known: Flags | None = None) -> None:
+        self.block = block
+        self._levels = [guide]
+        while block >> len(self._levels) >= _COARSE_BLOCK:
+            self._levels.append(_halved(self._levels[-1]))
+        self.step = 1 << (len(self._levels) - 1)
+        self._starts = whole_windows(
+            np.ones(guide.shape[1:], bool) if known is None else known, block
+        )
+        self.allowed = np.ascontiguousarray(self._starts[:: self.step, :: self.step])
+
+    def window(self, y: int, x: int) -> tuple[slice, slice]:
+        """The coarse positions that a search around one of them tries."""
+        top, left = (
+            max(0, min(at - _WINDOW // 2, count - _WINDOW))
+            for at, count in zip((y, x), self.allowed.shape, strict=True)
+        )
+        return slice(top, top + _WINDOW), slice(left, left + _WINDOW)
+
+    def candidates(
+        self, template: Floats, weights: Floats, window: tuple[slice, slice], handicap: Floats
+    ) -> tuple[Integers, Floats]:
+        """Good (y, x) positions, apart from each other, with their mean squared errors.
+
+        Args:
+            template: (channels, block, block), as is `weights`.
+            handicap: Multiplies the error at each position of `window`, and the errors returned.
+        """
+        pyramid: list[tuple[Floats, Floats]] = [(template * weights, weights)]
+        for _ in self._levels[1:]:
+            pyramid.append((_halved(pyramid[-1][0]), _halved(pyramid[-1][1])))
+        top, left = window[0].start, window[1].start
+        (rows, columns), side = handicap.shape, pyramid[-1][0].shape[1]
+        area = self._levels[-1][:, top : top + rows + side, left : left + columns + side]
+        area = np.ascontiguousarray(area)
+        taps = _taps(*pyramid[-1], area.shape[1], area.shape[2], _COARSE_TAPS)
+        errors = np.full((rows, area.shape[2]), _FLOOR)
+        _add_errors(area.ravel(), *taps, errors.ravel()[: errors.size - area.shape[2] + columns])
+        costs = np.where(self.allowed[window], errors[:, :columns] * handicap, np.inf)
+        places = _minima(costs, max(1, side // 6))
+        found, factors = errors[tuple(places.T)], handicap[tuple(places.T)]
+        places += (top, left)
+        for level in reversed(range(len(self._levels) - 1)):
+            guide = self._levels[level]
+            taps = _taps(*pyramid[level], guide.shape[1], guide.shape[2], _FINE_TAPS)
+            _refine(guide.ravel(), guide.shape[2], *taps, self._starts, level, places, found)
+        return places, found * factors
+
+
+def whole_windows(known: Flags, side: int) -> Flags:
+    """For each position at which a square fits, whether all its pixels are known."""
+    height, width = known.shape
+    if known.all():
+        return np.ones((height - side + 1, width - side + 1), np.bool_)
+    gaps = cv2.integral((~known).view(np.uint8))
+    columns = gaps[side:] - gaps[:-side]
+    return np.asarray(columns[:, side:] == columns[:, :-side])
+
+
+@compiled
+def _halved(planes: Floats) -> Floats:
+    half = np.empty((len(planes), planes.shape[1] // 2, planes.shape[2] // 2), np.float32)
+    for channel in range(len(planes)):
+        for y in range(half.shape[1]):
+            upper, lower = planes[channel, 2 * y], planes[channel, 2 * y + 1]
+            for x in range(half.shape[2]):
+                total = upper[2 * x] + upper[2 * x + 1] + lower[2 * x] + lower[2 * x + 1]
+                half[channel, y, x] = total / 4
+    return half
+
+
+@compiled
+def _taps(
+    weighted: Floats, weights: Floats, height: int, width: int, limit: int
+) -> tuple[Integers, Floats, Floats]:
+    """Up to `limit` weighted pixels, evenly spread: offsets into a guide, values and shares."""
+    channels, side, _ = weights.shape
+    offsets, values = np.empty(limit, np.intp), np.empty(limit, np.float32)
+    shares = np.empty(limit, np.float32)
+    weighty = 0
+    for weight in weights.ravel():
+        weighty += int(weight > 0)
+    stride = max(1.0, weighty / limit)
+    seen, count, due, total = 0, 0, 0, 0.0
+    for channel in range(channels):
+        for y in range(side):
+            for x in range(side):
+                weight = weights[channel, y, x]
+                seen += int(weight > 0)
+                if weight > 0 and seen > due and count < limit:
+                    offsets[count] = (channel * height + y) * width + x
+                    values[count], shares[count] = weighted[channel, y, x] / weight, weight
+                    count, total = count + 1, total + weight
+                    # The golden ratio's jitter keeps the taps from lining up in columns.
+                    due = int(count * stride + count * 0.618034 % 1 * (stride - 1))
+    for tap in range(count):
+        shares[tap] /= total
+    return offsets[:count], values[:count], shares[:count]
+
+
+@compiled
+def _add_errors(
+    guide: Floats, offsets: Integers, values: Floats, weights: Floats, errors: Floats
+) -> None:
+    """Add the error at each flat position. Rows run on into each other, so that this vectorises."""
+    for tap in range(len(offsets)):
+        shifted, value, weight = guide[offsets[tap] :], values[tap], weights[tap]
+        for position in range(len(errors)):
+            difference = shifted[position] - value
+            errors[position] += weight * difference * difference
+
+
+@compiled
+def _minima(costs: Floats, radius: int) -> Integers:
+    """The (y, x) of the least finite costs, more than `radius` apart. It uses the costs up."""
+    rows, columns = costs.shape
+    places, least = np.empty((_CANDIDATES, 2), np.intp), np.empty(rows, np.float32)
+    for row in range(rows):
+        least[row] = costs[row, _lowest(costs[row])]
+    for count in range(_CANDIDATES):
+        y = _lowest(least)
+        if least[y] == np.inf:
+            return places[:count]
+        x = _lowest(costs[y])
+        places[count, 0], places[count, 1] = y, x
+        for row in range(max(0, y - radius), min(rows, y + radius + 1)):
+            for column in range(max(0, x - radius), min(columns, x + radius + 1)):
+                costs[row, column] = np.inf
+            least[row] = costs[row, _lowest(costs[row])]
+    return places
+
+
+@compiled
+def _lowest(values: Floats) -> int:
+    """`argmin`, which Numba takes seconds to compile."""
+    place, least = 0, values[0]
+    for index, value in enumerate(values):
+        if value < least:
+            place, least = index, value
+    return place
+
+
+@compiled
+def _refine(
+    guide: Floats,
+    width: int,
+    offsets: Integers,
+    values: Floats,
+    weights: Floats,
+    starts: Flags,
+    level: int,
+    places: Integers,
+    found: Floats,
+) -> None:
+    """Move places from the level above to the best of 3×3 positions here, with errors `found`."""
+    for place in range(len(places)):
+        found[place] = np.inf
+        middle_y, middle_x = 2 * places[place, 0], 2 * places[place, 1]
+        for y in (middle_y, middle_y - 1, middle_y + 1):
+            for x in (middle_x, middle_x - 1, middle_x + 1):
+                if not (0 <= y << level < starts.shape[0] and 0 <= x << level < starts.shape[1]):
+                    continue
+                if not starts[y << level, x << level]:
+                    continue
+                shifted, error = guide[y * width + x :], _FLOOR
+                for tap in range(len(offsets)):
+                    difference = shifted[np.uintp(offsets[tap])] - values[tap]
+                    error += weights[tap] * difference * difference
+                if error < found[place]:
+                    places[place, 0], places[place, 1], found[place] = y, x, error

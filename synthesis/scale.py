@@ -1,0 +1,68 @@
+"""Chooses the side of a quilt's blocks from the texture's own scale and period."""
+
+import cv2
+import numpy as np
+
+from graindex.indexer.arrays import Floats
+from graindex.indexer.errors import ImageError, QueryError
+from graindex.indexer.picture import resize, shrunk_size
+
+MIN_BLOCK = 8
+_ANALYSED_PIXELS = 256 * 256
+_PEAK = 0.25
+"""How far the autocorrelation must climb again after a dip, for the texture to count as regular."""
+
+
+def choose_block(image: Floats, asked: int | None = None) -> int:
+    """A block that holds several grains or a few periods of a (height, width) sample.
+
+    It is from a fifth to two fifths of the shorter side: smaller blocks only add joins, and larger
+    ones have too few places to come from.
+    """
+    height, width = image.shape
+    side = min(height, width)
+    if asked is not None and asked < MIN_BLOCK:
+        raise QueryError(f"a block must be at least {MIN_BLOCK} pixels, not {asked}")
+    if side < (least := asked or MIN_BLOCK):
+        raise ImageError(f"the sample, {width}×{height}, is smaller than a block of {least} pixels")
+    if asked is not None:
+        return asked
+    grain, period = grain_and_period(image)
+    return max(MIN_BLOCK, round(np.clip(max(16 * grain, 2.5 * period), 0.2 * side, 0.4 * side)))
+
+
+def grain_and_period(image: Floats) -> tuple[float, float]:
+    """In pixels, the radius within which values stay alike, and the longer period or else 0."""
+    height, width = image.shape
+    small = resize(image, *shrunk_size(width, height, _ANALYSED_PIXELS))
+    reduction = max(width / small.shape[1], height / small.shape[0])
+    reach = min(small.shape) // 2
+    if reach < 2:
+        return 1.0, 0.0
+    correlation = _autocorrelation(small, reach)
+    # Along a ray from the centre, a period shows as a climb after a dip.
+    angles = 64
+    rays = cv2.warpPolar(correlation, (reach, angles), (reach, reach), reach, cv2.INTER_LINEAR)
+    grain = np.median(np.logical_and.accumulate(rays > 0.5, axis=1).sum(axis=1))
+    climbs = np.minimum(rays - np.minimum.accumulate(rays, axis=1), 2 * rays)[: angles // 2]
+    if climbs.max() < _PEAK:
+        return float(grain * reduction), 0.0
+    strong = climbs >= np.maximum(_PEAK, 0.8 * climbs.max(axis=1, keepdims=True))
+    periods = np.where(strong.any(axis=1), strong.argmax(axis=1), reach + 1)
+    first = int(periods.argmin())
+    across = np.roll(periods, -first - angles // 4 + 3)[:7].min()  # Within 17° of a right angle.
+    period = across if across <= reach else periods[first]
+    return float(grain * reduction), float(period * reduction)
+
+
+def _autocorrelation(image: Floats, reach: int) -> Floats:
+    """At lags from -reach to reach both ways, 1 at the centre. Uneven light is ignored."""
+    detail = image - cv2.blur(image, (reach | 1, reach | 1))
+    height, width = image.shape
+    padded = np.zeros([cv2.getOptimalDFTSize(side + reach) for side in image.shape], np.float32)
+    padded[:height, :width] = detail
+    spectrum = cv2.dft(padded)
+    sums = cv2.idft(cv2.mulSpectrums(spectrum, spectrum, 0, conjB=True))
+    lags = np.arange(-reach, reach + 1)
+    means = sums[np.ix_(lags, lags)] / np.outer(height - abs(lags), width - abs(lags))
+    return np.asarray(means / max(means[reach, reach], 1e-12), np.float32)

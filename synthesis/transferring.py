@@ -1,0 +1,99 @@
+"""Texture transfer (Efros and Freeman, 2001): quilting under a correspondence map.
+
+The map is luminance. The picture's tones are first moved onto the texture's, rank for rank, so that
+a dark texture can draw a light picture.
+"""
+
+import cv2
+import numpy as np
+
+from graindex.indexer.arrays import Flags, Floats, Integers
+from graindex.synthesis.collage import EMPTY, Collage, Report, silently
+from graindex.synthesis.matching import Matcher
+from graindex.synthesis.quilting import Lattice, Patchwork, overlap_of
+from graindex.synthesis.scale import MIN_BLOCK, choose_block
+
+PASSES = 3
+_SHRINK = 2 / 3
+_BLOCKS_ACROSS = 8
+_MEMORY = 0.1
+"""The weight of what the pass before left under a block, beside 1 for its overlaps."""
+
+
+def repaint(
+    picture: Floats,
+    guide: Floats,
+    luminance: Floats,
+    *,
+    strength: float,
+    block: int | None = None,
+    seed: int = 0,
+    progress: Report = silently,
+) -> Collage:
+    """Quilt several times over, each with smaller blocks that also agree with the time before.
+
+    Args:
+        picture: (height, width) luminance, which gives the size of the result.
+        guide: (channels, height, width) of the texture, whose `luminance` is (height, width).
+        strength: From 0, where only the joins count, to 1, where only the picture does.
+        block: Of the first pass.
+    """
+    side = choose_block(guide[0], block)
+    if block is None:
+        side = min(side, max(3 * MIN_BLOCK, round(np.sqrt(picture.size) / _BLOCKS_ACROSS)))
+    tones, target = _correspondence(picture, luminance, blur=side / 24)
+    features = np.concatenate([guide, tones[None]])
+    sources = np.full(picture.shape, EMPTY, np.int32)
+    for number in range(1, PASSES + 1):
+        overlap = overlap_of(side)
+        tops, lefts = (
+            range(0, max(1, length - overlap), side - overlap) for length in picture.shape
+        )
+        matcher = Matcher(features, side)
+        painting = _Painting(guide, matcher, sources, Lattice(tops, lefts), seed, target, strength)
+        cells = list(np.ndindex(len(tops), len(lefts)))
+        painting.lay_all(cells, progress, f"pass {number} of {PASSES}")
+        side = max(MIN_BLOCK, round(side * _SHRINK))
+    return Collage(sources, guide.shape[1:])
+
+
+class _Painting(Patchwork):
+    def __init__(
+        self,
+        guide: Floats,
+        matcher: Matcher,
+        sources: Integers,
+        lattice: Lattice,
+        seed: int,
+        target: Floats,
+        strength: float,
+    ) -> None:
+        super().__init__(guide, matcher, sources, lattice, seed)
+        self._target, self._strength = target, strength
+
+    def wanted(
+        self, top: int, left: int, old: Floats, painted: Flags, overlaps: list[int]
+    ) -> tuple[Floats, Floats]:
+        template = np.concatenate([old, np.zeros_like(old[:1])])
+        weights = np.zeros_like(template)
+        weights[:-1] = _MEMORY
+        weights[:-1, :, : overlaps[0]] = weights[:-1, : overlaps[1]] = 1
+        weights[:-1] *= (1 - self._strength) * painted
+        part = self._target[top : top + self.block, left : left + self.block]
+        inside = np.s_[-1, : len(part), : part.shape[1]]
+        template[inside], weights[inside] = part, self._strength
+        return template, weights
+
+
+def _correspondence(picture: Floats, luminance: Floats, *, blur: float) -> tuple[Floats, Floats]:
+    """The texture's blurred tones at unit variance, and the picture in the same tones."""
+    tones = cv2.GaussianBlur(luminance, (0, 0), blur)
+    tones = (tones - tones.mean()) / max(tones.std(), 1e-6)
+    ranks = np.linspace(0, 1, 65)
+    theirs, ours = (
+        np.quantile(image.ravel()[:: 1 + image.size // 2**16], ranks) for image in (picture, tones)
+    )
+    # A flat area holds many ranks; it takes the tone of the middle one.
+    levels, level_of = np.unique(theirs, return_inverse=True)
+    matched = np.bincount(level_of, ours) / np.bincount(level_of)
+    return tones.astype(np.float32), np.interp(picture, levels, matched).astype(np.float32)

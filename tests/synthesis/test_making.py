@@ -1,0 +1,150 @@
+"""The public functions: what they keep, what they write and what they refuse."""
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import ndimage
+
+from graindex import GraindexError, fill, load, synthesize, transfer
+from graindex.data.demo import material_view
+from graindex.indexer.loader import load_original
+from graindex.indexer.saving import save_image
+
+SAMPLE = material_view("terrazzo", side=64)
+HOLE = np.zeros((64, 64), bool)
+HOLE[24:40, 20:44] = HOLE[:3, :5] = True
+KINDS = {
+    "grey": SAMPLE[..., 0],
+    "16 bits with alpha": np.dstack([SAMPLE, SAMPLE[::-1, :, 0]]).astype(np.uint16) * 251 + 7,
+    "floats past one": SAMPLE.astype(np.float32) / 7 - 3,
+    "bits": SAMPLE[..., 0] > 128,
+    "flat": np.full((64, 64, 3), 9, np.uint8),
+}
+
+
+def colours(image):
+    return set(map(tuple, np.atleast_3d(image).reshape(-1, np.atleast_3d(image).shape[2])))
+
+
+@pytest.mark.parametrize("method", ["quilt", "pixels"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_type_channels_and_known_pixels_are_kept(kind, method):
+    sample = KINDS[kind]
+    larger = synthesize(sample, (70, 33), method=method).pixels
+    assert (larger.shape, larger.dtype) == ((33, 70, *sample.shape[2:]), sample.dtype)
+    assert colours(larger) <= colours(sample)
+    mended = fill(sample, HOLE, extend=(5, 2, 0, 9), method=method).pixels
+    assert mended.shape[:2] == (75, 69)
+    np.testing.assert_array_equal(mended[2:66, 5:][~HOLE], sample[~HOLE], strict=True)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda **options: synthesize(SAMPLE, **options),
+        lambda **options: synthesize(Image.fromarray(SAMPLE), 40, method="pixels", **options),
+        lambda **options: synthesize(SAMPLE, (43, 35), method="gibbs", sweeps=1, **options),
+        lambda **options: fill(SAMPLE, extend=20, **options),
+        lambda **options: transfer(HOLE, SAMPLE, **options),
+    ],
+)
+def test_the_seed_decides_the_result_and_progress_reaches_the_end(make):
+    steps = []
+    first = make(seed=1, progress=steps.append).pixels
+    assert steps[-1][1] == steps[-1][2]
+    assert (first == make(seed=1).pixels).all()
+    assert (first != make(seed=2).pixels).any()
+
+
+@pytest.mark.parametrize("method", ["quilt", "pixels"])
+def test_a_lattice_is_mended_exactly_whatever_lay_in_the_hole(method):
+    whole = np.tile(np.random.default_rng(0).random((8, 8), np.float32), (10, 10))
+    holed = np.where(HOLE, np.float32("nan"), whole[8:-8, 8:-8])
+    np.testing.assert_array_equal(fill(holed, HOLE, extend=8, method=method).pixels, whole)
+
+
+def test_a_fill_meets_the_tone_of_its_rim():
+    y, x = np.mgrid[:128, :128]
+    glow = np.exp(-((x - 64) ** 2 + (y - 64) ** 2) / 600).astype(np.float32) / 4
+    image = glow + np.random.default_rng(0).random((128, 128), np.float32) / 2
+    hole = np.maximum(abs(x - 64), abs(y - 64)) < 12
+    inner_rim = hole & ~ndimage.binary_erosion(hole, iterations=2)
+    assert abs((fill(image, hole).pixels - image)[inner_rim].mean()) < 0.04
+
+
+def test_transfer_follows_the_picture_as_strongly_as_asked():
+    picture = np.kron([[0.0, 1], [1, 0]], np.ones((48, 60)))
+
+    def likeness(strength):
+        painted = transfer(picture, material_view("terrazzo", side=96), strength=strength).pixels
+        return np.corrcoef(load(painted).grey.ravel(), picture.ravel())[0, 1]
+
+    assert likeness(0.9) > 0.4 > 0.2 > likeness(0)
+
+
+def test_a_match_and_a_box_are_samples(library):
+    match = library.search(library.entries()[0], 1)[0]
+    part = np.asarray(Image.open(match.path))[10:70, 30:80]
+    assert (synthesize(match, box=(30, 10, 50, 60)).pixels == synthesize(part).pixels).all()
+
+
+@pytest.fixture
+def material(tmp_path):
+    save_image(tmp_path / "Oak_Color.png", SAMPLE)
+    save_image(tmp_path / "Oak_NormalGL.png", 255 - SAMPLE)
+    save_image(
+        tmp_path / "Oak_Height.exr", SAMPLE[..., 0].repeat(2, 0).repeat(2, 1) * np.float32(3)
+    )
+    save_image(tmp_path / "Elm_NormalGL.png", SAMPLE)
+    return tmp_path / "Oak_Color.png"
+
+
+def test_every_map_of_a_material_is_cut_alike(material):
+    paths = synthesize(material, 100, tileable=True).save(material.with_name("big.png"))
+    assert [path.name for path in paths] == ["big.png", "big_Height.exr", "big_NormalGL.png"]
+    colour, height, normal = (load_original(path).samples for path in paths)
+    assert (normal == 255 - colour).all()
+    assert (height[::2, 1::2] == 3.0 * colour[..., :1]).all()
+    assert not synthesize(material, maps=False).maps
+    kept = ~HOLE.repeat(2, 0).repeat(2, 1)
+    before = load_original(material.with_name("Oak_Height.exr")).samples[..., 0]
+    assert (fill(material, HOLE).maps["Height"].pixels[kept] == before[kept]).all()
+
+
+@pytest.mark.parametrize("name", ["Oak_Color.png", "Oak_NormalGL.png", "Oak.png", "Elm.png"])
+def test_no_input_and_no_other_material_is_overwritten(material, name):
+    before = {path: path.read_bytes() for path in material.parent.iterdir()}
+    with pytest.raises(GraindexError, match="choose another name"):
+        synthesize(material).save(material.with_name(name))
+    assert {path: path.read_bytes() for path in material.parent.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: synthesize(SAMPLE, block=65), "64×64, is smaller than a block of 65"),
+        (lambda: synthesize(SAMPLE[:5]), "smaller than a block of 8"),
+        (lambda: synthesize(SAMPLE[:9], method="pixels", window=11), "smaller than a window"),
+        (lambda: synthesize(SAMPLE[:9], method="gibbs"), "smaller than the coarse filters"),
+        (lambda: synthesize(SAMPLE, method="pixels", window=8), "must be odd"),
+        (lambda: synthesize(SAMPLE, window=9), "takes block, not window"),
+        (lambda: synthesize(SAMPLE, method="weave"), "unknown method"),
+        (lambda: synthesize(SAMPLE, (0, 9)), "has no pixels"),
+        (lambda: synthesize(SAMPLE, 10, tileable=True), "at least two blocks"),
+        (lambda: synthesize(SAMPLE, box=(60, 0, 9, 9)), "outside 64×64"),
+        (lambda: synthesize("unread.png", 8193), "past the limit"),
+        (lambda: synthesize("unread.png", 1025, method="pixels"), "past the limit"),
+        (lambda: synthesize("unread.png", 513, method="gibbs"), "past the limit"),
+        (lambda: fill(SAMPLE), "nothing to fill"),
+        (lambda: fill(SAMPLE, HOLE & False), "mask is empty"),
+        (lambda: fill(SAMPLE, HOLE | True), "covers the whole image"),
+        (lambda: fill(SAMPLE, HOLE[:50]), "the mask is 64×50 but the image is 64×64"),
+        (lambda: fill(SAMPLE, np.indices((64, 64))[0] % 4 == 0), "no whole block"),
+        (lambda: fill(SAMPLE, extend=5000), "past the limit"),
+        (lambda: fill(SAMPLE, extend=-1), "none negative"),
+        (lambda: transfer(SAMPLE, SAMPLE, strength=2), "from 0 to 1"),
+    ],
+)
+def test_a_refusal_names_its_cause(call, cause):
+    with pytest.raises(GraindexError, match=cause):
+        call()

@@ -1,0 +1,106 @@
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from graindex import synthesize
+from graindex.data.demo import material_view
+from graindex.indexer.loader import Original
+from graindex.synthesis.collage import guide_of
+from graindex.synthesis.cuts import cheapest_path, inside_cuts
+from graindex.synthesis.matching import Matcher
+from graindex.synthesis.quilting import quilt
+from graindex.synthesis.scale import choose_block, grain_and_period
+
+
+def lattice(period, repeats):
+    """Every pixel of a period has its own value, so any slip in phase shows."""
+    cell = np.random.default_rng(0).permutation(period**2).reshape(period, period)
+    return np.tile(cell.astype(np.uint8), (repeats, repeats))
+
+
+def clouds(sigma, side=128):
+    noise = np.random.default_rng(0).standard_normal((side, side))
+    smooth = ndimage.gaussian_filter(noise, sigma, mode="wrap")
+    return (smooth / smooth.std()).astype(np.float32)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_cut_is_the_cheapest_of_all_connected_paths(seed):
+    errors = np.random.default_rng(seed).random((6, 4), np.float32)
+    paths = [p for p in product(range(4), repeat=6) if np.abs(np.diff(p)).max() <= 1]
+    assert tuple(cheapest_path(errors)) == min(paths, key=lambda p: errors[range(6), p].sum())
+
+
+@pytest.mark.parametrize(("edge", "turns"), [(0, 0), (1, -1), (2, 2), (3, 1)])
+def test_each_edge_is_cut_where_old_and_new_agree(edge, turns):
+    old = np.ones((12, 12), np.float32)
+    old[:, 2:4] = 0
+    old = np.rot90(old, turns)[None]
+    taken = inside_cuts(old, 0 * old, np.ones((12, 12), bool), [5 * (e == edge) for e in range(4)])
+    assert (np.rot90(taken, -turns) == (np.arange(12) >= 3)).all()
+
+
+def test_the_search_finds_a_block_by_its_rim():
+    guide = clouds(2)[None]
+    matcher, weights = Matcher(guide, 48), np.zeros((1, 48, 48), np.float32)
+    weights[:, :16] = weights[:, :, :16] = 1
+    for y, x in np.random.default_rng(0).integers(81, size=(10, 2)):
+        template = guide[:, y : y + 48, x : x + 48]
+        level = np.ones(matcher.allowed.shape, np.float32)
+        places, errors = matcher.candidates(template, weights, matcher.window(0, 0), level)
+        assert tuple(places[errors.argmin()]) == (y, x)
+
+
+def test_blocks_follow_grain_and_period():
+    y, x = np.mgrid[:256, :256]
+    weave = (np.sin(2 * np.pi * x / 32) + np.sin(2 * np.pi * y / 20)).astype(np.float32)
+    assert grain_and_period(weave)[1] == pytest.approx(32, rel=0.2)
+    assert grain_and_period(clouds(1, 256))[1] == 0
+    assert choose_block(clouds(1, 256)) < choose_block(weave) < choose_block(clouds(6, 256)) <= 128
+
+
+@pytest.mark.parametrize("options", [{}, {"tileable": True}, {"method": "pixels", "window": 7}])
+def test_a_lattice_goes_on_without_a_fault(options):
+    made = synthesize(lattice(6, 8), (90, 60), **options).pixels
+    assert made.shape == (60, 90)
+    assert len(np.unique(made)) == 36
+    assert (made == np.tile(made[:6, :6], (10, 15))).all()
+
+
+@pytest.mark.parametrize("tileable", [False, True])
+def test_no_piece_is_larger_than_a_block(tileable):
+    guide = clouds(3)[None]
+    sources = quilt(guide, (300, 200), tileable=tileable).sources
+    shifts = np.divmod(sources, 128) - np.indices(sources.shape)
+    codes = shifts[0] * 1000 + shifts[1]
+    pieces = [ndimage.find_objects(ndimage.label(codes == code)[0]) for code in np.unique(codes)]
+    sides = [span.stop - span.start for found in pieces for piece in found for span in piece]
+    assert sources.min() >= 0
+    assert max(sides) <= choose_block(guide[0]) <= 64
+
+
+@pytest.mark.parametrize("method", ["quilt", "pixels"])
+def test_a_tile_has_no_seam(method):
+    def worst_step(tileable):
+        made = synthesize(clouds(3, 64), (100, 80), method=method, tileable=tileable).pixels
+        return max(np.abs(made - np.roll(made, 1, axis)).mean(1 - axis).max() for axis in (0, 1))
+
+    assert worst_step(True) < 0.6 < worst_step(False)
+
+
+def test_a_quilt_keeps_the_share_of_busy_and_flat_parts():
+    sample = material_view("terrazzo", side=128)
+    assert np.std(synthesize(sample, 400)) == pytest.approx(sample.std(), rel=0.05)
+
+
+def test_a_map_of_twice_the_resolution_gets_the_same_cuts():
+    sample = material_view("brick", side=64)
+    collage = quilt(guide_of(Original(sample)), (100, 70), tileable=True)
+
+    def doubled(image):
+        return image.repeat(2, 0).repeat(2, 1)
+
+    assert (collage.render(doubled(sample)) == doubled(collage.render(sample))).all()
+    assert collage.render(sample[::2, ::2]).shape == (35, 50, 3)

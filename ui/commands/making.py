@@ -1,0 +1,156 @@
+"""The commands that make new pixels from a texture."""
+
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias, cast
+
+from typer import Argument, BadParameter, Option
+
+import graindex
+from graindex.ui.commands.options import BoxOption, JsonOption, SeedOption, parse_box, writable
+from graindex.ui.commands.output import note, print_json, print_paths, progress_bar
+
+OutputOption: TypeAlias = Annotated[
+    Path,
+    Option(
+        "--output", "-o", metavar="FILE", callback=writable, help="A PNG, TIFF, EXR, TGA or JPEG."
+    ),
+]
+BlockOption: TypeAlias = Annotated[
+    int | None, Option(metavar="PIXELS", help="A quilt's blocks. By default to suit the texture.")
+]
+WindowOption: TypeAlias = Annotated[
+    int | None, Option(metavar="PIXELS", help="The odd neighbourhood of the method pixels.")
+]
+MapsOption: TypeAlias = Annotated[
+    bool, Option(help="Cut the other maps of a PBR material alike, and save them beside FILE.")
+]
+
+
+def synthesize(
+    image: Annotated[Path, Argument(help="A sample of the texture.")],
+    output: OutputOption,
+    size: Annotated[
+        str | None,
+        Option(metavar="WxH", help="A quilt doubles the sample by default; a tile keeps its size."),
+    ] = None,
+    method: Annotated[
+        str, Option(metavar="quilt|pixels|gibbs", help="By blocks, by pixels, or from histograms.")
+    ] = "quilt",
+    tileable: Annotated[bool, Option("--tileable", help="Wrap in both directions.")] = False,
+    box: BoxOption = None,
+    block: BlockOption = None,
+    window: WindowOption = None,
+    sweeps: Annotated[
+        int | None, Option(metavar="N", help="The most passes of the method gibbs.")
+    ] = None,
+    maps: MapsOption = True,
+    seed: SeedOption = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Make a texture larger, or make it tile."""
+    sides = None if size is None else _numbers(size.lower().replace("×", "x"), "x", "--size")
+    graindex.check_destination(output, inputs=[image])
+    with progress_bar() as progress:
+        made = graindex.synthesize(
+            image,
+            sides,
+            method=cast(Any, method),  # The library checks it.
+            tileable=tileable,
+            box=parse_box(box),
+            block=block,
+            window=window,
+            sweeps=sweeps,
+            maps=maps,
+            seed=seed,
+            progress=progress,
+        )
+    for sweep, error in enumerate(made.errors, 1):
+        note(f"sweep {sweep}: histogram error {error:.4f}")
+    _deliver(made, output, as_json)
+
+
+def fill(
+    image: Annotated[Path, Argument(help="The image to mend or extend.")],
+    output: OutputOption,
+    mask: Annotated[
+        Path | None, Option(metavar="IMAGE", help="Fill where this image is not black.")
+    ] = None,
+    extend: Annotated[
+        str, Option(metavar="N|L,T,R,B", help="Pixels to add on every side, or on each.")
+    ] = "0",
+    method: Annotated[
+        str, Option(metavar="quilt|pixels", help="By blocks or by pixels.")
+    ] = "quilt",
+    block: BlockOption = None,
+    window: WindowOption = None,
+    maps: MapsOption = True,
+    seed: SeedOption = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Fill a hole in a texture, or extend it past its border."""
+    graindex.check_destination(output, inputs=[image, mask])
+    with progress_bar() as progress:
+        made = graindex.fill(
+            image,
+            mask,
+            extend=_numbers(extend, ",", "--extend"),
+            method=cast(Any, method),
+            block=block,
+            window=window,
+            maps=maps,
+            seed=seed,
+            progress=progress,
+        )
+    _deliver(made, output, as_json)
+    if output.suffix.lower() in (".jpg", ".jpeg"):
+        note("JPEG alters every pixel a little; a PNG keeps the known ones exactly")
+
+
+def transfer(
+    picture: Annotated[Path, Argument(help="The picture to repaint.")],
+    texture: Annotated[Path, Argument(help="The texture to paint it with.")],
+    output: OutputOption,
+    strength: Annotated[
+        float, Option(metavar="0..1", help="0: only the texture. 1: most like the picture.")
+    ] = 0.6,
+    box: Annotated[
+        str | None, Option(metavar="X,Y,W,H", help="Use only this part of the texture.")
+    ] = None,
+    block: BlockOption = None,
+    maps: MapsOption = True,
+    seed: SeedOption = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Repaint a picture with a texture."""
+    graindex.check_destination(output, inputs=[picture, texture])
+    with progress_bar() as progress:
+        made = graindex.transfer(
+            picture,
+            texture,
+            strength=strength,
+            box=parse_box(box),
+            block=block,
+            maps=maps,
+            seed=seed,
+            progress=progress,
+        )
+    _deliver(made, output, as_json)
+
+
+def _numbers(text: str, separator: str, option: str) -> Any:
+    """The library checks how many there are."""
+    try:
+        return tuple(map(int, text.split(separator)))
+    except ValueError:
+        raise BadParameter(
+            f"give whole numbers joined by '{separator}'", param_hint=option
+        ) from None
+
+
+def _deliver(made: "graindex.Texture", output: Path, as_json: bool) -> None:
+    paths = made.save(output)
+    if as_json:
+        width, height = made.size
+        print_json({"paths": paths, "width": width, "height": height, "errors": made.errors})
+    else:
+        print_paths(paths, null=False)
