@@ -17,8 +17,8 @@ from graindex.segmentation.overlays import Rgb
 from graindex.segmentation.shape import Camera, Plane, fit_plane, frontal_view
 from graindex.sources import source_of
 
-LEAST_EVIDENCE = 0.35
-LEAST_SLANT = 8.0
+LEAST_EVIDENCE = 0.4
+LEAST_SLANT, MOST_SLANT = 8.0, 75.0
 LARGEST_SWATCH = 50_000_000
 """Pixels. A larger photograph is flattened at this size."""
 
@@ -83,7 +83,7 @@ def flatten(
         remark = "too little texture to tell a slant from"
     elif plane.slant < LEAST_SLANT:
         remark = "the texture shows no slant"
-    elif plane.evidence < LEAST_EVIDENCE:
+    elif plane.evidence < LEAST_EVIDENCE or plane.slant > MOST_SLANT:
         remark = "too little evidence of one slanted plane"
     else:
         remark = f"flattened from a slant of {plane.slant:.0f}° and a tilt of {plane.tilt:.0f}°"

@@ -37,7 +37,7 @@ _Lesson: TypeAlias = tuple[Callable[[], Picture], frozenset[str]]
 
 _MOST_MATERIALS = {"cells": 1000, "regions": 100}
 _IMAGES_PER_MATERIAL = {"cells": 16, "regions": 8}
-_REFINEMENT = 4
+_REFINEMENT, _LOWEST_SCORE = 4, -10
 _VERSION = 1
 """Raise it when training changes, so that saved models are trained again."""
 
@@ -92,7 +92,9 @@ class MaterialModel:
         scores = self.model.scores(picture, relax=relax)
         rows, columns = (_REFINEMENT * count for count in scores.shape[:2])
         winners = np.unique(scores.argmax(axis=2))
-        best = np.argmax([resize(scores[..., one], columns, rows) for one in winners], axis=0)
+        # Without the floor, a material that fits neither side would win the seam between two.
+        floored = np.maximum(scores, _LOWEST_SCORE)
+        best = np.argmax([resize(floored[..., one], columns, rows) for one in winners], axis=0)
         inside = picture.mask_at(best.shape)
         areas = Counter(best[inside].tolist()).most_common()
         numbers = np.zeros(len(winners), np.uint8 if len(areas) < 256 else np.uint16)

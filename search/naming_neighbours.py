@@ -11,7 +11,7 @@ from graindex.indexer.descriptors.patches import Regions
 Neighbours: TypeAlias = Any
 """A sparse (n, n) matrix. Row i spreads a weight of one over the neighbours of region i."""
 
-MARGIN = 24.0
+MARGIN = 32.0
 """Pixels by which a region's ellipse grows, along each axis, to become its neighbourhood."""
 
 

@@ -5,13 +5,13 @@ import numpy as np
 from graindex.indexer.arrays import Floats
 from graindex.search.naming_neighbours import Neighbours
 
-ITERATIONS = 12
+ITERATIONS = 24
 
 
 def relaxed(shares: Floats, near: Neighbours, compatibilities: Floats) -> Floats:
     """Move (n, labels) probabilities towards the labels that their neighbours' labels support.
 
-    Each region's support is scaled to at most one, so that a dozen steps do the work of hundreds.
+    Each region's support is scaled to at most one, so that few steps are needed.
     """
     for _ in range(ITERATIONS):
         support = near @ (shares @ compatibilities)
