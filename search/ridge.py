@@ -123,7 +123,7 @@ class Ridge:
             np.add.at(own, (image, self._targets[copy]), 1)
             rest = np.maximum(1 - leverage * own.sum(axis=1), 1e-6)
             scores, leverage = (scores - leverage[:, None] * own) / rest[:, None], leverage / rest
-        levelled = _levelled(scores, self._class_sizes - own)
+        levelled = _levelled(scores, self._class_sizes.astype(np.float32) - own)
         best = scores[np.arange(len(scores)), levelled.argmax(axis=1)]
         # One less the variance of the Gaussian process that this regression is the mean of.
         explained = np.square(features).sum(axis=1) - RIDGE * leverage

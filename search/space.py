@@ -143,7 +143,7 @@ class Space:
     def gains(self) -> Floats:
         """For each dimension, the factor that brings a faint axis back to full strength."""
         widths = (block.stop - block.start for block in self.blocks)
-        return 1 / np.concatenate(list(map(_faintness, self.facets, widths)))
+        return np.asarray(1 / np.concatenate(list(map(_faintness, self.facets, widths))))
 
     def in_full(self, vectors: Floats) -> Floats:
         """Embedded vectors with every axis at full strength, and each block of unit length."""
