@@ -20,6 +20,7 @@ SECTIONS = (
     "speed.descriptors",
     "speed.indexing",
     "scale.scale",
+    "classification.speed",
     "app.speed",
     "segmentation.speed",
     "photographs.speed",

@@ -15,6 +15,9 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.harness import Bench, table
+from benchmarks.inputs import indexed
+from benchmarks.mixtures import large_collection
 from graindex import Collection, Entry, Filter, csv_bytes, load
 from graindex.indexer.arrays import Flags
 from graindex.indexer.descriptors.registry import find_descriptor
@@ -24,6 +27,47 @@ from graindex.search.image_set import ImageSet
 from graindex.search.subspaces import SUBSPACES
 
 SPLITS = 10
+
+
+def quality(bench: Bench) -> str:
+    uiuc, tuned = indexed(bench, "uiuc"), tuning_gain(indexed(bench, "fmd"))
+    by_size = calibration(uiuc).values()
+
+    def per_size(figure: str, scale: int, digits: int) -> str:
+        return " / ".join(f"{scale * one[figure]:.{digits}f}" for one in by_size)
+
+    rows = [
+        [
+            "Unknown, with five UIUC classes withheld: AUROC",
+            f"{unknown_detection(uiuc)['auroc']:.3f}",
+            "≥ 0.97",
+        ],
+        ["Accuracy from 1 / 5 / 20 examples per UIUC class, %", per_size("accuracy", 100, 1), ""],
+        ["Calibration error of the same", per_size("calibration_error", 1, 3), "≤ 0.05"],
+        ["Known classes called unknown, %", per_size("false_unknown", 100, 1), "≤ 5 from five up"],
+        [
+            "mAP among one half of FMD, before and after `tune` on the other, %",
+            f"{100 * tuned['before']:.1f}, {100 * tuned['after']:.1f}",
+            "≥ 85",
+        ],
+    ]
+    coil = Collection(bench.work / "coil20")
+    coil.index(bench.datasets / "coil20", "spectral")
+    comparisons = subspace_comparison(coil), subspace_comparison(coil, indexed(bench, "brodatz"))
+    subspaces = [
+        [f"`{name}`", *(100 * score for one in comparisons for score in one[name].values())]
+        for name in SUBSPACES
+    ]
+    columns = [f"{s}, {v}" for s in ("COIL", "COIL + Brodatz") for v in ("spectral", "pixels")]
+    tables = table(("", "Result", "Target"), rows), table(("Accuracy, %", *columns), subspaces)
+    return "\n\n".join(tables)
+
+
+def speed(bench: Bench) -> str:
+    figures = retraining_time(large_collection(bench))
+    header = ("Labelled images", "First `classify`, s", "After a label edit, s", "After that, ms")
+    row = [f"{figures['images']:,}", figures["first"], figures["after_edit"]]
+    return table(header, [[*row, 1000 * figures["unchanged"]]])
 
 
 def unknown_detection(
@@ -92,10 +136,7 @@ def tuning_gain(collection: Collection, *, seed: int = 0, queries: int = 500) ->
 
 
 def retraining_time(collection: Collection) -> dict[str, float]:
-    """Seconds for `classify`: the first time, after a label has changed, and after that.
-
-    Give it a collection of 10,000 labelled images.
-    """
+    """Seconds for `classify`: the first time, after a label has changed, and after that."""
     entries = [entry for entry in collection.entries() if entry.label]
     figures: dict[str, float] = {"images": len(entries)}
     with _copied(collection) as copy:
