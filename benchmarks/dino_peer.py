@@ -2,11 +2,13 @@
 
 It runs as a process of its own, since FAISS and PyTorch can crash together on macOS:
 
-    python -m benchmarks.dino_peer VECTORS.npy < paths       describe the images named on stdin
+    python -m benchmarks.dino_peer VECTORS.npy < paths       describe the images named on stdin, and
+                                                             print the seconds that this took
     python -m benchmarks.dino_peer VECTORS.npy QUERY         print the ten nearest to an image
 """
 
 import sys
+import time
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -36,7 +38,10 @@ def main(vectors: str, query: str | None = None) -> None:
     if query is None:
         paths = sys.stdin.read().splitlines()
         batches = (paths[start : start + _BATCH] for start in range(0, len(paths), _BATCH))
+        model()
+        began = time.perf_counter()
         np.save(vectors, np.vstack([class_tokens(list(map(Image.open, b))) for b in batches]))
+        print(time.perf_counter() - began)
     else:
         import faiss
 

@@ -1,0 +1,91 @@
+"""Folders and collections that the speed benchmarks need. Each is made once, under `work`."""
+
+import shutil
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from benchmarks.harness import Bench
+from graindex import Collection
+from graindex.data.datasets import find_protocol
+from graindex.indexer.listing import image_files
+
+_FOLDERS = {"uiuc": "uiuc", "kth": "kth-tips", "fmd": "fmd/image", "ambientcg": "ambientcg"}
+SETS = (*_FOLDERS, "brodatz")
+
+
+def indexed(bench: Bench, name: str) -> Collection:
+    """One of `SETS` with the default descriptors, brought up to date."""
+    if name == "brodatz":
+        folder = bench.work / "brodatz-windows"
+        if not folder.exists():
+            find_protocol(name).read(bench.datasets / name, bench.work)
+    else:
+        folder = bench.datasets / _FOLDERS[name]
+    library = Collection(bench.work / name)
+    library.index(folder)
+    return library
+
+
+def images(bench: Bench, name: str) -> list[Path]:
+    return sorted(image_files(bench.datasets / _FOLDERS[name]))
+
+
+def made(path: Path, make: Callable[[Path], object], version: str = "") -> Path:
+    """`make` fills the folder, unless an earlier run has finished this version of it."""
+    if not (mark := path / f".made{version}").exists():
+        shutil.rmtree(path, ignore_errors=True)
+        path.mkdir(parents=True)
+        make(path)
+        mark.touch()
+    return path
+
+
+def copied(files: Iterable[Path], folder: Path) -> Path:
+    """Each file goes into a subfolder named as its own is."""
+    for file in files:
+        (folder / file.parent.name).mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, folder / file.parent.name)
+    return folder
+
+
+def photographs(bench: Bench) -> Path:
+    """Thirty of FMD's photographs as 640×480 JPEG files, which no collection holds."""
+
+    def make(folder: Path) -> None:
+        for path in images(bench, "fmd")[::34]:
+            photograph = ImageOps.fit(Image.open(path).convert("RGB"), (640, 480))
+            photograph.save(folder / path.name, quality=90)
+
+    return made(bench.work / "photographs", make)
+
+
+def large_textures(bench: Bench, side: int, suffix: str) -> Path:
+    """Two square files, patched from FMD's photographs at their own size: detail in every pixel."""
+
+    def make(folder: Path) -> None:
+        random, paths = np.random.default_rng(side), images(bench, "fmd")
+        for number in range(2):
+            canvas = Image.new("RGB", (side, side))
+            for y in range(0, side, 384):
+                for x in range(0, side, 512):
+                    canvas.paste(Image.open(paths[random.integers(len(paths))]), (x, y))
+            canvas.save(folder / f"{number}.{suffix}", quality=90, compress_level=2)
+
+    return made(bench.work / f"large-{side}-{suffix}", make)
+
+
+def small_crops(bench: Bench, count: int) -> Path:
+    """Different crops of FMD's photographs, 48 pixels square."""
+
+    def make(folder: Path) -> None:
+        for path in images(bench, "fmd")[: count // 10]:
+            (folder / path.parent.name).mkdir(exist_ok=True)
+            photograph = Image.open(path)
+            for at in range(10):
+                crop = photograph.crop((40 * at, 160, 40 * at + 48, 208))
+                crop.save(folder / path.parent.name / f"{path.stem}-{at}.jpg")
+
+    return made(bench.work / f"crops-{count}", make)

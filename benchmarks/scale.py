@@ -1,0 +1,202 @@
+"""100,000 images and a million vectors. benchmarks/mixtures.py says how they are made."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import faiss
+import numpy as np
+
+from benchmarks import classical_peer, inputs, mixtures
+from benchmarks.costs import Cost, Report, apart, each, graindex, median, megabytes, timed
+from benchmarks.harness import Bench
+from benchmarks.mixtures import Real
+from benchmarks.speed import searching
+from graindex import Collection
+from graindex.indexer.catalogue import Catalogue
+from graindex.indexer.descriptors.registry import BUILT_IN, find_descriptor
+from graindex.indexer.indexing.extraction import Recipe
+from graindex.indexer.vectors import VectorIndex
+from graindex.search.described import Described, stored_images
+from graindex.search.query import Query
+from graindex.search.ranking import Ranker
+from graindex.search.space import Space
+
+MILLION = 1_000_000
+_BATCH = 10_000
+_SOLVED_BY_POT = 1000
+
+
+def scale(bench: Bench, *, every: int = 10) -> str:
+    """One in `every` of UIUC's images is a query."""
+    report, queries = Report(), inputs.images(bench, "uiuc")[::every]
+    small, large = inputs.indexed(bench, "uiuc").folder, mixtures.large_collection(bench).folder
+    reals, held_out = mixtures.real_images(bench, inputs.SETS)
+
+    work = f"Default search of an indexed image (mean of {len(queries)}), 101,000 against 1,000"
+    report.within(work, *(apart(searching, one, queries, {}) for one in (large, small)), 2)
+    new = min(inputs.photographs(bench).glob("*.jpg"))
+    cold = median(graindex("search", new, "-c", large) for _ in range(3))
+    report.time("`graindex search new.jpg`, cold, 101,000 images", cold)
+    among, alone = (_mean_ap(one, queries) for one in (large, small))
+    work = f"UIUC's mAP among 100,000 distractors, {len(queries)} queries, first 1,000 results"
+    report.fact(work, f"{among:.1f} (alone: {alone:.1f})")
+
+    _updates(report, bench, small, large)
+    _exact_emd(report, large, [one.image for one in held_out[::10]])
+    _million(report, bench, reals, held_out)
+    return str(report)
+
+
+def _mean_ap(folder: Path, queries: Sequence[Path]) -> float:
+    """A right answer that is not among the results counts as never found."""
+    library, precisions = Collection(folder), []
+    sizes = library.info().labels
+    for query in queries:
+        own, *others = library.search(query, 1000)
+        ranks = np.flatnonzero([one.label == own.label for one in others]) + 1
+        precisions.append((np.arange(1, len(ranks) + 1) / ranks).sum() / (sizes[own.label] - 1))
+    return 100 * float(np.mean(precisions))
+
+
+def _updates(report: Report, bench: Bench, small: Path, large: Path) -> None:
+    root = bench.work / "large-files"
+    ours, peer = apart(_reindexing, large, root), apart(_scanning, root)
+    work = "Re-index of 100,000 unchanged files, against `os.scandir` and `stat`"
+    report.within(work, ours, peer, 3)
+    cold = median(graindex("index", root, "-c", large) for _ in range(3))
+    report.time("The same as a whole process", cold)
+
+    with TemporaryDirectory() as scratch:
+        ten = sorted(inputs.photographs(bench).glob("*.jpg"))[:10]
+        folder = inputs.copied(ten, Path(scratch, "ten"))
+
+        def adding(home: Path) -> Cost:
+            try:
+                return graindex("index", folder, "-c", home)
+            finally:
+                Collection(home).forget(folder)
+
+        copy = shutil.copytree(small, Path(scratch, "small"))
+        work = "`graindex index` of 10 new images, into 101,000 against into 1,000"
+        report.within(work, adding(large), adding(copy), 2)
+
+
+def _reindexing(folder: Path, root: Path) -> tuple[float, Any]:
+    """With the collection opened afresh each time."""
+    return each(lambda _: Collection(folder).index(root).unchanged, range(3))
+
+
+def _scanning(root: Path) -> tuple[float, Any]:
+    def scan(folder: Any) -> int:
+        entries = os.scandir(folder)
+        return sum(scan(one.path) if one.is_dir() else one.stat().st_size for one in entries)
+
+    return each(scan, [root] * 3)
+
+
+def _exact_emd(report: Report, large: Path, queries: Sequence[Described]) -> None:
+    ours = apart(_pruning, large, queries)
+    packing, found, is_exact = ours.result
+    peer = apart(_looping_over_sample, large, queries, found)
+    work = (
+        f"Exact EMD top 10 of 101,000 (mean of {len(queries)} held-out queries), against "
+        f"`ot.emd2` in a loop (timed on {_SOLVED_BY_POT:,} for each, and scaled)"
+    )
+    report.faster(work, ours, peer, 40)
+    work = (
+        "The same answer: POT gives those distances, and no smaller one in its sample; "
+        "one query is also solved for every image, by our solver"
+    )
+    same = is_exact and peer.result
+    report.fact(work, "yes" if same else "no", "yes", met=same)
+    report.time("Reading the signatures, once per process", ours._replace(seconds=packing))
+
+
+def _pruning(folder: Path, queries: Sequence[Described]) -> tuple[float, Any]:
+    ranker = Ranker(Catalogue(folder))
+    [spin] = ranker.descriptors(["spin"])
+    packing, (image_ids, signatures) = timed(ranker.value_set, spin, "emd")
+    seconds, rankings = each(lambda one: ranker.rank(Query(like=[one], by=["spin"]), 10), queries)
+    exhaustive = image_ids[signatures.distances(queries[0].values["spin"]).argsort()[:10]]
+    found = [(one.image_ids, one.distances) for one in rankings]
+    return seconds, (packing, found, np.array_equal(exhaustive, rankings[0].image_ids))
+
+
+def _looping_over_sample(
+    folder: Path, queries: Sequence[Described], found: Sequence[Any]
+) -> tuple[float, bool]:
+    catalogue, random = Catalogue(folder), np.random.default_rng(0)
+    spin, everything = Ranker(catalogue).descriptors(["spin"]), catalogue.image_ids()
+    seconds, agrees = [], True
+    for query, (best, distances) in zip(queries, found, strict=True):
+        sample = random.choice(np.setdiff1d(everything, best), _SOLVED_BY_POT, replace=False)
+        stored = stored_images(catalogue, spin, ids := [*best, *sample])
+        pairs = [(query.values["spin"], stored[id_].values["spin"]) for id_ in ids]
+        per_pair, exact = each(lambda pair: classical_peer.emd(*pair), pairs)
+        seconds.append(per_pair * len(everything))
+        agrees &= np.allclose(exact[:10], distances, atol=1e-5) and min(exact[10:]) >= exact[9]
+    return float(np.mean(seconds)), bool(agrees)
+
+
+def _million(report: Report, bench: Bench, reals: Sequence[Real], held_out: Sequence[Real]) -> None:
+    make = partial(_make_million, reals, held_out)
+    home = inputs.made(bench.work / "million", make, Recipe.of(BUILT_IN).digest)
+    ours, peer = apart(_probing, home), apart(_flat, home)
+    work = (
+        f"Top 10 of 1,000,000 fused vectors (mean of {len(held_out)} held-out queries, one at a "
+        "time, one core), against FAISS `IndexFlatL2`"
+    )
+    report.faster(work, ours, peer, 20)
+    recall = 100 * np.mean([np.isin(a, b) for a, b in zip(peer.result, ours.result, strict=True)])
+    report.fact("Share of the exact top 10 found", f"{recall:.1f}%", "≥ 95%", met=recall >= 95)
+    report.fact(
+        "Peak memory, loading included", megabytes(ours.memory), "≤ 2 GB", met=ours.memory <= 2e9
+    )
+
+
+def _make_million(reals: Sequence[Real], held_out: Sequence[Real], home: Path) -> None:
+    """Here the mixing comes after the projection. The queries are weighted as a default search."""
+    descriptors = [find_descriptor(name) for name in BUILT_IN]
+    space = Space.fit(descriptors, images := [one.image for one in reals])
+    stored = np.lib.format.open_memmap(
+        home / "vectors.npy", "w+", np.float16, (MILLION, space.blocks[-1].stop)
+    )
+    real = space.embed(images).vectors
+    for number, batch in enumerate(np.split(stored, MILLION // _BATCH)):
+        mixed = mixtures.mixed_vectors(real, mixtures.draw(reals, _BATCH, seed=number))
+        batch[:] = mixed / space.per_dimension(np.sqrt(space.per_facet(np.square(mixed))))
+    stored.flush()
+    queries = [one.image for one in held_out]
+    weights = np.array([Query(like=[one]).facet_weights(one, space.facets) for one in queries])
+    np.save(home / "queries.npy", space.embed(queries).vectors * space.per_dimension(weights))
+
+    sample = stored[: VectorIndex.training_size(MILLION)].astype(np.float32)
+    index = VectorIndex.trained(sample, MILLION)
+    for batch in _batches(home):
+        index.append(batch)
+    np.save(home / "index.npy", index.to_array())
+
+
+def _batches(home: Path) -> Iterator[Any]:
+    """Mapped afresh each time, so that the file does not count as the process's memory."""
+    for start in range(0, MILLION, _BATCH):
+        yield np.load(home / "vectors.npy", "r")[start : start + _BATCH].astype(np.float32)
+
+
+def _probing(home: Path) -> tuple[float, Any]:
+    index = VectorIndex.from_array(np.load(home / "index.npy"))
+    return each(lambda query: index.search(query, 10)[0], np.load(home / "queries.npy"))
+
+
+def _flat(home: Path) -> tuple[float, Any]:
+    """All vectors are equally long, so the nearest are those with the largest inner products."""
+    queries = np.load(home / "queries.npy")
+    index = faiss.IndexFlatL2(queries.shape[1])
+    for batch in _batches(home):
+        index.add(batch)
+    return each(lambda query: index.search(query[None], 10)[1][0], queries)
