@@ -37,7 +37,7 @@ _Lesson: TypeAlias = tuple[Callable[[], Picture], frozenset[str]]
 
 _MOST_MATERIALS = {"cells": 1000, "regions": 100}
 _IMAGES_PER_MATERIAL = {"cells": 16, "regions": 8}
-_REFINEMENT, _LOWEST_SCORE = 4, -10
+_REFINEMENT = 4
 _VERSION = 1
 """Raise it when training changes, so that saved models are trained again."""
 
@@ -90,17 +90,13 @@ class MaterialModel:
         picture = load(source.image, page=source.page)
         require_texture(picture, source.name)
         scores = self.model.scores(picture, relax=relax)
-        rows, columns = (_REFINEMENT * count for count in scores.shape[:2])
-        winners = np.unique(scores.argmax(axis=2))
-        # Without the floor, a material that fits neither side would win the seam between two.
-        floored = np.maximum(scores, _LOWEST_SCORE)
-        best = np.argmax([resize(floored[..., one], columns, rows) for one in winners], axis=0)
+        winners, best = _winners(scores)
         inside = picture.mask_at(best.shape)
         areas = Counter(best[inside].tolist()).most_common()
         numbers = np.zeros(len(winners), np.uint8 if len(areas) < 256 else np.uint16)
         numbers[[winner for winner, _ in areas]] = np.arange(1, len(areas) + 1)
         shares = {self.classes[winners[one]]: area / int(inside.sum()) for one, area in areas}
-        labels = enlarged(numbers[best] * inside, picture.size)
+        labels = enlarged(np.where(inside, numbers[best], 0), picture.size)
         return MaterialMap(labels, shares, self.classes, scores, picture)
 
 
@@ -159,6 +155,17 @@ def collection_model(ranker: Ranker, method: str) -> MaterialModel:
     if len(examples) == len(entries):
         _save(path, key, learnt.model)
     return learnt
+
+
+def _winners(scores: Floats) -> tuple[Integers, Integers]:
+    """The classes that win a cell, and which of them wins each point of a finer grid."""
+    rows, columns = (_REFINEMENT * count for count in scores.shape[:2])
+    coarse, layers = scores.argmax(axis=2), []
+    for winner in (winners := np.unique(coarse)):
+        # Only near its own cells, or a class that fits neither side would win the seam between two.
+        is_near = resize((coarse == winner).astype(np.float32), columns, rows) > 0
+        layers.append(np.where(is_near, resize(scores[..., winner], columns, rows), -np.inf))
+    return winners, np.argmax(layers, axis=0)
 
 
 def _enough(tags: Sequence[frozenset[str]], method: str) -> list[int]:
