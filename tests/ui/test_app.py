@@ -162,7 +162,8 @@ def test_a_search_is_refined_restored_and_exported(page, visit, shown, textures)
 
 
 def test_an_upload_is_ranked_two_ways_and_explained(page, visit, shown):
-    visit("/")
+    visit("/?from=planks")
+    expect_tiles(page, shown.shuffled(Filter(labels=["planks"])))
     bad = {"name": f"{MARKUP}.png", "mimeType": "image/png", "buffer": b"no pixels"}
     page.locator("input[type=file]").set_input_files(bad)
     expect(page.get_by_text(f"{MARKUP}.png: ")).to_be_visible()
@@ -246,6 +247,7 @@ def test_an_offline_file_with_markup_in_its_name_shows_as_typed(page, visit, sho
 
 def test_classifying_and_evaluating(page, visit):
     visit("/classify")
+    expect(page.get_by_text("Add one image or many")).to_be_visible()
     labels = ["terrazzo", "denim"]
     files = [png(f"{n}.png", material_view(one, seed=31, side=160)) for n, one in enumerate(labels)]
     page.locator("input[type=file]").set_input_files(files)

@@ -28,8 +28,8 @@ function drawing(viewBox, path) {
 
 const icon = (name) => drawing("0 0 24 24", ICONS[name]);
 
-function iconButton(title, name, onclick, className = "") {
-  return make("button", { title, ariaLabel: title, onclick, className }, icon(name));
+function iconButton(title, name, onclick) {
+  return make("button", { title, ariaLabel: title, onclick }, icon(name));
 }
 
 async function copy(text, button) {
@@ -90,6 +90,18 @@ export default function ({ data, parentElement, setTriggerValue }) {
     select(() => selected.clear());
   }
 
+  function addTools(frame, place) {
+    if (frame.querySelector(".tools")) return;
+    const { id, path } = tiles[place];
+    const tools = data.buttons.map(({ action, title, icon }) =>
+      iconButton(title, icon, () => send({ action }, [id])));
+    if (data.layout !== "tiny") {
+      tools.push(iconButton("Copy path", "copy", (event) => copy(path, event.currentTarget)));
+    }
+    frame.append(make("div", { className: "tools" }, ...tools));
+  }
+
+  const canHover = matchMedia("(hover: hover)").matches;
   const figures = tiles.map((tile, place) => {
     const onclick = (event) => {
       const isSelecting = selected.size || event.shiftKey || event.ctrlKey || event.metaKey;
@@ -98,19 +110,22 @@ export default function ({ data, parentElement, setTriggerValue }) {
     };
     const title = `${data.click.title}: ${tile.name}`;
     const picture = make("button", { className: "picture", title, ariaLabel: title, onclick },
-      make("img", { src: tile.picture, alt: "", draggable: false }));
+      make("img", { src: tile.picture, alt: "", draggable: false, decoding: "async" }));
     const frame = make("div", { className: "frame" }, picture);
     if (tile.box) frame.append(outline(tile));
     if (tile.badge) frame.append(make("span", { className: "badge", textContent: tile.badge }));
     if (data.layout === "map") return make("figure", {}, frame);
 
-    const tools = data.buttons.map(({ action, title, icon }) =>
-      iconButton(title, icon, () => send({ action }, [tile.id])));
-    if (selectable) frame.append(iconButton("Select", "tick", (e) => toggle(place, e), "select"));
-    frame.append(make("div", { className: "tools" }, ...tools));
+    // A page of buttons costs more than its pictures, so a tile gets its own when it is reached.
+    frame.onpointerenter = picture.onfocus = () => addTools(frame, place);
+    if (selectable) {
+      frame.append(make("button", {
+        className: "select", title: "Select", ariaLabel: "Select", onclick: (e) => toggle(place, e),
+      }));
+    }
+    if (!canHover) addTools(frame, place);
     if (data.layout === "tiny") return make("figure", {}, frame);
 
-    frame.lastChild.append(iconButton("Copy path", "copy", (e) => copy(tile.path, e.currentTarget)));
     return make("figure", {}, frame, make("figcaption", {},
       make("span", { className: "name", textContent: tile.name, title: tile.path }),
       make("span", { className: "note", textContent: tile.note, title: tile.note }),
