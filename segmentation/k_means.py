@@ -12,8 +12,8 @@ from graindex.segmentation.statistics import renumbered
 _STARTS = 5
 _SAMPLES = 1000
 _MOST_CLUSTERS = 16
-_LEAST_GAIN = 0.07
-"""Another cluster must remove this share of the squared error."""
+_LEAST_GAIN = 0.06
+"""Another cluster must explain this share of the variance."""
 
 
 def segment(features: Features, regions: int | None) -> Integers:
@@ -31,8 +31,9 @@ def _fit(points: Floats, count: int) -> tuple[float, Floats]:
 
 
 def _fit_at_elbow(points: Floats) -> Floats:
+    variance = points.var(axis=0).sum()
     fits = (_fit(points, count) for count in range(1, _MOST_CLUSTERS + 1))
     for (error, centres), (next_error, _) in pairwise(fits):
-        if next_error > (1 - _LEAST_GAIN) * error:
+        if error - next_error < _LEAST_GAIN * variance:
             return centres
     return centres
