@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from graindex.examples import AnyBox
 from graindex.indexer.arrays import Floats
 from graindex.indexer.errors import ImageError, QueryError
 from graindex.indexer.loader import ImageSource, load, load_mask
@@ -29,7 +30,6 @@ from graindex.synthesis.transferring import repaint
 from graindex.textures import Sample, Source, Texture, image_and_page
 
 Method: TypeAlias = Literal["quilt", "pixels", "gibbs"]
-AnyBox: TypeAlias = tuple[int, int, int, int]
 
 _LIMITS = {"quilt": MAX_PIXELS, "pixels": growing.MAX_PIXELS, "gibbs": gibbs.MAX_PIXELS}
 _OWN_OPTION = {"quilt": "block", "pixels": "window", "gibbs": "sweeps"}

@@ -79,7 +79,7 @@ def _spread(truth: Samples, guess: Samples, rim: Flags, sigma: float, thickness:
     np.subtract(true, guessed, out=errors, where=rim[..., None] & is_true & is_guessed)
     # A large error is an edge that happens to lie on the rim, and no change of tone.
     usual = np.std(true, axis=(0, 1), where=is_true, dtype=np.float64).max() + 1e-12
-    errors /= 1 + (np.abs(errors).max(axis=2, keepdims=True) / (2 * usual)) ** 4
+    errors /= 1 + (np.abs(errors).max(axis=2, keepdims=True) / (3 * usual)) ** 4
     total, weight = (
         np.atleast_3d(cv2.GaussianBlur(one, (0, 0), sigma)) for one in (errors, rim.astype("f4"))
     )

@@ -11,13 +11,14 @@ from graindex.indexer.errors import QueryError
 from graindex.synthesis.collage import EMPTY, Collage, Report, Size, opened, silently
 from graindex.synthesis.cuts import inside_cuts
 from graindex.synthesis.matching import Matcher
-from graindex.synthesis.scale import MIN_BLOCK, choose_block
+from graindex.synthesis.scale import MIN_BLOCK, choose_block, grain_and_period
 
 TOLERANCE = 0.1
 """A block is drawn from those whose error is within this share of the least."""
-_WEAR = 2.0
+_WEAR, _IRREGULAR_WEAR = 2.0, 30.0
 """The most by which use raises the error of one part of the sample over another's. Without it a
-quilt drifts to the flattest parts, which match anything fairly well; with more, lattices break."""
+quilt sticks in the flattest parts, which match anything fairly well. A lattice bears only a little,
+since a block out of phase is worse than a repeated one."""
 _ECHO = np.float32(1e9)
 _SIDES = ((0, -1), (-1, 0), (0, 1), (1, 0))
 _AROUND = (*_SIDES, (-1, -1), (-1, 1), (1, -1), (1, 1))
@@ -61,6 +62,8 @@ def quilt(
     patchwork = Patchwork(
         guide, Matcher(guide, side), sources, Lattice(tops, lefts, tileable), seed
     )
+    if not grain_and_period(guide[0])[1]:
+        patchwork.most_wear = _IRREGULAR_WEAR
     patchwork.lay_all(list(np.ndindex(len(tops), len(lefts))), progress)
     return Collage(opened(guide, sources) if tileable else sources, guide.shape[1:])
 
@@ -85,7 +88,7 @@ class Patchwork:
     ) -> None:
         self.guide, self.matcher, self.sources, self.lattice = guide, matcher, sources, lattice
         self.block = matcher.block
-        self.rng = np.random.default_rng(seed)
+        self.rng, self.most_wear = np.random.default_rng(seed), _WEAR
         self._fixed = np.zeros((0, 0), np.bool_) if fixed is None else fixed
         self._origins: dict[tuple[int, int], tuple[int, int]] = {}
         self._wear: Floats = np.zeros(matcher.allowed.shape, np.float32)
@@ -117,7 +120,7 @@ class Patchwork:
     def handicap(self, window: tuple[slice, slice]) -> Floats:
         """What multiplies the error at each coarse position."""
         wear = self._wear[window]
-        return np.asarray(_WEAR ** (np.tanh(wear - wear.mean()) / 2))
+        return np.asarray(self.most_wear ** (np.tanh(wear - wear.mean()) / 2))
 
     def _lay(self, row: int, column: int) -> None:
         top, left = self.lattice.tops[row], self.lattice.lefts[column]

@@ -20,7 +20,7 @@ GUARD = 12
 """Responses beyond each edge, for stamps to fall on. They are too large ever to change bin."""
 _FAR = 1e9
 _FAINT = 0.08
-"""A stamp leaves out what is under this share of its peak on that octave."""
+"""A stamp leaves out what is under this share of its peak for that filter."""
 
 _ROWS = [(filters, level) for filters in BANK for level in filters.levels for _ in filters.kernels]
 OCTAVE_OF = np.array([level // 2 for _, level in _ROWS])
@@ -83,7 +83,7 @@ def _entries(scale: int) -> tuple[Integers, Integers, Integers, Integers, Floats
         changes[changes == _FAR] = 0
         for octave, plane in enumerate(changes):
             down, across, channels = found = np.nonzero(
-                np.abs(plane) > _FAINT * np.abs(plane).max()
+                np.abs(plane) > _FAINT * np.abs(plane).max(axis=(0, 1))
             )
             rows = np.flatnonzero(octave == OCTAVE_OF)[channels]
             away = down - GUARD - (y >> octave), across - GUARD - (x >> octave)

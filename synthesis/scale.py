@@ -9,6 +9,8 @@ from graindex.indexer.picture import resize, shrunk_size
 
 MIN_BLOCK = 8
 _ANALYSED_PIXELS = 256 * 256
+_PATCHY = 0.2
+"""If the means of the smallest blocks keep this share of the deviation, they are too small."""
 _PEAK = 0.25
 """How far the autocorrelation must climb again after a dip, for the texture to count as regular."""
 
@@ -28,6 +30,9 @@ def choose_block(image: Floats, asked: int | None = None) -> int:
     if asked is not None:
         return asked
     grain, period = grain_and_period(image)
+    # Fine grain can hide large shapes, such as knots in wood or flowers in lace.
+    if resize(image, 5, 5).std() > _PATCHY * image.std():
+        grain = side
     return max(MIN_BLOCK, round(np.clip(max(16 * grain, 2.5 * period), 0.2 * side, 0.4 * side)))
 
 

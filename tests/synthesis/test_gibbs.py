@@ -15,7 +15,7 @@ def test_noise_takes_on_the_histograms_and_reports_its_true_error(tileable):
     made = synthesize(sample, 96, method="gibbs", sweeps=8, tileable=tileable)
     theirs, ours = (spectral_histogram(load(image)) for image in (sample, made.pixels))
     assert made.errors[-1] == pytest.approx(np.abs(ours - theirs).sum(axis=1).mean(), abs=1e-3)
-    assert made.errors[-1] < min(0.08, made.errors[0] / 2)
+    assert made.errors[-1] < 0.05 < made.errors[0]
     assert abs(np.corrcoef(load(sample).grey.ravel(), load(made.pixels).grey.ravel())[0, 1]) < 0.3
     assert (made.pixels[:FRAME] == sample[:FRAME]).all() != tileable
 

@@ -69,7 +69,7 @@ def test_a_fill_meets_the_tone_of_its_rim():
     image = glow + np.random.default_rng(0).random((128, 128), np.float32) / 2
     hole = np.maximum(abs(x - 64), abs(y - 64)) < 12
     inner_rim = hole & ~ndimage.binary_erosion(hole, iterations=2)
-    assert abs((fill(image, hole).pixels - image)[inner_rim].mean()) < 0.04
+    assert abs((fill(image, hole).pixels - image)[inner_rim].mean()) < glow[inner_rim].mean() / 2.5
 
 
 def test_transfer_follows_the_picture_as_strongly_as_asked():

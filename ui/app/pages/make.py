@@ -1,0 +1,244 @@
+"""Using a texture: larger, seamless or mended, as paint, and as its descriptor sees it."""
+
+import io
+import zipfile
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import streamlit as st
+from PIL import Image, ImageDraw
+
+import graindex
+from graindex.ui.app import links
+from graindex.ui.app.parts import picker, words
+from graindex.ui.app.parts.canvas import Stroke, canvas
+from graindex.ui.app.previews import as_image
+from graindex.ui.app.workspace import Subject, workspace
+
+_VIEWS = {
+    "enlarge": "Enlarge or tile",
+    "fill": "Fill or extend",
+    "paint": "Paint a picture",
+    "sees": "What the descriptor sees",
+}
+_METHODS = {"quilt": "Quilting", "pixels": "Pixel by pixel", "gibbs": "From histograms"}
+_SIDES = {"quilt": 1024, "pixels": 256, "gibbs": 128}
+_CANVAS = "44vh"
+_SHOWN_PIXELS = 1024 * 1024
+
+Result = TypeVar("Result")
+
+
+class _Made(NamedTuple):
+    texture: "graindex.Texture"
+    content: bytes
+    preview: bytes
+
+
+def show() -> None:
+    if not (subject := picker.chosen_image("Which texture will you use?", "Use")):
+        return
+    with st.container(horizontal=True, vertical_alignment="center"):
+        view = links.views("view", _VIEWS)
+        words.aside(f"{subject.name} · {subject.size[0]:,} × {subject.size[1]:,} pixels")
+        st.button("Another image", on_click=picker.choose, args=[None], type="tertiary")
+    subject.require_file()
+    {"enlarge": _enlarge, "fill": _fill, "paint": _paint, "sees": _sees}[view](subject)
+
+
+def _enlarge(subject: Subject) -> None:
+    controls, result = st.columns([2, 3], gap="large")
+    with controls:
+        box = _sample(subject)
+        method = links.menu(st.selectbox, "Method", "method", _METHODS, resets=["width", "height"])
+        with st.container(horizontal=True):
+            size = tuple(_number(name, _SIDES[method], 16, 32768) for name in ("Width", "Height"))
+            seed = _seed()
+        tileable = links.control(
+            st.toggle, "Seamless tile", "tile", bool(links.text("tile")), False
+        )
+        options: dict[str, Any] = {"size": size, "method": method, "tileable": tileable}
+        pressed = st.button("Make", type="primary")
+    with result:
+        work = partial(graindex.synthesize, subject.source, box=box, seed=seed, **options)
+        _offer(subject, "tile" if tileable else "enlarged", work, pressed)
+
+
+def _fill(subject: Subject) -> None:
+    controls, result = st.columns([2, 3], gap="large")
+    strokes: list[Stroke] = st.session_state.setdefault(f"holes-{subject.token}", [])
+    with controls:
+        percent = st.slider("Brush", 1, 30, 8, format="%d%%")
+        brush = Stroke([], max(subject.size) * percent / 100, "#ff2d78")
+        canvas(
+            "holes", subject, strokes=strokes, brush=brush, on_stroke=strokes.append, height=_CANVAS
+        )
+        words.aside("Paint over what should go. Every other pixel stays as it is.")
+        with st.container(horizontal=True):
+            extend, seed = _number("Extend", 0, 0, 4096, help="Pixels on every side."), _seed()
+        with st.container(horizontal=True):
+            pressed = st.button("Make", type="primary", disabled=not (strokes or extend))
+            st.button("Undo", on_click=_undo, args=[strokes], disabled=not strokes)
+    with result:
+        mask = _mask(strokes, subject.size) if strokes and pressed else None
+        work = partial(graindex.fill, subject.source, mask, extend=extend, seed=seed)
+        _offer(subject, "filled", work, pressed)
+
+
+def _paint(subject: Subject) -> None:
+    controls, result = st.columns([2, 3], gap="large")
+    with controls:
+        words.aside("Add a picture to repaint with this texture.")
+        picker.uploader(lambda subjects: links.change(picture=subjects[0].token))
+        picture = workspace().subject(token) if (token := links.text("picture")) else None
+        left, right = st.columns(2)
+        with left:
+            canvas("paint", subject, height=_CANVAS)
+        if picture is None:
+            return
+        with right:
+            canvas("picture", picture, height=_CANVAS)
+        likeness = min(links.number("likeness", 60), 100)
+        links.control(st.slider, "Likeness", "likeness", likeness, 60, max_value=100, format="%d%%")
+        seed, pressed = _seed(), st.button("Make", type="primary")
+    with result:
+        paint = partial(graindex.transfer, picture.source, subject.source)
+        _offer(subject, "painted", partial(paint, strength=likeness / 100, seed=seed), pressed)
+
+
+def _sees(subject: Subject) -> None:
+    words.aside(
+        "A description stands for every image that fits it. Drawing one of those at random shows "
+        "what the description keeps of a texture, and what it leaves open."
+    )
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        seed, pressed = _seed(), st.button("Draw", type="primary")
+    work = partial(graindex.descriptor_view, subject.source, box=links.box(), seed=seed)
+    if not (view := _latest((subject.token, "sees"), work, pressed)):
+        return
+    panels = {
+        "The sample": (view.sample, "Its middle, in grey, as it is described."),
+        "Same spectral histograms": (
+            view.spectral,
+            "Noise, changed until its filters respond alike.",
+        ),
+        "Rebuilt from principal components": (
+            view.reconstruction,
+            "The smoothest image that fits.",
+        ),
+        "Same principal components": (view.lookalike, "A typical image that fits."),
+    }
+    for column, (title, (grey, remark)) in zip(st.columns(4), panels.items(), strict=True):
+        with column, st.container(gap="xsmall"):
+            enlarged = np.kron(np.rint(grey * 255), np.ones((4, 4))).astype(np.uint8)
+            st.image(enlarged, width="stretch", output_format="PNG")
+            words.strong(title)
+            words.aside(remark)
+    _error_chart(view.errors)
+
+
+def _sample(subject: Subject) -> "graindex.Box | None":
+    box = links.box()
+    canvas("sample", subject, box=box, on_box=lambda new: links.change(box=new), height=_CANVAS)
+    words.aside("Drag a box to use only part of it.")
+    return box
+
+
+def _number(label: str, default: int, least: int, most: int, **options: Any) -> int:
+    value = min(max(links.number(label.lower(), default), least), most)
+    options |= {"min_value": least, "max_value": most, "width": 130}
+    return links.control(st.number_input, label, label.lower(), value, default, **options)
+
+
+def _seed() -> int:
+    return _number("Seed", 0, 0, 10**9, help="Another seed gives another result.")
+
+
+def _undo(strokes: list[Stroke]) -> None:
+    del strokes[-1:]
+
+
+def _mask(strokes: Sequence[Stroke], size: tuple[int, int]) -> Image.Image:
+    mask = Image.new("1", size)
+    pen = ImageDraw.Draw(mask)
+    for points, width, _ in strokes:
+        pen.line(list(points), fill=1, width=round(width))
+        for point in points:
+            pen.circle(point, width / 2, fill=1)
+    return mask
+
+
+def _latest(key: object, work: Callable[..., Result], pressed: bool) -> Result | None:
+    """Work on request, with a progress bar. A tab keeps one result, since they can be large."""
+    if pressed:
+        st.session_state.pop("made", None)
+        bar = st.progress(0.0, "Getting ready")
+        shown = -1
+
+        def progress(step: tuple[str, int, int]) -> None:
+            nonlocal shown
+            if (percent := 100 * step[1] // step[2]) != shown:
+                shown = percent
+                bar.progress(percent, step[0].capitalize())
+
+        try:
+            st.session_state["made"] = key, work(progress=progress)
+        except graindex.GraindexError as error:
+            words.problem(error)
+        bar.empty()
+    kept_key, kept = st.session_state.get("made", (None, None))
+    return kept if kept_key == key else None
+
+
+def _offer(
+    subject: Subject, kind: str, work: Callable[..., "graindex.Texture"], pressed: bool
+) -> None:
+    repeats = 2 if kind == "tile" else 1
+
+    def finished(**options: object) -> _Made:
+        texture = work(**options)
+        content = texture.encode()
+        shown = as_image(graindex.load(content, max_pixels=_SHOWN_PIXELS // repeats**2))
+        preview = io.BytesIO()
+        tiled = Image.fromarray(np.tile(shown, (repeats, repeats, 1)))
+        tiled.save(preview, "PNG", compress_level=1)
+        return _Made(texture, content, preview.getvalue())
+
+    if not (made := _latest((subject.token, kind), finished, pressed)):
+        if not pressed:
+            words.aside("The result will appear here. Your file is never changed.")
+        return
+    texture, stem = made.texture, f"{Path(subject.name).stem}-{kind}"
+    with st.container(horizontal=True, vertical_alignment="center"):
+        download = partial(st.download_button, icon=":material/download:", on_click="ignore")
+        download("Download", lambda: made.content, stem + texture.suffix)
+        if texture.maps:
+            download("With its maps", lambda: _archive(stem, made), f"{stem}.zip")
+        remark = f", shown {repeats} × {repeats}" if repeats > 1 else ""
+        words.aside(f"{texture.size[0]:,} × {texture.size[1]:,} pixels{remark}")
+    with st.container(width=680):
+        st.image(made.preview, width="stretch", output_format="PNG")
+    if texture.errors:
+        _error_chart(texture.errors)
+
+
+def _error_chart(errors: Sequence[float]) -> None:
+    points = [{"sweep": sweep, "error": error} for sweep, error in enumerate(errors, 1)]
+    encoding = {
+        "x": {"field": "sweep", "type": "ordinal", "title": "Sweep", "axis": {"labelAngle": 0}},
+        "y": {"field": "error", "type": "quantitative", "title": "Histogram error"},
+    }
+    chart = {"mark": {"type": "line", "point": True}, "encoding": encoding}
+    st.vega_lite_chart(points, chart, height=200)
+
+
+def _archive(stem: str, made: _Made) -> bytes:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr(stem + made.texture.suffix, made.content)
+        for name, one in made.texture.maps.items():
+            archive.writestr(f"{stem}_{name}{one.suffix}", one.encode())
+    return content.getvalue()
