@@ -38,12 +38,16 @@ def test_every_method_finds_the_materials(mosaic, method):
     assert accuracy(found.labels) > (0.85 if method == "kmeans" else 0.95)
     assert [region.label for region in found.regions] == [1, 2, 3]
     assert np.diff([region.share for region in found.regions]).max() < 0
-    assert accuracy(segment(mosaic, method=method).labels) > 0.8
+    # Left to count, a method may split a material, but its few regions must not mix them.
+    overlaps = contingency_matrix(TRUTH.ravel(), segment(mosaic, method=method).labels.ravel())
+    assert overlaps.shape[1] <= 6
+    assert overlaps.max(axis=0).sum() > 0.95 * TRUTH.size
 
 
 def test_the_default_counts_regions_and_repeats_itself(mosaic):
     found = segment(mosaic)
     assert len(found.regions) == 3
+    assert accuracy(found.labels) > 0.95
     assert found.regions[2].box == pytest.approx((20, 58, 140, 140), abs=6)
     assert (segment(Image.fromarray(mosaic)).labels == found.labels).all()
     assert len(segment(material_view("linen")).regions) == 1
