@@ -203,7 +203,7 @@ def _offer(
         content = texture.encode()
         shown = as_image(graindex.load(content, max_pixels=_SHOWN_PIXELS // repeats**2))
         preview = io.BytesIO()
-        tiled = Image.fromarray(np.tile(shown, (repeats, repeats, 1)))
+        tiled = Image.fromarray(np.tile(np.asarray(shown), (repeats, repeats, 1)))
         tiled.save(preview, "PNG", compress_level=1)
         return _Made(texture, content, preview.getvalue())
 
