@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from graindex.collection import Collection as Collection
     from graindex.collection import Info as Info
     from graindex.demo import demo_collection as demo_collection
+    from graindex.demo import demo_folder as demo_folder
     from graindex.finder import Find as Find
     from graindex.flattening import Flattened as Flattened
     from graindex.flattening import flatten as flatten
@@ -122,6 +123,7 @@ _HOMES = {
     "contact_sheet": "results",
     "csv_bytes": "indexer.spreadsheet",
     "demo_collection": "demo",
+    "demo_folder": "demo",
     "descriptor_view": "making",
     "encode_image": "indexer.saving",
     "evaluate_folder": "isolated",

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from filelock import FileLock
 from platformdirs import user_data_path
@@ -14,9 +15,14 @@ from graindex.indexer.errors import CollectionError, DescriptorError
 from graindex.indexer.pipeline import Progress
 
 
+def demo_folder() -> Path:
+    """Where the demo's images and collection lie."""
+    return user_data_path("graindex") / "demo"
+
+
 def demo_collection(progress: Callable[[Progress], None] | None = None) -> Collection:
     """Labelled materials, drawn and indexed where they are missing. Nothing is downloaded."""
-    home = user_data_path("graindex") / "demo"
+    home = demo_folder()
     descriptors = [name for name in BUILT_IN if name != "learned"]
     with suppress(DescriptorError):
         network_file(download=False)

@@ -1,7 +1,4 @@
-"""How long the app takes from a click until the new pictures are painted, timed in Chromium.
-
-python -m benchmarks.app COLLECTION
-"""
+"""How long the app takes from a click until the new pictures are painted, timed in Chromium."""
 
 import multiprocessing
 import shutil
@@ -14,6 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from playwright.sync_api import Locator, Page, sync_playwright
+
+from benchmarks.harness import Bench, table
+from benchmarks.mixtures import large_collection
 
 _WARM_UPS = 2
 _IDLE = "[data-testid=stApp][data-test-script-state=notRunning]"
@@ -34,6 +34,13 @@ _TIME_CLICK = """async (target, watched) => {
   await frame();
   return performance.now() - start;
 }"""
+
+
+def speed(bench: Bench) -> str:
+    times = app_latencies(large_collection(bench).folder)
+    bare = times.pop("bare rerun")
+    rows = [[name.capitalize(), ms, bare, ms - bare, "≤ 300"] for name, ms in times.items()]
+    return table(("Click", "ms", "Bare Streamlit rerun, ms", "Added, ms", "Target"), rows)
 
 
 def app_latencies(collection: Path, *, clicks: int = 15) -> dict[str, float]:
@@ -118,8 +125,3 @@ def _serve_bare(listener: socket.socket) -> None:
 
     load_config_options(SETTINGS)
     uvicorn.Server(uvicorn.Config(st.App(script), log_level="warning")).run([listener])
-
-
-if __name__ == "__main__":
-    for what, milliseconds in app_latencies(Path(sys.argv[1])).items():
-        print(f"{what}: {milliseconds:.0f} ms")

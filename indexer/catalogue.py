@@ -72,15 +72,20 @@ class Catalogue(Database):
         limit: int | None = None,
     ) -> list[Entry]:
         """Ranked files in order of path and page: one per material, and every copy."""
-        query = _ENTRIES.where(*_conditions(where))
+        # The ids come first, so that the rows before a late page are not read in full.
+        conditions, order = list(_conditions(where)), (files.c.path, entries.c.page)
+        tables = _LABELLED.join(images) if conditions else entries.join(files)
+        chosen = select(entries.c.id).select_from(tables).where(*conditions)
         if image_ids is not None:
-            query = query.where(among(entries.c.image_id, image_ids))
+            chosen = chosen.where(among(entries.c.image_id, image_ids))
         elif limit is not None:
             # Always true, but it has SQLite follow the index of paths instead of sorting them all.
-            query = query.where(files.c.path > b"")
-        query = query.order_by(files.c.path, entries.c.page).offset(offset).limit(limit)
+            chosen = chosen.where(files.c.path > b"")
+        chosen = chosen.order_by(*order).offset(offset).limit(limit).correlate(None)
         with self.reading() as connection:
-            return _read_entries(connection, query)
+            return _read_entries(
+                connection, _ENTRIES.where(entries.c.id.in_(chosen)).order_by(*order)
+            )
 
     def count(self, where: Filter | None = None) -> int:
         """How many entries pass."""

@@ -72,7 +72,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. Typer itself ends quietly on Ctrl-C and on a closed pipe."""
     # Imports make a great many objects and no garbage. Sweeping them costs a fifth of a search.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    # OpenImageIO's bindings would report every object that the last sweep leaves.
+    atexit.register(lambda: "OpenImageIO" in sys.modules or gc.freeze())
     try:
         cli(arguments, prog_name="graindex")
     except graindex.GraindexError as error:

@@ -12,9 +12,18 @@ from tempfile import TemporaryDirectory
 from typing import Any, ParamSpec, TypeVar, cast
 
 import streamlit as st
-from platformdirs import user_data_path
 
-from graindex import Box, Collection, Entry, GraindexError, Info, Picture, load, printable
+from graindex import (
+    Box,
+    Collection,
+    Entry,
+    GraindexError,
+    Info,
+    Picture,
+    demo_folder,
+    load,
+    printable,
+)
 from graindex.ui.app.indexing import Run
 from graindex.ui.commands.options import collection_folder
 
@@ -83,8 +92,7 @@ class Workspace:
 
     @property
     def is_demo(self) -> bool:
-        demo = user_data_path("graindex") / "demo"
-        return self.collection.folder.is_relative_to(demo.resolve())
+        return self.collection.folder.is_relative_to(demo_folder().resolve())
 
     @property
     def is_indexing(self) -> bool:
