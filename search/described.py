@@ -1,8 +1,11 @@
 """An image as search sees it: its descriptor values, from the catalogue or computed afresh."""
 
+import threading
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+
+from threadpoolctl import threadpool_limits
 
 from graindex.indexer.catalogue import Catalogue, Ids, Regions
 from graindex.indexer.descriptors.declaration import Descriptor
@@ -10,6 +13,8 @@ from graindex.indexer.descriptors.forms import Value
 from graindex.indexer.descriptors.registry import find_descriptor
 from graindex.indexer.errors import DescriptorError
 from graindex.indexer.picture import Picture
+
+_DESCRIBING = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +33,9 @@ class Described:
 
 def describe(picture: Picture, descriptors: Iterable[Descriptor]) -> Described:
     """Leaves out a descriptor that is not to be had here, unless that leaves none."""
-    with ThreadPoolExecutor() as threads:
+    # BLAS rounds otherwise on several threads than in the workers, which have one each. Its limit
+    # holds for the whole process, so callers take turns.
+    with _DESCRIBING, threadpool_limits(1, "blas"), ThreadPoolExecutor() as threads:
         started = [(one, threads.submit(one.stored_value, picture)) for one in descriptors]
     values, failures = {}, []
     for descriptor, stored in started:

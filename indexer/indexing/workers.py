@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import signal
+import sys
 import threading
 import time
 from collections import deque
@@ -195,7 +196,8 @@ def _alone(pool: Pool, call: Call) -> Any:
 
 def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
-    atexit.register(gc.freeze)  # the parent waits for its exit, so it skips the last sweep
+    # The parent waits for this exit. Only OpenImageIO needs the last sweep, or it reports leaks.
+    atexit.register(lambda: "OpenImageIO" in sys.modules or gc.freeze())
     if os.name == "posix":  # elsewhere an orphan keeps its parent's id, and ends when idle
         threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
 
