@@ -8,7 +8,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 from PIL import Image
-from sklearn.metrics import roc_auc_score
 
 from benchmarks import costs
 from benchmarks.harness import Bench, table
@@ -202,6 +201,8 @@ def _accuracy(found: MaterialMap, truth: Mosaic) -> float:
 
 def _roc_areas(maps: Sequence[tuple[MaterialMap, Mosaic]]) -> dict[str, float]:
     """Over the points of the score grids, for each class that occurs."""
+    from sklearn.metrics import roc_auc_score
+
     scores, labels = [], []
     for found, truth in maps:
         grid = found.scores.shape[1::-1]
