@@ -190,7 +190,7 @@ def _gibbs_speed(plate: Integers) -> Row:
 
 def _scaling(sample: Integers) -> list[Row]:
     rows = []
-    for side in (2048, 4096, 8192):
+    for side in (1024, 2048, 8192):
         seconds = _seconds(partial(synthesize, sample, side))
         # Tracing is slow, and the peak is reached whatever the blocks, so it takes the largest.
         tracemalloc.start()

@@ -97,6 +97,13 @@ class _Mending(Patchwork):
             ~matcher.allowed, return_distances=False, return_indices=True
         )
 
+    def lay(self, row: int, column: int) -> None:
+        """Only if the neighbours' overlaps have left something to do."""
+        top, left = self.lattice.tops[row], self.lattice.lefts[column]
+        under = self.sources[max(0, top) : top + self.block, max(0, left) : left + self.block]
+        if (under == EMPTY).any():
+            super().lay(row, column)
+
     def wanted(
         self, top: int, left: int, old: Floats, painted: Flags, overlaps: list[int]
     ) -> tuple[Floats, Floats]:

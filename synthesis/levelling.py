@@ -59,16 +59,18 @@ class Mended(Collage):
         sources, overdrawn = self.sources, self.sources.copy()
         given = np.zeros(height * width, np.bool_)
         given[sources[~self.new]] = True
+        usable = np.pad(given.reshape(height, width), 1)  # Nothing lies past the sample's edges.
         low, high, every = slice(None, -1), slice(1, None), slice(None)
-        for here, beside, step in (
-            ((high, every), (low, every), width),
-            ((low, every), (high, every), -width),
-            ((every, high), (every, low), 1),
-            ((every, low), (every, high), -1),
+        for here, beside, down, across in (
+            ((high, every), (low, every), 1, 0),
+            ((low, every), (high, every), -1, 0),
+            ((every, high), (every, low), 0, 1),
+            ((every, low), (every, high), 0, -1),
         ):
             rim = np.nonzero(self.new[beside] & ~self.new[here])
-            further = np.clip(sources[beside][rim] + step, 0, height * width - 1)
-            overdrawn[here][rim] = np.where(given[further], further, sources[here][rim])
+            y, x = np.divmod(sources[beside][rim], width)
+            y, x = y + down, x + across
+            overdrawn[here][rim] = np.where(usable[y + 1, x + 1], y * width + x, sources[here][rim])
         return overdrawn
 
 

@@ -102,7 +102,7 @@ class Patchwork:
     ) -> None:
         """Lay a block at each (row, column) of the lattice, in turn."""
         for done, (row, column) in enumerate(cells, 1):
-            self._lay(row, column)
+            self.lay(row, column)
             if done % 16 == 0 or done == len(cells):
                 progress((stage, done, len(cells)))
 
@@ -122,7 +122,8 @@ class Patchwork:
         wear = self._wear[window]
         return np.asarray(self.most_wear ** (np.tanh(wear - wear.mean()) / 2))
 
-    def _lay(self, row: int, column: int) -> None:
+    def lay(self, row: int, column: int) -> None:
+        """Choose a block for one cell, and cut it in."""
         top, left = self.lattice.tops[row], self.lattice.lefts[column]
         wraps, block = self.lattice.wraps, self.block
         neighbours = self._neighbours(row, column)

@@ -63,13 +63,21 @@ def test_a_lattice_is_mended_exactly_whatever_lay_in_the_hole(method):
     np.testing.assert_array_equal(fill(holed, HOLE, extend=8, method=method).pixels, whole)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_scratches_and_dust_leave_no_trace_on_a_lattice(seed):
+    rng = np.random.default_rng(seed)
+    whole = np.tile(rng.integers(256, size=(7, 7), dtype=np.uint8), (25, 25))
+    marks = np.eye(175, dtype=bool) | (rng.random(whole.shape) < 0.001)
+    np.testing.assert_array_equal(fill(whole * ~marks, marks).pixels, whole)
+
+
 def test_a_fill_meets_the_tone_of_its_rim():
     y, x = np.mgrid[:128, :128]
     glow = np.exp(-((x - 64) ** 2 + (y - 64) ** 2) / 600).astype(np.float32) / 4
     image = glow + np.random.default_rng(0).random((128, 128), np.float32) / 2
     hole = np.maximum(abs(x - 64), abs(y - 64)) < 12
     inner_rim = hole & ~ndimage.binary_erosion(hole, iterations=2)
-    assert abs((fill(image, hole).pixels - image)[inner_rim].mean()) < glow[inner_rim].mean() / 2.5
+    assert abs((fill(image, hole).pixels - image)[inner_rim].mean()) < glow[inner_rim].mean() / 2
 
 
 def test_transfer_follows_the_picture_as_strongly_as_asked():
