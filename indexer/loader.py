@@ -47,6 +47,7 @@ __all__ = [
     "load",
     "load_mask",
     "load_original",
+    "load_sizes",
     "needs_bit_depth",
     "probe",
 ]
@@ -54,6 +55,7 @@ __all__ = [
 ImageSource: TypeAlias = str | os.PathLike[str] | NDArray[Any] | Image.Image | bytes
 """A path, an array (grey, RGB or RGBA), a Pillow image, or the content of a file."""
 
+_SLOW_PIXELS = 8192 * 4096
 _STRIP_BYTES_PER_PIXEL = 64  # Four channels of float32, in up to four copies.
 _RESULT_BYTES_PER_PIXEL = 112  # The same, at three times the final height and twice over.
 
@@ -67,6 +69,7 @@ class Header(NamedTuple):
         bit_depth: Bits per sample: 8 for 8 and fewer, 32 for floating point.
         decode_bytes: An estimate from above of the memory that `load` takes at its peak.
         open_range: See `needs_bit_depth`.
+        is_slow: It is vast, and its decoder cannot skip the detail as that of JPEG does.
     """
 
     width: int
@@ -75,6 +78,7 @@ class Header(NamedTuple):
     bit_depth: int
     decode_bytes: int
     open_range: bool
+    is_slow: bool
 
 
 class Original(NamedTuple):
@@ -100,7 +104,7 @@ def probe(
         ImageError: The file is not a readable image, or is past a limit.
     """
     with _opened(path, page, None) as raster:
-        raster.draft(halving_factor(raster.width, raster.height, max_pixels))
+        draft = raster.draft(halving_factor(raster.width, raster.height, max_pixels))
         raster.check_memory()
         decode_bytes = (
             raster.decoder_bytes()
@@ -108,7 +112,8 @@ def probe(
             + _RESULT_BYTES_PER_PIXEL * min(max_pixels, math.prod(raster.size))
         )
         depth = max(8, raster.bit_depth)
-        return Header(*raster.size, raster.pages, depth, decode_bytes, raster.open_range)
+        is_slow = draft == 1 and math.prod(raster.size) >= _SLOW_PIXELS
+        return Header(*raster.size, raster.pages, depth, decode_bytes, raster.open_range, is_slow)
 
 
 def needs_bit_depth(header: Header) -> bool:
@@ -152,16 +157,31 @@ def load(
         coverage = None
         if mask is not None:
             window, coverage = _masked_window(mask, window, raster.size, max_pixels)
-        reading = read(raster, window, max_pixels)
-        depth = _depth(source, raster, reading.peak, bit_depth)
-        colour, alpha = _developed(reading, raster, depth)
-        if alpha is not None:
-            coverage = alpha if coverage is None else alpha * coverage
-        inside = None if coverage is None else masks.covered(coverage)
-        if inside is not None and not inside.any():
-            raise RefusalError("the chosen part is wholly transparent")
+        [reading] = read(raster, window, max_pixels)
+        return _picture(
+            reading, raster, window, _depth(source, raster, reading.peak, bit_depth), coverage
+        )
+
+
+def load_sizes(path: Path, *limits: int, page: int, bit_depth: int | None) -> list[Picture]:
+    """What `load` gives at each limit of pixels, from one decoding of a page that `is_slow`."""
+    with _opened(path, page, None) as raster:
+        readings = read(raster, window := Box(0, 0, *raster.size), *limits)
+        depth = _depth(path, raster, readings[0].peak, bit_depth)
+        return [_picture(reading, raster, window, depth, None) for reading in readings]
+
+
+def _picture(
+    reading: Reading, raster: Raster, window: Box, depth: int, coverage: Floats | None
+) -> Picture:
+    colour, alpha = _developed(reading, raster, depth)
+    if alpha is not None:
+        coverage = alpha if coverage is None else alpha * coverage
+    inside = None if coverage is None else masks.covered(coverage)
     if inside is None or inside.all():
         return Picture(_compact(colour), (window.width, window.height), None, depth)
+    if not inside.any():
+        raise RefusalError("the chosen part is wholly transparent")
     colour = np.clip(masks.continued(colour, inside), 0, 1)
     return Picture(_compact(colour), (window.width, window.height), inside, depth)
 
@@ -263,7 +283,7 @@ def _masked_window(
                 else "the mask is empty inside the box"
             )
     bounds = masks.bounding_box(marked)
-    coverage = read(array_raster(marked), bounds, max_pixels).pixels[..., 0]
+    coverage = read(array_raster(marked), bounds, max_pixels)[0].pixels[..., 0]
     return bounds._replace(x=window.x + bounds.x, y=window.y + bounds.y), coverage
 
 

@@ -171,24 +171,21 @@ class Reading(NamedTuple):
     peak: int
 
 
-def read(raster: Raster, box: Box, max_pixels: int) -> Reading:
-    """Decode `box` of the upright image, averaged by area to at most `max_pixels` pixels.
+def read(raster: Raster, box: Box, *limits: int) -> list[Reading]:
+    """Decode `box` of the upright image once, and average it by area to each limit of pixels.
 
     Every row is decoded, also outside the box, so that damage anywhere is noticed.
     """
     window = raster.stored(box)
-    width, height = shrunk_size(window.width, window.height, max_pixels)
-    reduction = halving_factor(window.width, window.height, max_pixels)
-    draft = raster.draft(math.gcd(reduction, window.x, window.y))
+    reductions = [halving_factor(window.width, window.height, limit) for limit in limits]
+    draft = raster.draft(math.gcd(*reductions, window.x, window.y))
     raster.check_memory()
-    factor = reduction // draft
+    shrinkers = [_Shrinker(window, limit, draft) for limit in limits]
     left, right = window.x // draft, math.ceil((window.x + window.width) / draft)
     top, bottom = window.y // draft, math.ceil((window.y + window.height) / draft)
     stride = max(1, math.isqrt(raster.width * raster.height // _SURVEY_POINTS) // draft)
 
-    bands: list[Floats] = []
     survey: list[Samples] = []
-    waiting: list[Samples] = []  # Rows that do not yet fill a block of `factor`.
     row = peak = 0
     for strip in raster.strips():
         survey.append(strip[-row % stride :: stride, ::stride].copy())
@@ -196,19 +193,37 @@ def read(raster: Raster, box: Box, max_pixels: int) -> Reading:
             peak = max(peak, int(strip.max()))
         inside = strip[max(0, top - row) : max(0, bottom - row), left:right]
         row += len(strip)
-        if not len(inside):
-            continue
-        rows = _averageable(inside, raster.linear)
-        rows = np.concatenate([*waiting, rows]) if waiting else rows
-        ready = len(rows) if row >= bottom else len(rows) // factor * factor
-        waiting = [rows[ready:]] if ready < len(rows) else []
+        if len(inside):
+            rows = _averageable(inside, raster.linear)
+            for shrinker in shrinkers:
+                shrinker.add(rows, last=row >= bottom)
+    samples = np.concatenate(survey)
+    return [Reading(raster.upright(one.pixels()), samples, peak) for one in shrinkers]
+
+
+class _Shrinker:
+    """Averages the rows of a window as they arrive, already `draft` times smaller."""
+
+    def __init__(self, window: Box, max_pixels: int, draft: int) -> None:
+        self._width, self._height = shrunk_size(window.width, window.height, max_pixels)
+        reduction = halving_factor(window.width, window.height, max_pixels)
+        self._across, self._down = window.width / reduction, window.height / reduction
+        self._factor = reduction // draft
+        self._bands: list[Floats] = []
+        self._waiting: list[Samples] = []  # Rows that do not yet fill a block of `_factor`.
+
+    def add(self, rows: Samples, *, last: bool) -> None:
+        rows = np.concatenate([*self._waiting, rows]) if self._waiting else rows
+        ready = len(rows) if last else len(rows) // self._factor * self._factor
+        self._waiting = [rows[ready:]] if ready < len(rows) else []
         if ready:
-            band = _halved(rows[:ready], factor).astype(np.float32)
-            bands.append(_averaged(band, width, window.width / reduction, axis=1))
-    pixels = np.concatenate(bands)
-    bands.clear()
-    pixels = _averaged(pixels, height, window.height / reduction, axis=0)
-    return Reading(raster.upright(pixels), np.concatenate(survey), peak)
+            band = _halved(rows[:ready], self._factor).astype(np.float32)
+            self._bands.append(_averaged(band, self._width, self._across, axis=1))
+
+    def pixels(self) -> Floats:
+        pixels = np.concatenate(self._bands)
+        self._bands.clear()
+        return _averaged(pixels, self._height, self._down, axis=0)
 
 
 def halving_factor(width: int, height: int, max_pixels: int) -> int:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -13,7 +13,7 @@ from graindex.indexer.descriptors import layout, qualities
 from graindex.indexer.descriptors.declaration import Descriptor
 from graindex.indexer.descriptors.registry import find_descriptor
 from graindex.indexer.errors import CollectionError, DescriptorError, GraindexError, ImageError
-from graindex.indexer.picture import WORKING_PIXELS, Box
+from graindex.indexer.picture import WORKING_PIXELS, Box, Picture
 from graindex.indexer.thumbnails import thumbnail
 from graindex.indexer.walk import content_hash, stamp_of
 
@@ -110,10 +110,29 @@ def describe(source: Source, recipe: Recipe, *, known: Collection[str] = ()) -> 
     """The thumbnail and values of a whole image, but for those with a `known` fingerprint."""
     with _reading(source.path, source.stamp):
         picture = loader.load(source.path, page=source.page, bit_depth=source.bit_depth or None)
-        values: dict[str, bytes] = {}
-        description = Description(
-            picture.size, {Box(0, 0, *picture.size): values}, thumbnail(picture)
+        preview = thumbnail(picture)
+    return _described(picture, preview, recipe, known)
+
+
+def describe_with_tiles(source: Source, recipe: Recipe) -> Description:
+    """`describe` and `describe_tiles` at once, for a file that is too slow to decode twice."""
+    with _reading(source.path, source.stamp):
+        limits = WORKING_PIXELS, tiles.TILE_SOURCE_PIXELS
+        picture, detailed = loader.load_sizes(
+            source.path, *limits, page=source.page, bit_depth=source.bit_depth or None
         )
+        preview = thumbnail(picture)
+    description = _described(picture, preview, recipe, ())
+    with suppress(Exception):  # The second pass tries again, and names the cause.
+        description.values |= tiles.describe_tiles(detailed, recipe.tiled) if recipe.tiled else {}
+    return description
+
+
+def _described(
+    picture: Picture, preview: bytes, recipe: Recipe, known: Collection[str]
+) -> Description:
+    values: dict[str, bytes] = {}
+    description = Description(picture.size, {Box(0, 0, *picture.size): values}, preview)
     for descriptor in recipe.whole:
         if (fingerprint := descriptor.fingerprint) not in known:
             try:

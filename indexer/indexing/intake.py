@@ -31,6 +31,7 @@ from graindex.indexer.storage.schema import (
     roots,
 )
 from graindex.indexer.storage.store import ImageKey, drop_entries, find_image, link, revive
+from graindex.indexer.tiles import TILE_SOURCE_PIXELS
 
 _ENTRIES_OF = select(entries).where(entries.c.file_id == bindparam("file_id"))
 
@@ -137,8 +138,13 @@ class Intake:
         with self._work.database.reading() as connection:
             is_known = find_image(connection, key) is not None
         if not is_known:
-            describe = partial(extraction.describe, source, self._work.recipe)
-            description = yield Call(describe, header.decode_bytes, source.path)
+            call = partial(extraction.describe, source, self._work.recipe)
+            memory = header.decode_bytes
+            if header.is_slow:
+                call = partial(extraction.describe_with_tiles, source, self._work.recipe)
+                probe = partial(extraction.probe, source, TILE_SOURCE_PIXELS)
+                memory += (yield Call(probe, path=source.path)).decode_bytes
+            description = yield Call(call, memory, source.path)
             self._work.described += 1
         self._work.defer(partial(self._show, file.id, key, description))
         return description.failures if description else []

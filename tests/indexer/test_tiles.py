@@ -2,10 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 from graindex import Descriptor, Picture, Vector
+from graindex.indexer.indexing import extraction
 from graindex.indexer.picture import resize
 from graindex.indexer.tiles import describe_tiles, tile_boxes
+from graindex.indexer.walk import stamp_of
 
 BRIGHTNESS = Descriptor("brightness", lambda cell: resize(cell.grey, 2, 2), Vector(1))
 
@@ -38,3 +41,27 @@ def test_tiles_that_are_cut_away_are_left_out():
         Picture(np.zeros((600, 600), np.float32), (600, 600), mask), [BRIGHTNESS]
     )
     assert {box.x for box in tiles} == {0, 100}
+
+
+def test_one_decoding_gives_what_two_passes_do(tmp_path):
+    path = tmp_path / "large.png"
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (1999, 2301), np.uint8)).save(path)
+    source, recipe = extraction.Source(path, stamp_of(path), 0, 0), extraction.Recipe.of(["texton"])
+    twice = extraction.describe(source, recipe)
+    twice.values |= extraction.describe_tiles(source, recipe).values
+    assert len(twice.values) > 20
+    assert extraction.describe_with_tiles(source, recipe) == twice
+
+
+def test_a_file_that_is_slow_to_decode_gets_its_tiles_in_the_first_pass(shelf):
+    Image.new("L", (8192, 4096), 90).save(shelf.root / "vast.png", compress_level=1)
+    tiles_before_their_pass = []
+
+    def watch(progress):
+        if progress.stage == "tiling" and not tiles_before_their_pass:
+            tiles_before_their_pass.append(np.count_nonzero(~shelf.catalogue.regions().is_whole))
+
+    shelf.index(descriptors=["texton"], progress=watch)
+    expected = len(tile_boxes(8192, 4096))
+    assert np.count_nonzero(~shelf.catalogue.regions().is_whole) == expected
+    assert tiles_before_their_pass in ([], [expected])
