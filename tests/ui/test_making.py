@@ -75,6 +75,11 @@ def test_a_result_leads_to_a_tile_a_mended_copy_and_the_descriptors_view(page, s
         assert len(changed) > 50
         assert np.abs(changed - 80).max() < 12
 
+        page.get_by_text("Paint a picture").click()
+        page.locator("input[type=file]").set_input_files(library.entries()[-1].path)
+        page.get_by_text("Likeness").wait_for()
+        assert (made() == graindex.transfer(library.entries()[-1], entry).pixels).all()
+
         page.get_by_text("What the descriptor sees").click()
         press("Draw")
         expect(page.get_by_text("Same principal components")).to_be_visible(timeout=90_000)
