@@ -1,7 +1,5 @@
 """The commands that make new pixels from a texture."""
 
-import atexit
-import gc
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias, cast
 
@@ -150,7 +148,6 @@ def _numbers(text: str, separator: str, option: str) -> Any:
 
 
 def _deliver(made: "graindex.Texture", output: Path, as_json: bool) -> None:
-    atexit.unregister(gc.freeze)  # Without the last sweep, OpenImageIO lists its objects as leaks.
     paths = made.save(output)
     if as_json:
         width, height = made.size
