@@ -8,7 +8,7 @@ import numpy as np
 
 from graindex.indexer.arrays import Floats, unit_length
 
-NEIGHBOURS = 20
+NEIGHBOURS = 17
 REACH = 0.99
 """The share of a flow that goes on at each step."""
 

@@ -67,8 +67,9 @@ def _in_any_direction(embeddings: Floats, _: Sizes) -> Floats:
     oriented[:, :, 0] = np.hypot(oriented[:, :, 0], oriented[:, :, 0, :, ::-1]) / math.sqrt(2)
     harmonics = np.abs(np.fft.rfft(oriented, axis=3, norm="ortho")[:, :, :, :3])
     harmonics[:, :, :, 1:] *= math.sqrt(2)  # Each stands for itself and its conjugate.
-    isotropic = roots[:, : spectral.ORIENTED_ROWS.start]
-    return np.hstack([isotropic.reshape(count, -1), harmonics.reshape(count, -1)])
+    # The histogram of intensity follows uneven light more than it does the material.
+    parts = 0.3 * roots[:, 0], roots[:, spectral.LAPLACIAN_ROWS], harmonics
+    return np.hstack([part.reshape(count, -1) for part in parts])
 
 
 def filter_strengths(embeddings: Floats) -> Floats:
@@ -113,8 +114,8 @@ BUILT_IN_FACETS = (
     Facet("size", "spectral", _grain_size, aspect="size"),
     Facet("spin", "spin", _as_is, 0.5, damping=10),
     Facet("colour", "colour", _palette, aspect="colour"),
-    Facet("material", "learned", _learned("class token", "late mean"), 1.35, damping=0.3, broad=True),
-    Facet("structure", "learned", _learned("middle mean"), 1.0, damping=20),
+    Facet("material", "learned", _learned("class token", "late mean"), 1.5, damping=0.3, broad=True),
+    Facet("structure", "learned", _learned("middle mean"), 1.3, damping=20),
     Facet("detail", "learned", _learned("middle deviation", "early mean"), 0.5, damping=15),
 )
 TILE_FACETS = {"learned-tiles": "structure", "texton-tiles": "texton"}

@@ -27,7 +27,7 @@ from graindex.search.table import Table
 
 FILE_NAME = "vectors.faiss.npz"
 
-_VERSION = 4
+_VERSION = 5
 """Raise it when facets, priors or the file change, so that old caches are rebuilt."""
 
 _COUNTS = ("serial", "fitted", "newest_fitted")
