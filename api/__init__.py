@@ -54,12 +54,12 @@ if TYPE_CHECKING:
     from graindex.results import contact_sheet as contact_sheet
     from graindex.results import match_records as match_records
     from graindex.results import matches_csv as matches_csv
-    from graindex.search.classifiers import CLASSIFIERS as CLASSIFIERS
+    from graindex.search.classification.classifiers import CLASSIFIERS as CLASSIFIERS
     from graindex.search.described import Described as Described
-    from graindex.search.evaluation import Evaluation as Evaluation
-    from graindex.search.evaluation_classification import Classification as Classification
-    from graindex.search.evaluation_retrieval import Retrieval as Retrieval
-    from graindex.search.evaluation_sample import Step as Step
+    from graindex.search.evaluation.classification import Classification as Classification
+    from graindex.search.evaluation.results import Evaluation as Evaluation
+    from graindex.search.evaluation.retrieval import Retrieval as Retrieval
+    from graindex.search.evaluation.sample import Step as Step
     from graindex.search.explanation import Evidence as Evidence
     from graindex.search.explanation import Explanation as Explanation
     from graindex.search.explanation import Flow as Flow
@@ -76,15 +76,15 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Box": "indexer.picture",
-    "CLASSIFIERS": "search.classifiers",
-    "Classification": "search.evaluation_classification",
+    "CLASSIFIERS": "search.classification.classifiers",
+    "Classification": "search.evaluation.classification",
     "Collection": "collection",
     "DEFAULT_COLOUR": "search.query",
     "Described": "search.described",
     "Descriptor": "indexer.descriptors.declaration",
     "DescriptorView": "making",
     "Entry": "indexer.catalogue",
-    "Evaluation": "search.evaluation",
+    "Evaluation": "search.evaluation.results",
     "Evidence": "search.explanation",
     "Explanation": "search.explanation",
     "Filter": "indexer.catalogue",
@@ -106,14 +106,14 @@ _HOMES = {
     "Progress": "indexer.pipeline",
     "Qualities": "indexer.descriptors.qualities",
     "Region": "segments",
-    "Retrieval": "search.evaluation_retrieval",
+    "Retrieval": "search.evaluation.retrieval",
     "SEGMENTATION_METHODS": "segments",
     "Segmentation": "segments",
     "Selection": "browser",
     "Signature": "indexer.descriptors.forms",
     "Signatures": "indexer.descriptors.forms",
     "SimilarityMap": "browser",
-    "Step": "search.evaluation_sample",
+    "Step": "search.evaluation.sample",
     "Suggestion": "predictions",
     "Texture": "textures",
     "TextureTransformer": "transformer",

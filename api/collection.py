@@ -28,8 +28,8 @@ from graindex.matches import Match, matches_of
 from graindex.predictions import Prediction, Suggestion
 from graindex.search import tuning
 from graindex.search.described import Described, held_descriptors
-from graindex.search.evaluation import Evaluation
-from graindex.search.evaluation_sample import OnStep
+from graindex.search.evaluation.results import Evaluation
+from graindex.search.evaluation.sample import OnStep
 from graindex.search.query import DEFAULT_COLOUR, Query
 from graindex.search.ranking import Ranker
 

@@ -12,22 +12,22 @@ from graindex.indexer.catalogue import Catalogue, Entry
 from graindex.indexer.descriptors.forms import Metric
 from graindex.indexer.errors import CollectionError, QueryError
 from graindex.indexer.loader import load
-from graindex.search.classifiers import CLASSIFIERS, DEFAULT_CLASSIFIER
+from graindex.search.classification.classifiers import CLASSIFIERS, DEFAULT_CLASSIFIER
+from graindex.search.classification.image_set import ImageSet
+from graindex.search.classification.subspaces import SUBSPACES
 from graindex.search.described import Described, stored_images
-from graindex.search.evaluation import MISTAKES_SHOWN, Evaluation
-from graindex.search.evaluation_classification import Classification, score_classification
-from graindex.search.evaluation_retrieval import (
+from graindex.search.evaluation.classification import Classification, score_classification
+from graindex.search.evaluation.results import MISTAKES_SHOWN, Evaluation
+from graindex.search.evaluation.retrieval import (
     Method,
     UntunedRanker,
     choose_queries,
     score_retrieval,
 )
-from graindex.search.evaluation_sample import OnStep, Sample, copies_of_each
-from graindex.search.evaluation_splits import make_splits
-from graindex.search.image_set import ImageSet
+from graindex.search.evaluation.sample import OnStep, Sample, copies_of_each
+from graindex.search.evaluation.splits import make_splits
 from graindex.search.query import Query
 from graindex.search.ranking import Ranker
-from graindex.search.subspaces import SUBSPACES
 from graindex.search.tuning import is_tuned
 
 Rankings: TypeAlias = str | Sequence[str] | Mapping[str, str] | None

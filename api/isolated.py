@@ -16,8 +16,8 @@ from graindex.indexer.catalogue import AnyPath
 from graindex.indexer.descriptors.registry import BUILT_IN, find_descriptor, normalise_sources
 from graindex.indexer.errors import CollectionError, DescriptorError
 from graindex.indexer.pipeline import Progress
-from graindex.search.evaluation import Evaluation
-from graindex.search.evaluation_sample import OnStep, Step
+from graindex.search.evaluation.results import Evaluation
+from graindex.search.evaluation.sample import OnStep, Step
 
 
 def prepare_folder(

@@ -16,14 +16,18 @@ from graindex.indexer.loader import load
 from graindex.indexer.picture import Picture
 from graindex.matches import Match, matches_of
 from graindex.predictions import Prediction, Suggestion
-from graindex.search.classifiers import DEFAULT_CLASSIFIER, Classifier, fit_classifier
+from graindex.search.classification.classifiers import (
+    DEFAULT_CLASSIFIER,
+    Classifier,
+    fit_classifier,
+)
+from graindex.search.classification.image_set import ImageSet
+from graindex.search.classification.ridge import are_copies
+from graindex.search.classification.stored_set import held_entries, labelled_entries, stored_set
 from graindex.search.described import Described
-from graindex.search.image_set import ImageSet
 from graindex.search.query import Query
 from graindex.search.ranking import Ranker
-from graindex.search.ridge import are_copies
 from graindex.search.snapshot import Snapshot
-from graindex.search.stored_set import held_entries, labelled_entries, stored_set
 
 NEIGHBOURS = 5
 MOST_EXAMPLES = 20_000

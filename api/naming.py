@@ -26,8 +26,8 @@ from graindex.indexer.picture import Picture, resize
 from graindex.indexer.spreadsheet import read_csv
 from graindex.indexer.text import printable
 from graindex.search.cells import cell_descriptor, require_texture
-from graindex.search.naming import Model, Tagged, fit_cells, fit_regions
-from graindex.search.naming_mixtures import Mixtures
+from graindex.search.naming.mixtures import Mixtures
+from graindex.search.naming.models import Model, Tagged, fit_cells, fit_regions
 from graindex.search.ranking import Ranker
 from graindex.segmentation.enlarging import enlarged
 from graindex.segmentation.overlays import Rgb, label_overlay

@@ -11,7 +11,7 @@ from benchmarks.inputs import indexed
 from benchmarks.peer_vectors import peer_vectors
 from graindex import Evaluation
 from graindex.search.diffusion import kinship
-from graindex.search.evaluation_retrieval import outcome_of
+from graindex.search.evaluation.retrieval import outcome_of
 
 SETS = {"brodatz": "brodatz", "uiuc": "uiuc", "kth": "kth-tips", "fmd": "fmd"}
 """Collection and protocol."""

@@ -114,7 +114,9 @@ BUILT_IN_FACETS = (
     Facet("size", "spectral", _grain_size, aspect="size"),
     Facet("spin", "spin", _as_is, 0.5, damping=10),
     Facet("colour", "colour", _palette, aspect="colour"),
-    Facet("material", "learned", _learned("class token", "late mean"), 1.5, damping=0.3, broad=True),
+    Facet(
+        "material", "learned", _learned("class token", "late mean"), 1.5, damping=0.3, broad=True
+    ),
     Facet("structure", "learned", _learned("middle mean"), 1.3, damping=20),
     Facet("detail", "learned", _learned("middle deviation", "early mean"), 0.5, damping=15),
 )

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from graindex.indexer.arrays import Floats, Integers
-from graindex.search.image_set import ImageSet
+from graindex.search.classification.image_set import ImageSet
+from graindex.search.classification.targets import class_centres, halves
 from graindex.search.space import TWIN, Projection, Space, Tuning
-from graindex.search.targets import class_centres, halves
 
 DIMENSIONS = 32
 

@@ -9,18 +9,18 @@ from graindex.indexer.arrays import Floats, Integers
 from graindex.indexer.catalogue import Catalogue
 from graindex.indexer.errors import CollectionError
 from graindex.indexer.vectors import VectorIndex
+from graindex.search.classification.image_set import ImageSet
+from graindex.search.classification.stored_set import labelled_entries, stored_set
+from graindex.search.classification.targets import halves
 from graindex.search.described import held_descriptors
 from graindex.search.fusion import FusedSearch
-from graindex.search.image_set import ImageSet
 from graindex.search.metric_learning import learn_tuning
 from graindex.search.query import Query
 from graindex.search.ranking import Ranker
 from graindex.search.snapshot import Snapshot, basis_of
 from graindex.search.space import TWIN, Space
-from graindex.search.stored_set import labelled_entries, stored_set
 from graindex.search.stored_tuning import store_tuning, stored_tuning
 from graindex.search.table import Table
-from graindex.search.targets import halves
 
 MOST_IMAGES = 6000
 FEWEST_PER_CLASS = 4

@@ -11,10 +11,10 @@ import pytest
 from sklearn import metrics
 
 from graindex import Collection, Entry, GraindexError
-from graindex.search import evaluation_classification
-from graindex.search.evaluation_retrieval import outcome_of
-from graindex.search.evaluation_sample import Sample
-from graindex.search.evaluation_splits import make_splits
+from graindex.search.evaluation import classification as evaluation_classification
+from graindex.search.evaluation.retrieval import outcome_of
+from graindex.search.evaluation.sample import Sample
+from graindex.search.evaluation.splits import make_splits
 
 
 def entries_at(paths):

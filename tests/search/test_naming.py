@@ -2,9 +2,9 @@ import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from graindex.indexer.descriptors.patches import Regions
-from graindex.search.naming_mixtures import fit_mixtures, posteriors
-from graindex.search.naming_neighbours import MARGIN, compatibilities, neighbours
-from graindex.search.naming_relaxation import relaxed
+from graindex.search.naming.mixtures import fit_mixtures, posteriors
+from graindex.search.naming.neighbours import MARGIN, compatibilities, neighbours
+from graindex.search.naming.relaxation import relaxed
 
 
 def blobs(centres, spread):

@@ -11,11 +11,11 @@ from graindex.indexer.descriptors.declaration import Descriptor
 from graindex.indexer.errors import CollectionError
 from graindex.indexer.loader import load
 from graindex.indexer.picture import Picture
+from graindex.search.classification.image_set import ImageSet, Source
+from graindex.search.classification.targets import balanced_sample
 from graindex.search.described import Described, stored_images
-from graindex.search.image_set import ImageSet, Source
 from graindex.search.snapshot import Snapshot
 from graindex.search.space import Embedded, Space
-from graindex.search.targets import balanced_sample
 
 
 def held_entries(snapshot: Snapshot, entries: Sequence[Entry]) -> list[Entry]:

@@ -2,7 +2,7 @@
 
 from typing import TypeAlias
 
-from graindex.search.evaluation import Evaluation
+from graindex.search.evaluation.results import Evaluation
 
 Table: TypeAlias = list[list[str]]
 """The header, and then the rows."""

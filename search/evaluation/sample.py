@@ -12,7 +12,7 @@ import numpy as np
 from graindex.indexer.arrays import Flags, Floats, Integers
 from graindex.indexer.catalogue import Entry
 from graindex.indexer.errors import CollectionError, QueryError
-from graindex.search.classifiers import MOST_CLASSES
+from graindex.search.classification.classifiers import MOST_CLASSES
 
 MAX_IMAGES = 100_000
 BY_SUBFOLDER = "subfolder"

@@ -16,9 +16,9 @@ from graindex.indexer.descriptors.rings import polar_patches, rift, spin_images
 from graindex.indexer.descriptors.vit import patch_grid
 from graindex.indexer.picture import Picture, resize
 from graindex.search.cells import read_cells
-from graindex.search.naming_mixtures import Mixtures, constrained, fit_mixtures, posteriors
-from graindex.search.naming_neighbours import compatibilities, neighbours
-from graindex.search.naming_relaxation import relaxed
+from graindex.search.naming.mixtures import Mixtures, constrained, fit_mixtures, posteriors
+from graindex.search.naming.neighbours import compatibilities, neighbours
+from graindex.search.naming.relaxation import relaxed
 
 SUBCLASSES = 10
 

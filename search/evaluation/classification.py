@@ -8,10 +8,10 @@ import numpy as np
 
 from graindex.indexer.arrays import Floats, Integers
 from graindex.indexer.catalogue import Entry
-from graindex.search.classifiers import fit_classifier
-from graindex.search.evaluation_sample import OnStep, Sample, Step
-from graindex.search.evaluation_splits import Split
-from graindex.search.image_set import ImageSet
+from graindex.search.classification.classifiers import fit_classifier
+from graindex.search.classification.image_set import ImageSet
+from graindex.search.evaluation.sample import OnStep, Sample, Step
+from graindex.search.evaluation.splits import Split
 
 FALSE_POSITIVE_RATES = np.append(0, np.geomspace(1e-3, 1, 46))
 """Where ROC curves are read."""

@@ -10,9 +10,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from graindex.indexer.text import printable
 from graindex.indexer.thumbnails import THUMBNAIL_MIME
-from graindex.search import evaluation_plots, evaluation_tables
-from graindex.search.evaluation import MISTAKES_SHOWN, Evaluation
-from graindex.search.evaluation_classification import Classification
+from graindex.search.evaluation import plots as evaluation_plots
+from graindex.search.evaluation import tables as evaluation_tables
+from graindex.search.evaluation.classification import Classification
+from graindex.search.evaluation.results import MISTAKES_SHOWN, Evaluation
 
 
 class Cell(NamedTuple):
@@ -33,7 +34,7 @@ def render(evaluation: Evaluation) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template("evaluation_report.html").render(
+    return environment.get_template("report.html").render(
         evaluation=evaluation,
         sample=evaluation.sample,
         plots=evaluation_plots,

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from graindex.indexer.arrays import Flags, Floats, Integers, squared_distances
-from graindex.search.calibration import Scores
-from graindex.search.image_set import ImageSet
+from graindex.search.classification.calibration import Scores
+from graindex.search.classification.image_set import ImageSet
+from graindex.search.classification.targets import balanced_sample, class_centres, class_sums
 from graindex.search.space import Space
-from graindex.search.targets import balanced_sample, class_centres, class_sums
 
 LANDMARKS = 1500
 RIDGE = 0.03

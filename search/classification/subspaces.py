@@ -9,10 +9,10 @@ from collections.abc import Callable
 import numpy as np
 
 from graindex.indexer.arrays import Floats, Integers, squared_distances
-from graindex.search.calibration import Scores
-from graindex.search.exemplars import nearest_scores
-from graindex.search.image_set import ImageSet
-from graindex.search.targets import balanced_sample, class_centres
+from graindex.search.classification.calibration import Scores
+from graindex.search.classification.exemplars import nearest_scores
+from graindex.search.classification.image_set import ImageSet
+from graindex.search.classification.targets import balanced_sample, class_centres
 
 COMPONENTS = 20
 

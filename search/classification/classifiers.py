@@ -9,12 +9,12 @@ import numpy as np
 from graindex.indexer.arrays import Flags, Floats, Integers
 from graindex.indexer.descriptors.declaration import Descriptor
 from graindex.indexer.errors import CollectionError, DescriptorError, QueryError
-from graindex.search.calibration import Calibration, Scores, Verdicts
-from graindex.search.exemplars import Nearest, Svm
-from graindex.search.image_set import ImageSet
-from graindex.search.ridge import Ridge
-from graindex.search.subspaces import SUBSPACES, Subspace
-from graindex.search.targets import balanced_sample, places_in_class
+from graindex.search.classification.calibration import Calibration, Scores, Verdicts
+from graindex.search.classification.exemplars import Nearest, Svm
+from graindex.search.classification.image_set import ImageSet
+from graindex.search.classification.ridge import Ridge
+from graindex.search.classification.subspaces import SUBSPACES, Subspace
+from graindex.search.classification.targets import balanced_sample, places_in_class
 
 
 class Model(Protocol):

@@ -7,10 +7,10 @@ from graindex.indexer.descriptors.declaration import Descriptor
 from graindex.indexer.descriptors.forms import Metric
 from graindex.indexer.descriptors.registry import BUILT_IN
 from graindex.indexer.errors import CollectionError
-from graindex.search.calibration import Scores
-from graindex.search.image_set import ImageSet
+from graindex.search.classification.calibration import Scores
+from graindex.search.classification.image_set import ImageSet
+from graindex.search.classification.targets import balanced_sample
 from graindex.search.query import Query
-from graindex.search.targets import balanced_sample
 
 LARGEST_SVM = 3000
 """Training images. The exact distance between every two of them is needed."""

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from graindex.indexer.arrays import Floats
-from graindex.search.evaluation import Evaluation
-from graindex.search.evaluation_classification import FALSE_POSITIVE_RATES
+from graindex.search.evaluation.classification import FALSE_POSITIVE_RATES
+from graindex.search.evaluation.results import Evaluation
 
 WIDTH, HEIGHT = 270, 200
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from graindex.indexer.arrays import Flags, Integers
 from graindex.indexer.errors import QueryError
-from graindex.search.evaluation_sample import Sample
+from graindex.search.evaluation.sample import Sample
 
 
 class Split(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from graindex.indexer.arrays import Floats
-from graindex.search.naming_neighbours import Neighbours
+from graindex.search.naming.neighbours import Neighbours
 
 ITERATIONS = 24
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from graindex.indexer.catalogue import Entry
-from graindex.search.evaluation_classification import FALSE_POSITIVE_RATES, Classification
-from graindex.search.evaluation_retrieval import Retrieval
-from graindex.search.evaluation_sample import Sample
-from graindex.search.evaluation_splits import Split
+from graindex.search.evaluation.classification import FALSE_POSITIVE_RATES, Classification
+from graindex.search.evaluation.retrieval import Retrieval
+from graindex.search.evaluation.sample import Sample
+from graindex.search.evaluation.splits import Split
 
 MISTAKES_SHOWN = 8
 
@@ -110,13 +110,13 @@ class Evaluation:
 
     def tables(self, *, halves: bool = False, per_class: bool = False) -> list[list[list[str]]]:
         """The scores as text, in percent: for each table its header, and then its rows."""
-        from graindex.search.evaluation_tables import tables
+        from graindex.search.evaluation.tables import tables
 
         return tables(self, halves=halves, per_class=per_class)
 
     def html(self) -> str:
         """One page with tables, plots and the worst mistakes, which loads nothing else."""
-        from graindex.search.evaluation_report import render
+        from graindex.search.evaluation.report import render
 
         return render(self)
 

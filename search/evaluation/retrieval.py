@@ -15,7 +15,7 @@ from graindex.indexer.descriptors.declaration import Descriptor
 from graindex.indexer.descriptors.forms import Metric
 from graindex.indexer.errors import CollectionError
 from graindex.search.described import Described
-from graindex.search.evaluation_sample import OnStep, Sample, Step
+from graindex.search.evaluation.sample import OnStep, Sample, Step
 from graindex.search.query import Query
 from graindex.search.ranking import Ranker
 from graindex.search.snapshot import Snapshot

@@ -1,0 +1,1 @@
+"""Classifiers over stored values, with their calibration."""

@@ -1,0 +1,1 @@
+"""Scores rankings and classifiers on labelled images, and reports the scores."""

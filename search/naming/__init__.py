@@ -1,0 +1,1 @@
+"""Gives each part of a photograph the name of its material."""
