@@ -37,6 +37,17 @@ def sharpened(distances: Floats) -> Floats:
     return np.asarray(1 - 0.95 * np.square(np.square(likeness.clip(0))) - 0.05 * likeness).clip(0)
 
 
+def _handicapped(tiles: Floats, wholes: Floats, tiled: Integers) -> Floats:
+    """Distances of best tiles, (examples, tiled), made fair to those of wholes, (examples, rows).
+
+    A tile that stands out from every other image is no accident, as in Lowe's ratio test.
+    """
+    nearest = wholes.copy()
+    nearest[:, tiled] = np.minimum(nearest[:, tiled], tiles)
+    runner_up = np.sort(nearest, axis=1)[:, :2][:, -1:] + 1e-12
+    return np.asarray(TILE_HANDICAP * tiles * np.minimum(tiles / runner_up, 1) ** 2)
+
+
 class FusedSearch:
     """One query against one snapshot.
 
@@ -68,7 +79,8 @@ class FusedSearch:
         parts = self._parts(rows, distances)
         if len(tiled):
             at = rows.searchsorted(tiled)
-            by_tile = self._tile_parts(tiled, distances[:, at], tile_distances)
+            handicapped = _handicapped(tile_distances, distances[..., self._tile_facet], at)
+            by_tile = self._tile_parts(tiled, distances[:, at], handicapped)
             closer = by_tile.sum(axis=1) < parts[at].sum(axis=1)
             parts[at[closer]], tiles[at[closer]] = by_tile[closer], tile_ids[closer]
 
@@ -142,7 +154,7 @@ class FusedSearch:
         image_ids, firsts = np.unique(table.image_ids[found], return_index=True)
         rows = self._table.rows_of(image_ids)
         best = found[firsts][rows >= 0]
-        distances = TILE_HANDICAP * (1 - examples @ unit_length(table.vectors(best)).T).clip(0)
+        distances = (1 - examples @ unit_length(table.vectors(best)).T).clip(0)
         return rows[rows >= 0], table.region_ids[best], distances
 
     def _tile_parts(self, rows: Integers, distances: Floats, tile_distances: Floats) -> Floats:
