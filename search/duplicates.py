@@ -78,7 +78,7 @@ def _are_alike(layout: Floats, others: Floats) -> Flags:
     )
     shifts = others - layout
     recoloured = np.abs(shifts[:, COLOUR]).max(axis=1)
-    return (
+    return np.asarray(
         _within(np.linalg.norm(shifts[:, SHADING], axis=1), _SHADING, shading)
         & _within(recoloured, _COLOUR, shading)
         & (recoloured <= _MOST_RECOLOURING)

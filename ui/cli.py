@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 import graindex
+from graindex.indexer.exiting import skip_last_sweep
 from graindex.ui.commands import (
     app,
     classify,
@@ -72,8 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. Typer itself ends quietly on Ctrl-C and on a closed pipe."""
     # Imports make a great many objects and no garbage. Sweeping them costs a fifth of a search.
     gc.set_threshold(100_000)
-    # OpenImageIO's bindings would report every object that the last sweep leaves.
-    atexit.register(lambda: "OpenImageIO" in sys.modules or gc.freeze())
+    atexit.register(skip_last_sweep)
     try:
         cli(arguments, prog_name="graindex")
     except graindex.GraindexError as error:

@@ -1,10 +1,8 @@
 """Runs jobs on worker processes, within a memory budget, so that a crash costs only its cause."""
 
 import atexit
-import gc
 import os
 import signal
-import sys
 import threading
 import time
 from collections import deque
@@ -15,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from graindex.indexer.errors import CollectionError, GraindexError
+from graindex.indexer.exiting import skip_last_sweep
 
 MEMORY_BUDGET = 1536 << 20
 """Bytes that all decoders together may take. A file that needs more is decoded alone."""
@@ -196,8 +195,7 @@ def _alone(pool: Pool, call: Call) -> Any:
 
 def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
-    # The parent waits for this exit. Only OpenImageIO needs the last sweep, or it reports leaks.
-    atexit.register(lambda: "OpenImageIO" in sys.modules or gc.freeze())
+    atexit.register(skip_last_sweep)
     if os.name == "posix":  # elsewhere an orphan keeps its parent's id, and ends when idle
         threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
 
