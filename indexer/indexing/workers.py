@@ -103,8 +103,9 @@ class LocalPool:
             timeout=60,
             initializer=_start_worker,
             initargs=(os.getpid(),),
-            # The parent reports a crash in one line, so loky need not print its stack.
-            env=_ONE_THREAD | {"PYTHONFAULTHANDLER": ""},
+            # The parent reports a crash in one line, so loky need not print its stack. Nor should
+            # it take the loading of the descriptors for a leak.
+            env=_ONE_THREAD | {"PYTHONFAULTHANDLER": "", "LOKY_MAX_MEMORY_LEAK_SIZE": "1e9"},
         )
 
     def require(self, requirement: Callable[[], object]) -> None:

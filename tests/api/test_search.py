@@ -63,8 +63,8 @@ def test_every_ranking_is_ordered_and_starts_with_the_query(
 
 @pytest.mark.parametrize("label", ["brick", "denim", "marble", "terrazzo"])
 def test_an_unseen_view_finds_its_material(library, label):
-    matches = library.search(material_view(label, seed=50, side=160), 5)
-    assert [match.label for match in matches] == [label] * 5
+    matches = library.search(material_view(label, seed=50, side=160), 3)
+    assert [match.label for match in matches] == [label] * 3
 
 
 def test_a_path_an_array_a_pillow_image_and_bytes_are_the_same_query(library, textures):

@@ -10,15 +10,14 @@ from graindex.indexer import tiles
 from graindex.indexer.catalogue import Catalogue
 from graindex.indexer.descriptors.registry import find_descriptor
 from graindex.indexer.errors import CollectionError, DescriptorError
+from graindex.indexer.indexing.workers import LocalPool
 from graindex.indexer.loader import load
 from graindex.indexer.pipeline import index_folders
 from graindex.indexer.storage import database
 
 
-class NoWorkers:
-    size = 1
-
-    def submit(self, function):
+class NoWorkers(LocalPool):
+    def submit(self, call):
         pytest.fail("a worker was asked to run")
 
 

@@ -7,9 +7,9 @@ from graindex.search.described import describe
 
 def test_a_query_is_described_with_one_blas_thread_as_in_the_workers():
     def threads(_):
-        return np.array(
-            [max(one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas")]
-        )
+        # FAISS brings a BLAS of its own on OpenMP, which no descriptor uses.
+        pools = [one for one in threadpool_info() if one.get("threading_layer") == "pthreads"]
+        return np.array([max(one["num_threads"] for one in pools)])
 
     with threadpool_limits(2, "blas"):
         described = describe(load(np.zeros((8, 8))), [Descriptor("threads", threads, Vector(1))])

@@ -5,11 +5,13 @@ import json
 import re
 import shutil
 import socket
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from PIL import Image
+from playwright.sync_api import TimeoutError as PlaywrightTimeoutError
 from playwright.sync_api import expect
 
 from graindex import Collection, Filter, GraindexError
@@ -95,8 +97,12 @@ def open_page(page, title):
 
 
 def choose(page, label, option):
-    page.get_by_role("combobox", name=label, exact=True).click()
-    page.get_by_role("option", name=option).click()
+    """A rerun that is still under way can close the menu, so it is opened again as a user would."""
+    for _ in range(10):
+        page.get_by_role("combobox", name=label, exact=True).click()
+        with suppress(PlaywrightTimeoutError):
+            return page.get_by_role("option", name=option).click(timeout=4000)
+    pytest.fail(f"{label} offers no {option}")
 
 
 def download(page, name):
