@@ -1,8 +1,10 @@
 """Names the materials in a photograph, part by part."""
 
 import hashlib
+import os
 import random
 import secrets
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -130,8 +132,8 @@ def collection_model(ranker: Ranker, method: str) -> MaterialModel:
     """Learn a collection's labels, or read what was learnt from the same images before."""
     catalogue, held = ranker.catalogue, [one.name for one in ranker.descriptors()]
     labelled = [entry for entry in catalogue.entries() if entry.label]
-    # A fixed scramble, so that most changes to the collection leave the choice as it was.
-    labelled.sort(key=lambda entry: (not entry.online, entry.image_id * 2654435761 % 2**32))
+    # Scrambled by name: the choice survives most changes, whatever the order of indexing.
+    labelled.sort(key=lambda entry: (not entry.online, zlib.crc32(os.fsencode(entry.path.name))))
     entries = [labelled[i] for i in _enough([frozenset([str(e.label)]) for e in labelled], method)]
     descriptor = "spin" if method == "regions" else cell_descriptor(held)
     taught = sorted((entry.image_id, entry.label) for entry in entries)

@@ -44,7 +44,7 @@ def textures(tmp_path_factory):
 def library(textures, tmp_path_factory):
     """`textures`, indexed with the classical descriptors. To change it, use `own_library`."""
     collection = Collection(tmp_path_factory.mktemp("library"))
-    collection.index(textures, CLASSICAL)
+    collection.index(textures, CLASSICAL, workers=1)  # So that ids are the same in every run.
     return collection
 
 

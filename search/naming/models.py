@@ -70,7 +70,7 @@ def fit_cells(examples: Sequence[Tagged], descriptor: str) -> Model:
     mixed = [one for one in examples if one.tags.sum() > 1]
     for picture, pieces, tags in _collages([one for one in examples if one.tags.sum() == 1]):
         cells = read_cells(picture, descriptor, most=_TRAINING_CELLS)
-        y, x = ((np.arange(count) + 0.5) / count * _COLLAGE_SIDE for count in cells.grid)
+        y, x = ((np.arange(count) + 0.5) / count * len(pieces) for count in cells.grid)
         points.append(cells.blurred(_TRAINING_REACH))
         allowed.append(tags[pieces[np.ix_(y.astype(int), x.astype(int))].ravel()])
     for one in mixed:
@@ -101,18 +101,21 @@ def fit_regions(examples: Sequence[Tagged]) -> Model:
 
 def _collages(examples: Sequence[Tagged]) -> Iterator[tuple[Picture, Integers, Flags]]:
     """Pictures of four random pieces, with the piece under each pixel and the pieces' tags."""
-    rng, side = np.random.default_rng(0), _COLLAGE_SIDE
+    rng = np.random.default_rng(0)
     classes = np.array([one.tags.argmax() for one in examples], int)
     # A class with few pictures shows each of them several times.
     members = [np.flatnonzero(classes == one) for one in np.unique(classes)]
     each = max(4, min(_PIECES_PER_CLASS, 1600 // max(len(members), 1)) // 4 * 4)
     order = rng.permutation(np.array([np.resize(some, each) for some in members], int).ravel())
     for four in order.reshape(-1, 4):
+        sources = [examples[index].load().rgb for index in four]
+        # Small pictures make a small collage: enlarged, they would teach the wrong grain.
+        side = int(np.clip(np.median([min(one.shape[:2]) for one in sources]), 64, _COLLAGE_SIDE))
         canvas, pieces = np.empty((side, side, 3), np.float32), np.empty((side, side), np.uint8)
         x, y = (side * rng.uniform(0.3, 0.7, 2)).astype(int)
         windows = [np.s_[:y, :x], np.s_[:y, x:], np.s_[y:, :x], np.s_[y:, x:]]
-        for piece, (index, window) in enumerate(zip(four, windows, strict=True)):
-            pixels, shape = examples[index].load().rgb, np.array(canvas[window].shape[:2])
+        for piece, (pixels, window) in enumerate(zip(sources, windows, strict=True)):
+            shape = np.array(canvas[window].shape[:2])
             zoom = max(rng.uniform(0.6, 1.4) * side, *shape) / min(pixels.shape[:2])
             height, width = np.maximum(shape / zoom, 1).astype(int)
             top, left = rng.integers(np.subtract(pixels.shape[:2], (height, width)) + 1)
