@@ -9,23 +9,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import graindex
+import graindex.analysis
 import graindex.search
-from graindex.folders import default_collection
-from graindex.indexer.catalogue import Catalogue, Entry, Filter
-from graindex.indexer.errors import CollectionError, QueryError
-from graindex.indexer.files import AnyPath
-from graindex.indexer.labels import explicit, sheets
-from graindex.indexer.progress import silently
-from graindex.indexer.walk import CATALOGUE_FILE
+from graindex.core.errors import CollectionError, QueryError
+from graindex.core.files import AnyPath
+from graindex.core.locations import default_collection
+from graindex.core.progress import silently
+from graindex.core.walk import CATALOGUE_FILE
+from graindex.indexer.catalogue.labels import explicit, sheets
+from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter
+from graindex.indexer.catalogue.stored_values import held_descriptors
+from graindex.indexer.descriptors.base.registry import descriptor_names
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
 
-    from graindex.indexer.descriptors.forms import Metric, Value
-    from graindex.indexer.descriptors.registry import Names
+    from graindex.core.progress import OnProgress
+    from graindex.indexer.descriptors.base.forms import Metric, Value
+    from graindex.indexer.descriptors.base.registry import Names
     from graindex.indexer.loader import ImageSource
-    from graindex.indexer.progress import OnProgress
-    from graindex.search.examples import AnyBox, Example, Examples
+    from graindex.search.ranking.examples import AnyBox, Example, Examples
 
 
 class Collection:
@@ -43,7 +46,7 @@ class Collection:
 
     @cached_property
     def _ranker(self) -> graindex.search.Ranker:
-        return graindex.search.Ranker(self._catalogue)
+        return graindex.search.open_ranker(self._catalogue)
 
     @cached_property
     def _browser(self) -> graindex.search.Browser:
@@ -54,12 +57,12 @@ class Collection:
         return graindex.search.Labeller(self._ranker)
 
     @cached_property
-    def _finder(self) -> graindex.search.Finder:
-        return graindex.search.Finder(self._ranker)
+    def _finder(self) -> graindex.analysis.Finder:
+        return graindex.analysis.Finder(self._ranker)
 
     @cached_property
-    def _models(self) -> graindex.search.ModelCache:
-        return graindex.search.ModelCache(self._catalogue)
+    def _models(self) -> graindex.analysis.ModelCache:
+        return graindex.analysis.ModelCache(self._catalogue)
 
     @property
     def folder(self) -> Path:
@@ -79,9 +82,7 @@ class Collection:
     @property
     def metrics(self) -> dict[str, tuple[Metric, ...]]:
         """The descriptors that it holds, each with its metrics, the default first."""
-        return {
-            one.name: one.form.metrics for one in graindex.search.held_descriptors(self._catalogue)
-        }
+        return {one.name: one.form.metrics for one in held_descriptors(self._catalogue)}
 
     def __len__(self) -> int:
         return self._catalogue.count()
@@ -112,9 +113,9 @@ class Collection:
             workers: processes; by default one per core.
             scheduler: the address of a Dask scheduler, whose workers take their place.
         """
-        from graindex.indexer.descriptors.registry import normalise_sources
-        from graindex.indexer.indexing.cluster import ClusterPool
-        from graindex.indexer.pipeline import index_folders
+        from graindex.indexer.descriptors.base.registry import normalise_sources
+        from graindex.indexer.pipeline.cluster import ClusterPool
+        from graindex.indexer.pipeline.run import index_folders
 
         if scheduler is not None and workers is not None:
             raise QueryError("choose either workers or a scheduler, which has its own")
@@ -131,7 +132,7 @@ class Collection:
             )
             # Loading the vector cache would take most of a run that finds nothing to do.
             if self._catalogue.setting("compacted") != self._catalogue.cache_state():
-                self._ranker.compact()
+                self._ranker.cache.compact()
                 self._catalogue.set_setting("compacted", self._catalogue.cache_state())
         return report
 
@@ -169,7 +170,7 @@ class Collection:
             focal_length: for `flatten`: pixels, or a 35 mm equivalent such as "26mm".
         """
         if flatten:
-            from graindex.flattening import with_frontal_view
+            from graindex.analysis.shape.frontal_view import with_frontal_view
 
             if mask is not None:
                 raise QueryError("flatten takes a box, not a mask")
@@ -217,7 +218,7 @@ class Collection:
             method: "cells", or "regions" for the model of Lazebnik, Schmid and Ponce.
             relax: whether its surroundings sway a part.
         """
-        from graindex.naming import name_materials
+        from graindex.analysis.naming.material_map import name_materials
 
         return name_materials(
             self._catalogue, image, lambda: self._models.model(method), relax=relax
@@ -238,7 +239,7 @@ class Collection:
             by: the descriptors to classify by; by default all.
             box: (x, y, width, height), the part of the image to classify.
         """
-        return self._labeller.classify(image, classifier, self._ranker.names(by), box)
+        return self._labeller.classify(image, classifier, descriptor_names(by), box)
 
     def classify_all(
         self,
@@ -251,7 +252,7 @@ class Collection:
     ) -> dict[Path, graindex.Prediction | graindex.ImageError]:
         """`classify` for files and folders of them. One that cannot be read gets its error."""
         classify = partial(
-            self._labeller.classify, name=classifier, by=self._ranker.names(by), box=box
+            self._labeller.classify, name=classifier, by=descriptor_names(by), box=box
         )
         return graindex.search.for_each_file(classify, images, "classifying", progress)
 
@@ -280,25 +281,20 @@ class Collection:
 
     def tune(self) -> graindex.TuneReport:
         """Fit the default search to the labels. This is kept only if it helps held-out images."""
-        with self._catalogue.writer_lock():
-            report = graindex.search.tuning.tune(self._ranker)
-            self._ranker.compact()
-        return report
+        return graindex.search.tune(self._ranker)
 
     def untune(self) -> None:
         """Undo `tune`."""
-        with self._catalogue.writer_lock():
-            graindex.search.tuning.untune(self._catalogue)
-            self._ranker.compact()
+        graindex.search.untune(self._ranker)
 
     @property
     def is_tuned(self) -> bool:
         """Whether a tuning applies to the default search."""
-        return graindex.search.tuning.is_tuned(self._catalogue)
+        return graindex.search.is_tuned(self._catalogue)
 
     def export(self, file: AnyPath, *, by: Names | None = None, where: Filter | None = None) -> int:
         """Write each entry's path, label and vectors to .npz or .parquet, and give their number."""
-        descriptors, entries = self._ranker.descriptors(self._ranker.names(by)), self.entries(where)
+        descriptors, entries = self._ranker.descriptors(descriptor_names(by)), self.entries(where)
         graindex.search.export_descriptors(self._catalogue, descriptors, entries, file)
         return len(entries)
 
@@ -335,7 +331,7 @@ class Collection:
 
     def folders(self) -> dict[Path, int]:
         """How many entries lie directly in each folder."""
-        return self._browser.folders()
+        return self._catalogue.folder_counts()
 
     def qualities(self, entries: Sequence[Entry]) -> list[graindex.Qualities | None]:
         """What was measured of each entry when it was indexed; None for one that has left."""
@@ -397,11 +393,11 @@ class Collection:
 
     def forget(self, root: AnyPath) -> int:
         """Drop an indexed folder, and give the number of files dropped. None on disk is touched."""
-        from graindex.indexer.indexing import removal
+        from graindex.indexer.pipeline import removal
 
         with self._catalogue.writer_lock():
             dropped = removal.forget_root(self._catalogue, root)
-            self._ranker.compact()
+            self._ranker.cache.compact()
         return dropped
 
     def info(self) -> graindex.Info:

@@ -1,25 +1,19 @@
 """The demo's collection, built on first use in the user's data folder."""
 
-from contextlib import suppress
-
 from filelock import FileLock
 
 from graindex.collection import Collection
+from graindex.core.errors import CollectionError
+from graindex.core.locations import demo_folder
+from graindex.core.progress import OnProgress
 from graindex.data.demo import write_demo_images
-from graindex.folders import demo_folder
-from graindex.indexer.descriptors.registry import BUILT_IN
-from graindex.indexer.descriptors.vit_weights import network_file
-from graindex.indexer.errors import CollectionError, DescriptorError
-from graindex.indexer.progress import OnProgress
+from graindex.indexer.descriptors.base.registry import BUILT_IN, find_descriptor
 
 
 def demo_collection(progress: OnProgress | None = None) -> Collection:
     """Labelled materials, drawn and indexed where they are missing. Nothing is downloaded."""
     home = demo_folder()
-    descriptors = [name for name in BUILT_IN if name != "learned"]
-    with suppress(DescriptorError):
-        network_file(download=False)
-        descriptors.append("learned")
+    descriptors = [name for name in BUILT_IN if find_descriptor(name).is_ready()]
     try:
         home.mkdir(parents=True, exist_ok=True)
         with FileLock(home / "demo.lock"):

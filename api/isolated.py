@@ -10,16 +10,16 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from graindex.collection import Collection
+from graindex.core.errors import CollectionError, DescriptorError
+from graindex.core.files import AnyPath
+from graindex.core.progress import OnProgress
 from graindex.data.datasets import read_data_set
-from graindex.indexer.descriptors.registry import (
+from graindex.indexer.descriptors.base.registry import (
     BUILT_IN,
     Names,
     find_descriptor,
     normalise_sources,
 )
-from graindex.indexer.errors import CollectionError, DescriptorError
-from graindex.indexer.files import AnyPath
-from graindex.indexer.progress import OnProgress
 from graindex.search.evaluation.plan import DEFAULT_RANKING, Plan, split_metric
 from graindex.search.evaluation.protocols import find_protocol
 from graindex.search.evaluation.results import Evaluation

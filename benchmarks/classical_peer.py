@@ -12,8 +12,9 @@ import cv2
 import faiss
 import numpy as np
 
-from graindex.indexer.descriptors import kernels, spectral, texton
-from graindex.indexer.descriptors.banks import ANGLES
+from graindex.indexer.descriptors import spectral, texton
+from graindex.indexer.descriptors.filters import kernels
+from graindex.indexer.descriptors.filters.banks import ANGLES
 
 _TEXTONS = 256
 _SPECTRAL_FILTERS = 42

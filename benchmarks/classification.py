@@ -19,8 +19,8 @@ from benchmarks.harness import Bench, table
 from benchmarks.inputs import indexed
 from benchmarks.mixtures import large_collection
 from graindex import Collection, Entry, Filter, csv_bytes, load
-from graindex.indexer.arrays import Flags
-from graindex.indexer.descriptors.registry import find_descriptor
+from graindex.core.arrays import Flags
+from graindex.indexer.descriptors.base.registry import find_descriptor
 from graindex.search.classification import labeller
 from graindex.search.classification.classifiers import Classifier, fit_classifier
 from graindex.search.classification.image_set import ImageSet

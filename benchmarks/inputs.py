@@ -9,8 +9,8 @@ from PIL import Image, ImageOps
 
 from benchmarks.harness import Bench
 from graindex import Collection
+from graindex.core.walk import image_files
 from graindex.data.datasets import read_data_set
-from graindex.indexer.walk import image_files
 from graindex.search.evaluation.protocols import find_protocol
 
 _FOLDERS = {"uiuc": "uiuc", "kth": "kth-tips", "fmd": "fmd/image", "ambientcg": "ambientcg"}

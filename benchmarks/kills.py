@@ -22,16 +22,16 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from graindex.indexer.catalogue import Catalogue
-from graindex.indexer.labels.explicit import set_labels
-from graindex.indexer.pipeline import index_folders
+from graindex.indexer.catalogue.labels.explicit import set_labels
+from graindex.indexer.catalogue.reader import Catalogue
+from graindex.indexer.pipeline.run import index_folders
 
 WORKERS = 2
 # Frequent commits put many more kills inside or next to one.
 VICTIM = f"""
 import sys
-from graindex.indexer import pipeline
-from graindex.indexer.catalogue import Catalogue
+from graindex.indexer.pipeline import run as pipeline
+from graindex.indexer.catalogue.reader import Catalogue
 pipeline._COMMIT_SECONDS = 0.02
 collection, library, *descriptors = sys.argv[1:]
 print("started", flush=True)

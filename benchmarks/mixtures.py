@@ -22,14 +22,15 @@ from sqlalchemy import func, insert, select, update
 from benchmarks import inputs
 from benchmarks.harness import Bench
 from graindex import Collection, Entry, Histograms, Signature, Signatures
-from graindex.indexer.catalogue import Catalogue
-from graindex.indexer.descriptors.forms import Form
-from graindex.indexer.descriptors.registry import BUILT_IN
-from graindex.indexer.indexing.extraction import Recipe
-from graindex.indexer.indexing.store import Store
-from graindex.indexer.indexing.survey import UPDATE_FILE, survey
-from graindex.indexer.storage import schema
-from graindex.search.described import Described, stored_images
+from graindex.indexer.catalogue import schema
+from graindex.indexer.catalogue.reader import Catalogue
+from graindex.indexer.catalogue.stored_values import stored_images
+from graindex.indexer.descriptors.base.described import Described
+from graindex.indexer.descriptors.base.forms import Form
+from graindex.indexer.descriptors.base.registry import BUILT_IN
+from graindex.indexer.pipeline.extraction import Recipe
+from graindex.indexer.pipeline.store import Store
+from graindex.indexer.pipeline.survey import UPDATE_FILE, survey
 
 DISTRACTORS = 100_000
 HELD_OUT = 50

@@ -11,14 +11,14 @@ from PIL import Image
 from benchmarks import costs
 from benchmarks.harness import Bench, table
 from benchmarks.inputs import copied, indexed, made
+from benchmarks.mosaics import Mosaic, mosaic
 from benchmarks.segmentation import photograph
 from graindex import Collection, MaterialMap, flatten, learn_materials, load
+from graindex.analysis.segmentation.label_maps import resampled
+from graindex.analysis.shape.planes import Plane
 from graindex.data.demo import material_view
-from graindex.data.mosaics import Mosaic, mosaic
 from graindex.data.planes import slanted_view
-from graindex.indexer.descriptors.registry import BUILT_IN
-from graindex.segmentation.label_maps import resampled
-from graindex.segmentation.shape.planes import Plane
+from graindex.indexer.descriptors.base.registry import BUILT_IN
 
 MOSAICS = 200
 PLATES = (2, 4, 5, 9, 28, 29, 32, 57, 66, 92)

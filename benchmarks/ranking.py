@@ -11,7 +11,7 @@ from benchmarks.inputs import indexed
 from benchmarks.peer_vectors import peer_vectors
 from graindex import Evaluation
 from graindex.search.evaluation.retrieval import outcome_of
-from graindex.search.ranking.diffusion import kinship
+from graindex.search.ranking.diffusion import diffusion_similarity
 
 SETS = {"brodatz": "brodatz", "uiuc": "uiuc", "kth": "kth-tips", "fmd": "fmd"}
 """Collection and protocol."""
@@ -88,7 +88,7 @@ def _peer(bench: Bench, evaluation: Evaluation) -> tuple[float, float, float]:
     sample = evaluation.sample
     vectors = peer_vectors(bench, [entry.path for entry in sample.entries])
     distances = (1 - vectors @ vectors.T).clip(0)
-    diffused = distances * (1.002 - kinship(distances, len(distances)))
+    diffused = distances * (1.002 - diffusion_similarity(distances, len(distances)))
     precisions = [
         np.mean(
             [

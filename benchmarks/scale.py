@@ -18,14 +18,15 @@ from benchmarks.harness import Bench
 from benchmarks.mixtures import Real
 from benchmarks.speed import searching
 from graindex import Collection
-from graindex.indexer.catalogue import Catalogue
-from graindex.indexer.descriptors.registry import BUILT_IN, find_descriptor
-from graindex.indexer.indexing.extraction import Recipe
-from graindex.indexer.vectors import VectorIndex
-from graindex.search.described import Described, stored_images
+from graindex.indexer.catalogue.reader import Catalogue
+from graindex.indexer.catalogue.stored_values import stored_images
+from graindex.indexer.descriptors.base.described import Described
+from graindex.indexer.descriptors.base.registry import BUILT_IN, find_descriptor
+from graindex.indexer.pipeline.extraction import Recipe
+from graindex.search.index.embedder import Space
+from graindex.search.index.faiss_index import FaissIndex
 from graindex.search.ranking.query import Query
 from graindex.search.ranking.ranker import Ranker
-from graindex.search.vectors.space import Space
 
 MILLION = 1_000_000
 _BATCH = 10_000
@@ -180,8 +181,8 @@ def _make_million(reals: Sequence[Real], held_out: Sequence[Real], home: Path) -
     weights = np.array([Query(like=[one]).facet_weights(one, space.facets) for one in queries])
     np.save(home / "queries.npy", space.embed(queries).vectors * space.per_dimension(weights))
 
-    sample = stored[: VectorIndex.training_size(MILLION)].astype(np.float32)
-    index = VectorIndex.trained(sample, MILLION)
+    sample = stored[: FaissIndex.training_size(MILLION)].astype(np.float32)
+    index = FaissIndex.trained(sample, MILLION)
     for batch in _batches(home):
         index.append(batch)
     np.save(home / "index.npy", index.to_array())
@@ -194,7 +195,7 @@ def _batches(home: Path) -> Iterator[Any]:
 
 
 def _probing(home: Path) -> tuple[float, Any]:
-    index = VectorIndex.from_array(np.load(home / "index.npy"))
+    index = FaissIndex.from_array(np.load(home / "index.npy"))
     return each(lambda query: index.search(query, 10)[0], np.load(home / "queries.npy"))
 
 

@@ -27,10 +27,10 @@ from benchmarks.costs import (
 )
 from benchmarks.harness import Bench
 from graindex import Collection, Progress, load
-from graindex.indexer.arrays import unit_length
-from graindex.indexer.catalogue import Catalogue
-from graindex.indexer.descriptors import vit
-from graindex.indexer.descriptors.registry import find_descriptor
+from graindex.core.arrays import unit_length
+from graindex.indexer.catalogue.reader import Catalogue
+from graindex.indexer.descriptors.base.registry import find_descriptor
+from graindex.indexer.networks import vit
 
 _PEERS = {
     "texton": (classical_peer.texton_histogram, "`cv2.filter2D` over MR8's 38 and FAISS", 5),

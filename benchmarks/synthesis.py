@@ -13,12 +13,12 @@ from skimage.measure import label, regionprops
 from benchmarks import synthesis_peers as peers
 from benchmarks.harness import Bench, table
 from graindex import Collection, fill, load, synthesize
-from graindex.indexer.arrays import Floats, Integers
-from graindex.indexer.descriptors.registry import find_descriptor
+from graindex.core.arrays import Floats, Integers
+from graindex.indexer.descriptors.base.described import describe
+from graindex.indexer.descriptors.base.registry import find_descriptor
 from graindex.indexer.descriptors.spectral import spectral_histogram
 from graindex.indexer.loader import Original
-from graindex.search.described import describe
-from graindex.search.vectors.space import Space
+from graindex.search.index.embedder import Space
 from graindex.synthesis import gibbs
 from graindex.synthesis.collage import Collage, stretched
 from graindex.synthesis.growing import window_weights

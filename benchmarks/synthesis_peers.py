@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from graindex.indexer.arrays import Floats, Integers
+from graindex.core.arrays import Floats, Integers
+from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors.spectral import spectral_histogram
-from graindex.indexer.picture import Picture
 
 
 def plain_quilt(sample: Floats, side: int, block: int, overlap: int) -> Floats:

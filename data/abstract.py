@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
+from graindex.core.arrays import Floats
 from graindex.data.views import Pixels
-from graindex.indexer.arrays import Floats
 
 
 def abstract_texture(rng: np.random.Generator, side: int) -> Pixels:

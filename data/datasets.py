@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from graindex.indexer.errors import CollectionError
+from graindex.core.errors import CollectionError
+from graindex.core.walk import image_files
 from graindex.indexer.loader import load
-from graindex.indexer.walk import image_files
 from graindex.search.evaluation.protocols import Protocol
 
 _PLATE = re.compile(r"D(\d+)", re.IGNORECASE)

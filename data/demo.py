@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from graindex.core.files import replacing
 from graindex.data.camera import views
 from graindex.data.materials import MATERIALS
 from graindex.data.swatch import Swatch
-from graindex.indexer.files import replacing
 
 __all__ = ["LABELS", "demo_images", "material_view", "write_demo_images"]
 

@@ -8,27 +8,24 @@ again. Priors depend on every descriptor, and only caches depend on them.
 """
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 
+from graindex.core.kmeans import kmeans
 from graindex.data.abstract import abstract_texture
 from graindex.data.demo import demo_images
 from graindex.data.views import Pixels, as_jpeg, light_gradient, view
 from graindex.indexer.descriptors import spin, texton
-from graindex.indexer.descriptors.banks import BANKS
-from graindex.indexer.descriptors.declaration import Descriptor
-from graindex.indexer.descriptors.filtering import sample_grid
-from graindex.indexer.descriptors.registry import BUILT_IN, find_descriptor
-from graindex.indexer.kmeans import kmeans
+from graindex.indexer.descriptors.base.declaration import facets_of
+from graindex.indexer.descriptors.base.described import describe
+from graindex.indexer.descriptors.base.registry import BUILT_IN, find_descriptor
+from graindex.indexer.descriptors.filters.banks import BANKS
+from graindex.indexer.descriptors.filters.filtering import sample_grid
 from graindex.indexer.loader import load
-from graindex.search.described import Described, describe
-from graindex.search.vectors.facets import facets_of
-from graindex.search.vectors.priors import PRIORS, fit_prior
-from graindex.search.vectors.space import read_facets
+from graindex.search.index.embedder import read_facets
 
 TEXTONS = 512
 VIEWS = 3
@@ -54,19 +51,12 @@ def fit_priors() -> None:
     for descriptor in descriptors:
         if descriptor.prepare:
             descriptor.prepare()
-    save_priors(descriptors, [describe(load(seen), descriptors) for seen in training_views()])
-
-
-def save_priors(descriptors: Sequence[Descriptor], views: Sequence[Described]) -> None:
+    views = [describe(load(seen), descriptors) for seen in training_views()]
     readings = read_facets(descriptors, views)
-    arrays: dict[str, Any] = {"fingerprints": [one.fingerprint for one in descriptors]}
-    for facet in facets_of(descriptors):
-        if facet.damping:
+    for facet, descriptor in facets_of(descriptors).values():
+        if facet.nuisance:
             vectors = readings[facet.name].vectors
-            prior = fit_prior(vectors.reshape(-1, VIEWS, vectors.shape[1]))
-            for part, array in prior._asdict().items():
-                arrays[f"{facet.name}.{part}"] = array.astype(np.float16)
-    np.savez_compressed(Path(str(PRIORS)), allow_pickle=False, **arrays)
+            facet.nuisance.fit(vectors.reshape(-1, VIEWS, vectors.shape[1]), descriptor.fingerprint)
 
 
 def training_views() -> Iterator[Pixels]:

@@ -5,8 +5,8 @@ import math
 import cv2
 import numpy as np
 
-from graindex.indexer.arrays import Floats
-from graindex.indexer.picture import resize
+from graindex.core.arrays import Floats
+from graindex.indexer.decoding.picture import resize
 
 _SUPERSAMPLING = 3
 

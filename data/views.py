@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from graindex.indexer.arrays import Floats
+from graindex.core.arrays import Floats
 
 Pixels = NDArray[np.uint8]
 

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from graindex.indexer.arrays import Flags, Floats
+from graindex.core.arrays import Flags, Floats
+from graindex.core.errors import ImageError
+from graindex.core.files import AnyPath
 from graindex.indexer.decoding import masks, tone
 from graindex.indexer.decoding.depth import folder_bit_depth
 from graindex.indexer.decoding.developing import develop
+from graindex.indexer.decoding.picture import WORKING_PIXELS, Box, Picture
 from graindex.indexer.decoding.raster import MAX_PIXELS, Raster, RefusalError, Samples, array_raster
 from graindex.indexer.decoding.reading import halving_factor, read
 from graindex.indexer.decoding.sources import ImageSource as ImageSource
 from graindex.indexer.decoding.sources import opened
-from graindex.indexer.errors import ImageError
-from graindex.indexer.files import AnyPath
-from graindex.indexer.picture import WORKING_PIXELS, Box, Picture
 
 _STRIP_BYTES_PER_PIXEL = 64  # Four channels of float32, in up to four copies.
 

@@ -1,13 +1,11 @@
-"""Descriptors to answers: distances, ranking, classification and evaluation.
+"""From stored descriptors to answers.
 
-A search passes through these in order:
+Each package imports only those listed before it:
 
-- `examples` and `described` turn what a user offers into descriptor values.
-- `vectors/` turns values into short vectors on one scale, and keeps a collection's in FAISS.
-- `distances/` compares values exactly, by chi-square or the earth mover's distance.
-- `ranking/` fuses the two into an order of images, which `matches` turns into files.
-
-The other modules and packages are features built on those, each named for its job.
+- `distances/` compares stored values exactly, by chi-square or the earth mover's distance.
+- `index/` turns values into short vectors, and keeps a collection's in FAISS.
+- `ranking/` orders images for a query.
+- `classification/` and `browsing/` build on those, and `evaluation/` and `tuning/` on them.
 
 `__init__.pyi` lists what the front door calls. Each loads on first use, so that a command pays only
 for what it needs.

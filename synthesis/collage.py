@@ -11,10 +11,10 @@ from typing import Self
 import cv2
 import numpy as np
 
-from graindex.indexer.arrays import Flags, Integers, compiled
+from graindex.core.arrays import Flags, Integers, compiled
 from graindex.indexer.decoding import tone
+from graindex.indexer.decoding.picture import Box
 from graindex.indexer.decoding.raster import Samples
-from graindex.indexer.picture import Box
 from graindex.synthesis.limits import Size
 
 EMPTY = -1

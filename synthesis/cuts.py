@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from graindex.indexer.arrays import Flags, Floats, Integers, compiled
+from graindex.core.arrays import Flags, Floats, Integers, compiled
 
 
 def inside_cuts(old: Floats, new: Floats, painted: Flags, overlaps: list[int]) -> Flags:

@@ -7,11 +7,11 @@ from typing import NamedTuple, Self
 import cv2
 import numpy as np
 
-from graindex.indexer.arrays import Flags, Floats, Integers
+from graindex.core.arrays import Flags, Floats, Integers
+from graindex.core.errors import ImageError, QueryError
+from graindex.core.progress import OnProgress, silently
 from graindex.indexer.decoding.masks import bounding_box
-from graindex.indexer.errors import ImageError, QueryError
 from graindex.indexer.loader import ImageSource, load_mask
-from graindex.indexer.progress import OnProgress, silently
 from graindex.synthesis import growing
 from graindex.synthesis.collage import EMPTY, Collage, own_places
 from graindex.synthesis.limits import MOST_PIXELS, Size

@@ -9,12 +9,12 @@ import math
 
 import numpy as np
 
-from graindex.indexer.arrays import Floats, Integers
+from graindex.core.arrays import Floats, Integers
+from graindex.core.errors import ImageError, QueryError
+from graindex.core.progress import OnProgress, Progress, silently
+from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors import spectral
-from graindex.indexer.descriptors.filtering import normalised_intensity, sample_grid
-from graindex.indexer.errors import ImageError, QueryError
-from graindex.indexer.picture import Picture
-from graindex.indexer.progress import OnProgress, Progress, silently
+from graindex.indexer.descriptors.filters.filtering import normalised_intensity, sample_grid
 from graindex.synthesis import moves, responses
 from graindex.synthesis.collage import own_places
 from graindex.synthesis.limits import Size

@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from graindex.indexer.arrays import Flags, Floats, Integers, compiled
-from graindex.indexer.errors import ImageError, QueryError
-from graindex.indexer.progress import OnProgress, Progress, silently
+from graindex.core.arrays import Flags, Floats, Integers, compiled
+from graindex.core.errors import ImageError, QueryError
+from graindex.core.progress import OnProgress, Progress, silently
 from graindex.synthesis.collage import EMPTY, Collage, middle
 from graindex.synthesis.limits import Size
 from graindex.synthesis.matching import whole_windows

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from graindex.indexer.arrays import Flags, Floats
+from graindex.core.arrays import Flags, Floats
 from graindex.indexer.decoding import tone
+from graindex.indexer.decoding.picture import resize
 from graindex.indexer.loader import Original
-from graindex.indexer.picture import resize
 
 _MINOR_VARIANCE = 0.01
 _SURVEYED = 2**16

@@ -7,11 +7,11 @@ smooth field is added that gives each join the step which the sample has at the 
 import cv2
 import numpy as np
 
-from graindex.indexer.arrays import Flags, Floats, Integers, compiled
+from graindex.core.arrays import Flags, Floats, Integers, compiled
 from graindex.indexer.decoding import tone
 from graindex.indexer.decoding.masks import bounding_box
+from graindex.indexer.decoding.picture import resize
 from graindex.indexer.decoding.raster import Samples
-from graindex.indexer.picture import resize
 from graindex.synthesis.collage import Collage
 
 _STRETCH = 32

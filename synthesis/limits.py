@@ -6,8 +6,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from graindex.indexer.errors import QueryError
-from graindex.indexer.picture import shrunk_size
+from graindex.core.errors import QueryError
+from graindex.indexer.decoding.picture import shrunk_size
 
 Method: TypeAlias = Literal["quilt", "pixels", "gibbs"]
 Size: TypeAlias = tuple[int, int]

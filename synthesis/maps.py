@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from graindex.indexer.errors import ImageError
-from graindex.indexer.materials import Member, find_materials, home_of
-from graindex.indexer.saving import LOSSY_SUFFIXES
-from graindex.indexer.walk import IMAGE_SUFFIXES
+from graindex.core.errors import ImageError
+from graindex.core.walk import IMAGE_SUFFIXES
+from graindex.indexer.catalogue.materials import Member, find_materials, home_of
+from graindex.indexer.decoding.saving import LOSSY_SUFFIXES
 
 _WORD = re.compile(r"[^\s_.()/\\-]+")
 

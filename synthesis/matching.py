@@ -7,7 +7,7 @@ one block is therefore the same whatever the sizes of the block and the sample.
 import cv2
 import numpy as np
 
-from graindex.indexer.arrays import Flags, Floats, Integers, compiled
+from graindex.core.arrays import Flags, Floats, Integers, compiled
 
 _COARSE_BLOCK = 10
 """The pyramid stops before a block has fewer pixels than this along its side."""

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from graindex.indexer.arrays import Floats, Integers, compiled
+from graindex.core.arrays import Floats, Integers, compiled
 from graindex.indexer.descriptors.spectral import BINS
 from graindex.synthesis.responses import GUARD, KNEE, OCTAVES, PERIOD, Stamps
 

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from graindex.indexer.arrays import Flags, Floats, Integers, compiled
-from graindex.indexer.progress import OnProgress, Progress, silently
+from graindex.core.arrays import Flags, Floats, Integers, compiled
+from graindex.core.progress import OnProgress, Progress, silently
 from graindex.synthesis.collage import EMPTY, Collage
 from graindex.synthesis.cuts import inside_cuts
 from graindex.synthesis.limits import Size

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from graindex.indexer.arrays import Floats, Integers
-from graindex.indexer.descriptors.filtering import Filters, respond
+from graindex.core.arrays import Floats, Integers
+from graindex.indexer.decoding.picture import resize
+from graindex.indexer.descriptors.filters.filtering import Filters, respond
 from graindex.indexer.descriptors.spectral import BANK, BIN_CENTRES
-from graindex.indexer.picture import resize
 
 OCTAVES = 4
 PERIOD = 2 ** (OCTAVES - 1)

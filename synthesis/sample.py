@@ -5,11 +5,11 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from graindex.indexer.arrays import Flags, Floats
+from graindex.core.arrays import Flags, Floats
+from graindex.core.progress import OnProgress, Progress
+from graindex.indexer.catalogue.records import Entry
+from graindex.indexer.decoding.picture import Box, Picture
 from graindex.indexer.loader import ImageSource, Original, checked_box, load, load_original
-from graindex.indexer.picture import Box, Picture
-from graindex.indexer.progress import OnProgress, Progress
-from graindex.indexer.storage.records import Entry
 from graindex.synthesis.collage import Collage, scaled, stretched
 from graindex.synthesis.guide import guide_of
 from graindex.synthesis.levelling import level

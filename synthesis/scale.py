@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from graindex.indexer.arrays import Floats
-from graindex.indexer.errors import ImageError, QueryError
-from graindex.indexer.picture import resize, shrunk_size
+from graindex.core.arrays import Floats
+from graindex.core.errors import ImageError, QueryError
+from graindex.indexer.decoding.picture import resize, shrunk_size
 
 MIN_BLOCK = 8
 _ANALYSED_PIXELS = 256 * 256

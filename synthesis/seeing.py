@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graindex.indexer.arrays import Floats
-from graindex.indexer.picture import Picture
-from graindex.indexer.progress import OnProgress
+from graindex.core.arrays import Floats
+from graindex.core.progress import OnProgress
+from graindex.indexer.decoding.picture import Picture
 from graindex.synthesis.collage import middle
 from graindex.synthesis.gibbs import sample_histograms
 

@@ -10,10 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
+from graindex.core.errors import ImageError
+from graindex.core.files import AnyPath
 from graindex.indexer.decoding.raster import Samples
-from graindex.indexer.errors import ImageError
-from graindex.indexer.files import AnyPath
-from graindex.indexer.saving import check_destination, encode_image, save_image, suffixes_holding
+from graindex.indexer.decoding.saving import (
+    check_destination,
+    encode_image,
+    save_image,
+    suffixes_holding,
+)
 from graindex.synthesis.limits import Size
 
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from graindex.indexer.arrays import Floats, Integers
-from graindex.indexer.errors import QueryError
-from graindex.indexer.picture import resize
-from graindex.indexer.progress import OnProgress, silently
+from graindex.core.arrays import Floats, Integers
+from graindex.core.errors import QueryError
+from graindex.core.progress import OnProgress, silently
+from graindex.indexer.decoding.picture import resize
 from graindex.synthesis.collage import EMPTY, Collage, own_places
 from graindex.synthesis.limits import Size
 from graindex.synthesis.quilting import REACH, Grid, Patchwork, overlap_of

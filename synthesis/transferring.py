@@ -7,9 +7,9 @@ a dark texture can draw a light picture.
 import cv2
 import numpy as np
 
-from graindex.indexer.arrays import Flags, Floats
-from graindex.indexer.errors import QueryError
-from graindex.indexer.progress import OnProgress, silently
+from graindex.core.arrays import Flags, Floats
+from graindex.core.errors import QueryError
+from graindex.core.progress import OnProgress, silently
 from graindex.synthesis.collage import EMPTY, Collage
 from graindex.synthesis.matching import Matcher
 from graindex.synthesis.quilting import Grid, Patchwork

@@ -8,10 +8,9 @@ from PIL import Image
 
 from graindex import Collection, GraindexError
 from graindex.data.demo import material_view
-from graindex.indexer.descriptors.registry import find_descriptor
+from graindex.indexer.descriptors.base.registry import find_descriptor
 
 CLASSES = ("brick", "denim", "knit", "marble", "planks", "terrazzo")
-CLASSICAL = "texton,spectral,spin,colour"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -48,10 +47,11 @@ def textures(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def library(textures, tmp_path_factory):
-    """`textures`, indexed with the classical descriptors. To change it, use `own_library`."""
+def library(textures, learned, tmp_path_factory):
+    """`textures`, indexed with the default descriptors. To change it, use `own_library`."""
     collection = Collection(tmp_path_factory.mktemp("library"))
-    collection.index(textures, CLASSICAL, workers=1)  # So that ids are the same in every run.
+    report = collection.index(textures, workers=1)  # One, so that ids are the same in every run.
+    assert not report.left_out
     return collection
 
 

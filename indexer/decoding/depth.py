@@ -7,9 +7,9 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
+from graindex.core.walk import IMAGE_SUFFIXES, is_sidecar
 from graindex.indexer.decoding.decoders import DECODING_ERRORS, open_file
 from graindex.indexer.decoding.tone import depth_holding
-from graindex.indexer.walk import IMAGE_SUFFIXES, is_sidecar
 
 _MAX_HEADERS = 1024
 _MAX_FILES = 16

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from graindex.indexer.arrays import Floats
+from graindex.core.arrays import Floats
 from graindex.indexer.decoding import masks, tone
+from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.decoding.raster import Raster, RefusalError
 from graindex.indexer.decoding.reading import Reading
-from graindex.indexer.picture import Picture
 
 
 def develop(

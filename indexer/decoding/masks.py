@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from graindex.indexer.arrays import Flags, Floats
-from graindex.indexer.picture import Box, resize
+from graindex.core.arrays import Flags, Floats
+from graindex.indexer.decoding.picture import Box, resize
 
 
 def is_cut_out(colour: Floats, alpha: Floats) -> bool:

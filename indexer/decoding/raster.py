@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
-from graindex.indexer.picture import Box
+from graindex.indexer.decoding.picture import Box
 
 Samples: TypeAlias = NDArray[Any]
 """(rows, width, channels) of the stored type: grey or RGB, then perhaps alpha; or CMYK."""

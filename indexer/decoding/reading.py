@@ -6,10 +6,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from graindex.indexer.arrays import Floats
+from graindex.core.arrays import Floats
 from graindex.indexer.decoding import masks, tone
+from graindex.indexer.decoding.picture import Box, shrunk_size
 from graindex.indexer.decoding.raster import MAX_HALVING, Raster, Samples
-from graindex.indexer.picture import Box, shrunk_size
 
 _SURVEY_POINTS = 256 * 256
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from graindex.indexer.arrays import Flags, Floats
+from graindex.core.arrays import Flags, Floats
 
 if TYPE_CHECKING:
     from PIL.ImageCms import ImageCmsTransform

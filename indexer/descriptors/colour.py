@@ -1,15 +1,17 @@
 """Palettes: weighted colours in CIE Lab, compared by EMD (Rubner, Tomasi and Guibas, 2000)."""
 
+import math
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
-from graindex.indexer.arrays import Floats, unit_length
-from graindex.indexer.descriptors.declaration import Descriptor
-from graindex.indexer.descriptors.forms import Signature, Signatures
-from graindex.indexer.kmeans import kmeans
-from graindex.indexer.picture import Picture
+from graindex.core.arrays import Floats, unit_length
+from graindex.core.kmeans import kmeans
+from graindex.indexer.decoding.picture import Picture
+from graindex.indexer.descriptors.base.declaration import Descriptor
+from graindex.indexer.descriptors.base.facets import Facet, Sizes, lifted
+from graindex.indexer.descriptors.base.forms import Signature, Signatures
 
 COLOURS = 8
 SAMPLES = 64 * 64
@@ -34,12 +36,12 @@ def palette(picture: Picture) -> tuple[Signature]:
     small = picture.shrunk(SAMPLES)
     colours = lab(small)[small.mask_at(small.pixels.shape)]
     # Sorted by lightness, k-means starts alike however the picture is turned.
-    return (kmeans(colours[np.argsort(colours[:, 0], kind="stable")], COLOURS),)
+    return (Signature(*kmeans(colours[np.argsort(colours[:, 0], kind="stable")], COLOURS)),)
 
 
-def is_grey(value: Sequence[Signature]) -> bool:
-    """Whether a palette has no more colour than its storage's rounding."""
-    return bool(np.abs(value[0].centres[:, 1:]).max() < 0.5)
+def has_colour(value: Sequence[Signature]) -> bool:
+    """Whether a palette has more colour than its storage's rounding."""
+    return bool(np.abs(value[0].centres[:, 1:]).max() >= 0.5)
 
 
 def sliced_quantiles(value: Sequence[Signature]) -> Floats:
@@ -57,10 +59,18 @@ def sliced_quantiles(value: Sequence[Signature]) -> Floats:
     return np.asarray(means / np.diff(_QUANTILES), np.float32).ravel()
 
 
+def _around_grey(embeddings: Floats, _: Sizes) -> Floats:
+    """Sliced quantiles as offsets from mid-grey in Lab units, lifted for comparison by cosine."""
+    return lifted((embeddings - MID_GREY) / math.sqrt(len(MID_GREY)), height=14)
+
+
 DESCRIPTOR = Descriptor(
     name="colour",
     compute=palette,
     form=Signatures((3,), embedding=sliced_quantiles),
     parameters={"colours": COLOURS, "samples": SAMPLES},
     invariances=("translation", "rotation", "scale"),
+    facets=[
+        Facet("colour", _around_grey, aspect="colour", classifier_weight=0.1, applies_to=has_colour)
+    ],
 )

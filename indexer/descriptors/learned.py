@@ -7,13 +7,16 @@ from functools import partial
 
 import numpy as np
 
-from graindex.indexer.arrays import Floats, unit_length
-from graindex.indexer.descriptors.declaration import Descriptor
-from graindex.indexer.descriptors.forms import Vector
-from graindex.indexer.descriptors.vit import WIDTH, patch_grid, tokens_by_depth
-from graindex.indexer.descriptors.vit_weights import DEPTHS, WEIGHTS_SHA256, network_file
-from graindex.indexer.picture import Picture
-from graindex.indexer.tiles import CORNER_ANGLES
+from graindex.core.arrays import Floats, unit_length
+from graindex.core.errors import DescriptorError
+from graindex.indexer.decoding.picture import Grid, Picture, patch_grid
+from graindex.indexer.descriptors.base.declaration import DenseFeatures, Descriptor
+from graindex.indexer.descriptors.base.facets import Facet, Sizes, normalised
+from graindex.indexer.descriptors.base.forms import Vector
+from graindex.indexer.descriptors.base.nuisance import FROZEN, NuisanceProjection
+from graindex.indexer.descriptors.base.tiles import CORNER_ANGLES
+from graindex.indexer.networks.vit import WIDTH, tokens_by_depth
+from graindex.indexer.networks.vit_weights import DEPTHS, WEIGHTS_SHA256, network_file
 
 PATCHES = 208
 MIDDLE, LATE = DEPTHS[1:]
@@ -31,8 +34,22 @@ def token_statistics(picture: Picture) -> Floats:
     return unit_length(np.array(parts)).ravel()
 
 
-def _middle_tokens(cell: Picture) -> Floats:
-    return tokens_by_depth(cell, _CELL_GRID, deepest=MIDDLE)[MIDDLE].patches
+def _middle_tokens(picture: Picture, grid: Grid = _CELL_GRID) -> Floats:
+    return tokens_by_depth(picture, grid, deepest=MIDDLE)[MIDDLE].patches
+
+
+def _parts(names: tuple[str, ...], embeddings: Floats, _: Sizes) -> Floats:
+    """Some of the `PARTS` of (n, length) values, end to end."""
+    by_name = dict(zip(PARTS, np.split(embeddings, len(PARTS), axis=1), strict=True))
+    return np.hstack([by_name[name] for name in names])
+
+
+def _is_ready() -> bool:
+    try:
+        network_file(download=False)
+    except DescriptorError:
+        return False
+    return True
 
 
 _NETWORK = {"weights": WEIGHTS_SHA256, "depths": DEPTHS}
@@ -43,10 +60,36 @@ DESCRIPTOR = Descriptor(
     parameters={**_NETWORK, "patches": PATCHES, "parts": PARTS},
     invariances=("brightness", "translation", "scale"),
     prepare=partial(network_file, download=True),
+    is_ready=_is_ready,
+    facets=[
+        Facet(
+            "material",
+            partial(_parts, ("class token", "late mean")),
+            1.5,
+            broad=True,
+            classifier_weight=3.0,
+            nuisance=NuisanceProjection(FROZEN / "nuisance-material.npz", 0.3),
+        ),
+        Facet(
+            "structure",
+            partial(_parts, ("middle mean",)),
+            1.3,
+            classifier_weight=2.0,
+            nuisance=NuisanceProjection(FROZEN / "nuisance-structure.npz", 20),
+        ),
+        Facet(
+            "detail",
+            partial(_parts, ("middle deviation", "early mean")),
+            0.5,
+            nuisance=NuisanceProjection(FROZEN / "nuisance-detail.npz", 15),
+        ),
+    ],
+    dense=DenseFeatures(_middle_tokens, "structure"),
     tiles=Descriptor(
         name="learned-tiles",
         compute=_middle_tokens,
         form=Vector(WIDTH, bits=8),
         parameters={**_NETWORK, "grid": _CELL_GRID, "angles": CORNER_ANGLES},
+        facets=[Facet("structure", normalised)],
     ),
 )

@@ -1,21 +1,24 @@
 """Spectral histograms: the marginal distribution of each filter's response (Liu and Wang, 2003)."""
 
+import math
+
 import cv2
 import numpy as np
 
-from graindex.indexer.arrays import Floats, Integers
-from graindex.indexer.descriptors import kernels
-from graindex.indexer.descriptors.banks import ANGLES
-from graindex.indexer.descriptors.declaration import Descriptor
-from graindex.indexer.descriptors.filtering import (
+from graindex.core.arrays import Floats, Integers
+from graindex.indexer.decoding.picture import WORKING_PIXELS, Grid, Picture, resize
+from graindex.indexer.descriptors.base.declaration import Descriptor
+from graindex.indexer.descriptors.base.facets import Facet, Sizes, lifted
+from graindex.indexer.descriptors.base.forms import Histograms
+from graindex.indexer.descriptors.base.nuisance import FROZEN, NuisanceProjection
+from graindex.indexer.descriptors.filters import kernels
+from graindex.indexer.descriptors.filters.banks import ANGLES
+from graindex.indexer.descriptors.filters.filtering import (
     Filters,
-    Grid,
     normalised_intensity,
     respond,
     sample_grid,
 )
-from graindex.indexer.descriptors.forms import Histograms
-from graindex.indexer.picture import Picture, resize
 
 _LAPLACIANS = np.stack([kernels.laplacian_of_gaussian(4, sigma) for sigma in (0.75, 1.2)])
 _ORIENTED = np.stack(
@@ -88,6 +91,50 @@ def window_statistics(picture: Picture, windows: Grid = (1, 1)) -> tuple[Floats,
     return mean, np.sqrt(np.maximum(power - mean**2, 0))
 
 
+def _in_any_direction(embeddings: Floats, _: Sizes) -> Floats:
+    """Spectral histograms that do not turn with the image.
+
+    A rotation shifts the oriented filters cyclically, which leaves the magnitudes of their Fourier
+    coefficients over angle alone. Those still say how strongly the texture is oriented.
+    """
+    count = len(embeddings)
+    roots = embeddings.reshape(count, -1, BINS)
+    oriented = roots[:, ORIENTED_ROWS].reshape(count, *ORIENTED_SHAPE, -1).copy()
+    # Half a turn flips the sign of a first derivative.
+    oriented[:, :, 0] = np.hypot(oriented[:, :, 0], oriented[:, :, 0, :, ::-1]) / math.sqrt(2)
+    harmonics = np.abs(np.fft.rfft(oriented, axis=3, norm="ortho")[:, :, :, :3])
+    harmonics[:, :, :, 1:] *= math.sqrt(2)  # Each stands for itself and its conjugate.
+    # The histogram of intensity follows uneven light more than it does the material.
+    parts = 0.3 * roots[:, 0], roots[:, LAPLACIAN_ROWS], harmonics
+    return np.hstack([part.reshape(count, -1) for part in parts])
+
+
+def filter_strengths(embeddings: Floats) -> Floats:
+    """The mean magnitude of each spectral filter's response, (n, filters)."""
+    histograms = np.square(embeddings).reshape(len(embeddings), -1, BINS)
+    strengths: Floats = histograms @ np.abs(BIN_CENTRES) + 1e-6
+    return strengths
+
+
+def _direction(embeddings: Floats, _: Sizes) -> Floats:
+    """How the response varies with angle: once for a grain, twice for a grid."""
+    strengths = filter_strengths(embeddings)[:, ORIENTED_ROWS]
+    by_angle = strengths.reshape(len(embeddings), -1, ORIENTED_SHAPE[-1]).sum(axis=1)
+    harmonics = np.fft.rfft(by_angle / by_angle.sum(axis=1, keepdims=True))[:, 1:3]
+    return lifted(np.hstack([harmonics.real, harmonics.imag]), height=0.06)
+
+
+def _grain_size(embeddings: Floats, sizes: Sizes) -> Floats:
+    """How the response is spread over scale, in octaves of the original's pixels."""
+    strengths = filter_strengths(embeddings)[:, LAPLACIAN_ROWS]
+    shrunk_by = np.log2(np.maximum(sizes.prod(axis=1) / WORKING_PIXELS, 1)) / 2
+    octaves = np.log2(LAPLACIAN_SIGMAS) + shrunk_by[:, None]
+    bumps = np.exp(-2 * np.square(octaves[..., None] - np.arange(-0.5, 9.5, 0.625)))
+    peaks = (strengths / strengths.max(axis=1, keepdims=True)) ** 4
+    spread: Floats = np.einsum("ns,nsb->nb", peaks, bumps)
+    return spread
+
+
 DESCRIPTOR = Descriptor(
     name="spectral",
     compute=spectral_histogram,
@@ -99,4 +146,14 @@ DESCRIPTOR = Descriptor(
         "contrast_power": CONTRAST_POWER,
     },
     invariances=("brightness", "translation"),
+    facets=[
+        Facet(
+            "spectral",
+            _in_any_direction,
+            0.3,
+            nuisance=NuisanceProjection(FROZEN / "nuisance-spectral.npz", 30),
+        ),
+        Facet("direction", _direction, aspect="direction", classifier_weight=0.03),
+        Facet("size", _grain_size, aspect="size", classifier_weight=0.1),
+    ],
 )

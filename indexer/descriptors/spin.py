@@ -6,22 +6,23 @@ There are two channels, Harris regions and Laplacian regions. See docs/spin.md.
 import hashlib
 from collections.abc import Iterable, Sequence
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
-from graindex.indexer.arrays import Floats, unit_length
-from graindex.indexer.descriptors.affine_regions import MAX_REGIONS, detect_regions
-from graindex.indexer.descriptors.declaration import Descriptor
-from graindex.indexer.descriptors.forms import Signature, Signatures
-from graindex.indexer.descriptors.patches import Regions, ScaleSpace
-from graindex.indexer.kmeans import kmeans
-from graindex.indexer.picture import Picture
+from graindex.core.arrays import Floats, unit_length
+from graindex.core.kmeans import kmeans
+from graindex.indexer.decoding.picture import Picture
+from graindex.indexer.descriptors.affine.detection import MAX_REGIONS, detect_regions
+from graindex.indexer.descriptors.affine.patches import Regions, ScaleSpace
+from graindex.indexer.descriptors.base.declaration import Descriptor
+from graindex.indexer.descriptors.base.facets import Facet
+from graindex.indexer.descriptors.base.forms import Signature, Signatures
+from graindex.indexer.descriptors.base.nuisance import FROZEN, NuisanceProjection
 
 CHANNELS = ("Harris", "Laplacian")
 CENTRES = 32
 DIMENSIONS = 32
-WHITENING = Path(__file__).with_name("spin_whitening.npy")
+WHITENING = FROZEN / "spin_whitening.npy"
 """What `fit_whitening` gave on generated and CC0 images."""
 
 _EMBEDDED_DIMENSIONS = 27
@@ -35,7 +36,7 @@ def find_regions(picture: Picture) -> tuple[Regions, Regions]:
 
 def region_spin_images(picture: Picture, regions: Regions) -> Floats:
     """(regions, distance from the centre, intensity); each row sums to one."""
-    from graindex.indexer.descriptors.rings import polar_patches, spin_images
+    from graindex.indexer.descriptors.affine.rings import polar_patches, spin_images
 
     return spin_images(polar_patches(regions, ScaleSpace(picture.grey)))
 
@@ -44,7 +45,7 @@ def spin_signatures(picture: Picture) -> tuple[Signature, ...]:
     """Per channel, the whitened appearances of its regions, clustered."""
     mean, axes = _whitening()
     return tuple(
-        kmeans(unit_length((appearances - mean) @ axes), CENTRES, iterations=4)
+        Signature(*kmeans(unit_length((appearances - mean) @ axes), CENTRES, iterations=4))
         for appearances in _appearances(picture)
     )
 
@@ -79,7 +80,7 @@ def fit_whitening(pictures: Iterable[Picture]) -> Floats:
 def _appearances(picture: Picture) -> list[Floats]:
     """Per channel, a row for each region: the square roots of its spin image and of its RIFT."""
     # Numba is slow to import, and only describing needs it.
-    from graindex.indexer.descriptors.rings import polar_patches, rift, spin_images
+    from graindex.indexer.descriptors.affine.rings import polar_patches, rift, spin_images
 
     space = ScaleSpace(picture.grey)
     channels = []
@@ -109,4 +110,12 @@ DESCRIPTOR = Descriptor(
         "whitening": hashlib.sha256(WHITENING.read_bytes()).hexdigest(),
     },
     invariances=("brightness", "contrast", "translation", "rotation", "scale", "affine"),
+    facets=[
+        Facet(
+            "spin",
+            weight=0.5,
+            classifier_weight=0.6,
+            nuisance=NuisanceProjection(FROZEN / "nuisance-spin.npz", 10),
+        )
+    ],
 )

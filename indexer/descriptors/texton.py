@@ -8,23 +8,29 @@ does not depend on what else is in the collection.
 import hashlib
 from dataclasses import replace
 from functools import cache, partial
-from importlib.resources import files
 
 import numpy as np
 
-from graindex.indexer.arrays import Floats, Integers, batches
-from graindex.indexer.descriptors.banks import BANKS
-from graindex.indexer.descriptors.declaration import Descriptor, Invariance
-from graindex.indexer.descriptors.filtering import Grid, normalised_intensity, respond, sample_grid
-from graindex.indexer.descriptors.forms import Histograms
-from graindex.indexer.kmeans import nearest_centre
-from graindex.indexer.picture import Picture
+from graindex.core.arrays import Floats, Integers, batches, unit_length
+from graindex.core.kmeans import nearest_centre
+from graindex.indexer.decoding.picture import Grid, Picture
+from graindex.indexer.descriptors.base.declaration import DenseFeatures, Descriptor, Invariance
+from graindex.indexer.descriptors.base.facets import Facet
+from graindex.indexer.descriptors.base.forms import Histograms
+from graindex.indexer.descriptors.base.nuisance import FROZEN, NuisanceProjection
+from graindex.indexer.descriptors.filters.banks import BANKS
+from graindex.indexer.descriptors.filters.filtering import (
+    normalised_intensity,
+    respond,
+    sample_grid,
+)
 
 DEFAULT_BANK = "mr9"
-VOCABULARIES = files(__package__) / "vocabularies.npz"
+VOCABULARIES = FROZEN / "vocabularies.npz"
 SAMPLES = 6000
 ZOOMS = 4
 WEBER_CONTRAST = 0.03
+_SAMPLES_PER_CELL_SIDE = 4
 
 
 @cache
@@ -67,6 +73,21 @@ def _quadrant_histograms(picture: Picture) -> Floats:
     return np.array([[_shares(q, DEFAULT_BANK) for q in np.split(h, 2, axis=2)] for h in halves])
 
 
+def _cell_counts(picture: Picture, grid: Grid) -> Floats:
+    """How often each texton occurs in each cell, over all zooms: (rows, columns, textons)."""
+    samples = grid[0] * _SAMPLES_PER_CELL_SIDE, grid[1] * _SAMPLES_PER_CELL_SIDE
+    counts = np.zeros((*grid, len(vocabulary())), np.float32)
+    rows, columns = np.indices(samples) // _SAMPLES_PER_CELL_SIDE
+    for textons in _nearest_texton(weber_responses(picture, DEFAULT_BANK, samples), DEFAULT_BANK):
+        np.add.at(counts, (rows, columns, textons), 1)
+    return counts
+
+
+def _hellinger(counts: Floats) -> Floats:
+    """The square roots of the shares."""
+    return unit_length(np.sqrt(counts))
+
+
 def _shares(textons: Integers, bank: str) -> Floats:
     return np.bincount(textons.ravel(), minlength=len(vocabulary(bank))) / textons.size
 
@@ -101,8 +122,22 @@ _TILES = replace(
     name="texton-tiles",
     compute=_quadrant_histograms,
     form=Histograms((len(vocabulary()),), bits=8),
+    facets=[Facet("texton")],
 )
-DESCRIPTOR = replace(_WHOLE, tiles=_TILES)
+DESCRIPTOR = replace(
+    _WHOLE,
+    facets=[
+        Facet(
+            "texton",
+            weight=0.4,
+            classifier_weight=0.3,
+            nuisance=NuisanceProjection(FROZEN / "nuisance-texton.npz", 15),
+        )
+    ],
+    tiles=_TILES,
+    fallback_tiles=True,
+    dense=DenseFeatures(_cell_counts, "texton", _hellinger),
+)
 # The published banks, offered through this package's entry points.
 MR8 = _declare("texton-mr8", "mr8", "rotation")
 LEUNG_MALIK = _declare("texton-lm", "lm")

@@ -1,25 +1,21 @@
-"""Answers the questions of someone who looks through a collection without a query."""
+"""Browsing without a query: by a measured quality, at random, in groups, or for duplicates."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple, overload
 
 import numpy as np
-from sqlalchemy import func, select
 
-from graindex.indexer.arrays import Integers, batches
-from graindex.indexer.catalogue import Catalogue, Entry, Filter
-from graindex.indexer.descriptors import layout, qualities
-from graindex.indexer.descriptors.qualities import Qualities
-from graindex.indexer.errors import QueryError
-from graindex.indexer.storage import schema
-from graindex.indexer.storage.sql import as_path
+from graindex.core.arrays import Integers, batches
+from graindex.core.errors import QueryError
+from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter
+from graindex.indexer.catalogue.stored_values import stored_images
+from graindex.indexer.descriptors.measures import layout, qualities
+from graindex.indexer.descriptors.measures.qualities import Qualities
 from graindex.search.browsing import duplicates, grouping
-from graindex.search.described import stored_images
+from graindex.search.browsing.stored_vectors import Rows, StoredVectors
 from graindex.search.ranking.ranker import Ranker
-from graindex.search.vectors.stored import Rows, StoredVectors
 
 MOST_CELLS = 1200
 
@@ -77,19 +73,12 @@ class SimilarityMap(NamedTuple):
 
 
 class Browser:
+    """Sorts, groups and maps a collection. `Collection`'s methods of the same names explain it."""
+
     def __init__(self, ranker: Ranker) -> None:
         self._ranker, self._catalogue = ranker, ranker.catalogue
         self._qualities = StoredVectors(self._catalogue, qualities.DESCRIPTOR)
         self._layouts = StoredVectors(self._catalogue, layout.DESCRIPTOR)
-
-    def folders(self) -> dict[Path, int]:
-        query = (
-            select(schema.folders.c.path, func.count())
-            .select_from(schema.entries.join(schema.files).join(schema.folders))
-            .group_by(schema.folders.c.path)
-        )
-        with self._catalogue.reading() as connection:
-            return {as_path(path): count for path, count in connection.execute(query)}
 
     def qualities(self, entries: Sequence[Entry]) -> list[Qualities | None]:
         ids = [entry.image_id for entry in entries]
@@ -144,9 +133,7 @@ class Browser:
             catalogue, self._layouts.of(catalogue.image_ids(where))
         )
         leaders = {image_id: group[0] for group in groups for image_id in group}
-        copied = select(schema.entries.c.image_id).group_by("image_id").having(func.count() > 1)
-        with catalogue.reading() as connection:
-            suspects = [*leaders, *connection.scalars(copied)]
+        suspects = [*leaders, *catalogue.repeated_image_ids()]
         files = defaultdict(list)
         for entry in catalogue.entries(image_ids=suspects, where=where):
             files[leaders.get(entry.image_id, entry.image_id)].append(entry)
@@ -159,7 +146,7 @@ class Browser:
         return _largest_first([other for other in found if other.id != entry.id])
 
     def _appearances(self, where: Filter | None) -> Rows:
-        return grouping.appearances(self._ranker.snapshot(), self._catalogue.image_ids(where))
+        return grouping.appearances(self._ranker.index(), self._catalogue.image_ids(where))
 
 
 def _largest_first(entries: list[Entry]) -> list[Entry]:

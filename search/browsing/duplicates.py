@@ -1,7 +1,7 @@
 """Finds copies of one picture across resolution, format, quarter turns and flips.
 
-Neighbours by stored `layout` are suspects, and their thumbnails decide. So no original is read,
-and no more than a few pairs an image are compared.
+Images whose stored `layout` vectors are near are candidates, and their thumbnails are compared to
+confirm them. So no original is read, and only a few pairs per image are compared.
 """
 
 import io
@@ -15,11 +15,11 @@ import faiss
 import numpy as np
 from PIL import Image
 
-from graindex.indexer.arrays import Flags, Floats, Integers, batches
-from graindex.indexer.catalogue import Catalogue
-from graindex.indexer.descriptors.layout import COLOUR, SHADING
-from graindex.indexer.picture import resize
-from graindex.search.vectors.stored import Rows
+from graindex.core.arrays import Flags, Floats, Integers, batches
+from graindex.indexer.catalogue.reader import Catalogue
+from graindex.indexer.decoding.picture import resize
+from graindex.indexer.descriptors.measures.layout import COLOUR, SHADING
+from graindex.search.browsing.stored_vectors import Rows
 
 _SUSPECTS = 16
 _BATCH = 500
@@ -82,7 +82,7 @@ def _neighbours(layouts: Floats) -> Integers:
 
 
 def _are_alike(layout: Floats, others: Floats) -> Flags:
-    """The flatter a picture is, the more its colour is all that tells it from another."""
+    """Whether layouts agree in shading and mean colour. Flat pictures must match colour closely."""
     shading = np.minimum(_shading(layout), _shading(others))
     shifts = others - layout
     recoloured = np.abs(shifts[..., COLOUR]).max(axis=-1)
@@ -98,7 +98,7 @@ def _shading(layouts: Floats) -> Floats:
 
 
 def _judge(catalogue: Catalogue) -> Callable[[int, int], bool]:
-    """Tells by two images' ids whether they show one picture."""
+    """A function that tells, from the thumbnails, whether two image ids show one picture."""
 
     @lru_cache(maxsize=256)
     def pixels(image_id: int) -> Floats | None:
@@ -113,7 +113,7 @@ def _judge(catalogue: Catalogue) -> Callable[[int, int], bool]:
 
 
 def _show_one_picture(first: Floats, second: Floats) -> bool:
-    """Compared at one small size, under each symmetry that keeps the proportions."""
+    """Whether two thumbnails agree at one small size, under some flip or quarter turn."""
     longest = min(max(first.shape[:2]), max(second.shape[:2]))
     sides = _proportions(first)
     height, width = np.ceil(sides * min(_COMPARED_SIDE, max(1, longest // 2))).astype(int).tolist()

@@ -1,13 +1,14 @@
-"""Gives a collection a shape without its labels: automatic groups, and a map of what is alike."""
+"""Clusters a collection without its labels, and arranges the clusters on a grid."""
 
 import math
 
 import cv2
 import numpy as np
 
-from graindex.indexer.arrays import Floats, Integers, squared_distances, unit_length
-from graindex.search.vectors.snapshot import Snapshot
-from graindex.search.vectors.stored import Rows
+from graindex.core.arrays import Floats, Integers, squared_distances, unit_length
+from graindex.core.pca import principal_axes
+from graindex.search.browsing.stored_vectors import Rows
+from graindex.search.index.search_index import SearchIndex
 
 _COLOUR_SHARE = 0.1
 """More than in a search: at a glance, colour is the first thing that people compare."""
@@ -18,19 +19,19 @@ _BATCH = 4096
 _SORTING_ROUNDS = 24
 
 
-def appearances(snapshot: Snapshot, image_ids: Integers) -> Rows:
+def appearances(index: SearchIndex, image_ids: Integers) -> Rows:
     """Short unit vectors of pattern and colour, for those of the images that are searchable."""
-    space, table = snapshot.space, snapshot.images
+    embedder, table = index.embedder, index.images
     rows = table.rows_of(image_ids)
     image_ids, rows = image_ids[rows >= 0], rows[rows >= 0]
     if not len(rows):
         return Rows(image_ids, np.empty((0, _DIMENSIONS), np.float32))
-    pattern = np.array([facet.weight * (facet.aspect == "pattern") for facet in space.facets])
-    colour = np.array([facet.aspect == "colour" for facet in space.facets])
+    pattern = np.array([facet.weight * (facet.aspect == "pattern") for facet in embedder.facets])
+    colour = np.array([facet.aspect == "colour" for facet in embedder.facets])
     weights = (1 - _COLOUR_SHARE) * pattern / (pattern.sum() or 1) + _COLOUR_SHARE * colour
-    scale = np.sqrt(space.per_dimension(weights), dtype=np.float32)
+    scale = np.sqrt(embedder.per_dimension(weights), dtype=np.float32)
     sample = table.vectors(rows[_sample(len(rows))]) * scale
-    axes = np.linalg.eigh(sample.T @ sample)[1][:, -_DIMENSIONS:] * scale[:, None]
+    axes = principal_axes(sample, _DIMENSIONS).axes * scale[:, None]
     batches = np.split(rows, range(_BATCH, len(rows), _BATCH))
     return Rows(image_ids, unit_length(np.vstack([table.vectors(one) @ axes for one in batches])))
 
@@ -55,7 +56,7 @@ def clusters(vectors: Floats, count: int) -> list[Integers]:
 
 
 def natural_count(images: int) -> int:
-    """Rather too many groups than too few: two are soon given one label, but none is split."""
+    """The default number of groups. It errs high: users can merge groups, but not split one."""
     return min(60, max(2, round(1.5 * math.sqrt(images))))
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graindex.indexer.arrays import Flags, Floats, Integers, softmax
+from graindex.core.arrays import Flags, Floats, Integers, softmax
 
 FALSE_UNKNOWN_RATE = 0.03
 """The share of images of known classes that may be called unknown."""
@@ -28,7 +28,8 @@ _HIGHEST_THRESHOLD = 0.7
 
 
 class Scores(NamedTuple):
-    """
+    """What a classifier says before calibration.
+
     Attributes:
         by_class: (n, classes), near 1 for an image's class and near 0 for the others. A class with
             no example to go by has minus infinity.
@@ -40,7 +41,7 @@ class Scores(NamedTuple):
 
 
 class Verdicts(NamedTuple):
-    """(n, classes) probabilities that sum to one, and (n,) familiarities and flags."""
+    """Calibrated scores: (n, classes) probabilities, (n,) familiarities and (n,) flags."""
 
     probabilities: Floats
     familiarity: Floats
@@ -56,7 +57,7 @@ class Calibration:
 
     @classmethod
     def fit(cls, held_out: Scores, targets: Integers, class_sizes: Integers) -> "Calibration":
-        """From the scores and classes of held-out images, of which there may be none."""
+        """Fit to the scores and classes of held-out images. With none, the priors are used."""
         usable = np.isfinite(held_out.by_class[np.arange(len(targets)), targets])
         if not usable.any():
             return cls(_SHARPNESS, np.full(len(class_sizes), _THRESHOLD))
@@ -71,6 +72,7 @@ class Calibration:
         return cls(_likeliest_sharpness(scores, targets), thresholds)
 
     def verdicts(self, scores: Scores) -> Verdicts:
+        """An image is unknown if it is less familiar than its best class's threshold."""
         is_unknown = scores.familiarity < self.thresholds[scores.by_class.argmax(axis=1)]
         return Verdicts(
             softmax(np.float64(self.sharpness) * scores.by_class), scores.familiarity, is_unknown
@@ -78,6 +80,8 @@ class Calibration:
 
 
 def _likeliest_sharpness(scores: Floats, targets: Integers) -> float:
+    """The softmax's inverse temperature with the highest posterior, by a search on a grid."""
+
     def log_posterior(step: float) -> float:
         probabilities = softmax(_SHARPNESS * np.exp(step) * scores)
         # A few wrong labels must not make the model doubt all the others.

@@ -1,50 +1,56 @@
-"""Classifiers by name. Everything that one fits, it fits to its training images alone."""
+"""The classifiers by name, each calibrated. All that one fits, it fits to its training images."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from graindex.indexer.arrays import Flags, Floats, Integers
-from graindex.indexer.descriptors.declaration import Descriptor
-from graindex.indexer.errors import CollectionError, DescriptorError, QueryError
-from graindex.indexer.labels import HOW_TO_LABEL
-from graindex.search.caches import load_cache, save_cache
+from graindex.core.arrays import Flags, Floats, Integers
+from graindex.core.caches import load_cache, save_cache
+from graindex.core.errors import CollectionError, DescriptorError, QueryError
+from graindex.indexer.catalogue.labels import HOW_TO_LABEL
+from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.search.classification.calibration import Calibration, Scores, Verdicts
-from graindex.search.classification.exemplars import Nearest, Svm
 from graindex.search.classification.image_set import ImageSet
+from graindex.search.classification.kernel_classifiers import Nearest, Svm
 from graindex.search.classification.ridge import LANDMARKS, Ridge, Solution
-from graindex.search.classification.subspaces import SUBSPACES, Subspace
+from graindex.search.classification.subspaces import DESCRIPTOR, SUBSPACES, Subspace
 from graindex.search.classification.targets import balanced_sample, places_in_class
 
 
-class Model(Protocol):
+class Scorer(Protocol):
+    """A fitted classifier before its calibration."""
+
     def scores(self, images: ImageSet) -> Scores: ...
 
 
-_MODELS: dict[str, Callable[[ImageSet, Integers], Model]] = {
+_SCORERS: dict[str, Callable[[ImageSet, Integers], Scorer]] = {
     "ridge": Ridge,
     "nearest": Nearest,
     "svm": Svm,
     **{name: partial(Subspace, name=name, pixels=False) for name in SUBSPACES},
     **{f"{name}-pixels": partial(Subspace, name=name, pixels=True) for name in SUBSPACES},
 }
-CLASSIFIERS = tuple(_MODELS)
+CLASSIFIERS = tuple(_SCORERS)
 DEFAULT_CLASSIFIER = "ridge"
 MOST_CLASSES = 5000
 
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 """Raise it when the default classifier or its calibration changes."""
 
 _LEFT_OUT = 1500
 _HELD_OUT = 60
 """Images to calibrate on: where leaving one out is free, and where it takes a second fit."""
 
+_REFITTED_UP_TO = 300
+"""Among so few examples, one sways even the facets' weights, and a fit without it is cheap."""
+
 
 class _Fitted(NamedTuple):
-    model: Model
+    model: Scorer
     calibration: Calibration
 
 
@@ -56,6 +62,7 @@ class Classifier:
         classifier.probabilities(images.take(test))
 
     Attributes:
+        training: the images that it was fitted to.
         classes: the training labels, sorted. They name the columns of `probabilities`.
     """
 
@@ -71,7 +78,7 @@ class Classifier:
             )
         number = {label: target for target, label in enumerate(self.classes)}
         self._targets = np.array([number[label] for label in labels])
-        self._name, self._training, self._cache = name, training, cache
+        self.training, self._labels, self._name, self._cache = training, labels, name, cache
         self._descriptors = _usable_descriptors(training, self._targets)
         self._fitted: dict[tuple[str, ...], _Fitted] = {}
         self._fit_by(self._descriptors)
@@ -80,13 +87,24 @@ class Classifier:
         """(images, classes); each row sums to one."""
         return self.verdicts(images).probabilities
 
-    def verdicts(self, images: ImageSet, *, without_copies: bool = False) -> Verdicts:
-        """An image that lacks some descriptors is judged by a model of those that it has.
+    def verdicts(self, images: ImageSet, left_out: Flags | None = None) -> Verdicts:
+        """Judge images. One that lacks some descriptors is judged by a model of the others.
 
         Args:
-            without_copies: for the default classifier: judge each image as if its copies had not
-                been among the training images.
+            left_out: what `training.copies_of` gives for the images, to judge each as if its
+                copies had not been there. That takes a new fit, except for the default classifier
+                when it has many examples or is asked about several images.
         """
+        if left_out is not None and not left_out.any():
+            left_out = None
+        is_small = len(images) == 1 and len(self.training) <= _REFITTED_UP_TO
+        if left_out is not None and (self._name != DEFAULT_CLASSIFIER or is_small):
+            each = (
+                self._refitted(images.take(np.array([at])), copies)
+                for at, copies in enumerate(left_out)
+            )
+            return Verdicts._make(map(np.concatenate, zip(*each, strict=True)))
+
         count, classes = len(images), len(self.classes)
         found = Verdicts(
             np.full((count, classes), 1 / classes), np.zeros(count), np.ones(count, np.bool_)
@@ -94,22 +112,43 @@ class Classifier:
         having = np.column_stack([images.has(one) for one in self._descriptors])
         for kind in np.unique(having[having.any(axis=1)], axis=0):
             rows = (having == kind).all(axis=1)
-            model, calibration = self._fit_by([self._descriptors[i] for i in np.flatnonzero(kind)])
-            if without_copies:
-                assert isinstance(model, Ridge)
-                scores = model.scores(images.take(rows), without_copies=True)
-            else:
+            descriptors = list(compress(self._descriptors, kind))
+            model, calibration = self._fit_by(descriptors)
+            if left_out is None:
                 scores = model.scores(images.take(rows))
+            else:
+                assert isinstance(model, Ridge)
+                copies = left_out[rows][:, self._having(descriptors)]
+                scores = model.scores(images.take(rows), copies)
             for whole, part in zip(found, calibration.verdicts(scores), strict=True):
                 whole[rows] = part
         return found
 
+    def _refitted(self, image: ImageSet, copies: Flags) -> Verdicts:
+        """The verdict of a classifier fitted without `copies`. A class that is lost gets 0."""
+        labels = list(compress(self._labels, ~copies))
+        if len(set(labels)) < 2:
+            raise CollectionError(
+                "classifying needs two classes besides the image itself, which is the only example "
+                f"of {next(compress(self._labels, copies))!r}"
+            )
+        other = Classifier(self._name, self.training.take(~copies), labels, None)
+        found, probabilities = other.verdicts(image), np.zeros((1, len(self.classes)))
+        probabilities[:, np.isin(self.classes, other.classes)] = found.probabilities
+        return found._replace(probabilities=probabilities)
+
+    def _having(self, descriptors: Sequence[Descriptor]) -> Flags:
+        """Which training images have all of these descriptors."""
+        return np.asarray(np.all([self.training.has(one) for one in descriptors], axis=0))
+
     def _fit_by(self, descriptors: Sequence[Descriptor]) -> _Fitted:
         names = tuple(one.name for one in descriptors)
         if names not in self._fitted:
-            complete = np.all([self._training.has(one) for one in descriptors], axis=0)
-            training = self._training.by(descriptors).take(complete)
-            targets, fit = self._targets[complete], _MODELS[self._name]
+            complete, training = self._having(descriptors), self.training
+            # The same set, where it will do, so that its vectors are computed once.
+            if not complete.all() or len(descriptors) < len(training.descriptors):
+                training = training.by(descriptors).take(complete)
+            targets, fit = self._targets[complete], _SCORERS[self._name]
             self._fitted[names] = (
                 _fit_ridge(training, targets, self._cache)
                 if fit is Ridge
@@ -126,14 +165,14 @@ def fit_classifier(
     if name not in CLASSIFIERS:
         raise QueryError(f"unknown classifier {name!r}: choose {', '.join(CLASSIFIERS)}")
     if name in SUBSPACES:
-        training = training.by([one for one in training.descriptors if one.name == "spectral"])
-        if not training.descriptors:
-            raise DescriptorError(f"the {name} classifier needs the spectral descriptor")
+        if DESCRIPTOR.name not in [one.name for one in training.descriptors]:
+            raise DescriptorError(f"the {name} classifier needs the {DESCRIPTOR.name} descriptor")
+        training = training.by([DESCRIPTOR])
     return Classifier(name, training, labels, cache)
 
 
 def _usable_descriptors(training: ImageSet, targets: Integers) -> list[Descriptor]:
-    """As many as leave each class half of its images, the commonest first.
+    """The descriptors to fit by: the commonest ones that half of every class has all of.
 
     So a few images that lack a descriptor do not cost the others its use, and no class is lost.
     """
@@ -150,6 +189,7 @@ def _usable_descriptors(training: ImageSet, targets: Integers) -> list[Descripto
 
 
 def _fit_ridge(training: ImageSet, targets: Integers, cache: Path | None) -> _Fitted:
+    """Fit and calibrate the default classifier, or read a large fit from `cache`."""
     model = Ridge(training, targets)
     if cache is None or len(targets) <= LANDMARKS:
         return _Fitted(model, _calibration_leaving_out(model, training, targets))
@@ -164,13 +204,15 @@ def _fit_ridge(training: ImageSet, targets: Integers, cache: Path | None) -> _Fi
 
 def _calibration_leaving_out(model: Ridge, training: ImageSet, targets: Integers) -> Calibration:
     rows = np.random.default_rng(0).permutation(len(targets))[:_LEFT_OUT]
-    scores = model.scores(training.take(rows), without_copies=True)
+    sample = training.take(rows)
+    scores = model.scores(sample, training.copies_of(sample))
     return Calibration.fit(scores, targets[rows], np.bincount(targets))
 
 
 def _fit_holding_out(
-    fit: Callable[[ImageSet, Integers], Model], training: ImageSet, targets: Integers
+    fit: Callable[[ImageSet, Integers], Scorer], training: ImageSet, targets: Integers
 ) -> _Fitted:
+    """Fit a classifier, and calibrate it on a second fit that has a few images held out."""
     model, sizes = fit(training, targets), np.bincount(targets)
     spare = np.flatnonzero(places_in_class(targets) < (sizes[targets] + 1) // 3)
     rows = spare[balanced_sample(targets[spare], _HELD_OUT)]

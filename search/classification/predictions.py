@@ -1,16 +1,17 @@
-"""Classification as users see it."""
+"""The results of classification, as users get them."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from graindex.indexer.catalogue import Entry
-from graindex.search.matches import Match
+from graindex.indexer.catalogue.reader import Entry
+from graindex.search.ranking.matches import Match
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """
+    """The label that an image should have, and how sure that is.
+
     Attributes:
         probabilities: of each class, likeliest first, given that the image belongs to one of them.
         is_unknown: whether the image is too unlike every class to be given a label.
@@ -40,7 +41,7 @@ class Prediction:
 
     @property
     def entropy(self) -> float:
-        """Of `probabilities`, in bits."""
+        """The entropy of `probabilities`, in bits."""
         return sum(p * math.log2(1 / p) for p in self.probabilities.values() if p)
 
 

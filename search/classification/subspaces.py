@@ -8,11 +8,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from graindex.indexer.arrays import Floats, Integers, squared_distances
+from graindex.core.arrays import Floats, Integers, squared_distances
+from graindex.core.pca import principal_axes
+from graindex.indexer.descriptors import spectral
 from graindex.search.classification.calibration import Scores
-from graindex.search.classification.exemplars import nearest_scores
 from graindex.search.classification.image_set import ImageSet
+from graindex.search.classification.kernel_classifiers import nearest_scores
 from graindex.search.classification.targets import balanced_sample, class_centres
+
+DESCRIPTOR = spectral.DESCRIPTOR
+"""The one that the subspaces are taken of, as in those papers."""
 
 COMPONENTS = 20
 
@@ -24,9 +29,9 @@ _SHRINKAGE = 0.1
 
 
 def _principal(centred: Floats, count: int) -> Floats:
-    """(length, at most count) axes. Those along which nothing varies are left out."""
-    _, spread, axes = np.linalg.svd(centred, full_matrices=False)
-    return np.asarray(axes[: min(count, max(1, np.count_nonzero(spread > 1e-5 * spread[0])))].T)
+    """At most `count` principal axes, as columns, less those along which nothing varies."""
+    axes, variances = principal_axes(centred, count)
+    return axes[:, : max(1, np.count_nonzero(variances > 1e-10 * variances[0]))]
 
 
 def principal_components(centred: Floats, _: Integers) -> Floats:
@@ -44,7 +49,7 @@ def independent_components(centred: Floats, _: Integers) -> Floats:
 
 
 def fisher_discriminants(centred: Floats, targets: Integers) -> Floats:
-    """The within-class scatter is shrunk towards a sphere, so one example per class will do."""
+    """Fisher's discriminants. Shrinking the within-class scatter lets one example per class do."""
     from scipy.linalg import eigh
 
     axes = _principal(centred, _PRINCIPAL)
@@ -57,7 +62,7 @@ def fisher_discriminants(centred: Floats, targets: Integers) -> Floats:
 
 
 def optimal_components(centred: Floats, targets: Integers) -> Floats:
-    """Climbs a smoothed leave-one-out nearest-neighbour accuracy (Goldberger et al., 2004)."""
+    """Neighbourhood components analysis (Goldberger et al., 2004), started from the PCA."""
     from sklearn.neighbors import NeighborhoodComponentsAnalysis
 
     axes = _principal(centred, _PRINCIPAL)
@@ -83,6 +88,8 @@ SUBSPACES: dict[str, Callable[[Floats, Integers], Floats]] = {
 
 
 class Subspace:
+    """The nearest example in one of `SUBSPACES`, of the spectral histogram or of `pixels`."""
+
     def __init__(self, training: ImageSet, targets: Integers, *, name: str, pixels: bool) -> None:
         self._targets, self._pixels = targets, pixels
         vectors = self._read(training)
@@ -100,4 +107,5 @@ class Subspace:
     def _read(self, images: ImageSet) -> Floats:
         if self._pixels:
             return images.pixels().astype(np.float64)
-        return np.sqrt([image.values["spectral"].ravel() for image in images.images], dtype=float)
+        described = images.by([DESCRIPTOR]).images
+        return np.sqrt([image.values[DESCRIPTOR.name].ravel() for image in described], dtype=float)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from graindex.indexer.arrays import Floats, Integers
+from graindex.core.arrays import Floats, Integers
 
 
 def class_sums(vectors: Floats, targets: Integers, classes: int) -> Floats:
+    """The sum of each class's (n, d) vectors, (classes, d)."""
     order = np.argsort(targets, kind="stable")
     present, starts = np.unique(targets[order], return_index=True)
     sums = np.zeros((classes, vectors.shape[1]), vectors.dtype)
@@ -28,7 +29,7 @@ def places_in_class(targets: Integers) -> Integers:
 
 
 def balanced_sample(targets: Integers, size: int) -> Integers:
-    """At most `size` rows, in order. The classes take turns, so the largest give up theirs."""
+    """At most `size` rows, sorted, drawn from each class in turn: only large classes are cut."""
     return np.sort(np.argsort(places_in_class(targets), kind="stable")[:size])
 
 

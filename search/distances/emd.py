@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from graindex.indexer.arrays import Floats, Integers, batches, compiled
-from graindex.indexer.descriptors.forms import Quantised, Signature
+from graindex.core.arrays import Floats, Integers, batches, compiled
+from graindex.indexer.descriptors.base.forms import Quantised, Signature
 from graindex.search.distances.emd_bounds import ROUNDING, dual_bounds
 from graindex.search.distances.transport import Problems, transport_costs, unit_mass
 

@@ -7,7 +7,7 @@ makes the guess feasible. So the guess may be as rough as speed demands: it cann
 
 import numpy as np
 
-from graindex.indexer.arrays import Floats, Integers, compiled
+from graindex.core.arrays import Floats, Integers, compiled
 from graindex.search.distances.transport import Problems
 
 ROUNDING = 2e-6

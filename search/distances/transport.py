@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graindex.indexer.arrays import Floats, Integers, compiled
+from graindex.core.arrays import Floats, Integers, compiled
 
 # Rows of the tree. _FLOW is that between a node and its parent; _CHILD is its first.
 _PARENT, _FLOW, _CHILD, _SIBLING, _DEPTH, _POTENTIAL, _QUEUE = range(7)

@@ -5,8 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
-from graindex.indexer.arrays import Floats, Integers, squared_distances
-from graindex.indexer.descriptors.forms import Form, Histograms, Metric, Signatures, Value
+from graindex.core.arrays import Floats, Integers, squared_distances
+from graindex.indexer.descriptors.base.forms import Form, Histograms, Metric, Signatures, Value
 
 _ROWS_IN_CACHE = 256
 

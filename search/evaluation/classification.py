@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graindex.indexer.arrays import Floats, Integers
-from graindex.indexer.catalogue import Entry
-from graindex.indexer.progress import OnProgress, Progress
+from graindex.core.arrays import Floats, Integers
+from graindex.core.progress import OnProgress, Progress
+from graindex.indexer.catalogue.reader import Entry
 from graindex.search.classification.classifiers import fit_classifier
 from graindex.search.classification.image_set import ImageSet
 from graindex.search.evaluation.sample import Sample

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graindex.indexer.arrays import Flags, Floats
+from graindex.core.arrays import Flags, Floats
 
 
 def average_precision(is_right: Flags, relevant: int | None = None) -> float:

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast, get_args
 
-from graindex.indexer.descriptors.forms import Metric
-from graindex.indexer.errors import QueryError
+from graindex.core.errors import QueryError
+from graindex.indexer.descriptors.base.forms import Metric
 from graindex.search.classification.classifiers import CLASSIFIERS, DEFAULT_CLASSIFIER
 from graindex.search.evaluation.protocols import Protocol, find_protocol
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from graindex.indexer.arrays import Floats
+from graindex.core.arrays import Floats
 from graindex.search.evaluation.classification import FALSE_POSITIVE_RATES
 from graindex.search.evaluation.results import Evaluation
 

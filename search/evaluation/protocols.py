@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from graindex.indexer.errors import QueryError
+from graindex.core.errors import QueryError
 
 
 @dataclass(frozen=True)

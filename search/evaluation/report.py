@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from graindex.indexer.text import printable
-from graindex.indexer.thumbnails import THUMBNAIL_MIME
+from graindex.core.text import printable
+from graindex.indexer.decoding.thumbnails import THUMBNAIL_MIME
 from graindex.search.evaluation import plots as evaluation_plots
 from graindex.search.evaluation import tables as evaluation_tables
 from graindex.search.evaluation.classification import Classification

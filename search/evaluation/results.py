@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from graindex.indexer.catalogue import Entry
+from graindex.indexer.catalogue.reader import Entry
 from graindex.search.evaluation.classification import FALSE_POSITIVE_RATES, Classification
 from graindex.search.evaluation.plan import Plan
 from graindex.search.evaluation.retrieval import Retrieval

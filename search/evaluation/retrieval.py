@@ -6,32 +6,22 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from graindex.indexer.arrays import Floats, Integers
-from graindex.indexer.descriptors.declaration import Descriptor
-from graindex.indexer.descriptors.forms import Metric
-from graindex.indexer.errors import CollectionError
-from graindex.indexer.progress import OnProgress
-from graindex.search.described import Described
+from graindex.core.arrays import Floats, Integers
+from graindex.core.errors import CollectionError
+from graindex.core.progress import OnProgress
+from graindex.core.threads import in_threads
+from graindex.indexer.descriptors.base.declaration import Descriptor
+from graindex.indexer.descriptors.base.described import Described
+from graindex.indexer.descriptors.base.forms import Metric
 from graindex.search.evaluation.measures import average_precision
 from graindex.search.evaluation.sample import Sample
 from graindex.search.ranking.query import Query
 from graindex.search.ranking.ranker import Ranker
-from graindex.search.threads import in_threads
-from graindex.search.vectors.snapshot import Snapshot
 
 Order: TypeAlias = Callable[[int], Integers]
 """From a query's place in the sample to the places of its results, best first."""
 
 _RESULTS_KEPT = 5
-
-
-class UntunedRanker(Ranker):
-    """Ranks as if `tune` had never run: it has seen the very labels that are to be scored."""
-
-    def snapshot(self) -> Snapshot:
-        snapshot = super().snapshot()
-        unweighted = snapshot.space.tuning._replace(weights={})
-        return replace(snapshot, space=snapshot.space.tuned(unweighted))
 
 
 class Method(NamedTuple):

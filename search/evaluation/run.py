@@ -6,21 +6,22 @@ from itertools import product
 
 import numpy as np
 
-from graindex.indexer.catalogue import Catalogue, Entry
-from graindex.indexer.descriptors.forms import Metric
-from graindex.indexer.errors import CollectionError
+from graindex.core.errors import CollectionError
+from graindex.core.progress import OnProgress
+from graindex.indexer.catalogue.reader import Catalogue, Entry
+from graindex.indexer.catalogue.stored_values import stored_images
+from graindex.indexer.descriptors.base.described import Described
+from graindex.indexer.descriptors.base.forms import Metric
+from graindex.indexer.descriptors.base.registry import descriptor_names
 from graindex.indexer.loader import load
-from graindex.indexer.progress import OnProgress
 from graindex.search.classification.image_set import ImageSet
 from graindex.search.classification.subspaces import SUBSPACES
-from graindex.search.described import Described, stored_images
 from graindex.search.evaluation.classification import Classification, score_classification
 from graindex.search.evaluation.plan import DEFAULT_RANKING, Plan, split_metric
 from graindex.search.evaluation.protocols import Protocol
 from graindex.search.evaluation.results import MISTAKES_SHOWN, Evaluation
 from graindex.search.evaluation.retrieval import (
     Method,
-    UntunedRanker,
     choose_queries,
     score_retrieval,
 )
@@ -28,7 +29,6 @@ from graindex.search.evaluation.sample import Sample, copies_of_each
 from graindex.search.evaluation.splits import make_splits
 from graindex.search.ranking.query import Query
 from graindex.search.ranking.ranker import Ranker
-from graindex.search.tuning import is_tuned
 
 
 def evaluate(
@@ -39,8 +39,8 @@ def evaluate(
 ) -> Evaluation:
     methods = [_method(ranker, *pair, plan.metric) for pair in plan.rankings.items()]
     entries, notes = _labelled_images(ranker.catalogue, plan.rules)
-    if plan.queries and is_tuned(ranker.catalogue):
-        ranker = UntunedRanker(ranker.catalogue)
+    if plan.queries and ranker.index().embedder.tuning.maps:
+        ranker = ranker.untuned()
         notes.append(
             "The tuning is left out, as it has seen these labels; `tune` reports its gain."
         )
@@ -96,7 +96,7 @@ def evaluate(
 
 def _method(ranker: Ranker, title: str, ranking: str, metric: Metric | None) -> Method:
     sources, own_metric = split_metric(ranking)
-    names = [] if sources == DEFAULT_RANKING else ranker.names(sources)
+    names = [] if sources == DEFAULT_RANKING else descriptor_names(sources)
     if sources.endswith(".py") and title == ranking:
         title = ",".join(names) + ranking.removeprefix(sources)
     if metric and not own_metric:

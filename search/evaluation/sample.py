@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from graindex.indexer.arrays import Flags, Floats, Integers
-from graindex.indexer.catalogue import Entry
-from graindex.indexer.errors import CollectionError, QueryError
-from graindex.indexer.labels import HOW_TO_LABEL
+from graindex.core.arrays import Flags, Floats, Integers
+from graindex.core.errors import CollectionError, QueryError
+from graindex.indexer.catalogue.labels import HOW_TO_LABEL
+from graindex.indexer.catalogue.reader import Entry
 from graindex.search.classification.classifiers import MOST_CLASSES
 
 MAX_IMAGES = 100_000

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graindex.indexer.arrays import Flags, Integers
-from graindex.indexer.errors import QueryError
+from graindex.core.arrays import Flags, Integers
+from graindex.core.errors import QueryError
 from graindex.search.evaluation.plan import Plan
 from graindex.search.evaluation.sample import Sample
 

@@ -1,15 +1,13 @@
 """A search as a user asks for it: from examples of any kind to matching files."""
 
-from typing import Any
-
-from graindex.indexer.catalogue import Filter
-from graindex.indexer.descriptors.forms import Metric
-from graindex.indexer.descriptors.registry import Names
-from graindex.indexer.errors import QueryError
+from graindex.core.errors import QueryError
+from graindex.indexer.catalogue.reader import Filter
+from graindex.indexer.descriptors.base.forms import Metric
+from graindex.indexer.descriptors.base.registry import Names, descriptor_names
 from graindex.indexer.loader import ImageSource
-from graindex.search.examples import AnyBox, Examples, as_list, described, entry_of
-from graindex.search.matches import Match, matches_of
-from graindex.search.ranking.query import Query
+from graindex.search.ranking.examples import AnyBox, Examples, as_list, described, entry_of
+from graindex.search.ranking.matches import Match, matches_of
+from graindex.search.ranking.query import Query, switched_on
 from graindex.search.ranking.ranker import Ranker
 
 
@@ -24,17 +22,23 @@ def search_by_example(
     box: AnyBox | None,
     mask: ImageSource | None,
     where: Filter | None,
-    **controls: Any,
+    colour: float | None,
+    direction: bool,
+    size: bool,
 ) -> list[Match]:
-    """`box` and `mask` apply to the first example. `controls` are the others of `Query`."""
+    """The `k` files that match best. The options are those of `Collection.search`."""
     if k < 1:
         raise QueryError(f"k must be at least 1, not {k}")
     if not (examples := as_list(like)):
         raise QueryError("a search needs at least one example")
-    catalogue, names, (first, *others) = ranker.catalogue, ranker.names(by), examples
+    catalogue, names, (first, *others) = ranker.catalogue, descriptor_names(by), examples
     needed = ranker.descriptors(names, metric)
-    if controls["direction"] or controls["size"]:
-        needed += [one for one in ranker.descriptors() if one.name == "spectral"]
+    switches = switched_on(direction=direction, size=size)
+    needed += [
+        one
+        for one in ranker.descriptors()
+        if one not in needed and any(facet.aspect in switches for facet in one.facets)
+    ]
     query = Query(
         like=[
             described(catalogue, first, needed, box=box, mask=mask),
@@ -44,7 +48,9 @@ def search_by_example(
         by=names,
         metric=metric,
         among=None if where is None else catalogue.image_ids(where),
-        **{name: value for name, value in controls.items() if value is not None},
+        colour=colour,
+        direction=direction,
+        size=size,
     )
     ranking = ranker.rank(query, k)
     return matches_of(catalogue, ranking, where=where, first=entry_of(catalogue, first))[:k]

@@ -1,56 +1,62 @@
-"""Diffusion on a neighbour graph (Zhou et al., 2003; Iscen et al., 2017).
+"""Diffusion on a nearest-neighbour graph (Zhou et al., 2003; Iscen et al., 2017).
 
 Two views of one material can be far apart, yet joined by a chain of views in between. Letting
-similarity flow along the graph finds such chains.
+scores spread along the graph's edges finds such chains.
 """
 
+import cv2
 import numpy as np
 
-from graindex.indexer.arrays import Floats, unit_length
+from graindex.core.arrays import Floats, unit_length
+from graindex.search.ranking.settings import DEFAULT_SETTINGS, RankingSettings
 
-NEIGHBOURS = 17
-REACH = 0.99
-"""The share of a flow that goes on at each step."""
-
-_SHARPNESS = 10.0
-_DIRECTLY_INVERTED = 64
+_SHORTEST_EDGE, _LONGEST_EDGE = 0.1, 3.0
+"""In neighbourhood radii. The floor keeps a pair of near copies from being a cluster of its own."""
 
 
-def kinship(distances: Floats, seeds: int) -> Floats:
-    """How alike the flow from each of the first `seeds` nodes is to that from every node.
+def neighbour_graph(distances: Floats, neighbours: int, sharpness: float) -> Floats:
+    """Symmetric (n, n) edge weights that join each node to its nearest ones.
+
+    An edge of length d weighs exp(−sharpness · d / √(r₁ r₂)), where r is each end's distance to
+    its last neighbour. This local scaling (Zelnik-Manor and Perona, 2004) lets tight and loose
+    clusters cohere alike. No node is joined to more than a quarter of the others by its own choice.
+
+    Args:
+        distances: (n, n), symmetric, and 0 on the diagonal.
+    """
+    neighbours = min(neighbours, len(distances) // 4)
+    radius = np.partition(distances, neighbours, axis=1)[:, neighbours : neighbours + 1] + 1e-6
+    near = distances < radius
+    relative = np.clip(distances / np.sqrt(radius * radius.T), _SHORTEST_EDGE, _LONGEST_EDGE)
+    edges: Floats = np.exp(-sharpness * relative) * (near | near.T)
+    np.fill_diagonal(edges, 0)
+    return edges
+
+
+def diffusion_matrix(edges: Floats, alpha: float) -> Floats:
+    """(I − alpha · D^-½ W D^-½)⁻¹ for (n, n) symmetric edge weights W with row sums D.
+
+    Its row i holds the score that reaches each node from a source at node i.
+    """
+    scale = 1 / np.sqrt(edges.sum(axis=1, keepdims=True) + 1e-12)
+    system = (np.eye(len(edges)) - alpha * scale * edges * scale.T).astype(np.float32)
+    # NumPy's inverse works in float64 and takes four times as long; SciPy is slow to import.
+    return np.asarray(cv2.invert(system, flags=cv2.DECOMP_CHOLESKY)[1], np.float32)
+
+
+def diffusion_similarity(
+    distances: Floats, seeds: int, settings: RankingSettings = DEFAULT_SETTINGS
+) -> Floats:
+    """How alike the diffusion from each of the first `seeds` nodes is to that from every node.
+
+    It is the Bhattacharyya coefficient of the two nodes' rows of the diffusion matrix.
 
     Args:
         distances: (n, n), symmetric.
 
     Returns:
-        (seeds, n), from 0 for nodes in separate clusters to 1 for nodes with the same place in one.
+        (seeds, n), from 0 for nodes in separate clusters to 1 for nodes at one place in a cluster.
     """
-    count = len(distances)
-    # In a handful of images everything neighbours everything, and there is nothing to learn.
-    neighbours = min(NEIGHBOURS, count // 4)
-    radius = np.partition(distances, neighbours, axis=1)[:, neighbours : neighbours + 1] + 1e-6
-    near = distances < radius
-    # Each end's own radius sets the scale, so that tight and loose clusters cohere alike.
-    # The floor keeps a pair of near copies from becoming a cluster of their own.
-    relative = np.clip(distances / np.sqrt(radius * radius.T), 0.1, 3)
-    edges = np.exp(-_SHARPNESS * relative) * (near | near.T)
-    np.fill_diagonal(edges, 0)
-    scale = 1 / np.sqrt(edges.sum(axis=1, keepdims=True) + 1e-12)
-    flows = _inverse((np.eye(count) - REACH * scale * edges * scale.T).astype(np.float32))
-    profiles = unit_length(np.sqrt(np.maximum(flows, 0)))
+    edges = neighbour_graph(distances, settings.neighbours, settings.edge_sharpness)
+    profiles = unit_length(np.sqrt(np.maximum(diffusion_matrix(edges, settings.alpha), 0)))
     return np.asarray(profiles[:seeds] @ profiles.T)
-
-
-def _inverse(matrix: Floats) -> Floats:
-    """Of a positive definite matrix, by Schur complements.
-
-    That is nearly all float32 products, where NumPy's own inverse is a slower solve in float64.
-    """
-    if len(matrix) <= _DIRECTLY_INVERTED:
-        return np.linalg.inv(matrix)
-    half = len(matrix) // 2
-    first = _inverse(matrix[:half, :half])
-    through = first @ matrix[:half, half:]
-    second = _inverse(matrix[half:, half:] - matrix[half:, :half] @ through)
-    across = -through @ second
-    return np.block([[first - across @ through.T, across], [across.T, second]])

@@ -1,70 +1,69 @@
 """The one way from a query to a ranking, for search, classification and evaluation alike."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 
-from graindex.indexer.arrays import Integers
-from graindex.indexer.catalogue import Catalogue
-from graindex.indexer.descriptors.declaration import Descriptor
-from graindex.indexer.descriptors.forms import Metric
-from graindex.indexer.descriptors.registry import BUILT_IN, find_descriptor, normalise_sources
-from graindex.indexer.errors import DescriptorError, QueryError
-from graindex.search.described import held_descriptors
+from graindex.core.arrays import Integers
+from graindex.core.errors import DescriptorError, QueryError
+from graindex.indexer.descriptors.base.declaration import Descriptor
+from graindex.indexer.descriptors.base.forms import Metric
+from graindex.indexer.descriptors.base.registry import find_descriptor
 from graindex.search.distances.value_sets import ValueSet, smallest, stored_value_set
-from graindex.search.ranking.fusion import FusedSearch
+from graindex.search.index.cache import IndexCache
+from graindex.search.index.search_index import SearchIndex
 from graindex.search.ranking.query import Query, Ranking
-from graindex.search.vectors.snapshot import Snapshot, current_snapshot
+from graindex.search.ranking.settings import DEFAULT_SETTINGS, RankingSettings
+from graindex.search.ranking.stages import fused_ranking
 
-REFINED_BY_DEFAULT = 10
-REFINED_ON_REQUEST = 50
-"""How many of the first results get exact distances: by default, and when a metric is named."""
+
+def is_exhaustive(descriptor: Descriptor, metric: Metric) -> bool:
+    """Whether a search by this descriptor alone compares its stored values, and not its facets."""
+    return metric != "l2" or not descriptor.facets
 
 
 class Ranker:
-    """Follows a catalogue as it changes. Threads may share one."""
+    """Ranks the images of a collection as it is at each call. Threads may share one."""
 
-    def __init__(self, catalogue: Catalogue) -> None:
-        self.catalogue = catalogue
-        self._lock = threading.RLock()
-        self._revision = -1
-        self._snapshot: Snapshot | None = None
+    def __init__(self, cache: IndexCache, settings: RankingSettings = DEFAULT_SETTINGS) -> None:
+        self.cache, self.catalogue, self.settings = cache, cache.catalogue, settings
+        self._lock = threading.Lock()
         self._value_sets: dict[tuple[str, Metric], tuple[int, Integers, ValueSet]] = {}
 
-    def snapshot(self) -> Snapshot:
-        """The collection as it is now."""
-        with self._lock:
-            revision = self.catalogue.revision()
-            if self._snapshot is None or revision != self._revision:
-                self._snapshot = current_snapshot(self.catalogue, self._snapshot)
-                self._revision = revision
-            return self._snapshot
+    def rank(self, query: Query, k: int) -> Ranking:
+        """The best `k` images: by one descriptor's own distance, or by fused facets."""
+        descriptors, settings = self.descriptors(query.by, query.metric), self.settings
+        if len(query.by) == 1:
+            metric = query.metric or descriptors[0].form.metrics[0]
+            if is_exhaustive(descriptors[0], metric):
+                return self._exhaustive(query, descriptors[0], metric, k)
+            query = replace(query, metric=metric)
+        if query.metric:
+            query = replace(query, by=[one.name for one in descriptors])
+            settings = settings.for_named_metric()
+        elif query.by:
+            settings = settings.for_named_descriptors()
+        return fused_ranking(self.index(), query, k, settings, self.catalogue)
 
-    def compact(self) -> None:
-        """Leave the saved cache ready for the next process. The caller holds the writer's lock."""
-        if not held_descriptors(self.catalogue):
-            return
-        snapshot = current_snapshot(self.catalogue, writer=True)
-        with self._lock:
-            self._snapshot, self._revision = snapshot, -1
+    def index(self) -> SearchIndex:
+        """The collection's search index, brought up to date."""
+        return self.cache.current().search_index
 
-    @staticmethod
-    def names(by: str | Iterable[str] | None) -> list[str]:
-        """Descriptor names from a list or from text with commas. A `.py` file gives its own."""
-        sources = normalise_sources(by or ())
-        return [find_descriptor(one).name if one.endswith(".py") else one for one in sources]
+    def untuned(self) -> "Ranker":
+        """A ranker on the same index that ranks as if `tune` had never run."""
+        return Ranker(self.cache, replace(self.settings, tuned=False))
 
     def descriptors(self, by: Sequence[str] = (), metric: str | None = None) -> list[Descriptor]:
         """The descriptors that a ranking uses: those named, or all that have the metric."""
-        held = {one.name: one for one in self.snapshot().space.descriptors}
-        if metric not in (None, "l2", "chi2", "emd"):
+        held = {one.name: one for one in self.index().embedder.descriptors}
+        if metric not in (None, *get_args(Metric)):
             raise QueryError(f"unknown metric {metric!r}: choose l2, chi2 or emd")
         for name in by:
             if name not in held:
-                if name not in BUILT_IN:
-                    find_descriptor(name)  # Names the choices, if there is no such descriptor.
+                find_descriptor(name)  # Lists the choices, if there is no such descriptor.
                 raise DescriptorError(
                     f"{name} is not indexed in this collection, which has {', '.join(held)}"
                 )
@@ -76,28 +75,9 @@ class Ranker:
             raise DescriptorError(f"none of {', '.join(held)} has the metric {metric}")
         return chosen
 
-    def rank(self, query: Query, k: int) -> Ranking:
-        """The best `k` images.
-
-        One named descriptor ranks by its own distance. Several, or all, are fused: with a named
-        metric by that metric, and otherwise with diffusion.
-        """
-        chosen = self.descriptors(query.by, query.metric)
-        if len(query.by) == 1:
-            metric = query.metric or chosen[0].form.metrics[0]
-            if metric != "l2" or chosen[0].name not in BUILT_IN:
-                return self._exhaustive(query, chosen[0], metric, k)
-            return self._fused(query, plain=True).rank(k, exact={}, refined=0)
-        metrics = {one.name: query.metric or one.form.metrics[0] for one in chosen}
-        exact = {name: metric for name, metric in metrics.items() if metric != "l2"}
-        if query.metric is None:
-            return self._fused(query, plain=False).rank(k, exact=exact, refined=REFINED_BY_DEFAULT)
-        fused = self._fused(replace(query, by=list(metrics)), plain=True)
-        return fused.rank(k, exact=exact, refined=REFINED_ON_REQUEST)
-
     def value_set(self, descriptor: Descriptor, metric: Metric) -> tuple[Integers, ValueSet]:
         """The ids of the images that have a descriptor, and their values in that order."""
-        key, serial = (descriptor.fingerprint, metric), self.snapshot().serial
+        key, serial = (descriptor.fingerprint, metric), self.cache.current().serial
         with self._lock:
             if key not in self._value_sets or self._value_sets[key][0] != serial:
                 stored = dict(self.catalogue.all_values(descriptor.fingerprint))
@@ -107,17 +87,15 @@ class Ranker:
                 self._value_sets[key] = serial, regions.image_id, packed
             return self._value_sets[key][1:]
 
-    def _fused(self, query: Query, *, plain: bool) -> FusedSearch:
-        return FusedSearch(self.catalogue, self.snapshot(), query, plain=plain)
-
     def _exhaustive(self, query: Query, descriptor: Descriptor, metric: Metric, k: int) -> Ranking:
+        """Exactly the top of a comparison of the query with every stored value."""
         name = descriptor.name
         if query.direction or query.size:
             raise QueryError(f"direction and size do not apply to {name} alone by {metric}")
         if any(name not in example.values for example in query.examples):
             raise DescriptorError(f"the query has no {name} descriptor yet; run `index` again")
         image_ids, candidates = self.value_set(descriptor, metric)
-        allowed = self.snapshot().images.image_ids if query.among is None else query.among
+        allowed = self.index().images.image_ids if query.among is None else query.among
         rows: Integers = np.flatnonzero(np.isin(image_ids, allowed))
         values = [example.values[name] for example in query.examples]
         if len(values) == 1:
@@ -127,8 +105,8 @@ class Ranker:
             rows, distances = np.append(own, rows), np.append(np.zeros(len(own)), distances)
         else:
             each = np.array([candidates.distances(value, rows) for value in values])
-            # Nearness to an example that is not wanted counts from the furthest image.
+            # An unwanted example adds how much nearer to it an image is than the furthest one.
             each[len(query.like) :] -= each[len(query.like) :].max(initial=0)
-            rows, distances = smallest(rows, query.pulls @ each, k)
-        nothing = np.zeros((len(rows), 1), np.bool_)
-        return Ranking(image_ids[rows], [name], distances[:, None], nothing, np.zeros_like(rows))
+            weights = query.example_weights(self.settings.repulsion)
+            rows, distances = smallest(rows, weights @ each, k)
+        return Ranking.by_one(name, image_ids[rows], distances)

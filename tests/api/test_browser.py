@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 
 from graindex import Collection, Explanation, Filter, GraindexError, Qualities, load
 from graindex.data.demo import material_view
-from graindex.indexer.descriptors.qualities import measure
+from graindex.indexer.descriptors.measures.qualities import measure
 from graindex.search.browsing import duplicates, grouping
 
 
@@ -72,7 +72,7 @@ def test_a_large_collection_still_shortlists_nearly_every_copy():
 def test_qualities_are_stored_but_are_no_descriptor(library):
     entry = library.entries()[9]
     assert library.qualities([entry])[0] == pytest.approx(measure(load(entry.path)), abs=1e-4)
-    assert set(library.describe(entry)) == {"texton", "spectral", "spin", "colour"}
+    assert set(library.describe(entry)) == {"texton", "spectral", "spin", "colour", "learned"}
 
 
 @pytest.mark.parametrize("quality", Qualities._fields)

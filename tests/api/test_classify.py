@@ -10,7 +10,7 @@ from scipy.stats import entropy
 from graindex import Collection, Filter, GraindexError, Prediction
 from graindex.data.demo import material_view
 from graindex.search.classification import classifiers, labeller
-from graindex.search.vectors import snapshot
+from graindex.search.index import cache
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +21,7 @@ def knit(library):
 @pytest.fixture(params=["refitted", "in closed form"])
 def either_way(request, monkeypatch):
     if request.param == "in closed form":
-        monkeypatch.setattr(labeller, "_REFITTED_UP_TO", 0)
+        monkeypatch.setattr(classifiers, "_REFITTED_UP_TO", 0)
 
 
 def write(root, images):
@@ -73,8 +73,8 @@ def test_an_image_and_its_copies_do_not_vote_for_themselves(own_library, texture
 
 
 def test_a_copy_is_known_among_coarsely_rounded_vectors(own_library, textures, monkeypatch):
-    monkeypatch.setattr("graindex.indexer.vectors.EXHAUSTIVE_LIMIT", 10)
-    (own_library.folder / snapshot.FILE_NAME).unlink()
+    monkeypatch.setattr("graindex.search.index.faiss_index.EXHAUSTIVE_LIMIT", 10)
+    (own_library.folder / cache.FILE_NAME).unlink()
     library, path = Collection(own_library.folder), textures / "knit" / "0.png"
     library.set_label(path, "brick")
     found = library.classify(np.array(Image.open(path)))
@@ -93,8 +93,8 @@ def test_a_slow_fit_is_kept_for_the_next_process(own_library, knit, textures, mo
 
     first, _ = classify_anew()
     assert classify_anew() == (first, 1)
-    cache = own_library.folder / labeller.FILE_NAME
-    cache.write_bytes(cache.read_bytes()[:-2000])
+    kept = own_library.folder / labeller.FILE_NAME
+    kept.write_bytes(kept.read_bytes()[:-2000])
     assert classify_anew() == (first, 2)
     own_library.set_label(textures / "knit" / "0.png", "brick")
     assert classify_anew()[1] == 3
@@ -116,7 +116,11 @@ def test_mislabels_are_found_but_not_a_class_of_one(own_library, textures):
     own_library.set_label(textures / "brick" / "0.png", "one of a kind")
     doubted, *others = own_library.likely_mislabels()
     assert (doubted.entry.path, doubted.prediction.label) == (wrong, "denim")
-    assert [one.entry.label for one in others] in ([], ["denim"])  # Its neighbour may be misled.
+    # Each of the two odd labels may mislead the other view of its swatch, and nothing else.
+    assert {one.entry.path for one in others} <= {
+        textures / "denim/7.png",
+        textures / "brick/4.png",
+    }
     assert own_library.likely_mislabels(Filter(labels=["knit"])) == []
 
 

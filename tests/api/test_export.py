@@ -8,8 +8,8 @@ from sklearn.svm import LinearSVC
 from sklearn.utils import estimator_checks
 
 from graindex import Filter, GraindexError, TextureTransformer
-from graindex.search import export
-from graindex.search.described import stored_images
+from graindex.indexer.catalogue.stored_values import stored_images
+from graindex.search.index import export
 
 
 def test_both_formats_hold_the_descriptors(library, tmp_path, monkeypatch):

@@ -79,7 +79,9 @@ def test_someone_elses_collection_runs_no_code(flat, tmp_path, monkeypatch):
     library.index(flat, ["colour", str(mine)], workers=1)
     assert list(library.metrics) == ["colour", "mine"]
 
-    monkeypatch.setattr("graindex.indexer.descriptors.registry.user_data_path", tmp_path.joinpath)
+    monkeypatch.setattr(
+        "graindex.indexer.descriptors.base.registry.user_data_path", tmp_path.joinpath
+    )
     mine.write_text(f"{MINE}\nopen({str(ran)!r}, 'w').close()")
     library = Collection(tmp_path / "theirs")
     assert library.search(flat / "T01_00.png")

@@ -8,9 +8,9 @@ import pytest
 from PIL import Image
 
 from graindex import Collection, Filter, GraindexError, flatten, learn_materials
+from graindex.analysis.naming import cache
 from graindex.data.demo import material_view
 from graindex.data.planes import slanted_view
-from graindex.search.naming import cache
 
 FLAT = np.full((64, 64), 90, np.uint8)
 

@@ -11,11 +11,10 @@ import pytest
 from PIL import Image
 from scipy.spatial.distance import cdist
 
-from graindex import Collection, Filter, GraindexError
+from graindex import Collection, Descriptor, Filter, GraindexError
 from graindex.data.demo import material_view
 from graindex.data.views import piece
-from graindex.search import described
-from graindex.search.ranking import fusion
+from graindex.search.ranking.settings import RankingSettings
 
 RANKINGS = [
     {},
@@ -48,7 +47,7 @@ def stems(matches):
 def test_every_ranking_is_ordered_and_starts_with_the_query(
     library, textures, options, monkeypatch
 ):
-    monkeypatch.setattr(fusion, "SHORTLIST", 30)
+    monkeypatch.setattr(library._ranker, "settings", RankingSettings(shortlist=30))
     query = textures / "denim" / "2.png"
     everything = library.search(query, 100, **options)
     distances = [match.distance for match in everything]
@@ -77,7 +76,7 @@ def test_a_path_an_array_a_pillow_image_and_bytes_are_the_same_query(library, te
 
 
 def test_an_indexed_image_is_not_described_again(library, textures, tmp_path, monkeypatch):
-    monkeypatch.setattr(described.Descriptor, "stored_value", None)
+    monkeypatch.setattr(Descriptor, "stored_value", None)
     path = textures / "knit" / "1.png"
     for query in (path, shutil.copy(path, tmp_path), library.entry(path), library.search(path)[0]):
         assert library.search(query)[0].path == path
@@ -103,7 +102,7 @@ def test_by_spin_is_the_top_of_an_exhaustive_pot_loop(library):
 
 @pytest.mark.parametrize("options", [{}, {"by": "spin"}], ids=str)
 def test_filters_apply_before_the_best_are_chosen(library, textures, options, monkeypatch):
-    monkeypatch.setattr(fusion, "SHORTLIST", 10)
+    monkeypatch.setattr(library._ranker, "settings", RankingSettings(shortlist=10))
     query = textures / "denim" / "0.png"
     for where in (Filter(labels=["marble"]), Filter(folder=textures / "marble")):
         assert [m.label for m in library.search(query, 6, where=where, **options)] == ["marble"] * 6
@@ -233,7 +232,7 @@ def test_threads_get_the_answers_that_one_thread_does(library, textures):
         ({"image": []}, "at least one example"),
         ({"box": (100, 100, 100, 100)}, "outside 160×160"),
         ({"by": "spin", "metric": "chi2"}, "spin has no metric chi2"),
-        ({"by": "learned"}, "learned is not indexed"),
+        ({"by": "texton-lm"}, "texton-lm is not indexed"),
         ({"by": "sift"}, "unknown descriptor 'sift'"),
         ({"metric": "cosine"}, "unknown metric"),
         ({"colour": 2}, "between 0 and 1"),

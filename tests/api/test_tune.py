@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 from graindex import Collection, GraindexError
-from graindex.search import tuning
-from graindex.search.vectors import snapshot
+from graindex.search.index import cache
+from graindex.search.tuning import tuner as tuning
 
 DESCRIPTOR = """
 import graindex
@@ -79,10 +79,10 @@ def test_tuning_outlives_the_cache_and_a_refit_and_serves_new_images(collection,
     collection.tune()
     tuned = distances(collection)
     assert distances(Collection(collection.folder)) == tuned
-    (collection.folder / snapshot.FILE_NAME).unlink()
+    (collection.folder / cache.FILE_NAME).unlink()
     assert distances(Collection(collection.folder)) == tuned
     collection.index(write(tmp_path / "later", range(24, 34)), workers=1)
-    assert collection._ranker.snapshot().fitted == 102
+    assert collection._ranker.cache.current().fitted == 102
     later = [entry for entry in collection.entries() if int(entry.path.stem) >= 24]
     with_tuning = precision(collection, later)
     collection.untune()

@@ -5,8 +5,8 @@ import signal
 
 import numpy as np
 
-from graindex.indexer.descriptors.declaration import Descriptor
-from graindex.indexer.descriptors.forms import Vector
+from graindex.indexer.descriptors.base.declaration import Descriptor
+from graindex.indexer.descriptors.base.forms import Vector
 
 RAISES_AT_WIDTH, DIES_AT_WIDTH = 13, 17
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from graindex.indexer.catalogue import Catalogue
-from graindex.indexer.descriptors.registry import find_descriptor
-from graindex.indexer.pipeline import index_folders
+from graindex.indexer.catalogue.reader import Catalogue
+from graindex.indexer.descriptors.base.registry import find_descriptor
+from graindex.indexer.pipeline.run import index_folders
 
 
 class Shelf:

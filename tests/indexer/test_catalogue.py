@@ -7,10 +7,10 @@ from contextlib import closing
 
 import pytest
 
-from graindex.indexer.catalogue import Catalogue, Filter
-from graindex.indexer.errors import CollectionError
-from graindex.indexer.labels.explicit import set_labels
-from graindex.indexer.storage import connections, database
+from graindex.core.errors import CollectionError
+from graindex.indexer.catalogue import connections, database
+from graindex.indexer.catalogue.labels.explicit import set_labels
+from graindex.indexer.catalogue.reader import Catalogue, Filter
 
 Mount = namedtuple("Mount", "mountpoint fstype")
 

@@ -12,16 +12,16 @@ import pytest
 from distributed import Client
 
 from graindex import Collection, GraindexError
-from graindex.indexer.indexing import cluster
-from graindex.indexer.indexing.cluster import ClusterPool
-from graindex.indexer.indexing.workers import Call
+from graindex.indexer.pipeline import cluster
+from graindex.indexer.pipeline.cluster import ClusterPool
+from graindex.indexer.pipeline.workers import Call
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 # Only the workers have ON_WORKER set, which lets a descriptor differ there.
 DESCRIPTOR = """
 import os, time
 from graindex import Descriptor, Vector
-from graindex.indexer.errors import DescriptorError
+from graindex.core.errors import DescriptorError
 
 REMOTE = "ON_WORKER" in os.environ
 
@@ -133,7 +133,7 @@ def test_workers_that_cannot_see_the_files_cost_no_file(dask, shelf, monkeypatch
     # Paths that are relative lead here from this process, and nowhere from the workers.
     monkeypatch.chdir(shelf.base)
     monkeypatch.setattr(
-        "graindex.indexer.indexing.intake.as_path",
+        "graindex.indexer.pipeline.intake.as_path",
         lambda stored: Path(os.fsdecode(stored)).relative_to(shelf.base),
     )
     library = Collection(shelf.catalogue.folder)

@@ -2,7 +2,7 @@ from pathlib import PurePath
 
 import pytest
 
-from graindex.indexer.labels.from_folders import folder_labels
+from graindex.indexer.catalogue.labels.from_folders import folder_labels
 
 # A folder is "root:path below it", with "=name" if it holds just one material.
 CASES = [

@@ -10,8 +10,8 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 
-from graindex.indexer.catalogue import Catalogue
-from graindex.indexer.labels.explicit import set_labels
+from graindex.indexer.catalogue.labels.explicit import set_labels
+from graindex.indexer.catalogue.reader import Catalogue
 
 PLAIN = [
     folder + name for folder in ("", "oak/", "pine/", "oak/old/") for name in ("a.png", "b.png")

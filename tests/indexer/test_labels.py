@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from graindex.indexer.errors import CollectionError
-from graindex.indexer.labels.explicit import set_labels
-from graindex.indexer.labels.sheets import export_labels, import_labels
-from graindex.indexer.text import csv_bytes, read_csv
+from graindex.core.errors import CollectionError
+from graindex.core.text import csv_bytes, read_csv
+from graindex.indexer.catalogue.labels.explicit import set_labels
+from graindex.indexer.catalogue.labels.sheets import export_labels, import_labels
 
 
 @pytest.fixture

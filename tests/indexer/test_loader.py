@@ -8,8 +8,8 @@ import pytest
 import tifffile
 from PIL import Image
 
+from graindex.core.errors import ImageError
 from graindex.indexer.decoding.depth import folder_bit_depth
-from graindex.indexer.errors import ImageError
 from graindex.indexer.loader import load, probe
 
 

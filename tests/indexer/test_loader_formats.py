@@ -13,7 +13,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageCms, ImageOps
 
-from graindex.indexer.errors import ImageError
+from graindex.core.errors import ImageError
 from graindex.indexer.loader import load, probe
 
 

@@ -2,8 +2,8 @@ from pathlib import PurePath
 
 import pytest
 
-from graindex.indexer.labels.explicit import set_labels
-from graindex.indexer.materials import find_materials
+from graindex.indexer.catalogue.labels.explicit import set_labels
+from graindex.indexer.catalogue.materials import find_materials
 
 # Each is one material, and its first file is the one to search by.
 SETS = [

@@ -9,14 +9,14 @@ import pytest
 from PIL import Image
 
 from graindex import Collection
-from graindex.indexer import tiles
-from graindex.indexer.catalogue import Catalogue
-from graindex.indexer.descriptors.registry import find_descriptor
-from graindex.indexer.errors import CollectionError, DescriptorError
-from graindex.indexer.indexing.processes import LocalPool
+from graindex.core.errors import CollectionError, DescriptorError
+from graindex.indexer.catalogue import connections
+from graindex.indexer.catalogue.reader import Catalogue
+from graindex.indexer.descriptors.base import tiles
+from graindex.indexer.descriptors.base.registry import find_descriptor
 from graindex.indexer.loader import load
-from graindex.indexer.pipeline import index_folders
-from graindex.indexer.storage import connections
+from graindex.indexer.pipeline.processes import LocalPool
+from graindex.indexer.pipeline.run import index_folders
 
 
 class NoWorkers(LocalPool):
@@ -135,7 +135,7 @@ def test_a_descriptor_that_cannot_be_prepared_is_added_by_a_later_run(shelf):
     late = variant(
         shelf,
         "late",
-        "from graindex.indexer.errors import DescriptorError\n"
+        "from graindex.core.errors import DescriptorError\n"
         "def prepare():\n"
         f"    if not os.path.exists({str(weights)!r}): raise DescriptorError('no network')\n"
         "DESCRIPTOR = Descriptor('late', compute, Vector(8), prepare=prepare)",
@@ -268,7 +268,7 @@ def test_a_full_disk_keeps_finished_work(shelf, monkeypatch, spare_pages):
 
     with monkeypatch.context() as patch:
         patch.setattr(connections, "_connect", cramped)
-        patch.setattr("graindex.indexer.pipeline._WRITES_PER_COMMIT", 6)
+        patch.setattr("graindex.indexer.pipeline.run._WRITES_PER_COMMIT", 6)
         shelf.catalogue = Catalogue(shelf.catalogue.folder)
         with pytest.raises(CollectionError, match=r"^.*disk is full; finished work is kept.*$"):
             shelf.index()

@@ -4,9 +4,14 @@ import numpy as np
 import pytest
 from PIL import Image, ImageCms
 
-from graindex.indexer.errors import GraindexError, ImageError
+from graindex.core.errors import GraindexError, ImageError
+from graindex.indexer.decoding.saving import (
+    LOSSY_SUFFIXES,
+    encode_image,
+    save_image,
+    suffixes_holding,
+)
 from graindex.indexer.loader import load_original
-from graindex.indexer.saving import LOSSY_SUFFIXES, encode_image, save_image, suffixes_holding
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])

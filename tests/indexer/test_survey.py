@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 
-from graindex.indexer.errors import CollectionError
-from graindex.indexer.indexing import removal
-from graindex.indexer.indexing.removal import forget_root
-from graindex.indexer.labels.explicit import set_labels
-from graindex.indexer.pipeline import index_folders
+from graindex.core.errors import CollectionError
+from graindex.indexer.catalogue.labels.explicit import set_labels
+from graindex.indexer.pipeline import removal
+from graindex.indexer.pipeline.removal import forget_root
+from graindex.indexer.pipeline.run import index_folders
 
 
 @pytest.fixture

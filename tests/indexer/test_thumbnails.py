@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from graindex.indexer.decoding.thumbnails import THUMBNAIL_MIME, thumbnail
 from graindex.indexer.loader import load
-from graindex.indexer.thumbnails import THUMBNAIL_MIME, thumbnail
 
 Y, X = np.mgrid[:480, :640]
 WAVES = 0.5 + 0.5 * np.sin(X / 20) * np.cos(Y / 30)

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from graindex import Descriptor, Picture, Vector
-from graindex.indexer.files import stamp_of
-from graindex.indexer.indexing import extraction, spool
-from graindex.indexer.picture import resize
-from graindex.indexer.tiles import describe_tiles, tile_boxes
+from graindex.core.files import stamp_of
+from graindex.indexer.decoding.picture import resize
+from graindex.indexer.descriptors.base.tiles import describe_tiles, tile_boxes
+from graindex.indexer.pipeline import extraction, spool
 
 BRIGHTNESS = Descriptor("brightness", lambda cell: resize(cell.grey, 14, 14), Vector(1))
 

@@ -7,9 +7,9 @@ from functools import partial
 
 import pytest
 
-from graindex.indexer.errors import CollectionError
-from graindex.indexer.indexing.processes import LocalPool
-from graindex.indexer.indexing.workers import Call, WorkerDiedError, run_jobs
+from graindex.core.errors import CollectionError
+from graindex.indexer.pipeline.processes import LocalPool
+from graindex.indexer.pipeline.workers import Call, WorkerDiedError, run_jobs
 
 
 class Pretend(LocalPool):

@@ -9,15 +9,16 @@ from sklearn.gaussian_process.kernels import RBF
 from sklearn.metrics.pairwise import additive_chi2_kernel
 
 from graindex import Descriptor, GraindexError, Vector, load
-from graindex.indexer.descriptors.registry import find_descriptor
-from graindex.search.classification import exemplars, ridge, subspaces
+from graindex.indexer.descriptors.base.described import Described
+from graindex.indexer.descriptors.base.registry import find_descriptor
+from graindex.search.classification import kernel_classifiers as exemplars
+from graindex.search.classification import ridge, subspaces
 from graindex.search.classification.calibration import Calibration, Scores
 from graindex.search.classification.classifiers import CLASSIFIERS, fit_classifier
 from graindex.search.classification.image_set import ImageSet
 from graindex.search.classification.targets import balanced_sample, halves
-from graindex.search.classification.twin_fitting import learn_tuning
-from graindex.search.described import Described
 from graindex.search.evaluation.measures import calibration_error
+from graindex.search.tuning.fitting import learn_tuning
 
 POINT = Descriptor("point", np.ravel, Vector(12))
 
@@ -50,8 +51,10 @@ def gaussian_process(model, vectors, targets, queries):
 
 def test_ridge_is_the_gaussian_process():
     (training, targets), (queries, _) = clusters(4, 10), clusters(4, 3, seed=1)
-    model, space = ridge.Ridge(training, targets), training.space()
-    expected = gaussian_process(model, training.vectors(space), targets, queries.vectors(space))
+    model, embedder = ridge.Ridge(training, targets), training.embedder
+    expected = gaussian_process(
+        model, training.vectors(embedder), targets, queries.vectors(embedder)
+    )
     for found, wanted in zip(model.scores(queries), expected, strict=True):
         np.testing.assert_allclose(found, wanted, atol=0.015)
 
@@ -61,8 +64,8 @@ def test_leaving_out_in_closed_form_equals_a_fit_without_every_copy(monkeypatch)
     images, targets = clusters(4, 10)
     rows = np.r_[0, 0, :40]
     training, targets = images.take(rows), np.r_[0, 3, targets]  # The copies' labels disagree.
-    model, vectors = ridge.Ridge(training, targets), training.vectors(training.space())
-    found = model.scores(training, without_copies=True)
+    model, vectors = ridge.Ridge(training, targets), training.own_vectors
+    found = model.scores(training, training.copies_of(training))
     for row in (0, 7, 41):
         others = rows != rows[row]
         expected = gaussian_process(model, vectors[others], targets[others], vectors[[row]])
@@ -73,7 +76,8 @@ def test_leaving_out_in_closed_form_equals_a_fit_without_every_copy(monkeypatch)
 def test_a_class_is_out_of_reach_without_its_only_example():
     images, targets = clusters(4, 10)
     classifier = fit_classifier(None, images.take(np.arange(31)), list(map(str, targets[:31])))
-    alone = classifier.verdicts(images.take(np.array([30])), without_copies=True)
+    asked = images.take(np.array([30, 0]))
+    alone = classifier.verdicts(asked, classifier.training.copies_of(asked))
     assert alone.probabilities[0, 3] == 0
     assert alone.is_unknown[0]
 
@@ -89,15 +93,17 @@ def test_landmarks_keep_accuracy_and_the_false_unknown_rate(monkeypatch):
 
 
 @pytest.mark.parametrize("labelled", [4, 40])
-def test_a_twin_joins_each_class_and_still_tells_unlabelled_ones_apart(labelled):
+def test_a_class_embedding_joins_each_class_and_still_tells_unlabelled_ones_apart(labelled):
     (images, targets), (queries, truth) = clusters(labelled + 5, 10), clusters(labelled + 5, 4, 1)
-    seen, space = targets < labelled, images.space()
-    tuned = space.tuned(learn_tuning(space, images.take(seen), targets[seen]))
-    plain, twin = (queries.vectors(tuned)[:, block] for block in tuned.blocks)
-    assert np.linalg.norm(twin, axis=1) == pytest.approx(1, abs=1e-4)
+    seen, embedder = targets < labelled, images.embedder
+    tuned = replace(embedder, tuning=learn_tuning(embedder, images.take(seen), targets[seen]))
+    plain, embedded = (queries.vectors(tuned)[:, block] for block in tuned.blocks)
+    assert np.linalg.norm(embedded, axis=1) == pytest.approx(1, abs=1e-4)
     same, known = truth[:, None] == truth, truth < labelled
-    assert (twin @ twin.T)[known][same[known]].mean() > (plain @ plain.T)[known][same[known]].mean()
-    nearest = (twin @ twin.T - np.eye(len(twin))).argmax(axis=1)
+    assert (embedded @ embedded.T)[known][same[known]].mean() > (plain @ plain.T)[known][
+        same[known]
+    ].mean()
+    nearest = (embedded @ embedded.T - np.eye(len(embedded))).argmax(axis=1)
     assert (truth[nearest] == truth)[~known].mean() >= 0.9
 
 
@@ -141,7 +147,7 @@ def test_every_classifier_learns_from_its_training_images_alone(indexed, name):
     apart = ImageSet.of(
         images.descriptors,
         images.take(trains).images,
-        picture=lambda row: images._source._picture(entries[row]),
+        picture=lambda row: images.read_picture(entries[row]),
     )
     isolated = fit_classifier(name, apart, list(labels[trains]))
     np.testing.assert_allclose(isolated.probabilities(images.take(~trains)), found, atol=1e-3)
@@ -188,7 +194,7 @@ def test_exact_distances_are_kept_between_splits(indexed, monkeypatch):
     histograms = [[one.values["texton"] for one in part.images] for part in (first, second)]
     expected = -additive_chi2_kernel(*map(np.array, histograms)) / 2
     np.testing.assert_allclose(first.distances(second, texton, "chi2"), expected, rtol=1e-4)
-    monkeypatch.setattr(images._source.packed(texton, "chi2"), "distances", None)
+    monkeypatch.setattr(images._shared["packed", "texton", "chi2"], "distances", None)
     np.testing.assert_allclose(second.distances(first, texton, "chi2"), expected.T, rtol=1e-4)
 
 

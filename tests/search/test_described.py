@@ -2,7 +2,7 @@ import numpy as np
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from graindex import Descriptor, Vector, load
-from graindex.search.described import describe
+from graindex.indexer.descriptors.base.described import describe
 
 
 def test_a_query_is_described_with_one_blas_thread_as_in_the_workers():

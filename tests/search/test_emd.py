@@ -5,7 +5,7 @@ import ot
 import pytest
 from scipy.spatial.distance import cdist
 
-from graindex.indexer.descriptors.forms import Signature, Signatures
+from graindex.indexer.descriptors.base.forms import Signature, Signatures
 from graindex.search.distances import emd as emd_module
 from graindex.search.distances.emd import SignatureSet, _Channel
 from graindex.search.distances.emd_bounds import dual_bounds

@@ -238,7 +238,7 @@ def test_a_tuning_is_left_out(own_library, monkeypatch):
     for view in range(8):  # Classes that only labels can teach.
         own_library.set_label([e.path for e in own_library.entries()[view::8]], str(view % 3))
     untuned = own_library.evaluate(classifier=[], queries=12).retrieval[0]
-    monkeypatch.setattr("graindex.search.tuning.TuneReport.kept", True)
+    monkeypatch.setattr("graindex.search.tuning.tuner.TuneReport.kept", True)
     query = own_library.entries()[0]
     before = [match.entry for match in own_library.search(query, 48)]
     own_library.tune()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from graindex.indexer.progress import silently
+from graindex.core.progress import silently
 from graindex.synthesis.collage import EMPTY
 from graindex.synthesis.growing import complete
 

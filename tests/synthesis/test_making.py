@@ -10,8 +10,8 @@ from scipy import ndimage
 
 from graindex import GraindexError, fill, load, synthesize, transfer
 from graindex.data.demo import material_view
+from graindex.indexer.decoding.saving import save_image
 from graindex.indexer.loader import load_original
-from graindex.indexer.saving import save_image
 
 SAMPLE = material_view("terrazzo", side=64)
 HOLE = np.zeros((64, 64), bool)

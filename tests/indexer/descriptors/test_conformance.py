@@ -8,7 +8,7 @@ import pytest
 
 from graindex import Descriptor, GraindexError, Picture, Signatures, Vector, load
 from graindex.data.demo import material_view
-from graindex.indexer.descriptors.registry import BUILT_IN, find_descriptor
+from graindex.indexer.descriptors.base.registry import BUILT_IN, find_descriptor
 from graindex.search.distances.value_sets import value_set
 
 OWN = str(Path(__file__).parents[3] / "docs" / "examples" / "gradients.py")

@@ -8,9 +8,10 @@ from skimage.color import rgb2lab
 
 from graindex import load
 from graindex.data.demo import material_view
-from graindex.indexer.descriptors import colour, kernels, spectral, texton
-from graindex.indexer.descriptors.banks import BANKS
-from graindex.indexer.descriptors.filtering import Filters, normalised_intensity, respond
+from graindex.indexer.descriptors import colour, spectral, texton
+from graindex.indexer.descriptors.filters import kernels
+from graindex.indexer.descriptors.filters.banks import BANKS
+from graindex.indexer.descriptors.filters.filtering import Filters, normalised_intensity, respond
 
 
 @pytest.fixture(scope="module")
@@ -86,5 +87,5 @@ def test_only_a_picture_without_colour_is_grey(picture):
     form = colour.DESCRIPTOR.form
     faint = np.clip(picture.grey[..., None] + np.array([0.01, 0, -0.01]), 0, 1)
     grey, tinted = (colour.DESCRIPTOR.stored_value(load(one)) for one in (picture.grey, faint))
-    assert colour.is_grey(form.decode(grey))
-    assert not colour.is_grey(form.decode(tinted))
+    assert not colour.has_colour(form.decode(grey))
+    assert colour.has_colour(form.decode(tinted))

@@ -9,9 +9,9 @@ import safetensors.numpy
 from scipy.special import erf, softmax
 
 from graindex import GraindexError, load
+from graindex.core.arrays import unit_length
 from graindex.data.demo import material_view
-from graindex.indexer.arrays import unit_length
-from graindex.indexer.descriptors import vit, vit_weights
+from graindex.indexer.networks import vit, vit_weights
 
 
 @pytest.fixture

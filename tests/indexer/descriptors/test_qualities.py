@@ -3,8 +3,8 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from graindex import load
-from graindex.indexer.descriptors.layout import layout
-from graindex.indexer.descriptors.qualities import measure
+from graindex.indexer.descriptors.measures.layout import layout
+from graindex.indexer.descriptors.measures.qualities import measure
 
 Y, X = np.indices((256, 256))
 

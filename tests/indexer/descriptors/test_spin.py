@@ -4,10 +4,16 @@ import pytest
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors import spin
-from graindex.indexer.descriptors.patches import Regions, ScaleSpace
-from graindex.indexer.descriptors.rings import RINGS, SPOKES, polar_patches, rift, spin_images
-from graindex.indexer.picture import Picture
+from graindex.indexer.descriptors.affine.patches import Regions, ScaleSpace
+from graindex.indexer.descriptors.affine.rings import (
+    RINGS,
+    SPOKES,
+    polar_patches,
+    rift,
+    spin_images,
+)
 from graindex.search.distances.emd import SignatureSet
 
 SIDE = 400

@@ -1,0 +1,5 @@
+"""What lies where in one image: segmenting, naming, locating and flattening textures."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,84 @@
+"""Naming by cells: one Gaussian for each class, over the pooled cells of a grid."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from graindex.analysis.grid import read_cells
+from graindex.analysis.naming.mixtures import Mixtures, fit_mixtures
+from graindex.analysis.naming.training_images import Lesson, classes_of
+from graindex.core.arrays import Flags, Floats, Integers
+from graindex.core.threads import FILES_AT_ONCE, in_threads
+from graindex.indexer.decoding.picture import Picture, resize
+from graindex.indexer.descriptors.base.registry import find_descriptor
+
+_TRAINING_CELLS, _TRAINING_REACH = 18 * 18, 0.05
+_COLLAGE_SIDE, _PIECES_PER_CLASS, _MOST_PIECES = 384, 16, 1600
+
+
+def fit(lessons: Sequence[Lesson], classes: Sequence[str], descriptor: str) -> Mixtures:
+    """Pictures of one material are first pasted into collages.
+
+    A cell's vector depends on the rest of its picture, and the covariance must learn how.
+    """
+
+    def from_collage(drawn: tuple[list[Lesson], np.random.Generator]) -> tuple[Floats, Flags]:
+        four, rng = drawn
+        collage, pieces = _collage([one.picture().rgb for one in four], rng)
+        cells = read_cells(collage, find_descriptor(descriptor).dense, most=_TRAINING_CELLS)
+        y, x = (((np.arange(n) + 0.5) / n * len(pieces)).astype(int) for n in cells.grid)
+        allowed = np.array([one.allowed(classes) for one in four])
+        return cells.blurred(_TRAINING_REACH), allowed[pieces[y][:, x].ravel()]
+
+    def from_picture(lesson: Lesson) -> tuple[Floats, Flags]:
+        cells = read_cells(
+            lesson.picture(), find_descriptor(descriptor).dense, most=_TRAINING_CELLS
+        )
+        points = cells.blurred(_TRAINING_REACH)[cells.values.any(axis=1)]
+        return points, np.tile(lesson.allowed(classes), (len(points), 1))
+
+    rng = np.random.default_rng(0)
+    fours = list(_fours([one for one in lessons if len(one.tags) == 1], rng))
+    drawn = list(zip(fours, rng.spawn(len(fours)), strict=True))
+    mixed = [one for one in lessons if len(one.tags) > 1]
+    points, allowed = zip(
+        *in_threads(from_collage, drawn, threads=FILES_AT_ONCE),
+        *in_threads(from_picture, mixed, threads=FILES_AT_ONCE),
+        strict=True,
+    )
+    return fit_mixtures(np.vstack(points), np.vstack(allowed), subclasses=1, shrinkage=0.1)
+
+
+def scores(picture: Picture, mixtures: Mixtures, descriptor: str, *, relax: bool) -> Floats:
+    """Log-probabilities on a grid, (rows, columns, classes)."""
+    cells = read_cells(picture, find_descriptor(descriptor).dense)
+    likelihoods = mixtures.scores(cells.by_region() if relax else cells.blurred())
+    likelihoods -= np.logaddexp.reduce(likelihoods, axis=1, keepdims=True)
+    return likelihoods.reshape(*cells.grid, -1)
+
+
+def _fours(lessons: Sequence[Lesson], rng: np.random.Generator) -> Iterator[list[Lesson]]:
+    """In random groups, with every class equally often: one with few pictures repeats them."""
+    classes = classes_of(lessons)
+    each = 4 * max(1, min(_PIECES_PER_CLASS, _MOST_PIECES // max(len(classes), 1)) // 4)
+    members = ([one for one in lessons if one.tags[0] == label] for label in classes)
+    pieces = [some[turn % len(some)] for some in members for turn in range(each)]
+    for four in rng.permutation(len(pieces)).reshape(-1, 4):
+        yield [pieces[index] for index in four]
+
+
+def _collage(sources: Sequence[Floats], rng: np.random.Generator) -> tuple[Picture, Integers]:
+    """A square of random parts of four RGB images, and which of them is under each pixel."""
+    # Small pictures make a small collage: enlarged, they would teach the wrong grain.
+    side = int(np.clip(np.median([min(one.shape[:2]) for one in sources]), 64, _COLLAGE_SIDE))
+    canvas, pieces = np.empty((side, side, 3), np.float32), np.empty((side, side), np.uint8)
+    x, y = (side * rng.uniform(0.3, 0.7, 2)).astype(int)
+    windows = [np.s_[:y, :x], np.s_[:y, x:], np.s_[y:, :x], np.s_[y:, x:]]
+    for piece, (pixels, window) in enumerate(zip(sources, windows, strict=True)):
+        shape = np.array(canvas[window].shape[:2])
+        zoom = max(rng.uniform(0.6, 1.4) * side, *shape) / min(pixels.shape[:2])
+        height, width = np.maximum(shape / zoom, 1).astype(int)
+        top, left = rng.integers(np.subtract(pixels.shape[:2], (height, width)) + 1)
+        canvas[window] = resize(pixels[top : top + height, left : left + width], *shape[::-1])
+        pieces[window] = piece
+    return Picture(canvas, (side, side)), pieces

@@ -1,0 +1,195 @@
+"""Joins touching regions, the most alike first."""
+
+import heapq
+import math
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import cv2
+import numpy as np
+
+from graindex.analysis.segmentation.statistics import means, regularised, renumbered
+from graindex.core.arrays import Floats, Integers
+
+_SHRINKAGE = 0.3
+_BAND = 2  # The cells on either side of a border that show its step.
+
+
+class Model(Protocol):
+    """What is known of each region."""
+
+    def losses(self, first: Integers, second: Integers) -> Floats:
+        """How much worse one region would fit the cells than two, for each pair."""
+
+    def join(self, kept: int, gone: int) -> None: ...
+
+
+class Ward:
+    """Regions are means, and the loss is the growth of the squared error (Ward, 1963)."""
+
+    def __init__(self, vectors: Floats, labels: Integers) -> None:
+        self.sizes = np.bincount(labels.ravel())
+        self.means = means(vectors, labels)
+
+    def losses(self, first: Integers, second: Integers) -> Floats:
+        return self._evidence(first, second) * self._separations(first, second)
+
+    def join(self, kept: int, gone: int) -> None:
+        self.sizes[kept] += self.sizes[gone]
+        share = self.sizes[gone] / self.sizes[kept]
+        self.means[kept] += share * (self.means[gone] - self.means[kept])
+
+    def _evidence(self, first: Integers | int, second: Integers | int) -> Floats:
+        return np.asarray(1 / (1 / self.sizes[first] + 1 / self.sizes[second]))
+
+    def _separations(self, first: Integers, second: Integers) -> Floats:
+        return np.asarray(np.square(self.means[first] - self.means[second]).sum(axis=1))
+
+
+class _Gaussians(Ward):
+    """Regions have a covariance as well as a mean."""
+
+    def __init__(self, vectors: Floats, labels: Integers) -> None:
+        super().__init__(vectors, labels)
+        residuals = (vectors[labels == label] - mean for label, mean in enumerate(self.means))
+        self.scatters = np.stack([residual.T @ residual for residual in residuals])
+
+    def join(self, kept: int, gone: int) -> None:
+        step = self.means[kept] - self.means[gone]
+        between = np.outer(step, step) * self._evidence(kept, gone)
+        self.scatters[kept] += self.scatters[gone] + between
+        super().join(kept, gone)
+
+    def _pooled(self, first: Integers, second: Integers) -> Floats:
+        sizes = self.sizes[first] + self.sizes[second]
+        return np.asarray((self.scatters[first] + self.scatters[second]) / sizes[:, None, None])
+
+
+class Hotelling(_Gaussians):
+    """Hotelling's T²: a difference counts for little in a direction in which the regions vary."""
+
+    def _separations(self, first: Integers, second: Integers) -> Floats:
+        steps = self.means[first] - self.means[second]
+        pooled = self._pooled(first, second) + _SHRINKAGE * np.eye(steps.shape[1])
+        return _mahalanobis(steps, pooled)
+
+
+class Fisher(_Gaussians):
+    """Fisher's ratio: Ward's loss over the regions' whole variance, whatever its direction."""
+
+    def _separations(self, first: Integers, second: Integers) -> Floats:
+        variances = np.trace(self._pooled(first, second), axis1=1, axis2=2)
+        return np.asarray(super()._separations(first, second) / (variances + 1))
+
+
+class Steps(_Gaussians):
+    """How abruptly the cells change at a border, against how they vary within the two regions.
+
+    Light, focus and perspective drift across one material. That sets the means of its parts far
+    apart, but leaves no step between them.
+    """
+
+    def __init__(self, vectors: Floats, labels: Integers) -> None:
+        super().__init__(vectors, labels)
+        self.vectors, self.labels = vectors, labels.copy()
+
+    def losses(self, first: Integers, second: Integers) -> Floats:
+        pairs = zip(first, second, strict=True)
+        steps = np.array(
+            [self._beside(one, other) - self._beside(other, one) for one, other in pairs]
+        )
+        pooled = self._pooled(first, second)
+        variances = np.trace(pooled, axis1=1, axis2=2)
+        abruptness = _mahalanobis(steps, regularised(pooled))
+        # In a large region a step is no accident, and in a smooth one a small step would stand out.
+        return np.asarray(abruptness * np.sqrt(self._evidence(first, second) * variances))
+
+    def join(self, kept: int, gone: int) -> None:
+        self.labels[self.labels == gone] = kept
+        super().join(kept, gone)
+
+    def _beside(self, region: int, other: int) -> Floats:
+        """The mean of a region's cells along its border with another."""
+        near = cv2.dilate((self.labels == other).view(np.uint8), np.ones((2 * _BAND + 1,) * 2))
+        return np.asarray(self.vectors[(self.labels == region) & (near > 0)].mean(axis=0))
+
+
+class Blend(NamedTuple):
+    """The geometric mean of two models' losses, with that `share` for the other."""
+
+    main: Model
+    other: Model
+    share: float
+
+    def losses(self, first: Integers, second: Integers) -> Floats:
+        main, other = self.main.losses(first, second), self.other.losses(first, second)
+        return np.asarray(main ** (1 - self.share) * other**self.share)
+
+    def join(self, kept: int, gone: int) -> None:
+        self.main.join(kept, gone)
+        self.other.join(kept, gone)
+
+
+def agglomerate(
+    labels: Integers,
+    model: Model,
+    *,
+    count: int = 1,
+    limit: Callable[[int], float] = lambda _: math.inf,
+    apart: int = 0,
+    border_power: float = 0.5,
+) -> Integers:
+    """Join regions until `count` are left, or the cheapest join would cost more than `limit`.
+
+    A join costs the model's loss over a power of the length of the border that it removes.
+
+    Args:
+        labels: (rows, columns), from 0 without gaps. So is the result.
+        limit: a function of the number of regions that the join would leave.
+        apart: the labels below this never join each other, and keep their numbers.
+    """
+    borders = _borders(labels)
+    owners = np.arange(len(borders))
+    changed = [0] * len(borders)  # The turn at which each region last changed.
+    offers: list[tuple[float, int, int, int]] = []
+
+    def offer(pairs: list[tuple[int, int]], turn: int) -> None:
+        if pairs := [(kept, gone) for kept, gone in pairs if gone >= apart]:
+            for loss, (kept, gone) in zip(model.losses(*np.array(pairs).T), pairs, strict=True):
+                cost = float(loss) / borders[kept][gone] ** border_power
+                heapq.heappush(offers, (cost, kept, gone, turn))
+
+    offer([(one, other) for one, near in enumerate(borders) for other in near if one < other], 0)
+    turn = 0
+    while offers and len(borders) - turn > count:
+        cost, kept, gone, offered = heapq.heappop(offers)
+        if offered < max(changed[kept], changed[gone]):
+            continue
+        if cost > limit(len(borders) - turn - 1):
+            break
+        changed[kept] = changed[gone] = turn = turn + 1
+        model.join(kept, gone)
+        owners[owners == gone] = kept
+        for other, length in borders[gone].items():
+            del borders[other][gone]
+            if other != kept:
+                borders[other][kept] = borders[kept][other] = borders[kept][other] + length
+        offer([(min(kept, other), max(kept, other)) for other in borders[kept]], turn)
+    return renumbered(owners)[labels]
+
+
+def _mahalanobis(steps: Floats, covariances: Floats) -> Floats:
+    """The squared lengths of (n, d) steps, each under its own (d, d) covariance."""
+    return np.asarray(np.vecdot(steps, np.linalg.solve(covariances, steps[..., None])[..., 0]))
+
+
+def _borders(labels: Integers) -> list[Counter[int]]:
+    """For each region, the length of its border with each neighbour."""
+    borders: list[Counter[int]] = [Counter() for _ in range(labels.max() + 1)]
+    for here, there in ((labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1])):
+        differ = here != there
+        for one, other in zip(here[differ].tolist(), there[differ].tolist(), strict=True):
+            borders[one][other] += 1
+            borders[other][one] += 1
+    return borders

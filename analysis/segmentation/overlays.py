@@ -1,0 +1,96 @@
+"""Label maps and heat maps drawn over a picture. Each is (height, width, 3) uint8 RGB."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+
+from graindex.analysis.segmentation.label_maps import outlines, resampled
+from graindex.core.arrays import Floats, Integers
+from graindex.core.text import printable
+from graindex.indexer.decoding.picture import Box, Picture, resize
+
+Rgb: TypeAlias = NDArray[np.uint8]
+
+_TINT = 0.4
+_GOLDEN_TURN = 0.381966
+
+
+def label_colours(count: int = 256) -> Rgb:
+    """(count, 3): black for label 0, which means none, then hues that lie far from each other."""
+    steps = np.arange(count) - 1
+    hue = (210 + 360 * _GOLDEN_TURN * steps) % 360
+    shades = np.array([[0.85, 1.0], [1.0, 0.65], [0.45, 1.0]])[steps // 5 % 3]
+    hsv = np.column_stack([hue, shades]).astype(np.float32)
+    colours: Rgb = (255 * cv2.cvtColor(hsv[None], cv2.COLOR_HSV2RGB)[0]).round().astype(np.uint8)
+    colours[0] = 0
+    return colours
+
+
+def label_overlay(picture: Picture, labels: Integers) -> Rgb:
+    """Tint each region with its `label_colours`, and outline it. The result is the labels' size.
+
+    Args:
+        labels: (height, width), covering the picture. Label 0 is darkened.
+    """
+    height, width = labels.shape
+    tint = label_colours(int(labels.max()) + 1).take(labels, axis=0)
+    overlay = tinted(picture, tint)
+    overlay[outlines(labels, _line_width(width, height))] = 255
+    return overlay
+
+
+def named_overlay(picture: Picture, labels: Integers, names: Sequence[str]) -> Rgb:
+    """`label_overlay` at the size of the picture's pixels, with the names of labels 1, 2 and so on.
+
+    A name stands at the deepest point of its region, if there is room.
+    """
+    height, width = picture.grey.shape
+    labels, size = resampled(labels, (width, height)), max(width, height) / 30
+    image, font = (
+        Image.fromarray(label_overlay(picture, labels)),
+        ImageFont.load_default(max(10, size)),
+    )
+    pen = ImageDraw.Draw(image)
+    for label, name in enumerate(names, 1):
+        inside = np.pad(labels == label, 1).view(np.uint8)
+        _, room, _, (x, y) = cv2.minMaxLoc(cv2.distanceTransform(inside, cv2.DIST_L2, 3))
+        if room >= size:
+            text = printable(name)[:40]
+            half = font.getlength(text) / 2 + 3
+            place = max(min(x, width - half), half), y
+            pen.text(place, text, "white", font, "mm", stroke_width=2, stroke_fill="black")
+    return np.asarray(image)
+
+
+def heat_overlay(picture: Picture, heat: Floats, *, box: Box | None = None) -> Rgb:
+    """Colour a picture from dark blue to red. The result is the size of the picture's pixels.
+
+    Args:
+        heat: (rows, columns) in [0, 1], covering the picture.
+        box: to outline, in pixels of the original.
+    """
+    height, width = picture.pixels.shape[:2]
+    levels = cv2.convertScaleAbs(resize(heat.astype(np.float32), width, height).clip(0), alpha=255)
+    overlay = tinted(
+        picture, np.asarray(cv2.applyColorMap(levels, cv2.COLORMAP_TURBO)[..., ::-1], np.uint8)
+    )
+    if box is not None:
+        drawn = [round(number / picture.reduction) for number in box]
+        cv2.rectangle(overlay, drawn, (255, 255, 255), _line_width(width, height))
+    return overlay
+
+
+def tinted(picture: Picture, tint: Rgb) -> Rgb:
+    """Over the picture in grey, so that its own colours cannot be taken for the overlay's."""
+    height, width = tint.shape[:2]
+    grey = cv2.convertScaleAbs(resize(picture.grey, width, height), alpha=255)
+    backdrop = cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)
+    return np.asarray(cv2.addWeighted(backdrop, 1 - _TINT, tint, _TINT, 0), np.uint8)
+
+
+def _line_width(width: int, height: int) -> int:
+    return max(2, round(max(width, height) / 400))

@@ -1,0 +1,60 @@
+"""Statistics of (rows, columns, dimensions) vectors under (rows, columns) labels from 0."""
+
+import numpy as np
+
+from graindex.core.arrays import Floats, Integers
+from graindex.indexer.decoding.picture import Grid
+
+_SHRINKAGE = 0.015
+_LEAST_VARIANCE = 1e-4
+
+
+def blocks(grid: Grid, side: int) -> Integers:
+    """Labels that cut a grid into squares."""
+    row, column = np.indices(grid) // side
+    return np.asarray(row * (column.max() + 1) + column)
+
+
+def renumbered(labels: Integers) -> Integers:
+    """The same regions, in the same order, numbered from 0 without gaps."""
+    numbers: Integers = np.cumsum(np.bincount(labels.ravel()) > 0) - 1
+    return numbers[labels]
+
+
+def pair_counts(first: Integers, second: Integers) -> Integers:
+    """How often each value of one array meets each value of another, as a table."""
+    height, width = int(first.max()) + 1, int(second.max()) + 1
+    pairs = first.ravel().astype(np.intp) * width + second.ravel()
+    return np.bincount(pairs, minlength=height * width).reshape(height, width)
+
+
+def means(vectors: Floats, labels: Integers) -> Floats:
+    """(labels, dimensions). Every label must occur."""
+    flat = labels.ravel()
+    sums = [np.bincount(flat, column) for column in vectors.reshape(len(flat), -1).T]
+    return (np.stack(sums, axis=1) / np.bincount(flat)[:, None]).astype(np.float32)
+
+
+def principal_components(vectors: Floats, count: int) -> Floats:
+    centred = vectors - vectors.mean(axis=(0, 1))
+    axes = np.linalg.eigh(_covariance(centred)).eigenvectors
+    return np.asarray(centred @ axes[:, : -count - 1 : -1], np.float32)
+
+
+def whitened(vectors: Floats, labels: Integers) -> Floats:
+    """Rescale so that the variance within regions is near one in every direction, as in LDA."""
+    within = _covariance(vectors - means(vectors, labels)[labels])
+    variances, axes = np.linalg.eigh(regularised(within))
+    return np.asarray(vectors @ (axes / np.sqrt(variances)).astype(np.float32))
+
+
+def regularised(covariances: Floats) -> Floats:
+    """(..., d, d), with some variance in every direction, so that they can be inverted."""
+    usual = covariances.diagonal(axis1=-2, axis2=-1).mean(axis=-1)[..., None, None]
+    ridge = (_SHRINKAGE * usual + _LEAST_VARIANCE) * np.eye(covariances.shape[-1])
+    return np.asarray(covariances + ridge)
+
+
+def _covariance(centred: Floats) -> Floats:
+    points = centred.reshape(-1, centred.shape[-1])
+    return np.asarray(points.T @ points / len(points))

@@ -1,0 +1,79 @@
+"""The pinhole camera that took an image."""
+
+import math
+from contextlib import suppress
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from PIL import ExifTags
+
+from graindex.core.arrays import Floats
+from graindex.core.errors import QueryError
+from graindex.indexer.decoding.decoders import DECODING_ERRORS, PillowRaster, exif_of
+from graindex.indexer.decoding.headers import quietly
+from graindex.indexer.decoding.raster import Raster
+from graindex.indexer.decoding.sources import ImageSource, opened
+
+FocalLength: TypeAlias = float | str
+"""Pixels of the whole image, or a 35 mm equivalent such as "26mm"."""
+
+_FILM_DIAGONAL = math.hypot(36, 24)
+_SHORTEST, _LONGEST = 0.1, 100  # Focal lengths, in longer sides of the image.
+
+
+class Camera(NamedTuple):
+    """The focal length and the principal point, in pixels of the original of a picture."""
+
+    focal_length: float
+    x: float
+    y: float
+
+    def places(self, pixels: Floats) -> Floats:
+        """From the principal point, in focal lengths: x to the right and y down."""
+        places: Floats = (pixels - np.array([self.x, self.y])) / self.focal_length
+        return places
+
+
+def _in_pixels(millimetres: float, size: tuple[int, int]) -> float:
+    """Of a 35 mm equivalent, which is defined by the diagonal of the whole (width, height)."""
+    return millimetres * math.hypot(*size) / _FILM_DIAGONAL
+
+
+def camera_of(
+    image: ImageSource, *, page: int, corner: tuple[int, int], focal_length: FocalLength | None
+) -> Camera:
+    """For the part of an upright image that starts at an (x, y) corner.
+
+    The focal length is the one given, or else that of the EXIF data, or else the longer side.
+    """
+    with opened(image, page=page) as raster:
+        (width, height), recorded = raster.size, _recorded_focal_length(raster)
+    side = max(width, height)
+    if focal_length is None:
+        pixels = recorded if _SHORTEST <= recorded / side <= _LONGEST else side
+    else:
+        pixels = _parsed(focal_length, (width, height))
+    if not _SHORTEST <= pixels / side <= _LONGEST:
+        raise QueryError(
+            f"a focal length of {focal_length} does not fit an image {side} long; "
+            "give pixels, or a 35 mm equivalent such as 26mm"
+        )
+    return Camera(pixels, width / 2 - corner[0], height / 2 - corner[1])
+
+
+def _parsed(focal_length: FocalLength, size: tuple[int, int]) -> float:
+    """In pixels; NaN if it is no number."""
+    number, millimetres, rest = str(focal_length).lower().partition("mm")
+    with suppress(ValueError):
+        length = float(number + rest)
+        return _in_pixels(length, size) if millimetres else length
+    return math.nan
+
+
+def _recorded_focal_length(raster: Raster) -> float:
+    """In pixels; 0 if it is unknown, as in EXIF itself."""
+    if isinstance(raster, PillowRaster):
+        with quietly(), suppress(*DECODING_ERRORS):
+            tags = exif_of(raster.image).get_ifd(ExifTags.IFD.Exif)
+            return _in_pixels(float(tags[ExifTags.Base.FocalLengthIn35mmFilm]), raster.size)
+    return 0.0

@@ -1,0 +1,116 @@
+"""Finds entries, by path or by filter, and reads them with their labels and maps."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, func, or_, select
+
+from graindex.core.files import AnyPath
+from graindex.indexer.catalogue.records import Entry, Filter, Map
+from graindex.indexer.catalogue.schema import (
+    State,
+    entries,
+    files,
+    folders,
+    images,
+    labels,
+    materials,
+    roots,
+)
+from graindex.indexer.catalogue.sql import among, as_path, below, first_id
+
+LABEL = func.coalesce(labels.c.edited, labels.c.imported, folders.c.label)
+LABELLED = entries.join(files).join(folders).outerjoin(labels)
+ENTRIES = select(
+    entries.c.id,
+    files.c.path,
+    entries.c.page,
+    LABEL.label("label"),
+    entries.c.image_id,
+    images.c.width,
+    images.c.height,
+    roots.c.online,
+    roots.c.path.label("root"),
+    materials.c.name,
+    files.c.material_id,
+).select_from(LABELLED.join(images).join(roots).outerjoin(materials))
+
+
+def ranked_file_id(connection: Connection, path: AnyPath) -> int | None:
+    """The file with entries that an indexed path leads to: itself, or another of its material."""
+    file_id = file_id_at(connection, path)
+    material = connection.scalar(select(files.c.material_id).where(files.c.id == file_id))
+    is_it = files.c.id == file_id if material is None else files.c.material_id == material
+    query = select(files.c.id).join(entries).where(is_it)
+    return first_id(connection, query.order_by(files.c.state != State.RANKED).limit(1))
+
+
+def file_id_at(connection: Connection, path: AnyPath) -> int | None:
+    for spelling in _spellings(path):
+        query = select(files.c.id).where(files.c.path == os.fsencode(spelling))
+        if (file_id := connection.scalar(query)) is not None:
+            return int(file_id)
+    return None
+
+
+def _spellings(path: AnyPath) -> Iterator[Path]:
+    """How a path may be stored: links up to its root are resolved, and those below it are not."""
+    absolute = Path(path).expanduser().absolute()
+    yield absolute
+    for folder in (*absolute.parents, absolute):
+        yield Path(os.path.realpath(folder), absolute.relative_to(folder))
+
+
+def conditions_of(where: Filter | None) -> Iterator[ColumnElement[bool]]:
+    if where is None:
+        return
+    if where.labels is not None:
+        wanted = [where.labels] if isinstance(where.labels, str) else where.labels
+        yield func.coalesce(LABEL, "").in_([label or "" for label in wanted])
+    if where.folder is not None:
+        yield or_(*(below(files.c.path, folder) for folder in set(_spellings(where.folder))))
+    if where.min_side is not None:
+        yield func.min(images.c.width, images.c.height) >= where.min_side
+    if where.max_side is not None:
+        yield func.max(images.c.width, images.c.height) <= where.max_side
+
+
+def passing(column: ColumnElement[int], where: Filter | None) -> Select[Any]:
+    conditions = list(conditions_of(where))
+    return (
+        select(column)
+        .select_from(LABELLED.join(images) if conditions else entries)
+        .where(*conditions)
+    )
+
+
+def read_entries(connection: Connection, query: Select[Any]) -> list[Entry]:
+    """Run a narrowed `ENTRIES`."""
+    rows = connection.execute(query).all()
+    maps = defaultdict(list)
+    if material_ids := {row.material_id for row in rows} - {None}:
+        members = select(files.c.material_id, files.c.role, files.c.path).where(
+            among(files.c.material_id, material_ids)
+        )
+        for material_id, role, path in connection.execute(members.order_by(files.c.priority)):
+            maps[material_id].append(Map(role, as_path(path)))
+    root_paths = {root: as_path(root) for root in {row.root for row in rows}}
+    return [
+        Entry(
+            id=row.id,
+            path=as_path(row.path),
+            page=row.page,
+            label=row.label,
+            image_id=row.image_id,
+            width=row.width,
+            height=row.height,
+            online=row.online,
+            root=root_paths[row.root],
+            material=row.name,
+            maps=tuple(maps.get(row.material_id, ())),
+        )
+        for row in rows
+    ]

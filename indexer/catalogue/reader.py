@@ -1,0 +1,239 @@
+"""Answers questions about a collection. Every call is thread-safe and works beside a writer.
+
+Only images that have an entry are ever reported. One that loses its last entry and later comes
+back keeps its `image_id`, but its regions and values get new ids and serials, so a cache that
+follows either will pick it up.
+
+What changes a collection is in `pipeline.py` and `labels/`.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from sqlalchemy import ColumnElement, Select, exists, func, select
+
+from graindex.core.arrays import Integers
+from graindex.core.files import AnyPath, content_hash, stamp_of
+from graindex.indexer.catalogue.database import Database
+from graindex.indexer.catalogue.queries import (
+    ENTRIES,
+    LABEL,
+    LABELLED,
+    conditions_of,
+    file_id_at,
+    passing,
+    ranked_file_id,
+    read_entries,
+)
+from graindex.indexer.catalogue.records import Entry, Filter, Map, Regions, Root, Skipped
+from graindex.indexer.catalogue.schema import (
+    State,
+    descriptors,
+    entries,
+    files,
+    folders,
+    images,
+    regions,
+    roots,
+    thumbnails,
+    values,
+)
+from graindex.indexer.catalogue.sql import among, as_path, first_id, plain_rows
+
+__all__ = ["Catalogue", "Entry", "Filter", "Map", "Regions", "Root", "Skipped"]
+
+Ids: TypeAlias = Iterable[int] | Integers
+_IS_LIVE = exists().where(entries.c.image_id == regions.c.image_id)
+
+
+class Catalogue(Database):
+    """The files, labels and stored values of the collection in a folder, opened or created."""
+
+    def entries(
+        self,
+        *,
+        image_ids: Ids | None = None,
+        where: Filter | None = None,
+        offset: int = 0,
+        limit: int | None = None,
+    ) -> list[Entry]:
+        """Ranked files in order of path and page: one per material, and every copy."""
+        # The ids come first, so that the rows before a late page are not read in full.
+        conditions, order = list(conditions_of(where)), (files.c.path, entries.c.page)
+        tables = LABELLED.join(images) if conditions else entries.join(files)
+        chosen = select(entries.c.id).select_from(tables).where(*conditions)
+        if image_ids is not None:
+            chosen = chosen.where(among(entries.c.image_id, image_ids))
+        elif limit is not None:
+            # Always true, but it has SQLite follow the index of paths instead of sorting them all.
+            chosen = chosen.where(files.c.path > b"")
+        chosen = chosen.order_by(*order).offset(offset).limit(limit).correlate(None)
+        with self.reading() as connection:
+            return read_entries(
+                connection, ENTRIES.where(entries.c.id.in_(chosen)).order_by(*order)
+            )
+
+    def count(self, where: Filter | None = None) -> int:
+        """How many entries pass."""
+        with self.reading() as connection:
+            return int(connection.execute(passing(func.count(entries.c.id), where)).scalar_one())
+
+    def image_ids(self, where: Filter | None = None) -> Integers:
+        """The images with an entry that passes, sorted."""
+        return self._distinct(passing(entries.c.image_id, where))
+
+    def folder_counts(self) -> dict[Path, int]:
+        """How many entries lie directly in each folder."""
+        query = select(folders.c.path, func.count()).select_from(entries.join(files).join(folders))
+        with self.reading() as connection:
+            rows = connection.execute(query.group_by(folders.c.path))
+            return {as_path(path): count for path, count in rows}
+
+    def repeated_image_ids(self) -> Integers:
+        """The images with more than one entry, sorted: those whose file has identical copies."""
+        query = select(entries.c.image_id).group_by(entries.c.image_id)
+        return self._distinct(query.having(func.count() > 1))
+
+    def image_labels(self) -> list[tuple[int, str]]:
+        """Each distinct pair of image id and label, in order of path."""
+        query = select(entries.c.image_id, LABEL).select_from(LABELLED).where(LABEL != "")
+        with self.reading() as connection:
+            rows = plain_rows(connection, query.order_by(files.c.path, entries.c.page))
+            return list(dict.fromkeys(rows))
+
+    def label_counts(self) -> dict[str, int]:
+        """Entries per label, in order of label. Unlabelled entries are not counted."""
+        query = select(LABEL, func.count()).select_from(LABELLED).group_by(LABEL)
+        with self.reading() as connection:
+            return {label: n for label, n in connection.execute(query) if label is not None}
+
+    def entry_at(self, path: AnyPath, page: int = 0) -> Entry | None:
+        """The entry of an indexed path. For any map of a material, that of the material."""
+        with self.reading() as connection:
+            query = ENTRIES.where(files.c.id == ranked_file_id(connection, path))
+            found = read_entries(connection, query.where(entries.c.page == page))
+        return found[0] if found else None
+
+    def image_id_of(self, path: AnyPath, page: int = 0) -> int | None:
+        """The indexed image with this file's content, wherever the file lies.
+
+        An unchanged indexed file is not even read. A map that is not ranked has no image.
+        """
+        query = select(entries.c.image_id).where(entries.c.page == page)
+        with self.reading() as connection:
+            file_id = file_id_at(connection, path)
+            is_read = files.c.state.in_([State.RANKED, State.SPARE])
+            stamp = connection.scalar(select(files.c.stamp).where(files.c.id == file_id, is_read))
+            if stamp and stamp == stamp_of(path):
+                return first_id(connection, query.where(entries.c.file_id == file_id))
+        try:
+            digest = content_hash(path) if Path(path).is_file() else b""
+        except OSError:
+            return None  # whoever goes on to load it will learn why
+        with self.reading() as connection:
+            return first_id(connection, query.join(images).where(images.c.content_hash == digest))
+
+    def regions(self, *, ids: Ids | None = None, image_ids: Ids | None = None) -> Regions:
+        """Each image's whole, and its tiles."""
+        query = select(regions).where(_IS_LIVE)
+        if ids is not None:
+            query = query.where(among(regions.c.id, ids))
+        if image_ids is not None:
+            query = query.where(among(regions.c.image_id, image_ids))
+        with self.reading() as connection:
+            numbers = chain.from_iterable(plain_rows(connection, query))
+            table = np.fromiter(numbers, np.int64).reshape(-1, len(regions.c))
+        table = table[np.argsort(table[:, 0])]
+        return Regions(table[:, 0], table[:, 1], table[:, 2].astype(np.bool_), table[:, 3:])
+
+    def values(self, fingerprint: str, region_ids: Ids) -> dict[int, bytes]:
+        """Stored values by region id. Regions that lack one are left out."""
+        query = select(values.c.region_id, values.c.value).where(
+            _is_of(fingerprint), among(values.c.region_id, region_ids)
+        )
+        with self.reading() as connection:
+            return {row.region_id: row.value for row in connection.execute(query)}
+
+    def all_values(self, fingerprint: str, *, whole: bool = True) -> Iterator[tuple[int, bytes]]:
+        """Stream (region id, value) in order of id: of whole images, or of tiles."""
+        query = _valued(fingerprint, regions.c.id, values.c.value).order_by(regions.c.id)
+        query = query.where(regions.c.is_whole == whole)
+        with self.reading() as connection:
+            yield from plain_rows(connection, query)
+
+    def count_described(self, fingerprint: str) -> int:
+        """How many images have a value with this fingerprint for their whole region."""
+        query = _valued(fingerprint, func.count()).where(regions.c.is_whole)
+        with self.reading() as connection:
+            return int(connection.execute(query).scalar_one())
+
+    def usual_bit_depth(self) -> int:
+        """The one that most images took from their folders; 0 if most state their own."""
+        query = select(images.c.bit_depth).join(entries).group_by(images.c.bit_depth)
+        with self.reading() as connection:
+            return int(connection.scalar(query.order_by(func.count().desc()).limit(1)) or 0)
+
+    def last_serial(self) -> int:
+        """The serial of the newest value that was ever stored; 0 before the first."""
+        query = "SELECT seq FROM sqlite_sequence WHERE name = ?"
+        with self.reading() as connection:
+            return int(connection.exec_driver_sql(query, (values.name,)).scalar() or 0)
+
+    def cache_state(self) -> list[object]:
+        """Changes when images or values come or go, and when a cache's file does."""
+        return [self.last_serial(), self.count(), *sorted(map(stamp_of, self.folder.glob("*.npz")))]
+
+    def regions_changed_since(self, serial: int) -> Integers:
+        """The ids of the regions that gained a value after `serial`, sorted."""
+        query = select(values.c.region_id).join(regions).where(_IS_LIVE)
+        return self._distinct(query.where(values.c.serial > int(serial)))
+
+    def thumbnails(self, image_ids: Ids) -> dict[int, bytes]:
+        query = select(thumbnails).where(among(thumbnails.c.image_id, image_ids))
+        with self.reading() as connection:
+            return {row.image_id: row.data for row in connection.execute(query)}
+
+    def descriptor_sources(self) -> list[str]:
+        """The descriptors that the collection was asked to hold; see `count_described`."""
+        return list(self.setting("descriptors", []))
+
+    def roots(self) -> list[Root]:
+        """The indexed folders, in order of path. One whose files all moved away is not listed."""
+        query = (
+            select(roots.c.path, roots.c.online, func.count(entries.c.id))
+            .select_from(roots.outerjoin(folders).outerjoin(files).outerjoin(entries))
+            .group_by(roots.c.path)
+        )
+        with self.reading() as connection:
+            rows = connection.execute(query)
+            return [Root(as_path(path), online, n) for path, online, n in rows if online or n]
+
+    def skipped(self) -> list[Skipped]:
+        """What was left out and why, in order of path."""
+        with self.reading() as connection:
+            return sorted(
+                Skipped(as_path(path), cause)
+                for table in (folders, files)
+                for path, cause in connection.execute(
+                    select(table.c.path, table.c.cause).where(table.c.cause.is_not(None))
+                )
+            )
+
+    def _distinct(self, query: Select[Any]) -> Integers:
+        """One column of integers. As a single string, a million take no million Python objects."""
+        with self.reading() as connection:
+            text = connection.scalar(select(func.group_concat(query.subquery().c[0])))
+        ids = np.sort(np.fromstring(text or "", np.int64, sep=","))
+        return ids[np.diff(ids, prepend=0) > 0]
+
+
+def _is_of(fingerprint: str) -> ColumnElement[bool]:
+    descriptor = select(descriptors.c.id).where(descriptors.c.fingerprint == fingerprint)
+    return values.c.descriptor_id == descriptor.scalar_subquery()
+
+
+def _valued(fingerprint: str, *columns: ColumnElement[Any]) -> Select[Any]:
+    return select(*columns).select_from(regions.join(values)).where(_is_of(fingerprint), _IS_LIVE)

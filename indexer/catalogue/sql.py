@@ -1,0 +1,40 @@
+"""Small pieces of SQL that every query may need."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, TypeAlias, cast
+
+from sqlalchemy import ColumnElement, Connection, Executable, Row, Select, func, select
+
+from graindex.core.files import AnyPath
+
+AnyRow: TypeAlias = "Row[*tuple[Any, ...]]"
+
+
+def first_id(connection: Connection, query: Select[Any], **parameters: Any) -> int | None:
+    return cast(int | None, connection.scalar(query, parameters))
+
+
+def plain_rows(connection: Connection, query: Executable) -> Iterator[Any]:
+    """Stream the driver's own tuples: over many rows, wrapping each costs more than reading it."""
+    with connection.execute(query) as result:
+        yield from cast(sqlite3.Cursor, result.cursor)
+
+
+def among(column: ColumnElement[int], ids: Iterable[Any]) -> ColumnElement[bool]:
+    """`column IN ids`, for any number of ids: SQLite limits the number of parameters."""
+    listed = func.json_each(json.dumps([int(id_) for id_ in ids])).table_valued("value")
+    return column.in_(select(listed.c.value))
+
+
+def below(column: ColumnElement[bytes], folder: AnyPath) -> ColumnElement[bool]:
+    """The paths inside a folder, as a range: it uses the index, and has no wildcards to escape."""
+    prefix = os.fsencode(os.fspath(folder).rstrip(os.sep) + os.sep)
+    return (column >= prefix) & (column < prefix[:-1] + bytes([prefix[-1] + 1]))
+
+
+def as_path(stored: bytes) -> Path:
+    return Path(os.fsdecode(stored))

@@ -1,0 +1,52 @@
+"""Reads descriptor values from the catalogue, decoded."""
+
+from collections.abc import Sequence
+
+from graindex.core.errors import DescriptorError
+from graindex.indexer.catalogue.reader import Catalogue, Ids, Regions
+from graindex.indexer.descriptors.base.declaration import Descriptor
+from graindex.indexer.descriptors.base.described import Described
+from graindex.indexer.descriptors.base.registry import find_recorded
+
+
+def held_descriptors(catalogue: Catalogue) -> list[Descriptor]:
+    """Those that the collection has current values of. A user's file that is gone has none."""
+    held = []
+    for source in catalogue.descriptor_sources():
+        try:
+            descriptor = find_recorded(source)
+        except DescriptorError:
+            continue
+        if has_values(catalogue, descriptor):
+            held.append(descriptor)
+    return held
+
+
+def has_values(catalogue: Catalogue, descriptor: Descriptor, *, whole: bool = True) -> bool:
+    return any(catalogue.all_values(descriptor.fingerprint, whole=whole))
+
+
+def stored_images(
+    catalogue: Catalogue, descriptors: Sequence[Descriptor], image_ids: Ids
+) -> dict[int, Described]:
+    """The whole images with these ids. One that has just left the collection is missing."""
+    regions = catalogue.regions(image_ids=image_ids)
+    wholes = regions.some(regions.is_whole)
+    described = stored_regions(catalogue, descriptors, wholes)
+    return dict(zip(wholes.image_id.tolist(), described, strict=True))
+
+
+def stored_regions(
+    catalogue: Catalogue, descriptors: Sequence[Descriptor], regions: Regions
+) -> list[Described]:
+    stored = [(one, catalogue.values(one.fingerprint, regions.id)) for one in descriptors]
+    return [
+        Described(
+            {one.name: one.form.decode(found[region]) for one, found in stored if region in found},
+            (width, height),
+            image_id,
+        )
+        for region, image_id, (_, _, width, height) in zip(
+            regions.id.tolist(), regions.image_id.tolist(), regions.box.tolist(), strict=True
+        )
+    ]

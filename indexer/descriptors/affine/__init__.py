@@ -1,0 +1,1 @@
+"""Affine-covariant regions, and the histograms that describe their patches."""

@@ -1,0 +1,171 @@
+"""Harris and Laplacian regions, with scale selection and affine adaptation.
+
+After Lindeberg and Gårding (1997) and Mikolajczyk and Schmid (2002). No threshold is absolute, so
+the regions do not depend on contrast.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+
+import cv2
+import numpy as np
+
+from graindex.core.arrays import Flags, Floats
+from graindex.indexer.decoding.picture import resize
+from graindex.indexer.descriptors.affine.patches import (
+    LEVEL_RATIO,
+    Regions,
+    ScaleSpace,
+    blur,
+    interpolate,
+)
+
+MAX_REGIONS = 1500
+"""Per detector."""
+
+RADIUS = 7.0
+"""Of a region, in pixels of the level at its scale."""
+
+MAX_ELONGATION = 5.0
+ADAPTATIONS = 3
+
+_LAPLACIAN_BLUR = 0.9
+_HARRIS_BLUR = 1.3
+_WEAKEST = 0.1
+"""Share of a strong response below which a peak is taken for noise."""
+
+_ADAPTATION_REACH = 1.3
+"""Radius of the window for second moments, in region radii."""
+
+
+def detect_regions(space: ScaleSpace, mask: Flags | None = None) -> tuple[Regions, Regions]:
+    """The Harris and the Laplacian regions, strongest first; at least one of each."""
+    blobness = [np.abs(cv2.Laplacian(blur(level, _LAPLACIAN_BLUR), -1)) for level in space.levels]
+    cornerness = [_cornerness(level) for level in space.levels[:-1]]
+    corners = _circles(space, cornerness, blobness, mask, strict=False)
+    blobs = _circles(space, blobness[:-1], blobness, mask, strict=True)
+    return adapt(corners, space), adapt(blobs, space)
+
+
+def adapt(regions: Regions, space: ScaleSpace) -> Regions:
+    """Reshape regions, at constant area, towards patches whose gradients favour no direction."""
+    grid, operator = _gradient_operator()
+    for _ in range(ADAPTATIONS):
+        gradients = (space.patches(regions, grid, detail=14) @ operator).astype(np.float64)
+        dx, dy = np.hsplit(gradients, 2)
+        xx, xy, yy = np.vecdot(dx, dx), np.vecdot(dx, dy), np.vecdot(dy, dy)
+        ridge = 0.01 * (xx + yy) + 1e-20
+        xx, yy = xx + ridge, yy + ridge
+        # The inverse square root of the second-moment matrix, scaled to determinant one.
+        root = np.sqrt(xx * yy - xy * xy)
+        step = np.array([[yy + root, -xy], [-xy, xx + root]]) / np.sqrt(root * (xx + yy + 2 * root))
+        axes = regions.axes @ step.transpose(2, 0, 1)
+        # Along an edge the ellipse would stretch without end.
+        fits = np.square(axes).sum(axis=(1, 2)) <= regions.radii**2 * (
+            MAX_ELONGATION + 1 / MAX_ELONGATION
+        )
+        regions = Regions(regions.centres, np.where(fits[:, None, None], axes, regions.axes))
+    return regions
+
+
+def _cornerness(level: Floats) -> Floats:
+    """Noble's form of the Harris measure, as a root: like blobness, it is linear in contrast."""
+    dx, dy = cv2.Sobel(level, -1, 1, 0, ksize=1), cv2.Sobel(level, -1, 0, 1, ksize=1)
+    xx, xy, yy = (blur(a * b, _HARRIS_BLUR) for a, b in [(dx, dx), (dx, dy), (dy, dy)])
+    measure: Floats = np.sqrt(np.abs(xx * yy - xy * xy) / (xx + yy + 1e-20))
+    return measure
+
+
+def _circles(
+    space: ScaleSpace,
+    responses: Sequence[Floats],
+    blobness: Sequence[Floats],
+    mask: Flags | None,
+    *,
+    strict: bool,
+) -> Regions:
+    """Circles at the strongest peaks of `responses`, each sized to where blobness is highest.
+
+    If `strict`, a peak is dropped when that is on another level; else it moves towards that level.
+    """
+    found = []
+    for depth, response in enumerate(responses):
+        points, strength = _peaks(response)
+        if not len(strength):
+            continue
+        points = (points + 0.5) / space.zooms[depth, :, None]
+        finer, here, coarser = (
+            _read(blobness[near], points, space.zooms[near])
+            for near in (max(depth - 1, 0), depth, depth + 1)
+        )
+        scales = LEVEL_RATIO ** (depth + _vertex(finer, here, coarser) * (depth > 0))
+        keep = here >= np.maximum(finer, coarser) if strict else np.ones(len(here), np.bool_)
+        if mask is not None:
+            x, y = points.astype(int)
+            keep &= mask[y, x]
+            # Regions that reach far outside the mask lose their strength.
+            inside = blur(resize(mask.astype(np.float32), *response.shape[::-1]), RADIUS / 2)
+            strength *= _read(inside, points, space.zooms[depth]) ** 4
+        found.append(np.vstack([points - 0.5, scales, strength])[:, keep])
+    x, y, scales, strength = np.hstack([np.empty((4, 0)), *found])
+    if not len(x):
+        return _lone_circle(space, mask)
+    # Large regions are few, and outlast a change of distance or focus.
+    best = np.argsort(-strength * scales)[:MAX_REGIONS]
+    best = best[strength[best] >= _WEAKEST * np.quantile(strength[best], 0.9)]
+    return Regions(np.column_stack([x, y])[best], RADIUS * scales[best, None, None] * np.eye(2))
+
+
+def _lone_circle(space: ScaleSpace, mask: Flags | None) -> Regions:
+    """What stands for a picture with no peak: a circle on its middle pixel."""
+    rows, columns = np.nonzero(np.ones(space.shape) if mask is None else mask)
+    middle = np.hypot(rows - rows.mean(), columns - columns.mean()).argmin()
+    return Regions(np.array([[columns[middle], rows[middle]]], float), RADIUS * np.eye(2)[None])
+
+
+def _peaks(response: Floats) -> tuple[Floats, Floats]:
+    """Sub-pixel positions, (2, n) as x and y, and heights of the highest local maxima."""
+    is_peak = (response >= cv2.dilate(response, np.ones((3, 3), np.uint8))) & (response > 0)
+    is_peak[[0, -1]] = is_peak[:, [0, -1]] = False
+    y, x = np.divmod(np.flatnonzero(is_peak), response.shape[1])
+    highest = np.argsort(-response[y, x])[: 4 * MAX_REGIONS]
+    x, y = x[highest], y[highest]
+    heights = response[y, x]
+    across = x + _vertex(response[y, x - 1], heights, response[y, x + 1])
+    down = y + _vertex(response[y - 1, x], heights, response[y + 1, x])
+    return np.array([across, down], np.float32), heights
+
+
+def _read(level: Floats, points: Floats, zoom: Floats) -> Floats:
+    """A level's values at (2, n) points, measured from the picture's corner."""
+    x, y = (points * zoom[:, None] - 0.5)[:, None]
+    # Bilinear samples would flatten a peak by more than it differs from level to level.
+    values: Floats = interpolate(level, x, y, cv2.INTER_CUBIC)[0]
+    return values
+
+
+def _vertex(before: Floats, middle: Floats, after: Floats) -> Floats:
+    """Where the parabola through three evenly spaced values is highest, within half a step."""
+    curvature = np.maximum(4 * middle - 2 * (before + after), 1e-20)
+    return np.clip((after - before) / curvature, -0.5, 0.5)
+
+
+@cache
+def _gradient_operator() -> tuple[Floats, Floats]:
+    """A (2, points) grid, and the matrix that turns a patch on it into windowed gradients.
+
+    Smoothing happens in the rectified patch, so it follows the ellipse, as covariance requires.
+    """
+
+    def disc(side: int) -> Floats:
+        square = np.stack(np.meshgrid(*[np.linspace(-1, 1, side)] * 2)).reshape(2, -1)
+        points: Floats = square[:, np.hypot(*square) <= 1.05]
+        return points
+
+    grid, sites = disc(15), 0.75 * disc(9)
+    offsets = grid[:, :, None] - sites[:, None]
+    bells = np.exp(-np.square(offsets).sum(axis=0) / (2 * 0.1**2))
+    bells /= bells.sum(axis=0)
+    derivatives = bells * (offsets - (bells * offsets).sum(axis=1, keepdims=True))
+    window = np.exp(-np.square(sites).sum(axis=0))
+    return _ADAPTATION_REACH * grid, np.hstack(list(derivatives * window), dtype=np.float32)

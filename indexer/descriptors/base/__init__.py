@@ -1,0 +1,1 @@
+"""What every descriptor is built from: its declaration, forms, facets and tiles."""

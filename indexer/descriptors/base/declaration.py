@@ -1,0 +1,160 @@
+"""What a descriptor declares about itself. Ours and a user's are declared alike."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from graindex.core.arrays import Floats, unit_length
+from graindex.core.errors import DescriptorError
+from graindex.indexer.decoding.picture import WORKING_PIXELS, Grid, Picture
+from graindex.indexer.descriptors.base.facets import Facet
+from graindex.indexer.descriptors.base.forms import Form, Signatures, Value
+
+Invariance: TypeAlias = Literal[
+    "brightness", "contrast", "translation", "rotation", "scale", "affine"
+]
+
+PREPROCESSING = {"loader": 1, "working_pixels": WORKING_PIXELS}
+"""Part of every fingerprint. Raise `loader` when the same file starts to give other pixels."""
+
+
+@dataclass(frozen=True)
+class DenseFeatures:
+    """A descriptor's features at every cell of a grid, for finding and naming parts of images.
+
+    Attributes:
+        compute: maps a picture and a (rows, columns) grid over it to (rows, columns, length).
+            The features of an area are the sum of those of its cells.
+        facet: the name of the descriptor's facet that pooled features are compared with.
+        normalise: maps (..., length) sums to unit vectors, as that facet's `read` gives them.
+    """
+
+    compute: Callable[[Picture, Grid], Floats]
+    facet: str
+    normalise: Callable[[Floats], Floats] = unit_length
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    """A pure function from a picture to a value, and all that the rest of Graindex knows of it.
+
+    Attributes:
+        name: what users pass to `by` and `descriptors`.
+        compute: the function. It must depend on nothing but the picture and `parameters`.
+        form: the shape of its value, which fixes storage and metrics.
+        parameters: everything else that the value depends on, as JSON. Stored values are computed
+            again when these change.
+        invariances: the changes that leave the value nearly as it was. The conformance suite tests
+            each one.
+        prepare: fetches what `compute` needs, once, before any worker starts. It raises
+            `DescriptorError` if that cannot be had, and indexing goes on without this descriptor.
+        tiles: describes the tiles of large images. Its `compute` gives a square map of values,
+            (side, side, length) with an even side, whose mean over an area is that area's value.
+            It needs this descriptor's form, or else `facets` named as those it is compared with.
+        facets: the vectors that fused search and the default classifier compare. Left out, the
+            form's embedding is one facet, and a search by this descriptor alone uses plain L2.
+        fallback_tiles: compute `tiles` only if no other descriptor's tiles have more weight.
+        dense: its features on a grid.
+        is_ready: whether `prepare` would succeed without a download.
+    """
+
+    name: str
+    compute: Callable[[Picture], Value]
+    form: Form
+    parameters: Mapping[str, object] = field(default_factory=dict)
+    invariances: tuple[Invariance, ...] = ()
+    prepare: Callable[[], object] | None = None
+    tiles: "Descriptor | None" = None
+    facets: Sequence[Facet] = ()
+    fallback_tiles: bool = False
+    dense: DenseFeatures | None = None
+    is_ready: Callable[[], bool] = lambda: True
+
+    def __post_init__(self) -> None:
+        if tiles := self.tiles:
+            if isinstance(tiles.form, Signatures):
+                raise DescriptorError(f"{self.name}: tiles are averaged, which signatures are not")
+            if not tiles.facets and _shape(tiles.form) != _shape(self.form):
+                raise DescriptorError(f"{self.name}: give its tiles the same form, or facets")
+        compared = [facet.name for facet in tiles.facets] if tiles else []
+        compared += [self.dense.facet] if self.dense else []
+        for name in compared:
+            if name not in [one.name for one in self.fused_facets if one.aspect == "pattern"]:
+                raise DescriptorError(f"{self.name}: has no pattern facet named {name!r}")
+
+    @property
+    def fused_facets(self) -> Sequence[Facet]:
+        """`facets`, with the default filled in."""
+        return self.facets or [Facet(f"{self.name} (own)")]
+
+    def facet_weight(self, names: Iterable[str]) -> float:
+        """The sum of the weights of some of its facets."""
+        weights = {facet.name: facet.weight for facet in self.fused_facets}
+        return sum(weights[name] for name in names)
+
+    @property
+    def tile_descriptor(self) -> "Descriptor | None":
+        """`tiles`, with its facets filled in: by default every pattern facet of whole images."""
+        if self.tiles is None or self.tiles.facets:
+            return self.tiles
+        return replace(self.tiles, facets=[f for f in self.fused_facets if f.aspect == "pattern"])
+
+    @property
+    def fingerprint(self) -> str:
+        """Values are comparable exactly when their fingerprints are equal."""
+        identity = json.dumps([self.name, dict(self.parameters), PREPROCESSING], sort_keys=True)
+        return hashlib.sha256(identity.encode()).hexdigest()[:16]
+
+    def stored_value(self, picture: Picture) -> bytes:
+        """Describe a picture at working size, as the catalogue stores it."""
+        value = self.compute(picture)
+        arrays = (
+            [a for pair in value for a in pair] if isinstance(self.form, Signatures) else [value]
+        )
+        if not all(np.isfinite(array).all() for array in arrays):
+            raise DescriptorError(f"descriptor {self.name} gave values that are not finite")
+        try:
+            return self.form.encode(value)
+        except ValueError as error:
+            raise DescriptorError(
+                f"descriptor {self.name} gave a value that does not fit its form: {error}"
+            ) from error
+
+
+def facets_of(descriptors: Iterable[Descriptor]) -> dict[str, tuple[Facet, Descriptor]]:
+    """Every facet by name, in order, with the descriptor that it belongs to.
+
+    Raises:
+        DescriptorError: Two facets have one name.
+    """
+    found: dict[str, tuple[Facet, Descriptor]] = {}
+    for descriptor in descriptors:
+        for facet in descriptor.fused_facets:
+            if facet.name in found:
+                raise DescriptorError(
+                    f"{descriptor.name} and {found[facet.name][1].name} both have a facet named "
+                    f"{facet.name!r}; rename one"
+                )
+            found[facet.name] = facet, descriptor
+    return found
+
+
+def densest(descriptors: Iterable[Descriptor]) -> Descriptor:
+    """Of the descriptors with dense features, the one whose facet has most weight in a search.
+
+    Raises:
+        DescriptorError: None has dense features.
+    """
+    offers = [(one.facet_weight([one.dense.facet]), one) for one in descriptors if one.dense]
+    if not offers:
+        raise DescriptorError("this needs a descriptor with dense features; index the default ones")
+    return max(offers, key=lambda offer: offer[0])[1]
+
+
+def _shape(form: Form) -> object:
+    """A form without its precision."""
+    return form if isinstance(form, Signatures) else replace(form, bits=8)

@@ -1,0 +1,62 @@
+"""Facets: the vectors that a descriptor gives to the fused search and the default classifier."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from graindex.core.arrays import Floats, unit_length
+from graindex.indexer.descriptors.base.forms import Value
+from graindex.indexer.descriptors.base.nuisance import NuisanceProjection
+
+Aspect: TypeAlias = Literal["pattern", "colour", "direction", "size"]
+Sizes: TypeAlias = Floats
+"""(n, 2): width and height in pixels of the originals."""
+
+
+def as_is(embeddings: Floats, _: Sizes) -> Floats:
+    """A `Facet.read` that gives the embeddings unchanged."""
+    return embeddings
+
+
+def normalised(embeddings: Floats, _: Sizes) -> Floats:
+    """A `Facet.read` that scales each embedding to length one."""
+    return unit_length(embeddings)
+
+
+def lifted(points: Floats, *, height: float) -> Floats:
+    """Append a constant coordinate to (n, d) points.
+
+    Facets are compared by cosine. After lifting, the angle between two points that lie within
+    about `height` of the origin is proportional to their Euclidean distance.
+    """
+    return np.pad(points, [(0, 0), (0, 1)], constant_values=height)
+
+
+@dataclass(frozen=True)
+class Facet:
+    """One vector that is read from a descriptor's value, and how much it counts.
+
+    Attributes:
+        name: unique among the descriptors of a collection.
+        read: maps the descriptor's (n, length) embeddings, and the images' sizes, to (n, d).
+        weight: its share of the distance, relative to the other facets of its aspect.
+        aspect: the search control that it belongs to. A "pattern" facet is centred and reduced by
+            PCA for each collection; the others are compared by cosine as they are read.
+        broad: it tells the kind of material, where a fine facet tells one surface from the next.
+        classifier_weight: its prior weight in the default classifier; by default `weight`.
+        nuisance: applied before PCA, to suppress changes of viewpoint and light.
+        applies_to: whether a query's value says anything in this facet, as a grey image's palette
+            does not. If not, the facet is left out unless the search has nothing else.
+    """
+
+    name: str
+    read: Callable[[Floats, Sizes], Floats] = as_is
+    weight: float = 0.3
+    _: KW_ONLY
+    aspect: Aspect = "pattern"
+    broad: bool = False
+    classifier_weight: float | None = None
+    nuisance: NuisanceProjection | None = None
+    applies_to: Callable[[Value], bool] | None = None

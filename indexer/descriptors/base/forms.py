@@ -1,0 +1,155 @@
+"""The forms that a descriptor's value can take. A form fixes storage and the metrics on offer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graindex.core.arrays import Floats
+
+Metric: TypeAlias = Literal["l2", "chi2", "emd"]
+
+
+class Signature(NamedTuple):
+    """A weighted point set: `weights` (n,) sum to one, `centres` are (n, dimensions)."""
+
+    weights: Floats
+    centres: Floats
+
+
+class Quantised(NamedTuple):
+    """A signature as it is stored: its centres are `levels * step + lowest`, in float32."""
+
+    weights: Floats
+    levels: NDArray[Any]
+    step: np.float32
+    lowest: np.float32
+
+
+Value: TypeAlias = Any
+"""An array or a sequence of `Signature`, as the descriptor's form says."""
+
+
+@dataclass(frozen=True)
+class Vector:
+    """A fixed-length vector, compared by L2. Each entry is stored as a share of the largest."""
+
+    length: int
+    bits: Literal[8, 16] = 16
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        return ("l2",)
+
+    def encode(self, value: Floats) -> bytes:
+        vector = np.reshape(value, self.length)
+        step = (float(np.abs(vector).max()) or 1.0) / (2 ** (self.bits - 1) - 1)
+        levels: Floats = np.rint(vector / step)
+        return np.array(step, "<f4").tobytes() + levels.astype(f"<i{self.bits // 8}").tobytes()
+
+    def decode(self, stored: bytes) -> Floats:
+        levels = np.frombuffer(stored, f"<i{self.bits // 8}", offset=4)
+        return np.asarray(levels * np.frombuffer(stored, "<f4", 1), np.float32)
+
+    def embed(self, value: Floats) -> Floats:
+        return value
+
+
+@dataclass(frozen=True)
+class Histograms:
+    """Histograms that each sum to one: shape (bins,), or (count, bins) for marginals.
+
+    Square roots are stored: they spend precision on the rare bins, as the metrics do.
+
+    Attributes:
+        shape: of the value.
+        bin_positions: gives the (bins, dimensions) points that the bins of a single histogram stand
+            for; their distances are the ground distance of its EMD. Marginals need none: their bins
+            lie one step apart on a line.
+    """
+
+    shape: tuple[int] | tuple[int, int]
+    bin_positions: Callable[[], Floats] | None = None
+    bits: Literal[8, 16] = 16
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        has_ground_distance = self.bin_positions is not None or len(self.shape) == 2
+        return ("l2", "chi2", "emd") if has_ground_distance else ("l2", "chi2")
+
+    def encode(self, value: Floats) -> bytes:
+        mass = np.reshape(value, self.shape)
+        if mass.min() < 0 or not mass.any(axis=-1).all():
+            raise ValueError("a histogram is empty or has a negative bin")
+        roots: Floats = np.sqrt(mass / mass.max(axis=-1, keepdims=True))
+        return np.asarray(np.rint(roots * (2**self.bits - 1)), f"<u{self.bits // 8}").tobytes()
+
+    def decode(self, stored: bytes) -> Floats:
+        roots = np.frombuffer(stored, f"<u{self.bits // 8}").reshape(self.shape)
+        mass = np.square(roots, dtype=np.float32)
+        histograms: Floats = mass / mass.sum(axis=-1, keepdims=True)
+        return histograms
+
+    def embed(self, value: Floats) -> Floats:
+        """Square roots, between which L2 is the Hellinger distance."""
+        roots: Floats = np.sqrt(value).ravel()
+        return roots
+
+
+@dataclass(frozen=True)
+class Signatures:
+    """One signature per channel, compared by the sum of their EMDs.
+
+    Attributes:
+        dimensions: of the centres of each channel.
+        embedding: maps the signatures to a fixed-length vector, so that a fused search can
+            shortlist without EMD. Left out, it is the mean of each channel.
+    """
+
+    dimensions: tuple[int, ...]
+    embedding: Callable[[Sequence[Signature]], Floats] | None = None
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        return ("emd", "l2")
+
+    def encode(self, value: Sequence[Signature]) -> bytes:
+        """Per channel: count, lowest value and step as float32; 16-bit weights; 8-bit centres."""
+        parts = []
+        for (weights, centres), dimensions in zip(value, self.dimensions, strict=True):
+            points = np.reshape(centres, (len(weights), dimensions))
+            lowest, step = points.min(), (float(np.ptp(points)) or 1.0) / 255
+            parts += [
+                np.array([len(weights), lowest, step], "<f4").tobytes(),
+                np.ceil(weights / weights.max() * 65535).astype("<u2").tobytes(),
+                np.rint((points - lowest) / step).astype(np.uint8).tobytes(),
+            ]
+        return b"".join(parts)
+
+    def decode(self, stored: bytes) -> tuple[Signature, ...]:
+        return tuple(
+            Signature(weights, levels * step + lowest)
+            for weights, levels, step, lowest in self.unpack(stored)
+        )
+
+    def unpack(self, stored: bytes) -> list[Quantised]:
+        signatures, offset = [], 0
+        for dimensions in self.dimensions:
+            header = np.frombuffer(stored, "<f4", 3, offset)
+            count, lowest, step = int(header[0]), header[1], header[2]
+            weights = np.frombuffer(stored, "<u2", count, offset + 12).astype(np.float64)
+            levels = np.frombuffer(stored, np.uint8, count * dimensions, offset + 12 + 2 * count)
+            weights /= weights.sum()
+            signatures.append(Quantised(weights, levels.reshape(count, dimensions), step, lowest))
+            offset += 12 + count * (2 + dimensions)
+        return signatures
+
+    def embed(self, value: Sequence[Signature]) -> Floats:
+        if self.embedding is not None:
+            return self.embedding(value)
+        return np.concatenate([weights @ centres for weights, centres in value])
+
+
+Form: TypeAlias = Vector | Histograms | Signatures

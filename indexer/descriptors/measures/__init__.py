@@ -1,0 +1,1 @@
+"""Values that every image gets for browsing. No ranking uses them."""

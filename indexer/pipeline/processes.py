@@ -1,0 +1,112 @@
+"""Worker processes on this machine: as many as its cores, the work and the memory allow."""
+
+import atexit
+import gc
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, Future
+from typing import Any
+
+import psutil
+
+from graindex.core.errors import CollectionError
+from graindex.indexer.pipeline.workers import Call
+
+MEMORY_BUDGET = 2_800_000_000
+"""Bytes that all workers together take while a call that states its memory runs."""
+
+_WORKER_BYTES = 400_000_000  # The libraries, the network, and an image at the size of its tiles.
+_FEW_WORKERS = MEMORY_BUDGET // _WORKER_BYTES
+_CALLS_WORTH_A_WORKER = 8
+
+# There is a worker on every core, so the libraries' own threads would only get in the way.
+_ONE_THREAD = dict.fromkeys(
+    (
+        "OMP_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+        "MKL_NUM_THREADS",
+        "VECLIB_MAXIMUM_THREADS",
+        "NUMBA_NUM_THREADS",
+        "OPENCV_FOR_THREADS_NUM",
+    ),
+    "1",
+)
+
+
+class LocalPool:
+    """Processes that are started by the first call, and shared with later runs."""
+
+    def __init__(self, workers: int | None = None) -> None:
+        if workers is not None and workers < 1:
+            raise CollectionError(f"workers must be at least 1, not {workers}")
+        self.size = min(2, workers or 2)
+        self._most = workers
+        self._executor: Any = None
+
+    def resize(self, calls: int, *, memory: int) -> float:
+        # A worker takes long to start: past the few that fit the budget, it must have several calls
+        # to earn that, and none is let go merely for want of work.
+        useful = max(self.size, min(calls, _FEW_WORKERS), calls // _CALLS_WORTH_A_WORKER)
+        self.size = min(useful, self._most or _default_workers())
+        if memory:
+            self.size = min(self.size, max(1, MEMORY_BUDGET // (_WORKER_BYTES + memory)))
+        return max(memory, MEMORY_BUDGET // self.size - _WORKER_BYTES)
+
+    def require(self, requirement: Callable[[], object]) -> None:
+        """These workers have whatever this process has."""
+
+    def submit(self, call: Call) -> Future[Any]:
+        import loky
+
+        self._executor = loky.get_reusable_executor(
+            self.size,
+            timeout=60,
+            initializer=_start_worker,
+            initargs=(os.getpid(),),
+            # The parent reports a crash in one line, so loky need not print its stack. Nor should
+            # it take the loading of the descriptors for a leak.
+            env=_ONE_THREAD | {"PYTHONFAULTHANDLER": "", "LOKY_MAX_MEMORY_LEAK_SIZE": "1e9"},
+        )
+        future: Future[Any]
+        try:
+            future = self._executor.submit(call)
+        except BrokenExecutor as error:  # a worker died between the two calls above
+            future = Future()
+            future.set_exception(error)
+        return future
+
+    def abort(self) -> None:
+        if self._executor is not None:
+            self._executor.shutdown(kill_workers=True)
+
+
+def _default_workers() -> int:
+    """One for each core, as long as they leave half the machine's memory."""
+    import loky
+
+    return int(min(loky.cpu_count(), max(1, psutil.virtual_memory().total // 2 // _WORKER_BYTES)))
+
+
+def _start_worker(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
+    gc.set_threshold(100_000)  # Imports make a great many objects and no garbage.
+    atexit.register(_leave)
+    if os.name == "posix":  # elsewhere an orphan keeps its parent's id, and ends when idle
+        threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+
+
+def _end_with(parent: int) -> None:
+    """A killed parent cannot stop its workers, so they watch for being orphaned."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def _leave() -> None:
+    """The parent waits for a worker's end, and tidying its memory takes a tenth of a second."""
+    sys.stdout.flush()
+    os._exit(0)

@@ -1,0 +1,88 @@
+"""Graindex's descriptors as a step of a scikit-learn pipeline."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from graindex.core.arrays import Floats
+from graindex.core.errors import QueryError
+from graindex.indexer.decoding.picture import Picture
+from graindex.indexer.descriptors.base.declaration import Descriptor
+from graindex.indexer.descriptors.base.forms import Value
+from graindex.indexer.descriptors.base.registry import BUILT_IN, find_descriptor, normalise_sources
+from graindex.indexer.loader import ImageSource, load
+
+
+class TextureTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Images in, one float32 vector each out: the descriptors' embeddings, end to end.
+
+    Args:
+        descriptors: names or `.py` files, as for `Collection.index`; by default all built-in ones.
+            One that cannot be had is an error, so the columns never depend on the machine.
+        balance: whether each descriptor's part is scaled to a total variance of one over the
+            training images, so that none drowns out the others. Without it nothing is learnt, and
+            the vectors are those that `Collection.export` writes.
+    """
+
+    def __init__(
+        self, descriptors: str | Sequence[str] | None = None, *, balance: bool = True
+    ) -> None:
+        self.descriptors = descriptors
+        self.balance = balance
+
+    def fit(self, X: Iterable[ImageSource], y: object = None) -> Self:  # noqa: N803
+        self.fit_transform(X)
+        return self
+
+    def fit_transform(self, X: Iterable[ImageSource], y: object = None) -> Floats:  # noqa: N803
+        """Describes each image once."""
+        parts = self._parts(X)
+        self.scales_ = {
+            name: np.full(part.shape[1], np.sqrt(part.var(axis=0).sum()) * self.balance or 1, "f4")
+            for name, part in parts.items()
+        }
+        return self._joined(parts)
+
+    def transform(self, X: Iterable[ImageSource]) -> Floats:  # noqa: N803
+        """`X` holds paths, arrays or Pillow images, or is an (n, height, width[, 3]) array."""
+        check_is_fitted(self)
+        return self._joined(self._parts(X))
+
+    def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
+        check_is_fitted(self)
+        names = [f"{name}_{i}" for name, scale in self.scales_.items() for i in range(len(scale))]
+        return np.array(names, object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = tags.input_tags.string = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    def _joined(self, parts: dict[str, Floats]) -> Floats:
+        return np.hstack([parts[name] / scale for name, scale in self.scales_.items()])
+
+    def _parts(self, images: Any) -> dict[str, Floats]:
+        if isinstance(images, str) or not isinstance(images, Iterable):
+            raise QueryError("the transformer takes a list of images; put a single one in a list")
+        if getattr(images, "shape", ())[1:] == (1,):  # A table with one column, of paths.
+            images = np.ravel(np.asarray(images))
+        descriptors = list(map(find_descriptor, normalise_sources(self.descriptors or BUILT_IN)))
+        for descriptor in descriptors:
+            if descriptor.prepare:
+                descriptor.prepare()
+        rows = [[_vector(one, picture) for one in descriptors] for picture in map(load, images)]
+        if not rows:
+            raise QueryError("the transformer needs at least one image")
+        columns = zip(descriptors, zip(*rows, strict=True), strict=True)
+        return {one.name: np.array(column, np.float32) for one, column in columns}
+
+
+def _vector(descriptor: Descriptor, picture: Picture) -> Floats:
+    value: Value = descriptor.form.decode(descriptor.stored_value(picture))
+    return descriptor.form.embed(value)

@@ -1,0 +1,108 @@
+"""Writes a collection's descriptors for other programs, as NumPy arrays or a Parquet table."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any
+from zipfile import ZipFile
+
+import numpy as np
+
+from graindex.core.arrays import Floats, batches
+from graindex.core.errors import CollectionError, QueryError
+from graindex.core.files import AnyPath, replacing
+from graindex.core.text import as_text
+from graindex.indexer.catalogue.reader import Catalogue, Entry
+from graindex.indexer.catalogue.stored_values import stored_images
+from graindex.indexer.descriptors.base.declaration import Descriptor
+from graindex.indexer.descriptors.base.forms import Value
+
+_BATCH = 2000
+
+
+def export_descriptors(
+    catalogue: Catalogue, descriptors: Sequence[Descriptor], entries: Sequence[Entry], file: AnyPath
+) -> None:
+    """A row per entry, a batch at a time. An earlier file stays until the new one is complete."""
+    path = Path(file).expanduser()
+    write = {".npz": _write_npz, ".parquet": _write_parquet}.get(path.suffix.lower())
+    if write is None:
+        raise QueryError(f"{path}: descriptors are exported to a .npz or a .parquet file")
+    try:
+        with replacing(path) as stream:
+            write(stream, catalogue, descriptors, entries)
+    except OSError as error:
+        raise CollectionError(f"{path}: {error.strerror}") from error
+
+
+def _write_npz(
+    stream: IO[bytes],
+    catalogue: Catalogue,
+    descriptors: Sequence[Descriptor],
+    entries: Sequence[Entry],
+) -> None:
+    """`numpy.savez` would need every array in memory at once."""
+    columns = {
+        "path": np.array([os.fspath(entry.path) for entry in entries], str),
+        "page": np.array([entry.page for entry in entries], np.int64),
+        "label": np.array([entry.label or "" for entry in entries], str),
+    }
+    with ZipFile(stream, "w") as archive:
+        for name, column in columns.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, column)
+        for descriptor in descriptors:
+            shape = (len(entries), _length(catalogue, descriptor))
+            with archive.open(f"{descriptor.name}.npy", "w", force_zip64=True) as member:
+                header = {"descr": "<f4", "fortran_order": False, "shape": shape}
+                np.lib.format.write_array_header_1_0(member, header)
+                for batch in _batches(entries):
+                    member.write(_vectors(catalogue, descriptor, batch).astype("<f4").tobytes())
+
+
+def _write_parquet(
+    stream: IO[bytes],
+    catalogue: Catalogue,
+    descriptors: Sequence[Descriptor],
+    entries: Sequence[Entry],
+) -> None:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetWriter
+
+    schema = pa.schema(
+        {"path": pa.string(), "page": pa.int64(), "label": pa.string()}
+        | {one.name: pa.list_(pa.float32(), _length(catalogue, one)) for one in descriptors}
+    )
+    with ParquetWriter(stream, schema, use_dictionary=["label"]) as writer:
+        for batch in _batches(entries):
+            columns: dict[str, Any] = {
+                "path": [as_text(os.fspath(entry.path)) for entry in batch],
+                "page": [entry.page for entry in batch],
+                "label": [entry.label for entry in batch],
+            }
+            for one in descriptors:
+                vectors = _vectors(catalogue, one, batch)
+                columns[one.name] = pa.FixedSizeListArray.from_arrays(
+                    vectors.ravel(), vectors.shape[1]
+                )
+            writer.write_table(pa.table(columns, schema=schema))
+
+
+def _vectors(catalogue: Catalogue, descriptor: Descriptor, entries: Sequence[Entry]) -> Floats:
+    """NaN for an image that lacks the descriptor."""
+    vectors = np.full((len(entries), _length(catalogue, descriptor)), np.nan, np.float32)
+    stored = stored_images(catalogue, [descriptor], [entry.image_id for entry in entries])
+    for row, entry in enumerate(entries):
+        if entry.image_id in stored and (values := stored[entry.image_id].values):
+            vectors[row] = descriptor.form.embed(values[descriptor.name])
+    return vectors
+
+
+def _length(catalogue: Catalogue, descriptor: Descriptor) -> int:
+    _, stored = next(catalogue.all_values(descriptor.fingerprint))
+    value: Value = descriptor.form.decode(stored)
+    return len(descriptor.form.embed(value))
+
+
+def _batches(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
+    return (entries[batch] for batch in batches(len(entries), _BATCH))

@@ -1,0 +1,108 @@
+"""A FAISS index whose type follows the number of vectors: flat while few, then inverted lists."""
+
+import math
+from typing import Any
+
+import faiss
+import numpy as np
+
+from graindex.core.arrays import Flags, Floats, Integers
+
+EXHAUSTIVE_LIMIT = 20_000
+"""Up to this many vectors are all compared with the query; more are searched by inverted lists."""
+
+_TRAINING_PER_LIST = 40
+_PROBED_ROWS = 30_000
+_FEWEST_PROBED_LISTS = 64
+_THOROUGH = 10
+
+
+class FaissIndex:
+    """Vectors numbered from 0, searched by inner product.
+
+    Rows are only ever appended, and only before the index is shared, so threads may search it at
+    once. Removal is left to `allowed`, because FAISS's own renumbers or aborts for some types.
+    """
+
+    def __init__(self, index: Any) -> None:
+        self._index = index
+
+    @staticmethod
+    def training_size(count: int) -> int:
+        """How many vectors `trained` should see, for an index that will hold `count`."""
+        return 0 if count <= EXHAUSTIVE_LIMIT else _TRAINING_PER_LIST * _list_count(count)
+
+    @classmethod
+    def trained(cls, sample: Floats, count: int) -> "FaissIndex":
+        """An empty index suited to `count` vectors like those of the (n, dimensions) sample."""
+        kind = "SQfp16" if count <= EXHAUSTIVE_LIMIT else f"IVF{_list_count(count)},SQ8"
+        # FAISS vectorises its scan only for lengths that fill the processor's registers.
+        recipe = f"Pad{16 * math.ceil(sample.shape[1] / 16)},{kind}"
+        index: Any = faiss.index_factory(sample.shape[1], recipe, faiss.METRIC_INNER_PRODUCT)
+        if lists := _lists(index):
+            lists.cp.min_points_per_centroid = 1  # FAISS would print a warning.
+            index.train(sample)
+            lists.make_direct_map()
+        return cls(index)
+
+    @classmethod
+    def from_array(cls, serialised: Integers) -> "FaissIndex":
+        """FAISS's own file calls fail on non-ASCII Windows paths, so it is handed bytes."""
+        return cls(faiss.deserialize_index(np.asarray(serialised, np.uint8)))
+
+    def to_array(self) -> Integers:
+        return np.asarray(faiss.serialize_index(self._index))
+
+    def copy(self) -> "FaissIndex":
+        return FaissIndex(faiss.clone_index(self._index))
+
+    def append(self, vectors: Floats) -> None:
+        self._index.add(vectors)
+
+    def __len__(self) -> int:
+        return int(self._index.ntotal)
+
+    def vectors(self, rows: Integers) -> Floats:
+        """The given rows, (n, dimensions), as rounded by storage."""
+        return np.asarray(self._index.reconstruct_batch(rows))
+
+    def search(
+        self, query: Floats, k: int, allowed: Flags | None = None, *, thorough: bool = False
+    ) -> tuple[Integers, Floats]:
+        """The `k` allowed rows with the largest inner products, and those products.
+
+        Args:
+            allowed: (rows,); by default all are.
+            thorough: read ten times as many lists. It is for a query that weighs only a few
+                dimensions, since the lists group the vectors by all of them.
+        """
+        candidates = len(self) if allowed is None else int(np.count_nonzero(allowed))
+        k = min(k, candidates)
+        if k == 0:
+            return np.empty(0, np.int64), np.empty(0, np.float32)
+        lists = _lists(self._index)
+        options: Any = faiss.SearchParametersIVF() if lists else faiss.SearchParameters()
+        if allowed is not None and candidates < len(self):
+            # FAISS holds bare pointers: both names must live until the search is done.
+            bitmap = np.packbits(allowed, bitorder="little")
+            selector = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))
+            options.sel = selector
+        if lists:
+            # The fewer rows are allowed, the further from the query the best of them lie.
+            rows_read = max(_PROBED_ROWS, _FEWEST_PROBED_LISTS * len(self) / lists.nlist)
+            share = min(1, rows_read * (_THOROUGH if thorough else 1) / candidates)
+            options.nprobe = math.ceil(share * lists.nlist)
+        while True:
+            [scores], [rows] = self._index.search(query[None], k, params=options)
+            if rows[-1] >= 0 or not lists or options.nprobe >= lists.nlist:
+                return rows[rows >= 0], scores[rows >= 0]
+            options.nprobe *= 4
+
+
+def _lists(index: Any) -> Any:
+    """The inverted file inside an index, or None."""
+    return faiss.try_extract_index_ivf(index)
+
+
+def _list_count(count: int) -> int:
+    return round(3 * math.sqrt(count))

@@ -1,0 +1,156 @@
+"""The searchable form of a collection: an embedder, and tables of image and tile vectors."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, compress, islice
+
+import numpy as np
+
+from graindex.core.arrays import Integers, batches
+from graindex.indexer.catalogue.reader import Catalogue, Regions
+from graindex.indexer.catalogue.stored_values import has_values, stored_images, stored_regions
+from graindex.indexer.descriptors.base.declaration import Descriptor
+from graindex.indexer.descriptors.base.described import Described
+from graindex.indexer.descriptors.base.tiles import tile_descriptors
+from graindex.search.index.embedder import UNTUNED, Embedded, Embedder, Tuning, read_facets
+from graindex.search.index.faiss_index import FaissIndex
+from graindex.search.index.vector_table import VectorTable
+
+FITTING_SAMPLE = 4000
+"""The most images that the projections are fitted to."""
+
+BATCH = 1000
+"""Regions that are read and embedded at once."""
+
+_NO_VALUES = Described({}, (1, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class SearchIndex:
+    """It never changes, so threads may share one.
+
+    Attributes:
+        images: a row per whole image.
+        tiles: a row per tile, by `tile_embedder`; None if no image has tiles.
+    """
+
+    embedder: Embedder
+    images: VectorTable
+    tiles: VectorTable | None = None
+
+    @classmethod
+    def build(
+        cls, catalogue: Catalogue, descriptors: Sequence[Descriptor], tuning: Tuning = UNTUNED
+    ) -> "SearchIndex":
+        """Fit an embedder to a sample of the catalogue, and embed every image and tile."""
+        regions = catalogue.regions()
+        wholes = regions.some(regions.is_whole)
+        # The first image with each descriptor joins the sample, however rare that descriptor is.
+        firsts = [
+            region_id
+            for descriptor in descriptors
+            for region_id, _ in islice(catalogue.all_values(descriptor.fingerprint), 1)
+        ]
+        chosen = np.isin(wholes.id, [*_sample(wholes, FITTING_SAMPLE).id, *firsts])
+        sample = stored_regions(catalogue, descriptors, wholes.some(chosen))
+        fitted = Embedder.fit(descriptors, read_facets(descriptors, sample))
+        embedder = replace(fitted, tuning=tuning)
+        index = cls(embedder, _table(catalogue, embedder, wholes))
+        if not has_tiles(catalogue, descriptors):
+            return index
+        tiles = _table(catalogue, index.tile_embedder, regions.some(~regions.is_whole))
+        return replace(index, tiles=tiles)
+
+    @cached_property
+    def tile_embedder(self) -> Embedder:
+        """Embeds tiles by their few facets, with the projections of whole images."""
+        return Embedder(tile_descriptors(self.embedder.descriptors), self.embedder.projections)
+
+    def updated(
+        self, catalogue: Catalogue, unchanged: Integers, changed: Integers
+    ) -> "SearchIndex":
+        """Keep the `unchanged` images, embed the `changed` ones again, and drop all others."""
+        regions = catalogue.regions(image_ids=changed)
+
+        def update(table: VectorTable, embedder: Embedder, fresh: Regions) -> VectorTable:
+            table = table.keeping(unchanged)
+            for batch in _batches(fresh):
+                table = table.adding(batch.id, batch.image_id, _embed(catalogue, embedder, batch))
+            return table
+
+        images = update(self.images, self.embedder, regions.some(regions.is_whole))
+        tiles = self.tiles and update(
+            self.tiles, self.tile_embedder, regions.some(~regions.is_whole)
+        )
+        return SearchIndex(self.embedder, images, tiles)
+
+    def embed_again(
+        self, catalogue: Catalogue, embedder: Embedder, image_ids: Integers
+    ) -> Embedded:
+        """Some of its images by an embedder with the same projections, but other axes or facets.
+
+        Blocks that the index holds are copied. Only the rest are computed from stored values.
+        """
+        rows, held = self.images.rows_of(image_ids), self.embedder
+        sources = [held.blocks[held.column(facet.name)] for facet in embedder.facets]
+        is_held = [
+            a.stop - a.start == b.stop - b.start
+            for a, b in zip(sources, embedder.blocks, strict=True)
+        ]
+        lacking = {owner for owner, same in zip(embedder.owners, is_held, strict=True) if not same}
+        descriptors = [one for one in embedder.descriptors if one.name in lacking]
+        vectors = np.empty((len(rows), embedder.dimensions), np.float32)
+        for batch in batches(len(rows), BATCH):
+            ids = image_ids[batch].tolist()
+            found = stored_images(catalogue, descriptors, ids) if descriptors else {}
+            vectors[batch] = embedder.embed([found.get(id_, _NO_VALUES) for id_ in ids]).vectors
+            stored = self.images.vectors(rows[batch])
+            for source, block in compress(zip(sources, embedder.blocks, strict=True), is_held):
+                vectors[batch, block] = stored[:, source]
+        columns = [held.column(facet.name) for facet in embedder.facets]
+        return Embedded(vectors, self.images.present[rows][:, columns])
+
+    @property
+    def pending(self) -> int:
+        """How many images have a row that is still outside FAISS."""
+        tables = [table for table in (self.images, self.tiles) if table]
+        return len(np.unique(np.concatenate([one.image_ids[len(one.base) :] for one in tables])))
+
+    def compacted(self) -> "SearchIndex":
+        """With every row inside FAISS."""
+        tiles = self.tiles and self.tiles.compacted()
+        return SearchIndex(self.embedder, self.images.compacted(), tiles)
+
+
+def has_tiles(catalogue: Catalogue, descriptors: Sequence[Descriptor]) -> bool:
+    """Whether any tile has a value that a search by these descriptors would use."""
+    return any(has_values(catalogue, one, whole=False) for one in tile_descriptors(descriptors))
+
+
+def _table(catalogue: Catalogue, embedder: Embedder, regions: Regions) -> VectorTable:
+    """Embed regions a batch at a time, so that only FAISS's compact form of them is all held."""
+    count = len(regions.id)
+    sample = _sample(regions, FaissIndex.training_size(count))
+    # The rows that train FAISS come first, so that none is embedded twice.
+    regions = regions.some(np.argsort(~np.isin(regions.id, sample.id), kind="stable"))
+    embedded = (_embed(catalogue, embedder, batch) for batch in _batches(regions))
+    first = list(islice(embedded, 1 + len(sample.id) // BATCH))
+    base, present = FaissIndex.trained(np.vstack([one.vectors for one in first]), count), []
+    for batch in chain(first, embedded):
+        base.append(batch.vectors)
+        present.append(batch.present)
+    no_delta = np.empty((0, embedder.dimensions), np.float32)
+    return VectorTable(base, no_delta, regions.id, regions.image_id, np.vstack(present))
+
+
+def _embed(catalogue: Catalogue, embedder: Embedder, regions: Regions) -> Embedded:
+    return embedder.embed(stored_regions(catalogue, embedder.descriptors, regions))
+
+
+def _sample(regions: Regions, size: int) -> Regions:
+    return regions.some(np.sort(np.random.default_rng(0).permutation(len(regions.id))[:size]))
+
+
+def _batches(regions: Regions) -> Iterator[Regions]:
+    return map(regions.some, batches(len(regions.id), BATCH))

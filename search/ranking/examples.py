@@ -1,0 +1,114 @@
+"""Turns an example of any kind into its pixels, or into descriptor values."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+from graindex.core.errors import QueryError
+from graindex.indexer.catalogue.reader import Catalogue, Entry
+from graindex.indexer.catalogue.stored_values import held_descriptors, stored_images
+from graindex.indexer.decoding.picture import Picture
+from graindex.indexer.descriptors.base.declaration import Descriptor
+from graindex.indexer.descriptors.base.described import Described, describe
+from graindex.indexer.descriptors.base.registry import default_descriptors
+from graindex.indexer.loader import ImageSource, load
+from graindex.search.ranking.matches import Match
+
+Example: TypeAlias = ImageSource | Entry | Match | Described
+"""An image, something from the collection, or what `Collection.example` gave."""
+
+Examples: TypeAlias = Example | list[Example] | tuple[Example, ...]
+AnyBox: TypeAlias = tuple[int, int, int, int]
+
+
+class PixelSource(NamedTuple):
+    """The file or array that holds an example's pixels, and the page in it."""
+
+    image: ImageSource
+    page: int = 0
+
+    @property
+    def name(self) -> str:
+        return Path(self.image).name if isinstance(self.image, str | os.PathLike) else "image"
+
+
+def as_list(examples: Examples) -> list[Example]:
+    return list(examples) if isinstance(examples, list | tuple) else [examples]
+
+
+def source_of(example: Example) -> PixelSource:
+    """Where an example's pixels are, for the work that stored descriptors cannot do."""
+    if isinstance(example, Described):
+        raise QueryError("this needs the image itself, not its descriptors")
+    if isinstance(example, Match):
+        example = example.entry
+    return (
+        PixelSource(example.path, example.page)
+        if isinstance(example, Entry)
+        else PixelSource(example)
+    )
+
+
+def entry_of(catalogue: Catalogue, example: Example) -> Entry | None:
+    """The entry that an example is, or names by its path."""
+    if isinstance(example, Match):
+        return example.entry
+    if isinstance(example, Entry):
+        return example
+    return catalogue.entry_at(example) if isinstance(example, str | os.PathLike) else None
+
+
+def described(
+    catalogue: Catalogue,
+    example: Example,
+    descriptors: Sequence[Descriptor],
+    *,
+    box: AnyBox | None = None,
+    mask: ImageSource | None = None,
+    name: str | None = None,
+) -> Described:
+    """An example's values of some descriptors, for all of it or for a box or mask.
+
+    Those of an indexed image or a copy of one are read from the catalogue, even if it is offline.
+    """
+    if isinstance(example, Described):
+        if box is not None or mask is not None:
+            raise QueryError("this example is described already; give `example` its box or mask")
+        return example
+    if box is None and mask is None and (image_id := _image_id_of(catalogue, example)):
+        stored = stored_images(catalogue, descriptors, [image_id]).get(image_id)
+        if stored and stored.values:
+            return stored
+    return describe(picture_of(catalogue, example, box=box, mask=mask, name=name), descriptors)
+
+
+def picture_of(catalogue: Catalogue | None, example: Example, **options: Any) -> Picture:
+    """An example's pixels, to compare with a collection's. The options are those of `load`."""
+    image, page = source_of(example)
+    picture = load(image, page=page, **options)
+    # A dim exposure on its own, or an array, does not show the range of the camera that took it.
+    if catalogue and 8 < picture.bit_depth <= 16 and not entry_of(catalogue, example):
+        usual, is_file = catalogue.usual_bit_depth(), isinstance(image, str | os.PathLike | bytes)
+        if usual > picture.bit_depth or (usual and not is_file):
+            return load(image, page=page, bit_depth=usual, **options)
+    return picture
+
+
+def describe_example(
+    catalogue: Catalogue,
+    example: Example,
+    box: AnyBox | None,
+    mask: ImageSource | None,
+    name: str | None,
+) -> Described:
+    """An example's values of every descriptor that the collection holds, or would by default."""
+    descriptors = held_descriptors(catalogue) or default_descriptors()
+    return described(catalogue, example, descriptors, box=box, mask=mask, name=name)
+
+
+def _image_id_of(catalogue: Catalogue, example: Example) -> int | None:
+    if isinstance(example, str | os.PathLike) and os.path.lexists(example):
+        return catalogue.image_id_of(example)  # It may have changed since it was indexed.
+    entry = entry_of(catalogue, example)
+    return entry.image_id if entry else None

@@ -1,0 +1,65 @@
+"""Search results as users see them: files with their distances."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter
+from graindex.indexer.decoding.picture import Box
+from graindex.search.ranking.query import Ranking
+
+
+@dataclass(frozen=True)
+class Match:
+    """One result of a search.
+
+    Attributes:
+        entry: the file, with its size, page and material.
+        distance: 0 for the query itself. Distances are comparable within one search.
+        box: the part that matched: the whole image, or one of its tiles.
+        contributions: what each descriptor adds to the distance.
+        missing: the descriptors that this image had to be ranked without.
+    """
+
+    entry: Entry
+    distance: float
+    box: Box
+    contributions: Mapping[str, float]
+    missing: tuple[str, ...] = ()
+
+    @property
+    def path(self) -> Path:
+        return self.entry.path
+
+    @property
+    def label(self) -> str | None:
+        return self.entry.label
+
+
+def matches_of(
+    catalogue: Catalogue,
+    ranking: Ranking,
+    *,
+    where: Filter | None = None,
+    first: Entry | None = None,
+) -> list[Match]:
+    """A match for each file of each ranked image. Among copies, `first` leads."""
+    copies = defaultdict(list)
+    entries = catalogue.entries(image_ids=ranking.image_ids, where=where)
+    for entry in sorted(entries, key=lambda entry: first is None or entry.id != first.id):
+        copies[entry.image_id].append(entry)
+    tiles = catalogue.regions(ids=ranking.tile_ids[ranking.tile_ids > 0])
+    boxes = {id_: Box(*box) for id_, box in zip(tiles.id.tolist(), tiles.box.tolist(), strict=True)}
+    names, distances = ranking.descriptors, ranking.distances.tolist()
+    return [
+        Match(
+            entry,
+            distances[place],
+            boxes.get(ranking.tile_ids[place], Box(0, 0, entry.width, entry.height)),
+            dict(zip(names, ranking.parts[place].tolist(), strict=True)),
+            tuple(name for name, lacks in zip(names, ranking.missing[place], strict=True) if lacks),
+        )
+        for place, image_id in enumerate(ranking.image_ids.tolist())
+        for entry in copies[image_id]
+    ]

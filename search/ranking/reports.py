@@ -1,0 +1,109 @@
+"""Results to take away: records for JSON, CSV for spreadsheets, and a contact sheet."""
+
+import io
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+import graindex
+from graindex.core.errors import ImageError, QueryError
+from graindex.core.files import AnyPath
+from graindex.core.text import csv_bytes, printable
+from graindex.search.ranking.matches import Match
+
+_Outcome: TypeAlias = "graindex.Prediction | ImageError"
+
+_PREDICTION_COLUMNS = ("label", "best_guess", "confidence", "is_unknown", "entropy", "familiarity")
+_MATCH_COLUMNS = ("rank", "path", "label", "distance", "page", "material", "width", "height")
+_PICTURE, _CAPTION, _GAP = 208, 38, 14
+_LARGEST_SHEET = 1000
+
+
+def match_records(matches: Sequence[Match]) -> list[dict[str, Any]]:
+    """Plain values, ready for `json.dumps`."""
+    return [
+        {
+            "rank": rank,
+            "path": os.fspath(match.path),
+            "label": match.label,
+            "distance": match.distance,
+            "box": list(match.box),
+            "contributions": dict(match.contributions),
+            "missing": list(match.missing),
+            "page": match.entry.page,
+            "width": match.entry.width,
+            "height": match.entry.height,
+            "online": match.entry.online,
+            "material": match.entry.material,
+            "maps": [{"role": role, "path": os.fspath(path)} for role, path in match.entry.maps],
+        }
+        for rank, match in enumerate(matches, 1)
+    ]
+
+
+def matches_csv(matches: Sequence[Match]) -> bytes:
+    """A CSV file in which no name or label can act as a formula."""
+    header = [*_MATCH_COLUMNS, "box_x", "box_y", "box_width", "box_height"]
+    rows = (
+        [*(one[name] for name in _MATCH_COLUMNS), *one["box"]] for one in match_records(matches)
+    )
+    return csv_bytes([header, *rows])
+
+
+def prediction_record(path: AnyPath, prediction: "graindex.Prediction") -> dict[str, Any]:
+    """Plain values, ready for `json.dumps`. The label of an unknown image is None."""
+    return {
+        "path": os.fspath(path),
+        **{name: getattr(prediction, name) for name in _PREDICTION_COLUMNS},
+        "probabilities": dict(prediction.probabilities),
+        "neighbours": match_records(prediction.neighbours),
+    }
+
+
+def predictions_csv(
+    predictions: Mapping[Path, _Outcome] | Iterable[tuple[AnyPath, _Outcome]],
+) -> bytes:
+    """A row for each file that `Collection.classify_all` gives, or for each such pair."""
+    rows: list[Sequence[object]] = [("path", *_PREDICTION_COLUMNS, "error")]
+    for path, found in predictions.items() if isinstance(predictions, Mapping) else predictions:
+        if isinstance(found, ImageError):
+            rows.append((path, *[None] * len(_PREDICTION_COLUMNS), str(found)))
+        else:
+            _, *values = (getattr(found, name) for name in _PREDICTION_COLUMNS)
+            rounded = (round(one, 4) if isinstance(one, float) else one for one in values)
+            rows.append((path, found.label or "unknown", *rounded, None))
+    return csv_bytes(rows)
+
+
+def contact_sheet(collection: "graindex.Collection", matches: Sequence[Match]) -> bytes:
+    """A PNG file of the matches' thumbnails, each with its rank, name, distance and label."""
+    if len(matches) > _LARGEST_SHEET:
+        raise QueryError(f"a contact sheet holds {_LARGEST_SHEET} images, not {len(matches)}")
+    columns = max(1, min(len(matches), 5), math.isqrt(len(matches)))
+    rows = max(1, math.ceil(len(matches) / columns))
+    across, down = _PICTURE + _GAP, _PICTURE + _CAPTION + _GAP
+    sheet = Image.new("RGB", (columns * across + _GAP, rows * down + _GAP), "white")
+    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
+
+    def write(x: int, y: int, text: str, colour: str) -> None:
+        text = printable(text)[:80]
+        while font.getlength(text) > _PICTURE:
+            text = text[:-4] + "..."
+        draw.text((x, y), text, colour, font)
+
+    thumbnails = collection.thumbnails([match.entry for match in matches])
+    for place, (match, thumbnail) in enumerate(zip(matches, thumbnails, strict=True)):
+        x, y = _GAP + place % columns * across, _GAP + place // columns * down
+        if thumbnail:
+            picture = Image.open(io.BytesIO(thumbnail)).convert("RGBA")
+            picture = ImageOps.pad(picture, (_PICTURE, _PICTURE))
+            sheet.paste(picture, (x, y), picture)
+        write(x, y + _PICTURE + 4, f"{place + 1}. {match.path.name}", "#111")
+        write(x, y + _PICTURE + 21, f"{match.distance:.4f}   {match.label or ''}", "#666")
+    file = io.BytesIO()
+    sheet.save(file, "PNG", compress_level=3)
+    return file.getvalue()

@@ -1,0 +1,76 @@
+"""The constants of the ranking. `python -m benchmarks DATASETS ablation.stages` tests each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankingSettings:
+    """Every constant of a ranking, in the order of its stages.
+
+    Attributes:
+        colour: the palette's share of the distance, unless a query says otherwise.
+        control_weight: that of direction or size when asked for, against 1 for all the rest.
+        repulsion: the weight of the unwanted examples, against 1 for the wanted ones.
+        tuned: whether a collection's tuning applies.
+        facet_weights: by name, in place of those that descriptors declare.
+        shortlist: how many images FAISS returns for the later stages.
+        broad_boost: multiplies the broad facets' weights in that search, since after sharpening
+            they decide among all but close matches. It must be above 0.
+        sharpening_power: of the fine facets' similarity; 1 switches sharpening off.
+        unsharpened_share: the share of that similarity which is kept linear, to break ties.
+        tiles: how many tiles FAISS returns; 0 switches tiles off.
+        tile_penalty: multiplies a tile's distance, since the best of 25 is nearer by chance alone.
+        tile_ratio_power: of Lowe's ratio, which lowers the penalty on a tile that stands out.
+        exact: how many of the first images are reordered by exact distances.
+        exact_on_request: the same when a query names its metric.
+        neighbours: of each node in the diffusion's graph; 0 switches diffusion off.
+        edge_sharpness: how fast an edge's weight falls with its length.
+        alpha: the share of its score that a node passes on at each step of the diffusion.
+        least_factor: the smallest factor by which diffusion multiplies a distance.
+        copy_distance: an image this near to the query stays out of the graph.
+        keep_nearest: whether the nearest image stays first after diffusion.
+    """
+
+    colour: float = 0.05
+    control_weight: float = 0.5
+    repulsion: float = 0.4
+    tuned: bool = True
+    facet_weights: Mapping[str, float] = field(default_factory=dict)
+
+    shortlist: int = 400
+    broad_boost: float = 3.0
+    sharpening_power: float = 4.0
+    unsharpened_share: float = 0.05
+
+    tiles: int = 256
+    tile_penalty: float = 1.4
+    tile_ratio_power: float = 2.0
+
+    exact: int = 10
+    exact_on_request: int = 50
+
+    neighbours: int = 17
+    edge_sharpness: float = 10.0
+    alpha: float = 0.99
+    least_factor: float = 0.002
+    copy_distance: float = 0.01
+    keep_nearest: bool = True
+
+    def for_named_descriptors(self) -> "RankingSettings":
+        """A search by named descriptors compares whole images, by the declared weights."""
+        return replace(self, tiles=0, tuned=False)
+
+    def for_named_metric(self) -> "RankingSettings":
+        """A search by a named metric is also the plain weighted distance, with no graph."""
+        return replace(
+            self.for_named_descriptors(),
+            broad_boost=1,
+            sharpening_power=1,
+            exact=self.exact_on_request,
+            neighbours=0,
+        )
+
+
+DEFAULT_SETTINGS = RankingSettings()
+DEFAULT_COLOUR = DEFAULT_SETTINGS.colour

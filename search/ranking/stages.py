@@ -1,0 +1,263 @@
+"""The fused ranking, as a chain of stages. Each takes candidates and gives new ones.
+
+The shortlist's size does not depend on `k`, and the other images follow it in FAISS's order. So
+the best k are always the start of one and the same ranking.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from graindex.core.arrays import Floats, Integers
+from graindex.indexer.catalogue.reader import Catalogue
+from graindex.indexer.catalogue.stored_values import stored_images
+from graindex.search.distances.value_sets import value_set
+from graindex.search.index.search_index import SearchIndex
+from graindex.search.ranking.diffusion import diffusion_similarity
+from graindex.search.ranking.query import Query, Ranking
+from graindex.search.ranking.settings import RankingSettings
+from graindex.search.ranking.weighting import EmbeddedQuery
+
+
+class Candidates(NamedTuple):
+    """Images on their way through the stages.
+
+    Attributes:
+        rows: (n,), in the index's table of images.
+        vectors: (n, dimensions).
+        distances: (n, examples, facets), between whole images.
+        parts: (n, facets), what each facet adds to the image's distance from the query.
+        tile_ids: (n,), the tile that `parts` belongs to, or 0 for the whole image.
+    """
+
+    rows: Integers
+    vectors: Floats
+    distances: Floats
+    parts: Floats
+    tile_ids: Integers
+
+    @property
+    def totals(self) -> Floats:
+        """(n,), each image's distance from the query."""
+        return np.asarray(self.parts.sum(axis=1))
+
+    def take(self, which: Integers | slice) -> "Candidates":
+        return Candidates._make(array[which] for array in self)
+
+    def joined(self, others: "Candidates") -> "Candidates":
+        return Candidates._make(map(np.concatenate, zip(self, others, strict=True)))
+
+    def in_order(self) -> "Candidates":
+        """The nearest first."""
+        return self.take(np.argsort(self.totals, kind="stable"))
+
+
+def fused_ranking(
+    index: SearchIndex,
+    query: Query,
+    k: int,
+    settings: RankingSettings,
+    catalogue: Catalogue | None = None,
+) -> Ranking:
+    """The best `k` images of an index by the weighted facets of several descriptors.
+
+    Args:
+        catalogue: holds the values for exact distances. Without it, that stage is left out.
+    """
+    target = EmbeddedQuery.of(query, index.embedder, settings)
+    found = shortlist(index, target)
+    found = with_tiles(found, index, target).in_order().take(np.s_[: settings.shortlist])
+    if catalogue:
+        found = with_exact_distances(found, index, target, catalogue)
+    found = diffused(found, target).in_order()
+    if k > settings.shortlist:
+        rest = _nearest_rows(index, target, k)
+        found = found.joined(_measured(index, target, rest[~np.isin(rest, found.rows)]))
+    return by_descriptor(found.take(np.s_[:k]), index, target)
+
+
+def shortlist(index: SearchIndex, target: EmbeddedQuery) -> Candidates:
+    """The whole images that FAISS finds nearest, in order of row."""
+    return _measured(
+        index, target, np.sort(_nearest_rows(index, target, target.settings.shortlist))
+    )
+
+
+def with_tiles(found: Candidates, index: SearchIndex, target: EmbeddedQuery) -> Candidates:
+    """Add the images with a near tile, and rank each by that tile if it beats the whole.
+
+    A tile stores only a few facets, so their distance stands in for every pattern facet. Colour,
+    direction and size stay those of the whole image.
+    """
+    if not (index.tiles and target.settings.tiles and target.weights[:, target.is_pattern].any()):
+        return found
+    tiled = [index.embedder.column(facet.name) for facet in index.tile_embedder.facets]
+    shares = np.array([index.embedder.facets[column].weight for column in tiled], np.float32)
+    rows, tile_ids, by_facet, tile_shares = _best_tiles(index, target, tiled, shares)
+    if not len(rows):
+        return found
+    found = found.joined(_measured(index, target, np.setdiff1d(rows, found.rows)))
+    found = found.take(np.argsort(found.rows))
+    at = found.rows.searchsorted(rows)
+
+    of_tiles = np.vecdot(by_facet, tile_shares[:, None])
+    of_wholes = found.distances[..., tiled] @ (shares / shares.sum())
+    penalised = _penalised(of_tiles, of_wholes, at, target.settings)
+    distances = np.where(target.is_pattern, penalised[..., None], found.distances[at])
+    by_tile = target.parts(distances, index.images.present[rows])
+    # The pattern's whole part is credited to the facets that the tile has.
+    pattern = by_tile @ target.is_pattern
+    by_tile[:, target.is_pattern] = 0
+    by_tile[:, tiled] = pattern[:, None] * tile_shares
+
+    wins = by_tile.sum(axis=1) < found.totals[at]
+    parts, matched = found.parts.copy(), found.tile_ids.copy()
+    parts[at[wins]], matched[at[wins]] = by_tile[wins], tile_ids[wins]
+    return found._replace(parts=parts, tile_ids=matched)
+
+
+def with_exact_distances(
+    found: Candidates, index: SearchIndex, target: EmbeddedQuery, catalogue: Catalogue
+) -> Candidates:
+    """Reorder the first few whole images by chi-square or EMD, where a descriptor asks for it.
+
+    A facet's vector distances are dealt out again in the order of the exact distances. They so
+    keep the scale of the other images' distances, and nothing needs calibrating.
+    """
+    query, embedder = target.query, index.embedder
+    first = np.flatnonzero(found.tile_ids[: target.settings.exact] == 0)
+    metrics = {one.name: query.metric or one.form.metrics[0] for one in embedder.descriptors}
+    descriptors = [
+        one
+        for one in embedder.descriptors
+        if metrics[one.name] != "l2" and (not query.by or one.name in query.by)
+    ]
+    if not descriptors or len(first) < 2:
+        return found
+    image_ids = index.images.image_ids[found.rows[first]]
+    stored, distances = stored_images(catalogue, descriptors, image_ids), found.distances[first]
+    for descriptor in descriptors:
+        name, column = descriptor.name, embedder.owners.index(descriptor.name)
+        values = {
+            at: stored[image_id].values[name]
+            for at, image_id in enumerate(image_ids.tolist())
+            if image_id in stored and name in stored[image_id].values
+        }
+        examples = np.flatnonzero(target.weights[:, column])
+        if not values or not len(examples):
+            continue
+        having = np.array(list(values))
+        packed = value_set(descriptor.form, metrics[name], list(values.values()))
+        for example in examples:
+            exact = packed.distances(query.examples[example].values[name])
+            by_vector = distances[having, example, column]
+            distances[having[np.lexsort((by_vector, exact))], example, column] = np.sort(by_vector)
+    parts = found.parts.copy()
+    parts[first] = target.parts(distances, index.images.present[found.rows[first]])
+    return found._replace(parts=parts)
+
+
+def diffused(found: Candidates, target: EmbeddedQuery) -> Candidates:
+    """Shrink the distances of the images that share a cluster with the query.
+
+    Each is multiplied by one minus its diffusion similarity to the wanted examples, plus that to
+    the nearest unwanted one.
+    """
+    settings, totals = target.settings, found.totals
+    # In the graph, a copy of the query and the query would keep each other's score.
+    nodes = np.flatnonzero(totals > settings.copy_distance)
+    if not settings.neighbours or len(nodes) < 2:
+        return found
+    wanted, seeds = len(target.query.like), len(target.vectors)
+    between = target.pairwise(np.vstack([target.vectors, found.vectors[nodes]]))
+    if seeds == 1:  # These distances take tiles and exact metrics into account.
+        between[0, 1:] = between[1:, 0] = totals[nodes]
+    similarity = diffusion_similarity(between, seeds, settings)[:, seeds:]
+    closeness = similarity[:wanted].mean(axis=0) - similarity[wanted:].max(axis=0, initial=0)
+    in_graph = np.clip(1 + settings.least_factor - closeness, 0, 1)
+
+    factors = np.full(len(totals), in_graph.min())
+    factors[nodes] = in_graph
+    if settings.keep_nearest:  # With one image per material, it is the answer in any cluster.
+        factors[nodes[totals[nodes].argmin()]] = in_graph.min()
+    return found._replace(parts=found.parts * factors[:, None])
+
+
+def by_descriptor(found: Candidates, index: SearchIndex, target: EmbeddedQuery) -> Ranking:
+    """Sum the facets' parts by descriptor, scaled to a Euclidean distance between unit vectors."""
+    totals = found.totals[:, None]
+    # Past the shortlist the order is FAISS's, and no image may seem nearer than one before it.
+    parts = found.parts * np.sqrt(2 * np.maximum.accumulate(totals)) / (totals + 1e-30)
+    owners = np.array(index.embedder.owners)
+    names = list(dict.fromkeys(owners[target.mean_weights > 0].tolist()))
+    belongs = owners[:, None] == np.array(names)
+    missing = ~index.images.present[found.rows] @ belongs
+    image_ids = index.images.image_ids[found.rows]
+    return Ranking(image_ids, names, parts @ belongs, missing, found.tile_ids)
+
+
+def _nearest_rows(index: SearchIndex, target: EmbeddedQuery, count: int) -> Integers:
+    """The rows of the images with the largest weighted inner product, best first."""
+    boost = np.where(target.is_broad, target.settings.broad_boost, 1).astype(np.float32)
+    weighted = target.vectors * index.embedder.per_dimension(target.weights * boost)
+    vector = target.example_weights @ weighted
+    return index.images.search(vector, target.mean_weights * boost, count, target.query.among)
+
+
+def _measured(index: SearchIndex, target: EmbeddedQuery, rows: Integers) -> Candidates:
+    """Some whole images with their distances."""
+    embedder, table = index.embedder, index.images
+    vectors = table.unit_vectors(rows, embedder)
+    distances = np.empty((len(rows), *target.weights.shape))
+    for place, example in enumerate(target.query.examples):
+        distances[:, place] = embedder.per_facet(np.square(vectors - target.vectors[place])) / 2
+        distances[table.image_ids[rows] == example.image_id, place] = 0  # Whatever the rounding.
+    parts = target.parts(distances, table.present[rows])
+    return Candidates(rows, vectors, distances, parts, np.zeros(len(rows), np.int64))
+
+
+def _best_tiles(
+    index: SearchIndex, target: EmbeddedQuery, tiled: Sequence[int], weights: Floats
+) -> tuple[Integers, Integers, Floats, Floats]:
+    """The nearest tile of each image that has one among the tiles that FAISS finds.
+
+    Args:
+        tiled: the columns of the facets that tiles have, which have these `weights`.
+
+    Returns:
+        The (n,) rows of the images, the (n,) ids of the tiles, their (n, examples, tiled)
+        distances, and each tile's (n, tiled) weights, which sum to one over the facets it has.
+    """
+    assert index.tiles
+    table, embedder = index.tiles, index.tile_embedder
+    examples = np.hstack([target.vectors[:, index.embedder.blocks[column]] for column in tiled])
+    vector = target.example_weights @ examples * embedder.per_dimension(weights)
+    near = table.search(vector, weights, target.settings.tiles, target.query.among)
+    image_ids, firsts = np.unique(table.image_ids[near], return_index=True)
+    rows = index.images.rows_of(image_ids)
+    best, rows = near[firsts][rows >= 0], rows[rows >= 0]
+    cosines = embedder.per_facet(table.unit_vectors(best, embedder)[:, None] * examples)
+    shares = weights * table.present[best]
+    shares /= shares.sum(axis=1, keepdims=True)
+    return rows, table.region_ids[best], (1 - cosines).clip(0), shares
+
+
+def _penalised(
+    of_tiles: Floats, of_wholes: Floats, tiled: Integers, settings: RankingSettings
+) -> Floats:
+    """Distances of best tiles, made comparable with those of whole images.
+
+    The best of many tiles is nearer by chance alone, so its distance is multiplied by a penalty.
+    One that is nearer than every other image is no accident, and is multiplied by a power of its
+    ratio to the second nearest as well (Lowe, 2004).
+
+    Args:
+        of_tiles: (len(tiled), examples), for the candidates at the places `tiled`.
+        of_wholes: (candidates, examples), on the facets that tiles have.
+    """
+    nearest = of_wholes.copy()
+    nearest[tiled] = np.minimum(nearest[tiled], of_tiles)
+    second = np.sort(nearest, axis=0)[:2][-1] + 1e-12
+    ratios = np.minimum(of_tiles / second, 1)
+    return np.asarray(settings.tile_penalty * of_tiles * ratios**settings.tile_ratio_power)

@@ -1,0 +1,99 @@
+"""Learns a tuning from labels: a class embedding of each pattern facet, and all their weights."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from graindex.core.arrays import Floats, Integers
+from graindex.search.classification.image_set import ImageSet
+from graindex.search.classification.targets import halves
+from graindex.search.index.embedder import TUNED, Embedder, Tuning
+from graindex.search.tuning.class_embedding import ClassEmbedding
+
+_UNTUNED_SHARE = 0.4
+"""Of the weight. It keeps the order within a class, and among materials that no label covers."""
+
+_PRIOR_SHARPNESS = 8.0
+_PRIOR_STRENGTH = 0.2
+_WEIGHING_SAMPLE = 600
+
+
+def learn_tuning(embedder: Embedder, images: ImageSet, targets: Integers) -> Tuning:
+    """Fit the class embeddings to all images, and the weights by two-fold cross-validation.
+
+    On the images that they were fitted to, the class embeddings would always seem best.
+    """
+    prior = {facet.name: facet.weight for facet in embedder.facets if facet.aspect == "pattern"}
+    names = [*prior, *(name + TUNED for name in prior)]
+    default = np.array(list(prior.values())) / sum(prior.values())
+    folds = []
+    for seen, unseen in halves(targets):
+        # Runs within classes, so that a sample of many small classes still holds pairs.
+        unseen = unseen[np.argsort(targets[unseen], kind="stable")]
+        unseen = unseen[_runs(len(unseen))]
+        maps = _class_embeddings(embedder, images.take(seen), targets[seen])
+        trial = replace(embedder, tuning=Tuning(maps, {}))
+        folds.append((_distances(trial, images.take(unseen), names), targets[unseen]))
+    weights = (1 - _UNTUNED_SHARE) * _weights(folds, np.tile(default / 2, 2))
+    weights[: len(prior)] += _UNTUNED_SHARE * default
+    by_name = dict(zip(names, weights.tolist(), strict=True))
+    return Tuning(_class_embeddings(embedder, images, targets), by_name)
+
+
+def _runs(count: int) -> Integers:
+    """Runs of four rows, evenly spaced, up to `_WEIGHING_SAMPLE` in all."""
+    rows = np.arange(count)
+    return np.flatnonzero(rows // 4 % (1 + len(rows) // _WEIGHING_SAMPLE) == 0)
+
+
+def _class_embeddings(
+    embedder: Embedder, images: ImageSet, targets: Integers
+) -> dict[str, ClassEmbedding]:
+    """By pattern facet. Each keeps its facet's projection, so it outlives a new fit of those."""
+    wide = replace(embedder, all_axes=True)
+    vectors, targets = images.vectors(wide), np.unique(targets, return_inverse=True)[1]
+    return {
+        facet.name: ClassEmbedding.fit(wide.projections[facet.name], vectors[:, block], targets)
+        for facet, block in zip(wide.facets, wide.blocks, strict=True)
+        if facet.aspect == "pattern"
+    }
+
+
+def _distances(embedder: Embedder, images: ImageSet, names: Sequence[str]) -> Floats:
+    """One minus the cosine of every pair of images in each named facet: (images, images, names)."""
+    vectors = images.vectors(embedder)
+    blocks = (vectors[:, embedder.blocks[embedder.column(name)]] for name in names)
+    return np.dstack([1 - block @ block.T for block in blocks])
+
+
+def _weights(folds: Sequence[tuple[Floats, Integers]], prior: Floats) -> Floats:
+    """Facet weights, summing to one, that minimise the supervised contrastive loss.
+
+    That loss (Khosla et al., 2020) is the cross-entropy between the softmax of an image's negated
+    distances and the other members of its class. It is convex in the weights.
+
+    Args:
+        folds: for each, (images, images, facets) distances and the images' classes.
+        prior: (facets,), which the weights are drawn towards.
+    """
+    from scipy.optimize import minimize
+    from scipy.special import log_softmax
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        away = weights - _PRIOR_SHARPNESS * prior
+        total, gradient = _PRIOR_STRENGTH * away @ away / 2, _PRIOR_STRENGTH * away
+        for distances, targets in folds:
+            others = ~np.eye(len(targets), dtype=np.bool_)
+            wanted = (targets[:, None] == targets) & others
+            if wanted.any():
+                wanted = wanted / np.maximum(wanted.sum(axis=1, keepdims=True), 1)
+                logs = log_softmax(np.where(others, -distances @ weights, -1e9), axis=1)
+                surplus = wanted - wanted.sum(axis=1, keepdims=True) * np.exp(logs)
+                total -= np.sum(wanted * logs)
+                gradient += np.tensordot(surplus, distances, axes=2)
+        return float(total), gradient
+
+    start, bounds = _PRIOR_SHARPNESS * prior, [(1e-6, None)] * len(prior)
+    found = minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": 40}).x
+    return np.asarray(found / found.sum())
