@@ -125,7 +125,7 @@ def _add_distractors(catalogue: Catalogue, root: Path, reals: Sequence[Real]) ->
     with catalogue.writing() as connection:
         descriptor_ids = Store(connection, recipe).ids_of(recipe.whole)
         file_ids = dict(connection.execute(select(*schema.files.c["path", "id"])).tuples().all())
-        first = connection.scalar(select(func.max(schema.regions.c.id))) + 1
+        first = connection.scalar(select(func.max(schema.crops.c.id))) + 1
         connection.execute(update(schema.files).values(state=schema.State.RANKED))
     roots = {
         one.name: _roots(one.form, [r.image.values[one.name] for r in reals])
@@ -143,7 +143,7 @@ def _add_distractors(catalogue: Catalogue, root: Path, reals: Sequence[Real]) ->
             key = {"content_hash": random.bytes(16), "page": 0, "bit_depth": 0}
             done = {"whole_recipe": recipe.digest, "tile_recipe": recipe.digest}
             rows[schema.images].append({"id": id_, **key, **size, **done})
-            rows[schema.regions].append(
+            rows[schema.crops].append(
                 {"id": id_, "image_id": id_, "is_whole": True, "x": 0, "y": 0, **size}
             )
             rows[schema.values] += [

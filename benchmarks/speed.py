@@ -238,4 +238,4 @@ def _tile_bytes(photographs: Path, scratch: Path) -> float:
         with Collection(home) as library:
             library.index(folder, "learned")
         sizes.append(sum(file.stat().st_size for file in home.iterdir()))
-    return (sizes[1] - sizes[0]) / np.count_nonzero(~Catalogue(home).regions().is_whole)
+    return (sizes[1] - sizes[0]) / np.count_nonzero(~Catalogue(home).crops().is_whole)

@@ -30,7 +30,7 @@ class Header(NamedTuple):
         width: Of the upright image, as is `height`.
         pages: More than one only in a multi-page TIFF.
         bit_depth: Bits per sample: 8 for 8 and fewer, 32 for floating point.
-        open_range: The pixels depend on the folder's bit depth as well as on the file's content.
+        depth_unknown: The pixels depend on the folder's bit depth as well as on the file's content.
         decode_bytes: An estimate from above of the memory that decoding takes at its peak.
         skips_detail: The decoder itself gives a smaller image, and sooner, as that of JPEG does.
     """
@@ -39,7 +39,7 @@ class Header(NamedTuple):
     height: int
     pages: int
     bit_depth: int
-    open_range: bool
+    depth_unknown: bool
     decode_bytes: int
     skips_detail: bool
 
@@ -72,7 +72,7 @@ def probe(path: AnyPath, *, page: int = 0) -> Header:
             *raster.size,
             pages=raster.pages,
             bit_depth=max(8, raster.bit_depth),
-            open_range=raster.open_range,
+            depth_unknown=raster.depth_unknown,
             decode_bytes=raster.decoder_bytes() + _STRIP_BYTES_PER_PIXEL * strip_pixels,
             skips_detail=draft > 1,
         )
@@ -198,7 +198,7 @@ def _marked(samples: NDArray[Any], raster: Raster) -> Flags:
 
 def _depth(source: ImageSource, raster: Raster, peak: int, requested: int | None) -> int:
     """The bits per sample that span black to white."""
-    if not raster.open_range:
+    if not raster.depth_unknown:
         return max(8, raster.bit_depth)
     least = tone.depth_holding(peak)
     if requested is not None:

@@ -76,7 +76,7 @@ def stretched(pixels: Samples, size: Size, *, mixing: bool) -> Samples:
     if (
         mixing
         and pixels.dtype in (np.uint8, np.uint16, np.float32)
-        and tone.measured(pixels)[1].all()
+        and tone.valid_floats(pixels)[1].all()
     ):
         smooth = np.atleast_3d(cv2.resize(pixels, size, interpolation=cv2.INTER_LANCZOS4))
         return np.asarray(np.clip(smooth, pixels.min(), pixels.max()))

@@ -23,9 +23,9 @@ def guide_of(*maps: Original, known: Flags | None = None) -> Floats:
     for one in maps:
         values = one.samples
         if values.dtype.kind == "f":
-            values, finite = tone.measured(values)
+            values, finite = tone.valid_floats(values)
             values = np.where(finite, values, np.float32(0))
-            values = tone.compressed(values) if one.linear else values
+            values = tone.gamma_encode(values) if one.linear else values
             if one is maps[0] and not finite.all():
                 usable &= finite.all(axis=2).ravel()
         if values.shape[:2] != (height, width):

@@ -41,14 +41,14 @@ def level(pixels: Samples, samples: Samples, collage: Collage, *, always: bool =
     free = np.ones(sources.shape, np.bool_) if collage.new is None else collage.new[area].copy()
     for channel, errors in enumerate(_without_stains(own_steps - steps).T):
         plane, original = pixels[area][..., channel], samples[..., channel]
-        usable = given & tone.measured(original)[1] if samples.dtype.kind == "f" else given
+        usable = given & tone.valid_floats(original)[1] if samples.dtype.kind == "f" else given
         if not (errors.any() and usable.any()):
             continue
         moved = plane + _field(pairs, errors, free, collage)
         values = original if usable.all() else original[usable]
         np.clip(moved, values.min(), values.max(), out=moved)
         if pixels.dtype.kind == "f":
-            np.copyto(plane, moved, where=free & tone.measured(plane)[1])
+            np.copyto(plane, moved, where=free & tone.valid_floats(plane)[1])
         else:
             np.copyto(plane, np.rint(moved, out=moved), "unsafe", where=free)
         del moved  # Or two would be held at once.
@@ -77,7 +77,7 @@ def _joins(
 
     def at(y: Integers, x: Integers) -> Floats:
         inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
-        values, finite = tone.measured(samples[y % height, x % width])
+        values, finite = tone.valid_floats(samples[y % height, x % width])
         return np.where(finite & (inside & given[y % height, x % width])[:, None], values, np.nan)
 
     for down, across in ((0, 1), (1, 0)):

@@ -1,7 +1,7 @@
 """Answers questions about a collection. Every call is thread-safe and works beside a writer.
 
 Only images that have an entry are ever reported. One that loses its last entry and later comes
-back keeps its `image_id`, but its regions and values get new ids and serials, so a cache that
+back keeps its `image_id`, but its crops and values get new ids and serials, so a cache that
 follows either will pick it up.
 
 What changes a collection is in `pipeline.py` and `labels/`.
@@ -28,25 +28,25 @@ from graindex.indexer.catalogue.queries import (
     ranked_file_id,
     read_entries,
 )
-from graindex.indexer.catalogue.records import Entry, Filter, Map, Regions, Root, Skipped
+from graindex.indexer.catalogue.records import Crops, Entry, Filter, Map, Root, Skipped
 from graindex.indexer.catalogue.schema import (
     State,
+    crops,
     descriptors,
     entries,
     files,
     folders,
     images,
-    regions,
     roots,
     thumbnails,
     values,
 )
 from graindex.indexer.catalogue.sql import among, as_path, first_id, plain_rows
 
-__all__ = ["Catalogue", "Entry", "Filter", "Map", "Regions", "Root", "Skipped"]
+__all__ = ["Catalogue", "Crops", "Entry", "Filter", "Map", "Root", "Skipped"]
 
 Ids: TypeAlias = Iterable[int] | Integers
-_IS_LIVE = exists().where(entries.c.image_id == regions.c.image_id)
+_IS_LIVE = exists().where(entries.c.image_id == crops.c.image_id)
 
 
 class Catalogue(Database):
@@ -136,37 +136,37 @@ class Catalogue(Database):
         with self.reading() as connection:
             return first_id(connection, query.join(images).where(images.c.content_hash == digest))
 
-    def regions(self, *, ids: Ids | None = None, image_ids: Ids | None = None) -> Regions:
+    def crops(self, *, ids: Ids | None = None, image_ids: Ids | None = None) -> Crops:
         """Each image's whole, and its tiles."""
-        query = select(regions).where(_IS_LIVE)
+        query = select(crops).where(_IS_LIVE)
         if ids is not None:
-            query = query.where(among(regions.c.id, ids))
+            query = query.where(among(crops.c.id, ids))
         if image_ids is not None:
-            query = query.where(among(regions.c.image_id, image_ids))
+            query = query.where(among(crops.c.image_id, image_ids))
         with self.reading() as connection:
             numbers = chain.from_iterable(plain_rows(connection, query))
-            table = np.fromiter(numbers, np.int64).reshape(-1, len(regions.c))
+            table = np.fromiter(numbers, np.int64).reshape(-1, len(crops.c))
         table = table[np.argsort(table[:, 0])]
-        return Regions(table[:, 0], table[:, 1], table[:, 2].astype(np.bool_), table[:, 3:])
+        return Crops(table[:, 0], table[:, 1], table[:, 2].astype(np.bool_), table[:, 3:])
 
-    def values(self, fingerprint: str, region_ids: Ids) -> dict[int, bytes]:
-        """Stored values by region id. Regions that lack one are left out."""
+    def values(self, fingerprint: str, crop_ids: Ids) -> dict[int, bytes]:
+        """Stored values by crop id. Crops that lack one are left out."""
         query = select(values.c.region_id, values.c.value).where(
-            _is_of(fingerprint), among(values.c.region_id, region_ids)
+            _is_of(fingerprint), among(values.c.region_id, crop_ids)
         )
         with self.reading() as connection:
             return {row.region_id: row.value for row in connection.execute(query)}
 
     def all_values(self, fingerprint: str, *, whole: bool = True) -> Iterator[tuple[int, bytes]]:
-        """Stream (region id, value) in order of id: of whole images, or of tiles."""
-        query = _valued(fingerprint, regions.c.id, values.c.value).order_by(regions.c.id)
-        query = query.where(regions.c.is_whole == whole)
+        """Stream (crop id, value) in order of id: of whole images, or of tiles."""
+        query = _valued(fingerprint, crops.c.id, values.c.value).order_by(crops.c.id)
+        query = query.where(crops.c.is_whole == whole)
         with self.reading() as connection:
             yield from plain_rows(connection, query)
 
     def count_described(self, fingerprint: str) -> int:
-        """How many images have a value with this fingerprint for their whole region."""
-        query = _valued(fingerprint, func.count()).where(regions.c.is_whole)
+        """How many images have a value with this fingerprint for their whole crop."""
+        query = _valued(fingerprint, func.count()).where(crops.c.is_whole)
         with self.reading() as connection:
             return int(connection.execute(query).scalar_one())
 
@@ -186,9 +186,9 @@ class Catalogue(Database):
         """Changes when images or values come or go, and when a cache's file does."""
         return [self.last_serial(), self.count(), *sorted(map(stamp_of, self.folder.glob("*.npz")))]
 
-    def regions_changed_since(self, serial: int) -> Integers:
-        """The ids of the regions that gained a value after `serial`, sorted."""
-        query = select(values.c.region_id).join(regions).where(_IS_LIVE)
+    def crops_changed_since(self, serial: int) -> Integers:
+        """The ids of the crops that gained a value after `serial`, sorted."""
+        query = select(values.c.region_id).join(crops).where(_IS_LIVE)
         return self._distinct(query.where(values.c.serial > int(serial)))
 
     def thumbnails(self, image_ids: Ids) -> dict[int, bytes]:
@@ -236,4 +236,4 @@ def _is_of(fingerprint: str) -> ColumnElement[bool]:
 
 
 def _valued(fingerprint: str, *columns: ColumnElement[Any]) -> Select[Any]:
-    return select(*columns).select_from(regions.join(values)).where(_is_of(fingerprint), _IS_LIVE)
+    return select(*columns).select_from(crops.join(values)).where(_is_of(fingerprint), _IS_LIVE)

@@ -56,7 +56,7 @@ class Filter:
     max_side: int | None = None
 
 
-class Regions(NamedTuple):
+class Crops(NamedTuple):
     """Parallel arrays in order of id. `box` is (n, 4): x, y, width, height."""
 
     id: Integers
@@ -64,8 +64,8 @@ class Regions(NamedTuple):
     is_whole: Flags
     box: Integers
 
-    def some(self, which: Flags | Integers | slice) -> "Regions":
-        return Regions(self.id[which], self.image_id[which], self.is_whole[which], self.box[which])
+    def some(self, which: Flags | Integers | slice) -> "Crops":
+        return Crops(self.id[which], self.image_id[which], self.is_whole[which], self.box[which])
 
 
 class Root(NamedTuple):

@@ -142,7 +142,7 @@ labels = Table(
     Column("imported", Text),
 )
 
-regions = Table(
+crops = Table(
     "regions",
     metadata,
     _id(),

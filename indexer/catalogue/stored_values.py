@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from graindex.core.errors import DescriptorError
-from graindex.indexer.catalogue.reader import Catalogue, Ids, Regions
+from graindex.indexer.catalogue.reader import Catalogue, Crops, Ids
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.described import Described
 from graindex.indexer.descriptors.base.registry import find_recorded
@@ -30,23 +30,23 @@ def stored_images(
     catalogue: Catalogue, descriptors: Sequence[Descriptor], image_ids: Ids
 ) -> dict[int, Described]:
     """The whole images with these ids. One that has just left the collection is missing."""
-    regions = catalogue.regions(image_ids=image_ids)
-    wholes = regions.some(regions.is_whole)
-    described = stored_regions(catalogue, descriptors, wholes)
+    crops = catalogue.crops(image_ids=image_ids)
+    wholes = crops.some(crops.is_whole)
+    described = stored_crops(catalogue, descriptors, wholes)
     return dict(zip(wholes.image_id.tolist(), described, strict=True))
 
 
-def stored_regions(
-    catalogue: Catalogue, descriptors: Sequence[Descriptor], regions: Regions
+def stored_crops(
+    catalogue: Catalogue, descriptors: Sequence[Descriptor], crops: Crops
 ) -> list[Described]:
-    stored = [(one, catalogue.values(one.fingerprint, regions.id)) for one in descriptors]
+    stored = [(one, catalogue.values(one.fingerprint, crops.id)) for one in descriptors]
     return [
         Described(
-            {one.name: one.form.decode(found[region]) for one, found in stored if region in found},
+            {one.name: one.form.decode(found[crop]) for one, found in stored if crop in found},
             (width, height),
             image_id,
         )
-        for region, image_id, (_, _, width, height) in zip(
-            regions.id.tolist(), regions.image_id.tolist(), regions.box.tolist(), strict=True
+        for crop, image_id, (_, _, width, height) in zip(
+            crops.id.tolist(), crops.image_id.tolist(), crops.box.tolist(), strict=True
         )
     ]

@@ -109,7 +109,7 @@ def pillow_raster(image: Image.Image) -> PillowRaster:
         height=image.height,
         bit_depth=32 if image.mode in ("I", "F") else 16 if image.mode.startswith("I;16") else 8,
         orientation=orientation,
-        open_range=image.mode.startswith("I;16"),
+        depth_unknown=image.mode.startswith("I;16"),
         cmyk=image.mode == "CMYK",
         lossy=image.format in ("JPEG", "AVIF", "HEIF"),
         profile=image.info.get("icc_profile"),

@@ -43,13 +43,13 @@ def _sample(folder: Path, modified: int) -> tuple[Path, ...]:
         if path.suffix.lower() in IMAGE_SUFFIXES and not is_sidecar(path.name)
     ]
     paths.sort(key=lambda path: (zlib.crc32(os.fsencode(path.name)), path.name))
-    return tuple(islice(filter(_has_open_range, paths[:_MAX_HEADERS]), _MAX_FILES))
+    return tuple(islice(filter(_has_depth_unknown, paths[:_MAX_HEADERS]), _MAX_FILES))
 
 
-def _has_open_range(path: Path) -> bool:
+def _has_depth_unknown(path: Path) -> bool:
     try:
         with open_file(path) as raster:
-            return raster.open_range and raster.decoder_bytes() <= _MAX_DECODER_BYTES
+            return raster.depth_unknown and raster.decoder_bytes() <= _MAX_DECODER_BYTES
     except DECODING_ERRORS:  # It is reported when it is loaded itself.
         return False
 
@@ -59,7 +59,7 @@ def _file_depth(path: Path, modified: int, size: int) -> int:
     """The depth that holds the top of a file's first page, or 0 if that cannot be read."""
     depth = pixels = 0
     with suppress(*DECODING_ERRORS), open_file(path) as raster:
-        for strip in raster.strips() if raster.open_range else ():
+        for strip in raster.strips() if raster.depth_unknown else ():
             depth = max(depth, depth_holding(int(strip.max())))
             pixels += len(strip) * raster.width
             if depth == 16 or pixels >= _MAX_FILE_PIXELS:

@@ -35,11 +35,12 @@ def _colour_and_alpha(reading: Reading, raster: Raster, depth: int) -> tuple[Flo
     has_alpha = pixels.shape[2] in (2, 4) and not raster.cmyk
     colours = np.s_[..., : pixels.shape[2] - has_alpha]
     if survey.dtype in (np.uint8, np.uint16):
-        opaque = 2**depth - 1 if raster.open_range else raster.white or np.iinfo(survey.dtype).max
+        stated = raster.white or np.iinfo(survey.dtype).max
+        opaque = 2**depth - 1 if raster.depth_unknown else stated
         black, white = 0.0, float(opaque)
     else:
         opaque = 1
-        values, known = tone.measured(survey[colours])
+        values, known = tone.valid_floats(survey[colours])
         if not known.any():
             raise RefusalError("it holds no finite values")
         black, white = tone.value_range(values[known], linear=raster.linear)
@@ -49,7 +50,7 @@ def _colour_and_alpha(reading: Reading, raster: Raster, depth: int) -> tuple[Flo
         colour = (pixels[colours] - black if black else pixels[colours]) / (white - black)
     colour = tone.to_srgb(np.clip(colour, 0, 1, out=colour), raster.profile)
     if has_alpha:
-        values, known = tone.measured(survey)
+        values, known = tone.valid_floats(survey)
         values = np.where(known, values, 0)
         if masks.is_cut_out(values[colours] / white, values[..., -1] / opaque):
             return colour, pixels[..., -1] / opaque

@@ -58,5 +58,5 @@ def netpbm_raster(file: IO[bytes]) -> NetpbmRaster:
         sample_type="u1" if white < 256 else ">u2",
         bit_depth=white.bit_length(),
         white=white,
-        open_range=white == 2**16 - 1,
+        depth_unknown=white == 2**16 - 1,
     )

@@ -53,7 +53,7 @@ class Raster:
     Attributes:
         bit_depth: Bits per sample that the header declares.
         white: The value of white, if integer samples are known not to span their type.
-        open_range: The samples have 16 bits, and nothing says how many are in use.
+        depth_unknown: The samples have 16 bits, and nothing says how many are in use.
         linear: The samples are linear light, not display values.
         lossy: Flat areas are not exactly flat.
         profile: The embedded ICC profile.
@@ -65,7 +65,7 @@ class Raster:
     pages: int = 1
     orientation: int = 1
     white: int | None = None
-    open_range: bool = False
+    depth_unknown: bool = False
     linear: bool = False
     cmyk: bool = False
     lossy: bool = False
@@ -147,6 +147,6 @@ def array_raster(array: Samples) -> ArrayRaster:
         width=width,
         height=height,
         bit_depth=32 if array.dtype.kind == "f" else 8 * array.itemsize,
-        open_range=array.dtype.kind == "u" and array.itemsize == 2,
+        depth_unknown=array.dtype.kind == "u" and array.itemsize == 2,
         samples=samples,
     )

@@ -18,11 +18,11 @@ class Reading(NamedTuple):
     """The outcome of one pass over a raster, in the units of its samples.
 
     Attributes:
-        pixels: The wanted part, shrunk and upright. Linear light is `tone.compressed`.
+        pixels: The wanted part, shrunk and upright. Linear light is `tone.gamma_encode`.
         size: The (width, height) of that part in the original.
         survey: An even grid of samples of the whole image, so that decisions on range and alpha
             do not depend on the box.
-        peak: The largest sample of the whole image, if it is `open_range`.
+        peak: The largest sample of the whole image, if it is `depth_unknown`.
     """
 
     pixels: Floats
@@ -49,7 +49,7 @@ def read(raster: Raster, box: Box, *limits: int) -> list[Reading]:
     row = peak = 0
     for strip in raster.strips():
         survey.append(strip[-row % stride :: stride, ::stride].copy())
-        if raster.open_range:
+        if raster.depth_unknown:
             peak = max(peak, int(strip.max()))
         inside = strip[max(0, top - row) : max(0, bottom - row), left:right]
         row += len(strip)
@@ -105,10 +105,10 @@ def _averageable(samples: Samples, linear: bool) -> Samples:
     """Finite samples of a type that OpenCV averages, on a scale close to that of a display."""
     if samples.dtype in (np.uint8, np.uint16):
         return samples
-    values, known = tone.measured(samples)
+    values, known = tone.valid_floats(samples)
     if not known.all():
         values = masks.continued(np.where(known, values, 0), np.asarray(known.all(axis=2)))
-    return tone.compressed(values) if linear else values
+    return tone.gamma_encode(values) if linear else values
 
 
 def _halved(samples: Samples, factor: int) -> Samples:

@@ -80,7 +80,7 @@ def open_studio(source: Path | bytes, start: bytes, page: int) -> Iterator[Raste
             pages=len(pages),
             orientation=spec.get_int_attribute("Orientation", 1),
             white=white if wide else None,
-            open_range=wide and bit_depth == 16 and profile is None,
+            depth_unknown=wide and bit_depth == 16 and profile is None,
             linear=linear,
             cmyk=cmyk,
             profile=None if profile is None or linear else bytes(profile),

@@ -28,7 +28,7 @@ def depth_holding(peak: int) -> int:
     return next(depth for depth in SENSOR_DEPTHS if peak < 2**depth)
 
 
-def measured(samples: NDArray[Any]) -> tuple[Floats, Flags]:
+def valid_floats(samples: NDArray[Any]) -> tuple[Floats, Flags]:
     """The samples as float32, and which of them are measurements rather than holes."""
     with np.errstate(over="ignore", invalid="ignore"):
         values = samples.astype(np.float32, copy=False)
@@ -58,7 +58,7 @@ def value_range(values: Floats, *, linear: bool) -> tuple[float, float]:
     return (-white if signed else 0.0), white
 
 
-def compressed(light: Floats) -> Floats:
+def gamma_encode(light: Floats) -> Floats:
     """Linear light under a pure power law.
 
     Averages of this are close to averages of sRGB values, and unlike those can still be given

@@ -11,11 +11,11 @@ from graindex.core.errors import GraindexError
 from graindex.core.files import stamp_of
 from graindex.indexer.catalogue.schema import (
     State,
+    crops,
     descriptors,
     entries,
     files,
     images,
-    regions,
     values,
 )
 from graindex.indexer.catalogue.sql import AnyRow, among, as_path, plain_rows
@@ -59,8 +59,8 @@ def _is_complete(work: Work, *, whole: bool) -> ColumnElement[bool]:
     wanted = work.store.ids_of(work.recipe.whole if whole else work.recipe.tiled)
     held = (
         select(func.count(values.c.descriptor_id.distinct()))
-        .select_from(regions.join(values))
-        .where(regions.c.image_id == images.c.id, regions.c.is_whole == whole)
+        .select_from(crops.join(values))
+        .where(crops.c.image_id == images.c.id, crops.c.is_whole == whole)
         .where(values.c.descriptor_id.in_(wanted))
     )
     return held.scalar_subquery() == len(wanted)
@@ -72,11 +72,9 @@ def _mark(work: Work, recipe: Column[str], is_done: ColumnElement[bool]) -> None
 
 
 def _complete(work: Work, image: AnyRow) -> Job:
-    held = select(descriptors.c.fingerprint).select_from(regions.join(values).join(descriptors))
+    held = select(descriptors.c.fingerprint).select_from(crops.join(values).join(descriptors))
     with work.database.reading() as connection:
-        known = set(
-            connection.scalars(held.where(regions.c.image_id == image.id, regions.c.is_whole))
-        )
+        known = set(connection.scalars(held.where(crops.c.image_id == image.id, crops.c.is_whole)))
     describe = partial(extraction.describe, recipe=work.recipe, known=known)
     if (yield from _extend(work, image, describe)):
         work.described += 1

@@ -99,7 +99,7 @@ def inspect(path: Path, *, bit_depth_known: bool) -> Inspection | None:
     stamp = stamp_of(path)
     with _reading(path, stamp):
         header = loader.probe(path)
-        if not bit_depth_known and (header.open_range or header.pages > 1):
+        if not bit_depth_known and (header.depth_unknown or header.pages > 1):
             return None
         return Inspection(stamp, content_hash(path), header)
 

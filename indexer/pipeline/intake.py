@@ -136,7 +136,7 @@ class Intake:
         source, header = Source(as_path(file.path), found.stamp, page, 0), found.header
         if page:
             header = yield Call(partial(extraction.probe, source), source.path)
-        if header.open_range:
+        if header.depth_unknown:
             source = source._replace(bit_depth=file.bit_depth)
         key, description = ImageKey(found.content_hash, page, source.bit_depth), None
         with self._work.database.reading() as connection:

@@ -1,4 +1,4 @@
-"""Writes images with their regions and values, and the entries that point to them."""
+"""Writes images with their crops and values, and the entries that point to them."""
 
 import time
 from collections import defaultdict
@@ -8,10 +8,10 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, insert, select, update
 
 from graindex.indexer.catalogue.schema import (
+    crops,
     descriptors,
     entries,
     images,
-    regions,
     thumbnails,
     values,
 )
@@ -32,8 +32,8 @@ class ImageKey(NamedTuple):
 _FIND_IMAGE = select(images.c.id).where(
     *(images.c[name] == bindparam(name) for name in ImageKey._fields)
 )
-_REGIONS_OF = select(regions.c.id, *regions.c[Box._fields]).where(
-    regions.c.image_id == bindparam("image_id")
+_REGIONS_OF = select(crops.c.id, *crops.c[Box._fields]).where(
+    crops.c.image_id == bindparam("image_id")
 )
 _ENTRY_OF = select(entries.c.id, entries.c.image_id).where(
     entries.c.file_id == bindparam("file_id"), entries.c.page == bindparam("page")
@@ -101,7 +101,7 @@ class Store:
             if description.values.keys() - {whole}:
                 old_tiles = existing.keys() - description.values.keys() - {whole}
                 connection.execute(
-                    delete(regions).where(among(regions.c.id, map(existing.get, old_tiles)))
+                    delete(crops).where(among(crops.c.id, map(existing.get, old_tiles)))
                 )
         by_box = {
             box: {self._ids[fingerprint]: value for fingerprint, value in by_fingerprint.items()}
@@ -122,17 +122,17 @@ def link(connection: Connection, file_id: int, page: int, image_id: int) -> bool
 
 
 def revive(connection: Connection, image_id: int) -> None:
-    """Before an image without entries gets one: store its regions anew, for caches to notice."""
+    """Before an image without entries gets one: store its crops anew, for caches to notice."""
     unused = select(images.c.width, images.c.height).where(images.c.id == image_id, ~_IS_USED)
     if (size := connection.execute(unused).first()) is None:
         return
-    query = select(values.c.descriptor_id, values.c.value, *regions.c[Box._fields])
-    query = query.join_from(regions, values).where(regions.c.image_id == image_id)
+    query = select(values.c.descriptor_id, values.c.value, *crops.c[Box._fields])
+    query = query.join_from(crops, values).where(crops.c.image_id == image_id)
     whole = Box(0, 0, *size)
     by_box: dict[Box, dict[int, bytes]] = defaultdict(dict, {whole: {}})
-    for descriptor_id, value, *box in connection.execute(query.order_by(regions.c.id)):
+    for descriptor_id, value, *box in connection.execute(query.order_by(crops.c.id)):
         by_box[Box(*box)][descriptor_id] = value
-    connection.execute(delete(regions).where(regions.c.image_id == image_id))
+    connection.execute(delete(crops).where(crops.c.image_id == image_id))
     _insert_regions(connection, image_id, whole, by_box, {})
 
 
@@ -159,9 +159,9 @@ def _insert_regions(
 ) -> None:
     rows = []
     for box, by_descriptor in by_box.items():
-        region = {"image_id": image_id, "is_whole": box == whole}
-        region |= dict(zip(Box._fields, map(int, box), strict=True))
-        region_id = existing.get(box) or connection.execute(insert(regions), region).lastrowid
+        crop = {"image_id": image_id, "is_whole": box == whole}
+        crop |= dict(zip(Box._fields, map(int, box), strict=True))
+        region_id = existing.get(box) or connection.execute(insert(crops), crop).lastrowid
         rows += [
             {"region_id": region_id, "descriptor_id": descriptor_id, "value": value}
             for descriptor_id, value in by_descriptor.items()

@@ -39,8 +39,8 @@ class StoredVectors:
 
     def _caught_up(self) -> Rows:
         catalogue, held = self._catalogue, self._rows
-        changed = catalogue.regions_changed_since(self._serial) if self._serial else None
-        regions = catalogue.regions(ids=changed)
+        changed = catalogue.crops_changed_since(self._serial) if self._serial else None
+        regions = catalogue.crops(ids=changed)
         regions = regions.some(regions.is_whole & ~np.isin(regions.image_id, held.image_ids))
         stored = catalogue.values(self._descriptor.fingerprint, regions.id)
         regions = regions.some(np.isin(regions.id, list(stored)))

@@ -114,7 +114,7 @@ class IndexCache:
         Only a writer compacts, and only a writer fits a large collection anew.
         """
         catalogue = self.catalogue
-        regions = catalogue.regions(ids=catalogue.regions_changed_since(state.serial))
+        regions = catalogue.crops(ids=catalogue.crops_changed_since(state.serial))
         changed = np.unique(regions.image_id)
         unchanged = np.setdiff1d(catalogue.image_ids(), changed, assume_unique=True)
         may_refit = writer or state.fitted < FITTING_SAMPLE

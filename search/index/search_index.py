@@ -8,8 +8,8 @@ from itertools import chain, compress, islice
 import numpy as np
 
 from graindex.core.arrays import Integers, batches
-from graindex.indexer.catalogue.reader import Catalogue, Regions
-from graindex.indexer.catalogue.stored_values import has_values, stored_images, stored_regions
+from graindex.indexer.catalogue.reader import Catalogue, Crops
+from graindex.indexer.catalogue.stored_values import has_values, stored_crops, stored_images
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.described import Described
 from graindex.indexer.descriptors.base.tiles import tile_descriptors
@@ -44,7 +44,7 @@ class SearchIndex:
         cls, catalogue: Catalogue, descriptors: Sequence[Descriptor], tuning: Tuning = UNTUNED
     ) -> "SearchIndex":
         """Fit an embedder to a sample of the catalogue, and embed every image and tile."""
-        regions = catalogue.regions()
+        regions = catalogue.crops()
         wholes = regions.some(regions.is_whole)
         # The first image with each descriptor joins the sample, however rare that descriptor is.
         firsts = [
@@ -53,7 +53,7 @@ class SearchIndex:
             for region_id, _ in islice(catalogue.all_values(descriptor.fingerprint), 1)
         ]
         chosen = np.isin(wholes.id, [*_sample(wholes, FITTING_SAMPLE).id, *firsts])
-        sample = stored_regions(catalogue, descriptors, wholes.some(chosen))
+        sample = stored_crops(catalogue, descriptors, wholes.some(chosen))
         fitted = Embedder.fit(descriptors, read_facets(descriptors, sample))
         embedder = replace(fitted, tuning=tuning)
         index = cls(embedder, _table(catalogue, embedder, wholes))
@@ -71,9 +71,9 @@ class SearchIndex:
         self, catalogue: Catalogue, unchanged: Integers, changed: Integers
     ) -> "SearchIndex":
         """Keep the `unchanged` images, embed the `changed` ones again, and drop all others."""
-        regions = catalogue.regions(image_ids=changed)
+        regions = catalogue.crops(image_ids=changed)
 
-        def update(table: VectorTable, embedder: Embedder, fresh: Regions) -> VectorTable:
+        def update(table: VectorTable, embedder: Embedder, fresh: Crops) -> VectorTable:
             table = table.keeping(unchanged)
             for batch in _batches(fresh):
                 table = table.adding(batch.id, batch.image_id, _embed(catalogue, embedder, batch))
@@ -128,7 +128,7 @@ def has_tiles(catalogue: Catalogue, descriptors: Sequence[Descriptor]) -> bool:
     return any(has_values(catalogue, one, whole=False) for one in tile_descriptors(descriptors))
 
 
-def _table(catalogue: Catalogue, embedder: Embedder, regions: Regions) -> VectorTable:
+def _table(catalogue: Catalogue, embedder: Embedder, regions: Crops) -> VectorTable:
     """Embed regions a batch at a time, so that only FAISS's compact form of them is all held."""
     count = len(regions.id)
     sample = _sample(regions, FaissIndex.training_size(count))
@@ -144,13 +144,13 @@ def _table(catalogue: Catalogue, embedder: Embedder, regions: Regions) -> Vector
     return VectorTable(base, no_delta, regions.id, regions.image_id, np.vstack(present))
 
 
-def _embed(catalogue: Catalogue, embedder: Embedder, regions: Regions) -> Embedded:
-    return embedder.embed(stored_regions(catalogue, embedder.descriptors, regions))
+def _embed(catalogue: Catalogue, embedder: Embedder, regions: Crops) -> Embedded:
+    return embedder.embed(stored_crops(catalogue, embedder.descriptors, regions))
 
 
-def _sample(regions: Regions, size: int) -> Regions:
+def _sample(regions: Crops, size: int) -> Crops:
     return regions.some(np.sort(np.random.default_rng(0).permutation(len(regions.id))[:size]))
 
 
-def _batches(regions: Regions) -> Iterator[Regions]:
+def _batches(regions: Crops) -> Iterator[Crops]:
     return map(regions.some, batches(len(regions.id), BATCH))

@@ -49,7 +49,7 @@ def matches_of(
     entries = catalogue.entries(image_ids=ranking.image_ids, where=where)
     for entry in sorted(entries, key=lambda entry: first is None or entry.id != first.id):
         copies[entry.image_id].append(entry)
-    tiles = catalogue.regions(ids=ranking.tile_ids[ranking.tile_ids > 0])
+    tiles = catalogue.crops(ids=ranking.tile_ids[ranking.tile_ids > 0])
     boxes = {id_: Box(*box) for id_, box in zip(tiles.id.tolist(), tiles.box.tolist(), strict=True)}
     names, distances = ranking.descriptors, ranking.distances.tolist()
     return [

@@ -81,7 +81,7 @@ class Ranker:
         with self._lock:
             if key not in self._value_sets or self._value_sets[key][0] != serial:
                 stored = dict(self.catalogue.all_values(descriptor.fingerprint))
-                regions = self.catalogue.regions(ids=stored)
+                regions = self.catalogue.crops(ids=stored)
                 values = map(stored.pop, regions.id.tolist())
                 packed = stored_value_set(descriptor.form, metric, values)
                 self._value_sets[key] = serial, regions.image_id, packed

@@ -51,11 +51,9 @@ class Shelf:
 
     def values(self):
         """Every entry's stored value, by path and page."""
-        regions = self.catalogue.regions()
-        stored = self.catalogue.values(self.fingerprint, regions.id)
-        whole = dict(
-            zip(regions.image_id[regions.is_whole], regions.id[regions.is_whole], strict=True)
-        )
+        crops = self.catalogue.crops()
+        stored = self.catalogue.values(self.fingerprint, crops.id)
+        whole = dict(zip(crops.image_id[crops.is_whole], crops.id[crops.is_whole], strict=True))
         return {
             (entry.path, entry.page): stored.get(whole[entry.image_id])
             for entry in self.catalogue.entries()

@@ -169,18 +169,18 @@ def test_a_cache_can_follow_serials_through_deletion_and_return(shelf):
     shelf.add("a.png", "b.png")
     shelf.index()
     serial, before = catalogue.last_serial(), shelf.values()
-    last_region = catalogue.regions().id[-1]
-    assert catalogue.regions_changed_since(0).tolist() == catalogue.regions().id.tolist()
+    last_crop = catalogue.crops().id[-1]
+    assert catalogue.crops_changed_since(0).tolist() == catalogue.crops().id.tolist()
 
     shelf.move("b.png", "../b.png")
     shelf.index()
-    assert len(catalogue.regions().id) == len(list(catalogue.all_values(shelf.fingerprint))) == 1
+    assert len(catalogue.crops().id) == len(list(catalogue.all_values(shelf.fingerprint))) == 1
     assert catalogue.count_described(shelf.fingerprint) == 1
 
     shelf.move("../b.png", "b.png")
     assert shelf.index().described == 0
-    returned = catalogue.regions(ids=range(last_region + 1, 99))
+    returned = catalogue.crops(ids=range(last_crop + 1, 99))
     assert returned.image_id.tolist() == [catalogue.entry_at(shelf.root / "b.png").image_id]
     assert returned.box.tolist() == [[0, 0, 24, 16]]
-    assert catalogue.regions_changed_since(serial).tolist() == returned.id.tolist()
+    assert catalogue.crops_changed_since(serial).tolist() == returned.id.tolist()
     assert shelf.values() == before

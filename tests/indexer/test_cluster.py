@@ -105,7 +105,7 @@ def test_a_cluster_gives_the_collection_of_a_local_run(dask, shelf):
         shelf.root, descriptors
     )
     assert content(remote.folder) == content(local.folder)
-    assert (~shelf.catalogue.regions().is_whole).sum() == 25
+    assert (~shelf.catalogue.crops().is_whole).sum() == 25
 
 
 @pytest.mark.parametrize(

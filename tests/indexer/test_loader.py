@@ -243,8 +243,8 @@ def test_one_depth_for_a_folder(tmp_path):
     exposure(tmp_path / "bright.tif", 4000)
     (tmp_path / "broken.tif").write_bytes(b"II*\0")
     Image.fromarray(RGB).save(tmp_path / "photo.png")
-    assert probe(dim).open_range
-    assert not probe(tmp_path / "photo.png").open_range
+    assert probe(dim).depth_unknown
+    assert not probe(tmp_path / "photo.png").depth_unknown
     assert folder_bit_depth(tmp_path) == load(dim).bit_depth == 12
     assert load(dim).pixels.max() == pytest.approx(400 / 4095)
     assert load(dim, bit_depth=14).pixels.max() == pytest.approx(400 / 16383)
@@ -261,7 +261,7 @@ def test_declared_depth_is_kept(tmp_path):
     (tmp_path / "dim.pgm").write_bytes(b"P5\n# 1 2 3\n1 1 4095\n\x00\x29")
     tifffile.imwrite(tmp_path / "dim.tif", np.uint16([[41]]), extratags=[(281, "H", 1, 4095)])
     for path in tmp_path.iterdir():
-        assert not probe(path).open_range
+        assert not probe(path).depth_unknown
         assert load(path).bit_depth == 12
         assert load(path).pixels == pytest.approx(41 / 4095, abs=1e-4)
 

@@ -241,14 +241,14 @@ def test_tiles_are_a_second_pass_that_resumes(shelf):
     path = shelf.add("large.bmp", size=(800, 600))
     with pytest.raises(KeyboardInterrupt):
         shelf.index(descriptors=["texton"], progress=interrupt)
-    assert shelf.catalogue.regions().is_whole.tolist() == [True, True]
+    assert shelf.catalogue.crops().is_whole.tolist() == [True, True]
 
     assert shelf.index(descriptors=None).described == 0
-    regions = shelf.catalogue.regions(image_ids=[shelf.catalogue.entry_at(path).image_id])
-    assert {*map(tuple, regions.box[~regions.is_whole])} == {*tiles.tile_boxes(800, 600)} != set()
+    crops = shelf.catalogue.crops(image_ids=[shelf.catalogue.entry_at(path).image_id])
+    assert {*map(tuple, crops.box[~crops.is_whole])} == {*tiles.tile_boxes(800, 600)} != set()
     for descriptor in tiles.tile_descriptors([find_descriptor("texton")]):
-        stored = shelf.catalogue.values(descriptor.fingerprint, regions.id)
-        assert stored.keys() >= {*regions.id[~regions.is_whole]}
+        stored = shelf.catalogue.values(descriptor.fingerprint, crops.id)
+        assert stored.keys() >= {*crops.id[~crops.is_whole]}
     shelf.index(descriptors=None, workers=NoWorkers())
 
 

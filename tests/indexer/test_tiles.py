@@ -84,12 +84,12 @@ def test_pixels_wait_for_the_second_pass_if_there_is_room(shelf, monkeypatch, ro
     Image.new("L", (4096, 4096), 90).save(shelf.root / "large.png", compress_level=1)
     shelf.index(descriptors=["texton"])
     assert list(map(bool, taken)) == [spooled]
-    assert np.count_nonzero(~shelf.catalogue.regions().is_whole) == len(tile_boxes(4096, 4096))
+    assert np.count_nonzero(~shelf.catalogue.crops().is_whole) == len(tile_boxes(4096, 4096))
 
 
 def test_a_file_that_is_slow_to_decode_gets_its_tiles_in_the_first_pass(shelf):
     Image.new("L", (8192, 4096), 90).save(shelf.root / "vast.png", compress_level=1)
     steps = []
     shelf.index(descriptors=["texton"], progress=steps.append)
-    assert np.count_nonzero(~shelf.catalogue.regions().is_whole) == len(tile_boxes(8192, 4096))
+    assert np.count_nonzero(~shelf.catalogue.crops().is_whole) == len(tile_boxes(8192, 4096))
     assert "tiling" not in {step.stage for step in steps}
