@@ -10,13 +10,13 @@ from graindex.analysis.naming.training_images import Lesson, classes_of
 from graindex.core.arrays import Flags, Floats, Integers
 from graindex.core.threads import FILES_AT_ONCE, in_threads
 from graindex.indexer.decoding.picture import Picture, resize
-from graindex.indexer.descriptors.base.registry import find_descriptor
+from graindex.indexer.descriptors.base.declaration import DenseFeatures
 
 _TRAINING_CELLS, _TRAINING_REACH = 18 * 18, 0.05
 _COLLAGE_SIDE, _PIECES_PER_CLASS, _MOST_PIECES = 384, 16, 1600
 
 
-def fit(lessons: Sequence[Lesson], classes: Sequence[str], descriptor: str) -> Mixtures:
+def fit(lessons: Sequence[Lesson], classes: Sequence[str], dense: DenseFeatures) -> Mixtures:
     """Pictures of one material are first pasted into collages.
 
     A cell's vector depends on the rest of its picture, and the covariance must learn how.
@@ -25,15 +25,13 @@ def fit(lessons: Sequence[Lesson], classes: Sequence[str], descriptor: str) -> M
     def from_collage(drawn: tuple[list[Lesson], np.random.Generator]) -> tuple[Floats, Flags]:
         four, rng = drawn
         collage, pieces = _collage([one.picture().rgb for one in four], rng)
-        cells = read_cells(collage, find_descriptor(descriptor).dense, most=_TRAINING_CELLS)
+        cells = read_cells(collage, dense, most=_TRAINING_CELLS)
         y, x = (((np.arange(n) + 0.5) / n * len(pieces)).astype(int) for n in cells.grid)
         allowed = np.array([one.allowed(classes) for one in four])
         return cells.blurred(_TRAINING_REACH), allowed[pieces[y][:, x].ravel()]
 
     def from_picture(lesson: Lesson) -> tuple[Floats, Flags]:
-        cells = read_cells(
-            lesson.picture(), find_descriptor(descriptor).dense, most=_TRAINING_CELLS
-        )
+        cells = read_cells(lesson.picture(), dense, most=_TRAINING_CELLS)
         points = cells.blurred(_TRAINING_REACH)[cells.values.any(axis=1)]
         return points, np.tile(lesson.allowed(classes), (len(points), 1))
 
@@ -49,9 +47,9 @@ def fit(lessons: Sequence[Lesson], classes: Sequence[str], descriptor: str) -> M
     return fit_mixtures(np.vstack(points), np.vstack(allowed), subclasses=1, shrinkage=0.1)
 
 
-def scores(picture: Picture, mixtures: Mixtures, descriptor: str, *, relax: bool) -> Floats:
+def scores(picture: Picture, mixtures: Mixtures, dense: DenseFeatures, *, relax: bool) -> Floats:
     """Log-probabilities on a grid, (rows, columns, classes)."""
-    cells = read_cells(picture, find_descriptor(descriptor).dense)
+    cells = read_cells(picture, dense)
     likelihoods = mixtures.scores(cells.by_region() if relax else cells.blurred())
     likelihoods -= np.logaddexp.reduce(likelihoods, axis=1, keepdims=True)
     return likelihoods.reshape(*cells.grid, -1)

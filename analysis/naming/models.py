@@ -18,6 +18,7 @@ from graindex.analysis.naming.training_images import (
 from graindex.core.arrays import Floats, Integers
 from graindex.core.errors import DescriptorError
 from graindex.indexer.decoding.picture import Picture, resize
+from graindex.indexer.descriptors.base.declaration import DenseFeatures
 from graindex.indexer.descriptors.base.registry import find_descriptor
 
 REGION_DESCRIPTOR = "spin"
@@ -54,7 +55,7 @@ class Model(NamedTuple):
         if self.descriptor == REGION_DESCRIPTOR:
             scores = by_regions.scores(picture, self.mixtures, self.compatibilities, relax=relax)
         else:
-            scores = by_cells.scores(picture, self.mixtures, self.descriptor, relax=relax)
+            scores = by_cells.scores(picture, self.mixtures, _dense(self.descriptor), relax=relax)
         best = _winners(scores)
         inside = picture.mask_at(best.shape)
         areas = dict(Counter(best[inside].tolist()).most_common())
@@ -68,7 +69,9 @@ def learn(lessons: Sequence[Lesson], descriptor: str) -> Model:
     classes = classes_of(lessons)
     if descriptor == REGION_DESCRIPTOR:
         return Model(classes, descriptor, *by_regions.fit(lessons, classes))
-    return Model(classes, descriptor, by_cells.fit(lessons, classes, descriptor), np.empty((0, 0)))
+    return Model(
+        classes, descriptor, by_cells.fit(lessons, classes, _dense(descriptor)), np.empty((0, 0))
+    )
 
 
 def learn_from_tags(tags: Tags, method: str) -> Model:
@@ -82,6 +85,12 @@ def learn_from_tags(tags: Tags, method: str) -> Model:
     except DescriptorError:
         descriptor = "texton"
     return learn(lessons, descriptor)
+
+
+def _dense(descriptor: str) -> DenseFeatures:
+    dense = find_descriptor(descriptor).dense
+    assert dense
+    return dense
 
 
 def _winners(scores: Floats) -> Integers:
