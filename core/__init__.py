@@ -1,1 +1,7 @@
-"""Helpers that know nothing of textures: arrays, errors, files, text, threads, k-means and PCA."""
+"""Helpers that know nothing of textures.
+
+- Numbers: `arrays`, `kmeans` and `pca`.
+- Files: `files` (change detection, atomic writes), `walk` (listing images), `caches` (`.npz`
+  caches), `locations` (default folders) and `text` (escaping and CSV).
+- Running: `errors`, `progress` and `threads`.
+"""

@@ -15,11 +15,11 @@ Result = TypeVar("Result")
 
 
 def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Compile a hot loop with Numba, cached on disk.
+    """Compile a function with Numba, releasing the GIL and caching the result on disk.
 
-    It releases the GIL and is never `parallel`: Numba's fallback threading layer ends the process
-    when two threads enter a parallel function, as two browser tabs would. The cache misses edits in
-    other files, so compiled functions call only those of their own module.
+    It is never `parallel`: Numba's fallback threading layer ends the process when two threads enter
+    a parallel function, as two browser tabs would. The cache misses edits in other files, so a
+    compiled function may call only compiled functions of its own module.
     """
     import numba
 
@@ -42,16 +42,19 @@ def unit_length(vectors: Floats) -> Floats:
 
 
 def softmax(logits: Floats) -> Floats:
-    """Probabilities over the last axis. SciPy's would cost a cold search its import."""
+    """Softmax over the last axis. A logit of minus infinity gets probability zero.
+
+    SciPy's is not used because importing it would slow the start of a search.
+    """
     shifted = logits - logits.max(axis=-1, keepdims=True)
-    # Cut before it becomes subnormal, and slow.
+    # The floor keeps the exponentials from becoming subnormal floats, which are slow.
     odds: Floats = np.exp(np.maximum(shifted, -60)) * np.isfinite(shifted)
     odds /= odds.sum(axis=-1, keepdims=True)
     return odds
 
 
 def squared_distances(rows: Floats, columns: Floats) -> Floats:
-    """Squared Euclidean distances between (n, d) and (m, d) points, by one matrix product."""
+    """(n, m) squared Euclidean distances between (n, d) and (m, d) points."""
     distances: Floats = rows @ (-2 * columns.T)
     distances += np.einsum("ij,ij->i", rows, rows)[:, None]
     distances += np.einsum("ij,ij->i", columns, columns)

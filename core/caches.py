@@ -1,4 +1,4 @@
-"""Files of arrays in a collection's folder that only save time. Readers may write them too."""
+"""Disposable `.npz` caches, each stored with a key that names all that its arrays depend on."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,16 +12,20 @@ from graindex.core.files import replacing
 
 
 def save_cache(path: Path, key: str, arrays: Mapping[str, Any]) -> None:
-    """`key` names all that the arrays depend on. A file that cannot be written is done without."""
+    """Write arrays and their key to `path` atomically.
+
+    Nothing is written, and nothing raised, if the folder is read-only or full or another process is
+    writing the same cache. A process that only searches may therefore call this too.
+    """
     lock = FileLock(path.with_suffix(".lock"), timeout=0)
     with suppress(OSError), lock, replacing(path, locked=True) as file:
         np.savez(file, allow_pickle=False, key=key, **arrays)
 
 
 def load_cache(path: Path, key: str) -> dict[str, Any] | None:
-    """None if the file is missing, has another key, or fails the archive's checksums."""
+    """The arrays saved at `path`, or None if the file is missing, damaged or has another key."""
     try:
         with path.open("rb") as file, np.load(file) as stored:
             return dict(stored) if stored["key"] == key else None
-    except Exception:  # Damage can surface as almost any error, and the cure is always the same.
+    except Exception:  # A damaged archive can raise almost any error.
         return None

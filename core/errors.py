@@ -1,4 +1,4 @@
-"""The errors that a user can cause and cure. Each message is one line that names the cause."""
+"""The errors that a user can cause and fix. Each message is one line that names the cause."""
 
 
 class GraindexError(Exception):
@@ -10,7 +10,7 @@ class ImageError(GraindexError):
 
 
 class DescriptorError(GraindexError):
-    """A descriptor or metric is unknown, unavailable or does not keep its declaration."""
+    """A descriptor or metric is unknown, unavailable, or does not match its declaration."""
 
 
 class CollectionError(GraindexError):

@@ -1,4 +1,8 @@
-"""Single files: telling whether one has changed, and writing one whole or not at all."""
+"""Detect that a file has changed, and write a file atomically.
+
+A file's *stamp* is its size, modification time and status-change time (`st_ctime`) as one string.
+While the stamp stays the same, the content is taken to be unchanged and is not read again.
+"""
 
 import hashlib
 import os
@@ -14,7 +18,7 @@ AnyPath: TypeAlias = str | os.PathLike[str]
 
 
 def stamp_of(file: AnyPath) -> str:
-    """Changes whenever the file may have; empty if there is no such file."""
+    """The stamp of the file at a path, or "" if it is missing or out of reach."""
     try:
         return stamp_from(Path(file).stat())
     except OSError:
@@ -22,9 +26,10 @@ def stamp_of(file: AnyPath) -> str:
 
 
 def stamp_from(status: os.stat_result) -> str:
-    """The status time notices what keeps size and modification time.
+    """The stamp of a file, from its `stat` result.
 
-    That is two files from one archive that trade names, or a permission that was put right.
+    `st_ctime` reveals changes that keep the size and modification time, such as two files from one
+    archive swapping names, or a corrected permission.
     """
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
@@ -37,11 +42,11 @@ def content_hash(path: AnyPath) -> bytes:
 
 @contextmanager
 def replacing(path: Path, *, locked: bool = False) -> Iterator[BinaryIO]:
-    """A stream whose bytes take the place of `path` only if the block ends without an error.
+    """Open a temporary file that atomically replaces `path` if the block ends without an error.
 
     Args:
-        locked: whether the caller is the only writer. It then writes over what a killed
-            process left, where others must each have a name of their own.
+        locked: The caller is the only writer. The temporary file then has a fixed name, so that it
+            overwrites one left by a killed process. Otherwise its name is random.
     """
     unfinished = path.with_name(f".graindex-{path.name if locked else secrets.token_hex(8)}.part")
     try:
@@ -56,7 +61,7 @@ def replacing(path: Path, *, locked: bool = False) -> Iterator[BinaryIO]:
 
 
 def save_bytes(path: AnyPath, content: bytes) -> None:
-    """Write a file that appears whole or not at all."""
+    """Write a file atomically. Raises `GraindexError` if it cannot be written."""
     try:
         with replacing(Path(path)) as stream:
             stream.write(content)

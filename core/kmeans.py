@@ -1,4 +1,4 @@
-"""The one k-means: for vocabularies, signatures and palettes."""
+"""k-means clustering, for texton vocabularies, signatures and colour palettes."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from graindex.core.arrays import Floats, Integers
 
 
 class Clusters(NamedTuple):
-    """(k,) shares of the points, which sum to one, and (k, d) centres."""
+    """The result of k-means: (k,) shares of the points, which sum to one, and (k, d) centres."""
 
     weights: Floats
     centres: Floats

@@ -1,4 +1,4 @@
-"""Where collections lie unless the user names another place."""
+"""The default folders of the collection and the demo."""
 
 import os
 from pathlib import Path
@@ -7,10 +7,10 @@ from platformdirs import user_data_path
 
 
 def default_collection() -> Path:
-    """`GRAINDEX_COLLECTION`, or else a folder among the user's data."""
+    """The folder in `GRAINDEX_COLLECTION`, or else one in the user's data directory."""
     return Path(os.environ.get("GRAINDEX_COLLECTION") or user_data_path("graindex") / "collection")
 
 
 def demo_folder() -> Path:
-    """Where the demo's images and collection lie."""
+    """The folder that holds the demo's images and collection."""
     return user_data_path("graindex") / "demo"

@@ -11,7 +11,8 @@ class PrincipalAxes(NamedTuple):
     """Directions of greatest variance, the greatest first. The sign of each is arbitrary.
 
     Attributes:
-        axes: (length, count), with orthonormal columns.
+        axes: (length, count), with orthonormal columns. With fewer points than dimensions, an
+            axis of zero variance is rounding noise, and need not be orthogonal to the others.
         variances: (count,), the mean squared coordinate of the points along each axis.
     """
 

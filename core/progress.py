@@ -1,4 +1,4 @@
-"""How long work reports on itself."""
+"""Progress reports from long-running work to a callback."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
@@ -16,4 +16,4 @@ OnProgress: TypeAlias = Callable[[Progress], None]
 
 
 def silently(step: Progress) -> None:
-    """Takes reports of progress when nobody is watching."""
+    """A progress callback that does nothing."""

@@ -1,4 +1,4 @@
-"""Keeps users' names and labels plain text: in a terminal, in SQLite and in a spreadsheet."""
+"""Escape file names and labels for terminals, SQLite and spreadsheets; read and write CSV."""
 
 import csv
 import io
@@ -12,25 +12,26 @@ from graindex.core.files import AnyPath
 
 # Control characters, line separators, overrides of the writing direction, and undecodable bytes.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-# What a spreadsheet would run as a formula. Apostrophes before it count too, so that exactly one
-# is added on the way out and taken off on the way in.
+# Text that a spreadsheet would run as a formula. It matches behind apostrophes too, so that writing
+# adds exactly one and reading removes exactly one.
 _FORMULA = re.compile(r"'*(\s*[=+@-]|[\t\r\n])")
 
 
 def printable(text: object) -> str:
-    """Text on one line, with an escape for whatever a terminal would obey or could not encode."""
+    """Text on one line, with control characters and undecodable bytes as backslash escapes."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
 def as_text(name: str) -> str:
-    """A name or message that can be stored as text: undecodable bytes become U+FFFD."""
+    """A file name or message as valid Unicode: undecodable bytes become U+FFFD."""
     return name.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
-    """Rows as CSV, with the byte-order mark by which Excel knows UTF-8.
+    """Encode rows as UTF-8 CSV, with the byte-order mark that Excel needs.
 
-    Text that starts like a formula stays text; numbers stay numbers.
+    Text that starts like a formula gets a leading apostrophe, against CSV injection. Numbers are
+    written as they are.
     """
     text = io.StringIO()
     csv.writer(text).writerows([_as_cell(value) for value in row] for row in rows)
@@ -40,7 +41,7 @@ def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
 def read_csv(
     path: AnyPath, *, delimiter: str, strict: bool = True
 ) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not blank, each with the number of its last line.
+    """Yield (number of its last line, cells) for each row of a CSV file that is not blank.
 
     Bytes that are not UTF-8 come back as `os.fsdecode` gives them, since file names may hold such.
     With `strict`, a stray quotation mark is an error instead of swallowing the rows after it.

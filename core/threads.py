@@ -1,4 +1,4 @@
-"""Shares work out among threads, each of which then keeps to one core."""
+"""A parallel map over threads, with BLAS and OpenMP limited to one core in each."""
 
 import os
 import threading
@@ -16,7 +16,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 FILES_AT_ONCE = min(os.cpu_count() or 1, 8)
-"""For work that decodes images, each of which may take much memory."""
+"""The number of threads for work that decodes images, capped because each may take much memory."""
 
 _NAME = "graindex-core"
 _lock, _limit, _holders = threading.Lock(), ExitStack(), 0
@@ -24,7 +24,10 @@ _lock, _limit, _holders = threading.Lock(), ExitStack(), 0
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """BLAS has one limit for the whole process, so the last caller to leave lifts it."""
+    """Limit BLAS to one thread inside the block.
+
+    The limit is process-wide, so callers are counted and the last one to leave lifts it.
+    """
     global _holders
     with _lock:
         if not _holders:
@@ -40,7 +43,7 @@ def one_blas_thread() -> Iterator[None]:
 
 
 def cores_are_busy() -> bool:
-    """Whether this is a thread of `in_threads`, from which further threads would only contend."""
+    """Whether the caller runs inside `in_threads`, and so should start no threads of its own."""
     return threading.current_thread().name.startswith(_NAME)
 
 
@@ -52,7 +55,12 @@ def in_threads(
     *,
     threads: int | None = None,
 ) -> list[Result]:
-    """The results in the order of `items`, by default from one thread per core."""
+    """Apply `work` to each item in a thread pool, and return the results in the items' order.
+
+    Args:
+        stage: The name under which `progress` is told of each result, on the calling thread.
+        threads: By default one per core.
+    """
     # OpenMP's limit, unlike that of BLAS, must be set in each thread.
     keep_to_one_core = partial(threadpool_limits, 1, "openmp")
     pool, results = ThreadPoolExecutor(threads or os.cpu_count(), _NAME, keep_to_one_core), []

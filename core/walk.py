@@ -1,4 +1,9 @@
-"""Lists the image files below a folder."""
+"""List the image files in a folder or a tree. Every listing of images goes through here.
+
+An image file is a regular file, or a link to one, with an extension in `IMAGE_SUFFIXES` and a name
+that is not hidden. A broken link with such a name is listed too, so that reading it reports the
+cause. A collection's own folder is never listed.
+"""
 
 import hashlib
 import os
@@ -19,30 +24,45 @@ IMAGE_SUFFIXES = frozenset(_SUFFIXES.split())
 CATALOGUE_FILE = "catalogue.sqlite"
 COMMIT_LOCK = "commit.lock"
 
-_SIDECARS = {"@eaDir", "__MACOSX", "$RECYCLE.BIN", "#recycle", "#snapshot", "lost+found"}
-_SIDECARS |= {"System Volume Information", "Thumbs.db", "desktop.ini"}
+_SYSTEM_NAMES = {"@eaDir", "__MACOSX", "$RECYCLE.BIN", "#recycle", "#snapshot", "lost+found"}
+_SYSTEM_NAMES |= {"System Volume Information", "Thumbs.db", "desktop.ini"}
 
 
 class Listing(NamedTuple):
-    """The image files directly in a folder, as name -> stamp, or why it could not be listed."""
+    """The image files directly in one folder.
+
+    Attributes:
+        stamps: The stamp of each file (see `core.files`), by name.
+        cause: Why the folder could not be listed, if it could not.
+    """
 
     folder: str
     stamps: dict[str, str]
     cause: str | None = None
 
     def digest(self) -> bytes:
-        """Changes when any file does, so that an unchanged folder costs one comparison."""
+        """A 128-bit hash of the names and stamps: one comparison shows a folder unchanged."""
         text = "/".join([*self.stamps, *self.stamps.values()])
         return hashlib.sha256(os.fsencode(text)).digest()[:16]
 
 
-def is_sidecar(name: str) -> bool:
-    """Hidden files, and what systems and file servers leave beside a user's own."""
-    return name[0] == "." or name in _SIDECARS
+def is_hidden(name: str) -> bool:
+    """Whether a name is a dot file, or one that an operating system or file server creates."""
+    return name[0] == "." or name in _SYSTEM_NAMES
+
+
+def image_names(folder: AnyPath) -> list[str]:
+    """The sorted names of the image files directly in a folder.
+
+    Raises:
+        OSError: The folder cannot be listed.
+    """
+    stamps, _ = _scan(os.fspath(folder))
+    return sorted(stamps)
 
 
 def image_files(folder: AnyPath) -> list[Path]:
-    """The image files from a folder down, in name order.
+    """The image files in a folder and all its subfolders, in name order.
 
     Raises:
         CollectionError: A folder cannot be listed.
@@ -56,10 +76,11 @@ def image_files(folder: AnyPath) -> list[Path]:
 
 
 def walk(top: Path, *, root: Path) -> Iterator[Listing]:
-    """Every folder from `top` down that holds images or cannot be listed, in name order.
+    """Yield each folder from `top` down that holds images or cannot be listed, in name order.
 
-    A link to a folder is followed unless it leads into `root`, above it, or into a folder that
-    another link has led to. That ends loops, and lists nothing twice.
+    `root` is the resolved path of the tree that `top` lies in. A link to a folder is followed
+    unless it leads into `root`, above it, or into a folder that another link has led to. That ends
+    loops, and lists nothing twice.
     """
     covered = {root}
     stack = [(str(top), False)]
@@ -88,7 +109,7 @@ def _scan(folder: str) -> tuple[dict[str, str], list[tuple[str, bool]]]:
     with _scanning(folder) as scan:
         for entry in scan:
             name = entry.name
-            if is_sidecar(name):
+            if is_hidden(name):
                 continue
             is_image = name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
             try:
@@ -97,8 +118,8 @@ def _scan(folder: str) -> tuple[dict[str, str], list[tuple[str, bool]]]:
                 elif S_ISDIR(entry.stat().st_mode) if entry.is_symlink() else entry.is_dir():
                     subfolders.append((str(Path(folder, name)), entry.is_symlink()))
                 elif name == CATALOGUE_FILE and Path(folder, COMMIT_LOCK).exists():
-                    return {}, []  # a collection: nothing in it is the user's
-            except OSError:  # As for a link that dangles. Reading or listing it gives the cause.
+                    return {}, []  # A collection's folder holds none of the user's images.
+            except OSError:  # Such as a broken link. Keep it, so that opening it gives the cause.
                 if is_image:
                     stamps[name] = ""
                 else:
@@ -108,7 +129,7 @@ def _scan(folder: str) -> tuple[dict[str, str], list[tuple[str, bool]]]:
 
 @contextmanager
 def _scanning(folder: str) -> Iterator[Iterator[os.DirEntry[str]]]:
-    """By a descriptor where the system can: each `stat` then skips the folders above."""
+    """`os.scandir`, on a file descriptor where possible: `stat` then resolves no parent folders."""
     with ExitStack() as stack:
         handle: str | int = folder
         if os.scandir in os.supports_fd:

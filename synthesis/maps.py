@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from graindex.core.errors import ImageError
-from graindex.core.walk import IMAGE_SUFFIXES
+from graindex.core.walk import image_names
 from graindex.indexer.catalogue.materials import Member, find_materials, home_of
 from graindex.indexer.decoding.saving import LOSSY_SUFFIXES
 
@@ -62,5 +62,8 @@ def map_files(own: Path, roles: Mapping[Path, str]) -> list[MapFile]:
 
 
 def _members(folder: Path) -> dict[str, Member]:
-    files = [one.name for one in folder.glob("[!.]*") if one.suffix.lower() in IMAGE_SUFFIXES]
-    return find_materials(folder, files)
+    """The material maps among a folder's images, by file name; empty if it cannot be listed."""
+    try:
+        return find_materials(folder, image_names(folder))
+    except OSError:
+        return {}

@@ -17,7 +17,7 @@ from sqlalchemy.exc import DBAPIError
 
 from graindex.core.errors import CollectionError
 from graindex.core.files import AnyPath, stamp_of
-from graindex.core.walk import CATALOGUE_FILE, COMMIT_LOCK, is_sidecar
+from graindex.core.walk import CATALOGUE_FILE, COMMIT_LOCK, is_hidden
 from graindex.indexer.catalogue import connections, schema
 from graindex.indexer.catalogue.schema import settings
 
@@ -118,7 +118,7 @@ class Database:
 
     def _check_folder(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        names = {path.name for path in self.folder.iterdir() if not is_sidecar(path.name)}
+        names = {path.name for path in self.folder.iterdir() if not is_hidden(path.name)}
         if CATALOGUE_FILE not in names and names - {_WRITER_LOCK, COMMIT_LOCK}:
             raise CollectionError(
                 f"{self.folder}: holds other files and no collection; choose a new or empty folder"

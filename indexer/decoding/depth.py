@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
-from graindex.core.walk import IMAGE_SUFFIXES, is_sidecar
+from graindex.core.walk import image_names
 from graindex.indexer.decoding.decoders import DECODING_ERRORS, open_file
 from graindex.indexer.decoding.tone import depth_holding
 
@@ -37,16 +37,12 @@ def folder_bit_depth(folder: Path) -> int:
 @lru_cache(maxsize=256)
 def _sample(folder: Path, modified: int) -> tuple[Path, ...]:
     """Some files of open range. Ordered by a hash, they span the folder and seldom change."""
-    paths = [
-        path
-        for path in folder.iterdir()
-        if path.suffix.lower() in IMAGE_SUFFIXES and not is_sidecar(path.name)
-    ]
-    paths.sort(key=lambda path: (zlib.crc32(os.fsencode(path.name)), path.name))
-    return tuple(islice(filter(_has_depth_unknown, paths[:_MAX_HEADERS]), _MAX_FILES))
+    names = sorted(image_names(folder), key=lambda name: zlib.crc32(os.fsencode(name)))
+    paths = (folder / name for name in names[:_MAX_HEADERS])
+    return tuple(islice(filter(_is_depth_unknown, paths), _MAX_FILES))
 
 
-def _has_depth_unknown(path: Path) -> bool:
+def _is_depth_unknown(path: Path) -> bool:
     try:
         with open_file(path) as raster:
             return raster.depth_unknown and raster.decoder_bytes() <= _MAX_DECODER_BYTES

@@ -23,7 +23,7 @@ from sqlalchemy.dialects.sqlite import insert as upsert
 from graindex.core.errors import CollectionError
 from graindex.core.files import AnyPath
 from graindex.core.text import as_text
-from graindex.core.walk import Listing, is_sidecar, walk
+from graindex.core.walk import Listing, is_hidden, walk
 from graindex.indexer.catalogue.database import Database, write_setting
 from graindex.indexer.catalogue.labels.from_folders import folder_labels
 from graindex.indexer.catalogue.materials import Member, Parts, find_materials
@@ -141,7 +141,7 @@ def _in_or_below(top: Path) -> ColumnElement[bool]:
 
 def _reaches(outer: Path, inner: Path) -> bool:
     """Whether a walk from `outer` comes to `inner`."""
-    return inner.is_relative_to(outer) and not any(map(is_sidecar, inner.relative_to(outer).parts))
+    return inner.is_relative_to(outer) and not any(map(is_hidden, inner.relative_to(outer).parts))
 
 
 def _claim_root(database: Database, top: Path) -> tuple[Path, int]:

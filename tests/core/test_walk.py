@@ -1,7 +1,7 @@
 import os
 from pathlib import Path
 
-from graindex.core.walk import walk
+from graindex.core.walk import image_files, image_names, walk
 
 
 def found(root):
@@ -18,11 +18,19 @@ def touch(root, *names):
         (root / name).touch()
 
 
-def test_sidecars_and_what_is_no_file_are_passed_over(tmp_path):
+def test_hidden_files_and_what_is_no_file_are_passed_over(tmp_path):
     touch(tmp_path, "a.png", "B.PNG", "._a.png", "@eaDir/a.png/t.png", "Thumbs.db", "png")
     touch(tmp_path, "__MACOSX/a.png", ".Trashes/a.png", "folder.png/c.png", "notes.txt")
     os.mkfifo(tmp_path / "pipe.png")
     assert found(tmp_path) == ["B.PNG", "a.png", "folder.png/c.png"]
+
+
+def test_one_folder_is_listed_by_the_rule_of_a_walk(tmp_path):
+    touch(tmp_path, "b.png", "A.TIF", "._b.png", "folder.png/c.png", "notes.txt")
+    os.mkfifo(tmp_path / "pipe.png")
+    (tmp_path / "broken.jpg").symlink_to(tmp_path / "nowhere")
+    walked = [path.name for path in image_files(tmp_path) if path.parent == tmp_path]
+    assert image_names(tmp_path) == walked == ["A.TIF", "b.png", "broken.jpg"]
 
 
 def test_links_are_followed_but_nothing_is_listed_twice(tmp_path):
