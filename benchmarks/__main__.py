@@ -10,9 +10,11 @@ from pathlib import Path
 from benchmarks.harness import Bench, publish
 
 SECTIONS = (
-    "ranking.fused",
+    "ranking.real",
+    "ranking.accuracy",
+    "ranking.synthetic",
+    "ablation.stages",
     "ranking.alone",
-    "sources.quality",
     "classification.quality",
     "segmentation.quality",
     "photographs.quality",

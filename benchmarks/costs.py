@@ -90,12 +90,12 @@ def graindex(*arguments: object, **options: Any) -> Cost:
     return whole("-c", "from graindex.ui.cli import main; main()", *arguments, **options)
 
 
-def dino_peer(*arguments: object, stdin: Iterable[object] = (), one_core: bool = False) -> Cost:
+def network_peer(*arguments: object, stdin: Iterable[object] = (), one_core: bool = False) -> Cost:
     """PEER_PYTHONPATH may name a folder that holds PyTorch, to keep it out of other processes."""
     env = {"HF_HUB_DISABLE_TELEMETRY": "1"} | (ONE_CORE if one_core else {})
     if folder := os.environ.get("PEER_PYTHONPATH"):
         env["PYTHONPATH"] = folder
-    return whole("-m", "benchmarks.dino_peer", *arguments, stdin=stdin, env=env)
+    return whole("-m", "benchmarks.network_peer", *arguments, stdin=stdin, env=env)
 
 
 def median(costs: Iterable[Cost]) -> Cost:
@@ -109,10 +109,10 @@ class Report:
     def __init__(self) -> None:
         self._rows: list[Sequence[str]] = []
 
-    def faster(self, work: str, ours: Cost, peer: Cost, target: float) -> None:
-        """Ours is to be at least `target` times as fast."""
-        ratio = peer.seconds / ours.seconds
-        self._compare(work, ours, peer, f"{ratio:.2f}× as fast", f"≥ {target:g}×", ratio >= target)
+    def faster(self, work: str, ours: Cost, peer: Cost, target: float = 0) -> None:
+        """Ours is to be at least `target` times as fast, if there is a target."""
+        ratio, aim = peer.seconds / ours.seconds, f"≥ {target:g}×" if target else ""
+        self._compare(work, ours, peer, f"{ratio:.2f}× as fast", aim, ratio >= target)
 
     def within(self, work: str, ours: Cost, peer: Cost, target: float) -> None:
         """Ours is to take at most `target` times as long."""

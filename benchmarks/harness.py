@@ -10,9 +10,10 @@ PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 
 @dataclass(frozen=True)
 class Bench:
-    """
+    """Where a benchmark reads and writes.
+
     Attributes:
-        datasets: holds brodatz/, uiuc/, kth-tips/, fmd/, ambientcg/, prague/ and coil20/.
+        datasets: holds the folders that docs/benchmarks.md lists.
         work: for what is slow to make and is not itself timed, so that a second run reuses it.
     """
 

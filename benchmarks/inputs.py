@@ -13,25 +13,28 @@ from graindex.core.walk import image_files
 from graindex.data.datasets import read_data_set
 from graindex.search.evaluation.protocols import find_protocol
 
-_FOLDERS = {"uiuc": "uiuc", "kth": "kth-tips", "fmd": "fmd/image", "ambientcg": "ambientcg"}
-SETS = (*_FOLDERS, "brodatz")
+_FOLDERS = {"kth": "kth-tips", "fmd": "fmd/image"}
+"""The sets whose images do not lie in the folder of their name."""
+
+SETS = ("uiuc", "kth", "fmd", "ambientcg", "brodatz")
+"""Those that the large collections are mixed from."""
 
 
 def indexed(bench: Bench, name: str) -> Collection:
-    """One of `SETS` with the default descriptors, brought up to date."""
+    """A data set with the default descriptors, brought up to date."""
     if name == "brodatz":
         folder = bench.work / "brodatz-windows"
         if not folder.exists():
             read_data_set(find_protocol(name), bench.datasets / name, bench.work)
     else:
-        folder = bench.datasets / _FOLDERS[name]
+        folder = bench.datasets / _FOLDERS.get(name, name)
     library = Collection(bench.work / name)
     library.index(folder)
     return library
 
 
 def images(bench: Bench, name: str) -> list[Path]:
-    return sorted(image_files(bench.datasets / _FOLDERS[name]))
+    return sorted(image_files(bench.datasets / _FOLDERS.get(name, name)))
 
 
 def made(path: Path, make: Callable[[Path], object], version: str = "") -> Path:

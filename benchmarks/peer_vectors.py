@@ -1,4 +1,4 @@
-"""The DINOv2 peer's vectors for quality tables. They are not timed, so a second run reuses them."""
+"""The network peers' vectors for quality tables. They are not timed, so later runs reuse them."""
 
 import hashlib
 import os
@@ -7,21 +7,23 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.costs import dino_peer
+from benchmarks.costs import network_peer
 from benchmarks.harness import Bench
 
-_AT_ONCE = 250
+PEERS = {"dinov2": "DINOv2-small", "siglip": "SigLIP"}
+
+_AT_ONCE = 500
 
 
-def peer_vectors(bench: Bench, paths: Sequence[Path]) -> np.ndarray:
-    """(images, 384), of unit length."""
+def peer_vectors(bench: Bench, peer: str, paths: Sequence[Path]) -> np.ndarray:
+    """(images, length), of unit length."""
     (bench.work / "peer").mkdir(exist_ok=True)
     parts = []
     for start in range(0, len(paths), _AT_ONCE):
         some = paths[start : start + _AT_ONCE]
         content = hashlib.sha256(b"".join(path.read_bytes() for path in some)).hexdigest()
-        file = bench.work / "peer" / f"{content[:16]}.npy"
+        file = bench.work / "peer" / f"{peer}-{content[:16]}.npy"
         if not file.exists():
-            dino_peer(file, stdin=some, one_core="OMP_NUM_THREADS" in os.environ)
+            network_peer(peer, file, stdin=some, one_core="OMP_NUM_THREADS" in os.environ)
         parts.append(np.load(file))
     return np.vstack(parts)

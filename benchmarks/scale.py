@@ -4,6 +4,7 @@ import inspect
 import os
 import shutil
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,36 +13,57 @@ from typing import Any
 import faiss
 import numpy as np
 
-from benchmarks import classical_peer, inputs, mixtures
+from benchmarks import classical_peer, inputs, mixtures, retrieval_sets
 from benchmarks.costs import Cost, Report, apart, each, graindex, median, megabytes, timed, whole
 from benchmarks.harness import Bench
 from benchmarks.mixtures import Real
 from benchmarks.speed import searching
-from graindex import Collection
+from graindex import Collection, load
+from graindex.core.arrays import batches, unit_length
 from graindex.indexer.catalogue.reader import Catalogue
-from graindex.indexer.catalogue.stored_values import stored_images
-from graindex.indexer.descriptors.base.described import Described
-from graindex.indexer.descriptors.base.registry import BUILT_IN, find_descriptor
+from graindex.indexer.catalogue.stored_values import stored_images, stored_regions
+from graindex.indexer.descriptors.base.described import Described, describe
+from graindex.indexer.descriptors.base.registry import (
+    BUILT_IN,
+    default_descriptors,
+)
 from graindex.indexer.pipeline.extraction import Recipe
-from graindex.search.index.embedder import Space
+from graindex.search.index.embedder import Embedder, read_facets
 from graindex.search.index.faiss_index import FaissIndex
+from graindex.search.index.search_index import SearchIndex
+from graindex.search.index.vector_table import VectorTable
+from graindex.search.ranking.matches import matches_of
 from graindex.search.ranking.query import Query
-from graindex.search.ranking.ranker import Ranker
+from graindex.search.ranking.settings import DEFAULT_SETTINGS
+from graindex.search.ranking.stages import fused_ranking
+from graindex.search.ranking.weighting import facet_weights
+from graindex.search.tuning.storage import open_ranker
 
 MILLION = 1_000_000
 _BATCH = 10_000
 _SOLVED_BY_POT = 1000
+_TILES_PER_IMAGE = 25
 
 
 def scale(bench: Bench, *, every: int = 10) -> str:
     """One in `every` of UIUC's images is a query."""
     report, queries = Report(), inputs.images(bench, "uiuc")[::every]
     small, large = inputs.indexed(bench, "uiuc").folder, mixtures.large_collection(bench).folder
+    retrieval_sets.pieces(bench)  # Indexes the plates, whose tiles are mixed.
     reals, held_out = mixtures.real_images(bench, inputs.SETS)
 
-    work = f"Default search of an indexed image (mean of {len(queries)}), 101,000 against 1,000"
+    work = (
+        f"`search` with an indexed image, which is not described again (mean of {len(queries)}), "
+        "101,000 images without tiles against 1,000"
+    )
     report.within(work, *(apart(searching, one, queries, {}) for one in (large, small)), 2)
-    new = min(inputs.photographs(bench).glob("*.jpg"))
+    fresh = sorted(inputs.photographs(bench).glob("*.jpg"))
+    work = f"`search` with a new 640×480 photograph (mean of {len(fresh)}), 101,000 images, 2 cores"
+    report.time(work, apart(searching, large, fresh, {}, one_core=False))
+    tiled = apart(_searching_with_tiles, large, bench.work / "plates", fresh, one_core=False)
+    work = f"The same with {_TILES_PER_IMAGE} mixed tile vectors added for each image, in memory"
+    report.time(work, tiled)
+    new = fresh[0]
     cold = median(graindex("search", new, "-c", large) for _ in range(3))
     report.time("`graindex search new.jpg`, cold, 101,000 images", cold)
     among, alone = (_mean_ap(one, queries) for one in (large, small))
@@ -52,6 +74,37 @@ def scale(bench: Bench, *, every: int = 10) -> str:
     _exact_emd(report, large, [one.image for one in held_out[::10]])
     _million(report, bench, reals, held_out)
     return str(report)
+
+
+def _searching_with_tiles(large: Path, plates: Path, queries: Sequence[Path]) -> tuple[float, Any]:
+    """Loading, describing and ranking, in the large index with a table of tiles put into it.
+
+    Each made-up tile lies up to half way between two real tiles of the Brodatz plates.
+    """
+    catalogue, real = Catalogue(large), Catalogue(plates)
+    index, regions = open_ranker(catalogue).index(), real.regions()
+    embedder, random = index.tile_embedder, np.random.default_rng(0)
+    tiles = stored_regions(real, embedder.descriptors, regions.some(~regions.is_whole))
+    vectors = embedder.embed(tiles).vectors
+
+    def mixed(count: int) -> Any:
+        first, second = vectors[random.integers(len(vectors), size=(2, count))]
+        return unit_length(first + random.random((count, 1), np.float32) / 2 * (second - first))
+
+    owners = index.images.image_ids.repeat(_TILES_PER_IMAGE)
+    base = FaissIndex.trained(mixed(FaissIndex.training_size(len(owners))), len(owners))
+    for batch in batches(len(owners), _BATCH):
+        base.append(mixed(len(owners[batch])))
+    present = np.ones((len(owners), 1), np.bool_)
+    index = replace(index, tiles=VectorTable(base, vectors[:0], owners, owners, present))
+
+    def search(path: Path) -> int:
+        query = Query(like=[describe(load(path), index.embedder.descriptors)])
+        return len(
+            matches_of(catalogue, fused_ranking(index, query, 10, DEFAULT_SETTINGS, catalogue))
+        )
+
+    return each(search, queries)
 
 
 def _mean_ap(folder: Path, queries: Sequence[Path]) -> float:
@@ -124,7 +177,7 @@ def _exact_emd(report: Report, large: Path, queries: Sequence[Described]) -> Non
 
 
 def _pruning(folder: Path, queries: Sequence[Described]) -> tuple[float, Any]:
-    ranker = Ranker(Catalogue(folder))
+    ranker = open_ranker(Catalogue(folder))
     [spin] = ranker.descriptors(["spin"])
     packing, (image_ids, signatures) = timed(ranker.value_set, spin, "emd")
     seconds, rankings = each(lambda one: ranker.rank(Query(like=[one], by=["spin"]), 10), queries)
@@ -137,7 +190,7 @@ def _looping_over_sample(
     folder: Path, queries: Sequence[Described], found: Sequence[Any]
 ) -> tuple[float, bool]:
     catalogue, random = Catalogue(folder), np.random.default_rng(0)
-    spin, everything = Ranker(catalogue).descriptors(["spin"]), catalogue.image_ids()
+    spin, everything = open_ranker(catalogue).descriptors(["spin"]), catalogue.image_ids()
     seconds, agrees = [], True
     for query, (best, distances) in zip(queries, found, strict=True):
         sample = random.choice(np.setdiff1d(everything, best), _SOLVED_BY_POT, replace=False)
@@ -150,13 +203,18 @@ def _looping_over_sample(
 
 
 def _million(report: Report, bench: Bench, reals: Sequence[Real], held_out: Sequence[Real]) -> None:
-    make = partial(_make_million, reals, held_out)
+    descriptors, images = default_descriptors(), [one.image for one in reals]
+    embedder = Embedder.fit(descriptors, read_facets(descriptors, images))
+    make = partial(_make_million, embedder, reals, held_out)
     home = inputs.made(bench.work / "million", make, Recipe.of(BUILT_IN).digest)
-    ours, peer = apart(_probing, home), apart(_flat, home)
+    ranking = apart(_ranking, home, embedder.projections, [one.image for one in held_out])
     work = (
-        f"Top 10 of 1,000,000 fused vectors (mean of {len(held_out)} held-out queries, one at a "
-        "time, one core), against FAISS `IndexFlatL2`"
+        f"The default ranking of 1,000,000 mixed vectors (mean of {len(held_out)} held-out "
+        "queries, one core). With no catalogue behind them, it has no tiles and no exact distances"
     )
+    report.time(work, ranking)
+    ours, peer = apart(_probing, home), apart(_flat, home)
+    work = "Their top 10 by our FAISS index alone, against `IndexFlatL2`"
     report.faster(work, ours, peer, 20)
     recall = 100 * np.mean([np.isin(a, b) for a, b in zip(peer.result, ours.result, strict=True)])
     report.fact("Share of the exact top 10 found", f"{recall:.1f}%", "≥ 95%", met=recall >= 95)
@@ -165,21 +223,23 @@ def _million(report: Report, bench: Bench, reals: Sequence[Real], held_out: Sequ
     )
 
 
-def _make_million(reals: Sequence[Real], held_out: Sequence[Real], home: Path) -> None:
+def _make_million(
+    embedder: Embedder, reals: Sequence[Real], held_out: Sequence[Real], home: Path
+) -> None:
     """Here the mixing comes after the projection. The queries are weighted as a default search."""
-    descriptors = [find_descriptor(name) for name in BUILT_IN]
-    space = Space.fit(descriptors, images := [one.image for one in reals])
     stored = np.lib.format.open_memmap(
-        home / "vectors.npy", "w+", np.float16, (MILLION, space.blocks[-1].stop)
+        home / "vectors.npy", "w+", np.float16, (MILLION, embedder.dimensions)
     )
-    real = space.embed(images).vectors
+    real = embedder.embed([one.image for one in reals]).vectors
     for number, batch in enumerate(np.split(stored, MILLION // _BATCH)):
         mixed = mixtures.mixed_vectors(real, mixtures.draw(reals, _BATCH, seed=number))
-        batch[:] = mixed / space.per_dimension(np.sqrt(space.per_facet(np.square(mixed))))
+        batch[:] = mixed / embedder.per_dimension(np.sqrt(embedder.per_facet(np.square(mixed))))
     stored.flush()
     queries = [one.image for one in held_out]
-    weights = np.array([Query(like=[one]).facet_weights(one, space.facets) for one in queries])
-    np.save(home / "queries.npy", space.embed(queries).vectors * space.per_dimension(weights))
+    weights = np.array(
+        [facet_weights(Query(like=[one]), one, embedder, DEFAULT_SETTINGS) for one in queries]
+    )
+    np.save(home / "queries.npy", embedder.embed(queries).vectors * embedder.per_dimension(weights))
 
     sample = stored[: FaissIndex.training_size(MILLION)].astype(np.float32)
     index = FaissIndex.trained(sample, MILLION)
@@ -192,6 +252,15 @@ def _batches(home: Path) -> Iterator[Any]:
     """Mapped afresh each time, so that the file does not count as the process's memory."""
     for start in range(0, MILLION, _BATCH):
         yield np.load(home / "vectors.npy", "r")[start : start + _BATCH].astype(np.float32)
+
+
+def _ranking(home: Path, projections: Any, queries: Sequence[Described]) -> tuple[float, Any]:
+    embedder, ids = Embedder(default_descriptors(), projections), np.arange(1, MILLION + 1)
+    base = FaissIndex.from_array(np.load(home / "index.npy"))
+    present = np.ones((MILLION, len(embedder.facets)), np.bool_)
+    no_delta = np.empty((0, embedder.dimensions), np.float32)
+    index = SearchIndex(embedder, VectorTable(base, no_delta, ids, ids, present))
+    return each(lambda one: fused_ranking(index, Query(like=[one]), 10, DEFAULT_SETTINGS), queries)
 
 
 def _probing(home: Path) -> tuple[float, Any]:

@@ -17,11 +17,11 @@ from benchmarks.costs import (
     Cost,
     Report,
     apart,
-    dino_peer,
     each,
     graindex,
     median,
     megabytes,
+    network_peer,
     timed,
     whole,
 )
@@ -29,13 +29,18 @@ from benchmarks.harness import Bench
 from graindex import Collection, Progress, load
 from graindex.core.arrays import unit_length
 from graindex.indexer.catalogue.reader import Catalogue
+from graindex.indexer.descriptors import spectral, texton
 from graindex.indexer.descriptors.base.registry import find_descriptor
 from graindex.indexer.networks import vit
 
 _PEERS = {
-    "texton": (classical_peer.texton_histogram, "`cv2.filter2D` over MR8's 38 and FAISS", 5),
+    "texton": (classical_peer.texton_histogram, "`cv2.filter2D` with MR8 and FAISS", 5),
     "spectral": (classical_peer.spectral_histogram, "`cv2.filter2D` and `numpy.histogram`", 5),
     "spin": (classical_peer.affine_features, "pyhesaff's detection alone", 2),
+}
+_SAMPLING = {
+    "texton": f". We sample {texton.SAMPLES:,} points at {texton.ZOOMS} zooms; it, every pixel",
+    "spectral": f". We sample {spectral.SAMPLES:,} points; it, every pixel",
 }
 _NUMERICAL = {"numpy", "scipy", "cv2", "faiss", "numba", "onnxruntime", "sklearn", "ot"}
 
@@ -46,8 +51,11 @@ def descriptors(bench: Bench, *, every: int = 50) -> str:
     uiuc = inputs.indexed(bench, "uiuc")
     for name, (peer, recipe, target) in _PEERS.items():
         work = f"`{name}` of a 640×480 image (mean of {len(paths)}), against {recipe}"
+        work += _SAMPLING.get(name, "")
         ours = apart(_describing, name, paths)
         report.faster(work, ours, apart(_peer_describing, peer, paths), target)
+    ours, peer = apart(_mapping, paths), apart(_peer_describing, _PEERS["texton"][0], paths)
+    report.faster("The texton of every pixel, by `texton_map` and by the same peer", ours, peer)
     with TemporaryDirectory() as scratch:
         _learned(report, paths, inputs.images(bench, "fmd")[::125], Path(scratch))
 
@@ -74,6 +82,7 @@ def indexing(bench: Bench, *, every: int = 5) -> str:
     with TemporaryDirectory() as name:
         scratch = Path(name)
         _whole_runs(report, inputs.images(bench, "uiuc")[::every], scratch)
+        _rates(report, bench, scratch)
         _starts(report, bench, scratch)
         _large_files(report, bench, scratch)
         _vast_files(report, bench, scratch)
@@ -92,13 +101,17 @@ def _describing(name: str, paths: Sequence[Path]) -> tuple[float, Any]:
     return each(lambda path: find_descriptor(name).stored_value(load(path)), paths)
 
 
+def _mapping(paths: Sequence[Path]) -> tuple[float, None]:
+    return each(lambda path: texton.texton_map(load(path)).size, paths)[0], None
+
+
 def _peer_describing(peer: Callable[[Any], Any], paths: Sequence[Path]) -> tuple[float, None]:
     return each(lambda path: len(peer(classical_peer.read(path))), paths)[0], None
 
 
 def _learned(report: Report, paths: Sequence[Path], others: Sequence[Path], scratch: Path) -> None:
     vectors = scratch / "vectors.npy"
-    peer = dino_peer(vectors, stdin=paths, one_core=True)
+    peer = network_peer("dinov2", vectors, stdin=paths, one_core=True)
     peer = peer._replace(seconds=float(peer.result) / len(paths))
     work = "`learned` of a 640×480 image, against DINOv2 in PyTorch"
     report.faster(work, apart(_describing, "learned", paths), peer, 2)
@@ -106,7 +119,7 @@ def _learned(report: Report, paths: Sequence[Path], others: Sequence[Path], scra
     squares = [scratch / f"{path.stem}.png" for path in others]
     for path, square in zip(others, squares, strict=True):
         ImageOps.fit(Image.open(path), (224, 224)).save(square)
-    dino_peer(vectors, stdin=squares)
+    network_peer("dinov2", vectors, stdin=squares)
     ours = [vit.tokens_by_depth(load(one), (16, 16))[vit.DEPTHS[-1]].summary for one in squares]
     cosines = (unit_length(np.array(ours)) * np.load(vectors)).sum(axis=1)
     work = f"Cosine of our 8-bit class token to `transformers`', same pixels, {len(ours)} images"
@@ -131,7 +144,7 @@ def _whole_runs(report: Report, paths: Sequence[Path], scratch: Path) -> None:
     def index(name: str, *options: object, **sampling: float) -> Cost:
         return graindex("index", folder, "-c", scratch / name, *options, **sampling)
 
-    default, dino = index("default"), dino_peer(scratch / "vectors.npy", stdin=paths)
+    default, dino = index("default"), network_peer("dinov2", scratch / "vectors.npy", stdin=paths)
     classical = whole("-m", "benchmarks.classical_peer", stdin=paths, env=ONE_CORE)
     both = Cost(classical.seconds + dino.seconds, max(classical.memory, dino.memory))
     work = f"`graindex index` of {len(paths):,} of UIUC's images, {cores} cores"
@@ -143,13 +156,29 @@ def _whole_runs(report: Report, paths: Sequence[Path], scratch: Path) -> None:
     report.faster("Two workers, against one", two, one, 1.8)
 
 
+def _rates(report: Report, bench: Bench, scratch: Path) -> None:
+    """Whole `index` commands on real photographs, without tiles and with them."""
+    for title, folder in (
+        (
+            "FMD's 512×384 photographs, which are too small for tiles",
+            inputs.images(bench, "fmd")[0].parent,
+        ),
+        ("the `rooms` photographs, most with tiles", bench.datasets / "rooms"),
+    ):
+        cost = graindex("index", folder, "-c", scratch / folder.name)
+        count = len(Collection(scratch / folder.name))
+        report.fact(
+            f"`graindex index` of {count} of {title}", f"{count / cost.seconds:.1f} a second"
+        )
+
+
 def _starts(report: Report, bench: Bench, scratch: Path) -> None:
     query, vectors = min(inputs.photographs(bench).glob("*.jpg")), scratch / "vectors.npy"
     search = ("search", query, "-c", inputs.indexed(bench, "uiuc").folder)
     np.save(vectors, np.resize(np.load(vectors), (1000, vit.WIDTH)))
     ours = median(graindex(*search) for _ in range(5))
     work = "`graindex search new.jpg`, cold, 1,000 images, against DINOv2's peer as a script"
-    report.faster(work, ours, median(dino_peer(vectors, query) for _ in range(3)), 3)
+    report.faster(work, ours, median(network_peer("dinov2", vectors, query) for _ in range(3)), 3)
     first = graindex(*search, env={"NUMBA_CACHE_DIR": str(scratch / "numba")})
     report.time("The same the first time ever, when Numba compiles", first)
 

@@ -116,10 +116,10 @@ def test_mislabels_are_found_but_not_a_class_of_one(own_library, textures):
     own_library.set_label(textures / "brick" / "0.png", "one of a kind")
     doubted, *others = own_library.likely_mislabels()
     assert (doubted.entry.path, doubted.prediction.label) == (wrong, "denim")
-    # Each of the two odd labels may mislead the other view of its swatch, and nothing else.
+    # Each of the two odd labels may mislead its nearest neighbour, and nothing else.
     assert {one.entry.path for one in others} <= {
         textures / "denim/7.png",
-        textures / "brick/4.png",
+        textures / "brick/2.png",
     }
     assert own_library.likely_mislabels(Filter(labels=["knit"])) == []
 

@@ -151,8 +151,31 @@ def test_every_classifier_learns_from_its_training_images_alone(indexed, name):
     )
     isolated = fit_classifier(name, apart, list(labels[trains]))
     np.testing.assert_allclose(isolated.probabilities(images.take(~trains)), found, atol=1e-3)
-    accuracy = (np.array(classifier.classes)[found.argmax(axis=1)] == labels[~trains]).mean()
-    assert accuracy > 0.55 or name.endswith("pixels")
+
+
+def accuracy_of(name, images, labels, trains):
+    classifier = fit_classifier(name, images.take(trains), list(labels[trains]))
+    guesses = classifier.probabilities(images.take(~trains)).argmax(axis=1)
+    return (np.array(classifier.classes)[guesses] == labels[~trains]).mean()
+
+
+@pytest.mark.parametrize("name", [name for name in CLASSIFIERS if not name.endswith("pixels")])
+def test_classifiers_on_descriptors_tell_materials_apart(indexed, name):
+    images, labels, turn = indexed
+    least = 0.7 if name in subspaces.SUBSPACES else 0.95
+    assert accuracy_of(name, images, labels, turn < 4) >= least
+
+
+@pytest.mark.parametrize("name", [name for name in CLASSIFIERS if name.endswith("pixels")])
+def test_classifiers_on_pixels_tell_aligned_shapes_apart(name):
+    """Pixels suit aligned objects and not textures, so each class is one shape under noise."""
+    rng, labels = np.random.default_rng(0), np.repeat(list("abcd"), 30)
+    shapes = rng.uniform(0.3, 0.7, (4, 8, 8)).repeat(4, axis=1).repeat(4, axis=2)
+    pixels = (shapes.repeat(30, axis=0) + rng.normal(0, 0.04, (120, 32, 32))).clip(0, 1)
+    # Their one descriptor says nothing, so only the pixels can tell them apart.
+    blank = [Described({"point": np.zeros(12)}, (32, 32))] * 120
+    images = ImageSet.of([POINT], blank, picture=lambda row: load(pixels[row]))
+    assert accuracy_of(name, images, labels, np.arange(120) % 30 < 20) >= 0.9
 
 
 @pytest.mark.parametrize("name", CLASSIFIERS)

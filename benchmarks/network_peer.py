@@ -1,0 +1,66 @@
+"""The network peers, as an engineer would script them: `transformers` on PyTorch, in float32.
+
+`dinov2` is DINOv2-small's class token for the centre square at 224 pixels. `siglip` is SigLIP's
+image vector for the whole image at 224 × 224, as its own processor resizes it.
+
+Each runs as a process of its own, since FAISS and PyTorch can crash together on macOS:
+
+    python -m benchmarks.network_peer PEER VECTORS.npy < paths   describe the images named on stdin,
+                                                                 and print the seconds that it took
+    python -m benchmarks.network_peer PEER VECTORS.npy QUERY     print the ten nearest to an image
+"""
+
+import sys
+import time
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from PIL import Image, ImageOps
+
+_BATCH = 4
+_SIZE = (224, 224)
+
+
+@cache
+def model(peer: str) -> Any:
+    if peer == "siglip":
+        return transformers.SiglipVisionModel.from_pretrained("google/siglip-base-patch16-224")
+    return transformers.Dinov2Model.from_pretrained("facebook/dinov2-small")
+
+
+def vectors_of(peer: str, paths: Sequence[str]) -> np.ndarray:
+    """(images, length), of unit length."""
+    images = [Image.open(path).convert("RGB") for path in paths]
+    if peer == "siglip":
+        pixels = np.array([image.resize(_SIZE) for image in images]) / 127.5 - 1
+    else:
+        squares = np.array([ImageOps.fit(image, _SIZE) for image in images])
+        pixels = (squares / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    with torch.inference_mode():
+        pooled = model(peer)(torch.from_numpy(pixels).float().permute(0, 3, 1, 2)).pooler_output
+    return torch.nn.functional.normalize(pooled).numpy()
+
+
+def main(peer: str, vectors: str, query: str | None = None) -> None:
+    if query is None:
+        paths = sys.stdin.read().splitlines()
+        batches = (paths[start : start + _BATCH] for start in range(0, len(paths), _BATCH))
+        model(peer)
+        began = time.perf_counter()
+        np.save(vectors, np.vstack([vectors_of(peer, batch) for batch in batches]))
+        print(time.perf_counter() - began)
+    else:
+        import faiss
+
+        stored = np.load(vectors)
+        index = faiss.IndexFlatIP(stored.shape[1])
+        index.add(stored)
+        print(*index.search(vectors_of(peer, [query]), 10)[1][0])
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
