@@ -1,6 +1,7 @@
 """The learned descriptor: DINOv2's class token, and orderless statistics of its patch tokens.
 
-Late tokens say what a material is; middle ones tell one wood from the next.
+Tokens from the last block tell the kind of material. Those from the middle block tell one surface
+of that material from another. The network is that of Oquab et al. (2023).
 """
 
 from functools import partial
@@ -8,59 +9,55 @@ from functools import partial
 import numpy as np
 
 from graindex.core.arrays import Floats, unit_length
-from graindex.core.errors import DescriptorError
 from graindex.indexer.decoding.picture import Grid, Picture, patch_grid
 from graindex.indexer.descriptors.base.declaration import DenseFeatures, Descriptor
 from graindex.indexer.descriptors.base.facets import Facet, Sizes, normalised
 from graindex.indexer.descriptors.base.forms import Vector
 from graindex.indexer.descriptors.base.nuisance import FROZEN, NuisanceProjection
 from graindex.indexer.descriptors.base.tiles import CORNER_ANGLES
-from graindex.indexer.networks.vit import WIDTH, tokens_by_depth
-from graindex.indexer.networks.vit_weights import DEPTHS, WEIGHTS_SHA256, network_file
+from graindex.indexer.networks.dinov2 import DINOV2_SMALL
 
 PATCHES = 208
-MIDDLE, LATE = DEPTHS[1:]
+"""The whole picture is resized to about this many patches."""
+
+EARLY, MIDDLE, LATE = DINOV2_SMALL.depths
 PARTS = ("class token", "late mean", "middle mean", "middle deviation", "early mean")
-"""The value is these, end to end, each `WIDTH` long and of unit length."""
+"""The value is these, concatenated. Each is as long as a token, and has length one."""
 
 _CELL_GRID = (14, 14)
 
 
 def token_statistics(picture: Picture) -> Floats:
+    """The `PARTS` of a picture, (5 × width,). Statistics are over the patches inside its mask."""
     grid = patch_grid(picture, PATCHES)
-    tokens, inside = tokens_by_depth(picture, grid), picture.mask_at(grid)
-    early, middle, late = (tokens[depth].patches[inside] for depth in DEPTHS)
-    parts = [tokens[LATE].summary, late.mean(0), middle.mean(0), middle.std(0), early.mean(0)]
+    tokens, inside = DINOV2_SMALL.tokens([picture], grid), picture.mask_at(grid)
+    early, middle, late = (tokens[depth].patches[0][inside] for depth in (EARLY, MIDDLE, LATE))
+    class_token = tokens[LATE].class_tokens[0, 0]
+    parts = [class_token, late.mean(0), middle.mean(0), middle.std(0), early.mean(0)]
     return unit_length(np.array(parts)).ravel()
 
 
 def _middle_tokens(picture: Picture, grid: Grid = _CELL_GRID) -> Floats:
-    return tokens_by_depth(picture, grid, deepest=MIDDLE)[MIDDLE].patches
+    """The patch tokens after the middle block, (rows, columns, width)."""
+    patches: Floats = DINOV2_SMALL.tokens([picture], grid, deepest=MIDDLE)[MIDDLE].patches[0]
+    return patches
 
 
 def _parts(names: tuple[str, ...], embeddings: Floats, _: Sizes) -> Floats:
-    """Some of the `PARTS` of (n, length) values, end to end."""
+    """Some of the `PARTS` of (n, length) values, concatenated."""
     by_name = dict(zip(PARTS, np.split(embeddings, len(PARTS), axis=1), strict=True))
     return np.hstack([by_name[name] for name in names])
 
 
-def _is_ready() -> bool:
-    try:
-        network_file(download=False)
-    except DescriptorError:
-        return False
-    return True
-
-
-_NETWORK = {"weights": WEIGHTS_SHA256, "depths": DEPTHS}
+_NETWORK = {"weights": DINOV2_SMALL.weights.sha256, "depths": DINOV2_SMALL.depths}
 DESCRIPTOR = Descriptor(
     name="learned",
     compute=token_statistics,
-    form=Vector(len(PARTS) * WIDTH),
+    form=Vector(len(PARTS) * DINOV2_SMALL.width),
     parameters={**_NETWORK, "patches": PATCHES, "parts": PARTS},
     invariances=("brightness", "translation", "scale"),
-    prepare=partial(network_file, download=True),
-    is_ready=_is_ready,
+    prepare=DINOV2_SMALL.prepare,
+    is_ready=DINOV2_SMALL.is_ready,
     facets=[
         Facet(
             "material",
@@ -88,7 +85,7 @@ DESCRIPTOR = Descriptor(
     tiles=Descriptor(
         name="learned-tiles",
         compute=_middle_tokens,
-        form=Vector(WIDTH, bits=8),
+        form=Vector(DINOV2_SMALL.width, bits=8),
         parameters={**_NETWORK, "grid": _CELL_GRID, "angles": CORNER_ANGLES},
         facets=[Facet("structure", normalised)],
     ),

@@ -1,1 +1,1 @@
-"""Pretrained vision transformers, run on ONNX Runtime."""
+"""Pretrained transformers, run on ONNX Runtime without PyTorch. A model is one module here."""

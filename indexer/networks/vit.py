@@ -1,94 +1,147 @@
-"""Runs DINOv2-small (Oquab et al., 2023) on ONNX Runtime: a learned filter bank."""
+"""The vision transformer (Dosovitskiy et al., 2021): from pictures to tokens at several depths."""
 
 import math
-import os
-import threading
-from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from graindex.core.arrays import Floats
 from graindex.indexer.decoding.picture import Grid, Picture
-from graindex.indexer.networks.vit_weights import DEPTHS, network_file
-
-PATCH, WIDTH = 14, 384
-_TRAINED_GRID = 37
-_MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
-_LOADING = threading.Lock()
+from graindex.indexer.networks.layers import Block
+from graindex.indexer.networks.network import Network, Parts
+from graindex.indexer.networks.weights import Tensors
 
 
 class Tokens(NamedTuple):
-    """Layer-normalised tokens at one depth: the class token, and (rows, columns, WIDTH) patches."""
+    """The layer-normalised tokens of a batch of pictures, at one depth.
 
-    summary: Floats
+    Attributes:
+        class_tokens: (pictures, 1, width), or (pictures, 0, width) if the model has none.
+        patches: (pictures, rows, columns, width).
+    """
+
+    class_tokens: Floats
     patches: Floats
 
 
-def tokens_by_depth(
-    picture: Picture, grid: Grid, *, deepest: int = DEPTHS[-1]
-) -> dict[int, Tokens]:
-    """Scale the whole picture to a grid of patches, and give its tokens at each of `DEPTHS`."""
-    parts = _parts()
-    tokens, found = _embedded(picture, grid)[None], {}
-    for depth in DEPTHS[: DEPTHS.index(deepest) + 1]:
-        [tokens] = _stage(depth).run(None, {"tokens": tokens})
-        normal = tokens[0] - tokens[0].mean(axis=1, keepdims=True)
-        normal /= np.sqrt(np.square(normal).mean(axis=1, keepdims=True) + 1e-6)
-        if depth == DEPTHS[-1]:
-            normal = normal * parts["layernorm.weight"] + parts["layernorm.bias"]
-        found[depth] = Tokens(normal[0], normal[1:].reshape(*grid, WIDTH))
-    return found
+class Preprocessing(NamedTuple):
+    """How a model takes its pixels.
+
+    Attributes:
+        patch_side: in pixels.
+        mean, deviation: standardise red, green and blue, which run from 0 to 1.
+    """
+
+    patch_side: int
+    mean: tuple[float, float, float]
+    deviation: tuple[float, float, float]
+
+    def patches(self, picture: Picture, grid: Grid) -> Floats:
+        """Resize the whole picture to a grid of patches: (rows × columns, 3 × patch_side²)."""
+        side, (rows, columns) = self.patch_side, grid
+        size = (columns * side, rows * side)
+        shrinking = math.prod(size) < math.prod(picture.pixels.shape[:2])
+        method = cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC
+        pixels = np.atleast_3d(cv2.resize(picture.pixels, size, interpolation=method)).clip(0, 1)
+        mean, deviation = np.array([self.mean, self.deviation], np.float32)
+        standard: Floats = ((pixels - mean) / deviation).reshape(rows, side, columns, side, 3)
+        return standard.transpose(0, 2, 4, 1, 3).reshape(rows * columns, -1)
 
 
-def _embedded(picture: Picture, grid: Grid) -> Floats:
-    """The class token, then one token per patch."""
-    parts, (rows, columns) = _parts(), grid
-    size = (columns * PATCH, rows * PATCH)
-    shrinking = math.prod(size) < math.prod(picture.pixels.shape[:2])
-    method = cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC
-    pixels = np.atleast_3d(cv2.resize(picture.pixels, size, interpolation=method)).clip(0, 1)
-    standard = ((pixels - _MEAN) / _DEVIATION).reshape(rows, PATCH, columns, PATCH, 3)
-    patches = standard.transpose(0, 2, 4, 1, 3).reshape(rows * columns, -1)
-    projection = "embeddings.patch_embeddings.projection."
-    embedded = patches @ parts[projection + "weight"].reshape(WIDTH, -1).T
-    embedded += parts[projection + "bias"]
-    tokens: Floats = np.vstack([parts["embeddings.cls_token"][0], embedded]) + _positions(grid)
-    return tokens
+class TensorNames(NamedTuple):
+    """What a checkpoint calls the parameters outside its blocks.
+
+    Attributes:
+        patch_embedding: a convolution module, with a weight and a bias.
+        positions: a tensor with a row for the class token, if any, then for a square of patches.
+        final_norm: a layer normalisation module.
+        class_token: a tensor, if the model has one.
+    """
+
+    patch_embedding: str
+    positions: str
+    final_norm: str
+    class_token: str | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class VisionTransformer(Network):
+    """A ViT on any grid of patches. The blocks run in ONNX Runtime, and the rest in NumPy.
+
+    Attributes:
+        width: the length of a token.
+        depths: the numbers of blocks after which tokens can be read, ending with that of all.
+            The graph is cut into a stage for each, so that a run can stop early.
+        read_block: gives a block from the checkpoint and the block's index.
+        epsilon: of every layer normalisation.
+    """
+
+    preprocessing: Preprocessing
+    width: int
+    depths: tuple[int, ...]
+    names: TensorNames
+    read_block: Callable[[Tensors, int], Block]
+    epsilon: float = 1e-6
+
+    def tokens(
+        self, pictures: Sequence[Picture], grid: Grid, *, deepest: int | None = None
+    ) -> dict[int, Tokens]:
+        """The tokens of each picture, resized to `grid`, at each of `depths` up to `deepest`.
+
+        A picture's tokens do not depend on the others. Only the last depth has the final
+        normalisation's gain and offset.
+        """
+        hidden, found = np.stack([self.embed(picture, grid) for picture in pictures]), {}
+        for depth in self.depths[: self.depths.index(deepest or self.depths[-1]) + 1]:
+            hidden = self.run(f"stage{depth}", hidden)
+            normal = hidden - hidden.mean(axis=2, keepdims=True)
+            normal /= np.sqrt(np.square(normal).mean(axis=2, keepdims=True) + self.epsilon)
+            if depth == self.depths[-1]:
+                gain, offset = self._module(self.names.final_norm)
+                normal = normal * gain + offset
+            class_tokens, patches = np.split(normal, [-math.prod(grid)], axis=1)
+            found[depth] = Tokens(class_tokens, patches.reshape(-1, *grid, self.width))
+        return found
+
+    def embed(self, picture: Picture, grid: Grid) -> Floats:
+        """The first block's input, (tokens, width): any class token, then patches row by row."""
+        kernels, bias = self._module(self.names.patch_embedding)
+        tokens = self.preprocessing.patches(picture, grid) @ kernels.reshape(self.width, -1).T
+        tokens += bias
+        if self.names.class_token:
+            tokens = np.vstack([self.tensor(self.names.class_token).ravel(), tokens])
+        embedded: Floats = tokens + _positions(self, grid)
+        return embedded
+
+    def convert(self, tensors: Tensors) -> Parts:
+        """The tensors in `names`, and a graph for each stage."""
+        from graindex.indexer.networks.encoder import encoder_graph  # ONNX is slow to import.
+
+        kept = tuple(filter(None, self.names))
+        parts: Parts = {name: array for name, array in tensors.items() if name.startswith(kept)}
+        for start, stop in pairwise((0, *self.depths)):
+            blocks = [self.read_block(tensors, index) for index in range(start, stop)]
+            parts[f"stage{stop}"] = encoder_graph(blocks, epsilon=self.epsilon)
+        return parts
+
+    def _module(self, name: str) -> tuple[Floats, Floats]:
+        return self.tensor(f"{name}.weight"), self.tensor(f"{name}.bias")
 
 
 @lru_cache(maxsize=32)
-def _positions(grid: Grid) -> Floats:
-    """The position embeddings, interpolated from the grid that the model was trained on."""
-    trained = _parts()["embeddings.position_embeddings"][0]
-    identity = np.eye(_TRAINED_GRID, dtype=np.float32)
+def _positions(model: VisionTransformer, grid: Grid) -> Floats:
+    """Position embeddings, (tokens, width), interpolated bicubically from the trained grid."""
+    trained = model.tensor(model.names.positions).reshape(-1, model.width)
+    of_class, of_patches = np.split(trained, [1 if model.names.class_token else 0])
+    side = math.isqrt(len(of_patches))
+    identity = np.eye(side, dtype=np.float32)
     down, across = (
-        cv2.resize(identity, (_TRAINED_GRID, count), interpolation=cv2.INTER_CUBIC)
-        for count in grid
+        cv2.resize(identity, (side, count), interpolation=cv2.INTER_CUBIC) for count in grid
     )
-    patches = across @ (down @ trained[1:].reshape(_TRAINED_GRID, -1)).reshape(len(down), -1, WIDTH)
-    return np.vstack([trained[:1], patches.reshape(-1, WIDTH)])
-
-
-@cache
-def _parts() -> dict[str, Floats]:
-    with np.load(network_file(download=False)) as stored:
-        return {name: stored[name] for name in stored.files if not name.startswith("stage")}
-
-
-def _stage(depth: int) -> Any:
-    with _LOADING:  # Two tabs that search at once load the network once.
-        return _session(depth)
-
-
-@cache
-def _session(depth: int) -> Any:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # Images are described side by side, one to a core.
-    with np.load(network_file(download=False)) as stored:
-        graph = stored[f"stage{depth}"].tobytes()
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    resized = across @ (down @ of_patches.reshape(side, -1)).reshape(len(down), -1, model.width)
+    return np.vstack([of_class, resized.reshape(-1, model.width)])

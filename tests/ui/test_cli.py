@@ -125,7 +125,7 @@ def test_odd_names_are_indexed_and_stay_text(run, textures, tmp_path):
 
 
 def test_index_says_once_that_learned_was_left_out(run, textures, monkeypatch, tmp_path):
-    monkeypatch.setattr("graindex.indexer.networks.vit_weights.user_cache_path", tmp_path.joinpath)
+    monkeypatch.setattr("graindex.indexer.networks.network.user_cache_path", tmp_path.joinpath)
     monkeypatch.setenv("GRAINDEX_WEIGHTS", str(tmp_path / "no weights"))
     options = "-c", "c", "--descriptors", "colour,learned", "--workers", 1, "--json"
     done = run("index", textures / "knit", *options)
@@ -275,8 +275,8 @@ def test_the_demo_has_its_own_collection_and_downloads_nothing(monkeypatch, text
     monkeypatch.delenv("GRAINDEX_WEIGHTS", raising=False)
     monkeypatch.setattr("graindex.core.locations.user_data_path", tmp_path.joinpath)
     monkeypatch.setattr("graindex.demo.write_demo_images", write_one_image)
-    monkeypatch.setattr("graindex.indexer.networks.vit_weights.user_cache_path", tmp_path.joinpath)
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("graindex.indexer.networks.network.user_cache_path", tmp_path.joinpath)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(
         "huggingface_hub.get_hf_file_metadata", lambda *_, **__: pytest.fail("download")
     )

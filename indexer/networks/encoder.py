@@ -1,0 +1,94 @@
+"""Builds the ONNX graph of a stack of transformer blocks, with 8-bit matrix products."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+from graindex.indexer.networks.layers import Block, Linear
+
+_RUNTIME_OPERATORS = "com.microsoft"
+
+
+def encoder_graph(blocks: Sequence[Block], *, epsilon: float) -> NDArray[np.uint8]:
+    """A serialised ONNX model that applies `blocks` to tokens, (1, count, width).
+
+    Args:
+        epsilon: is added to the variance in each layer normalisation.
+    """
+    graph, tokens = _Graph(epsilon), "tokens"
+    for block in blocks:
+        [tokens] = graph.add("Add", tokens, _attention(graph, tokens, block))
+        [tokens] = graph.add("Add", tokens, _mlp(graph, tokens, block))
+    shape = (1, "count", len(blocks[0].attention_norm.gain))
+    source, result = (
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name in ("tokens", tokens)
+    )
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, "encoder", [source], [result], graph.constants),
+        opset_imports=[helper.make_opsetid("", 20), helper.make_opsetid(_RUNTIME_OPERATORS, 1)],
+        ir_version=10,
+    )
+    return np.frombuffer(model.SerializeToString(), np.uint8)
+
+
+class _Graph:
+    """Collects ONNX nodes. Methods take and give the names of tensors."""
+
+    def __init__(self, epsilon: float) -> None:
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self._epsilon = epsilon
+
+    def add(self, operator: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> list[str]:
+        """Append a node. An input is the name of an earlier output, or a constant array."""
+        names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
+        results = [f"node{len(self.nodes)}_{index}" for index in range(outputs)]
+        self.nodes.append(helper.make_node(operator, names, results, **attributes))
+        return results
+
+    def linear(self, tokens: str, layer: Linear) -> str:
+        """A linear layer with int8 weights, scaled per output, and dynamically quantised inputs."""
+        # Without VNNI, x86 sums the products of adjacent inputs in 16 bits. Keeping each such pair
+        # of weights within 127 rules out saturation at less cost than giving up a whole bit.
+        pairs = layer.weight[0::2] + layer.weight[1::2]
+        step = np.abs(np.vstack([layer.weight, pairs])).max(axis=0) / np.float32(127)
+        levels = np.rint(layer.weight / step).astype(np.int8)
+        inputs = (tokens, levels, step, "", layer.bias)
+        return self.add("DynamicQuantizeMatMul", *inputs, domain=_RUNTIME_OPERATORS)[0]
+
+    def normalised_linear(self, tokens: str, layer: Linear) -> str:
+        """Layer normalisation, then `linear`.
+
+        Each channel is scaled by the root of its importance and its weights by the inverse, so
+        that both round well. This is SmoothQuant (Xiao et al., 2023) without calibration data.
+        """
+        balanced = layer.weight / np.linalg.norm(layer.weight, axis=0)
+        importance = np.linalg.norm(balanced, axis=1)
+        gain = np.sqrt(np.maximum(importance / np.median(importance), 0.02))
+        [normalised] = self.add("LayerNormalization", tokens, gain, epsilon=self._epsilon)
+        return self.linear(normalised, layer._replace(weight=layer.weight / gain[:, None]))
+
+    def _constant(self, array: Any) -> str:
+        self.constants.append(numpy_helper.from_array(array, f"constant{len(self.constants)}"))
+        return self.constants[-1].name
+
+
+def _attention(graph: _Graph, tokens: str, block: Block) -> str:
+    """Multi-head self-attention, with queries, keys and values from one matrix product."""
+    layers = [layer.after(block.attention_norm) for layer in (block.query, block.key, block.value)]
+    weights, biases = [layer.weight for layer in layers], [layer.bias for layer in layers]
+    joined = graph.normalised_linear(tokens, Linear(np.hstack(weights), np.hstack(biases)))
+    parts = graph.add("Split", joined, outputs=3, axis=2, num_outputs=3)
+    [attended] = graph.add(
+        "MultiHeadAttention", *parts, num_heads=block.heads, domain=_RUNTIME_OPERATORS
+    )
+    return graph.linear(attended, block.projection)
+
+
+def _mlp(graph: _Graph, tokens: str, block: Block) -> str:
+    expanded = graph.normalised_linear(tokens, block.expansion.after(block.mlp_norm))
+    [hidden] = graph.add("Gelu", expanded, approximate=block.gelu_approximation)
+    return graph.linear(hidden, block.contraction)
