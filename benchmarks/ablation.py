@@ -19,7 +19,7 @@ from graindex.search.ranking.stages import fused_ranking
 
 STAGES: dict[str, Mapping[str, object]] = {
     "the broad facet's boost in the shortlist": {"broad_boost": 1},
-    "sharpening": {"sharpening_power": 1},
+    "sharpening": {"sharpening": 0},
     "its linear share": {"unsharpened_share": 0},
     "tiles": {"tiles": 0},
     "their penalty": {"tile_penalty": 1},

@@ -34,12 +34,14 @@ def neighbour_graph(distances: Floats, neighbours: int, sharpness: float) -> Flo
 
 
 def diffusion_matrix(edges: Floats, alpha: float) -> Floats:
-    """(I − alpha · D^-½ W D^-½)⁻¹ for (n, n) symmetric edge weights W with row sums D.
+    """(I − alpha · D^-½ W D^-½)⁻¹ for (n, n) edge weights W with row sums D.
 
-    Its row i holds the score that reaches each node from a source at node i.
+    W is symmetric, with a zero diagonal. Row i holds the score that reaches each node from a
+    source at node i.
     """
     scale = 1 / np.sqrt(edges.sum(axis=1, keepdims=True) + 1e-12)
-    system = (np.eye(len(edges)) - alpha * scale * edges * scale.T).astype(np.float32)
+    system = np.asarray(-alpha * scale * edges * scale.T, np.float32)
+    np.fill_diagonal(system, 1)
     # NumPy's inverse works in float64 and takes four times as long; SciPy is slow to import.
     return np.asarray(cv2.invert(system, flags=cv2.DECOMP_CHOLESKY)[1], np.float32)
 

@@ -17,7 +17,7 @@ class RankingSettings:
         shortlist: how many images FAISS returns for the later stages.
         broad_boost: multiplies the broad facets' weights in that search, since after sharpening
             they decide among all but close matches. It must be above 0.
-        sharpening_power: of the fine facets' similarity; 1 switches sharpening off.
+        sharpening: how many times the fine facets' similarity is squared; 0 switches it off.
         unsharpened_share: the share of that similarity which is kept linear, to break ties.
         tiles: how many tiles FAISS returns; 0 switches tiles off.
         tile_penalty: multiplies a tile's distance, since the best of 25 is nearer by chance alone.
@@ -40,7 +40,7 @@ class RankingSettings:
 
     shortlist: int = 400
     broad_boost: float = 3.0
-    sharpening_power: float = 4.0
+    sharpening: int = 2
     unsharpened_share: float = 0.05
 
     tiles: int = 256
@@ -66,7 +66,7 @@ class RankingSettings:
         return replace(
             self.for_named_descriptors(),
             broad_boost=1,
-            sharpening_power=1,
+            sharpening=0,
             exact=self.exact_on_request,
             neighbours=0,
         )

@@ -111,7 +111,7 @@ class EmbeddedQuery:
     @cached_property
     def is_sharpened(self) -> Flags:
         """The fine facets, provided that a broad one can order what sharpening leaves level."""
-        is_on = self.is_broad.any() and self.settings.sharpening_power != 1
+        is_on = self.is_broad.any() and self.settings.sharpening > 0
         return np.asarray(self.is_pattern & ~self.is_broad & is_on)
 
     def sharpen(self, distances: Floats) -> Floats:
@@ -120,7 +120,9 @@ class EmbeddedQuery:
         A close match in the fine facets is strong evidence, but a middling one is mostly noise.
         """
         similarity, linear = 1 - distances, self.settings.unsharpened_share
-        powered = similarity.clip(0) ** self.settings.sharpening_power
+        powered = similarity.clip(0)
+        for _ in range(self.settings.sharpening):
+            powered *= powered
         return np.asarray(1 - (1 - linear) * powered - linear * similarity).clip(0)
 
     def parts(self, distances: Floats, present: Flags) -> Floats:
