@@ -7,13 +7,13 @@ from graindex.core.errors import CollectionError
 from graindex.core.locations import demo_folder
 from graindex.core.progress import OnProgress
 from graindex.data.demo import write_demo_images
-from graindex.indexer.descriptors.base.registry import BUILT_IN, find_descriptor
+from graindex.indexer.descriptors.base.registry import DEFAULT_DESCRIPTORS, find_descriptor
 
 
 def demo_collection(progress: OnProgress | None = None) -> Collection:
     """Labelled materials, drawn and indexed where they are missing. Nothing is downloaded."""
     home = demo_folder()
-    descriptors = [name for name in BUILT_IN if find_descriptor(name).is_ready()]
+    descriptors = [name for name in DEFAULT_DESCRIPTORS if find_descriptor(name).is_ready()]
     try:
         home.mkdir(parents=True, exist_ok=True)
         with FileLock(home / "demo.lock"):

@@ -15,7 +15,7 @@ from graindex.core.files import AnyPath
 from graindex.core.progress import OnProgress
 from graindex.data.datasets import read_data_set
 from graindex.indexer.descriptors.base.registry import (
-    BUILT_IN,
+    DEFAULT_DESCRIPTORS,
     Names,
     find_descriptor,
     normalise_sources,
@@ -61,7 +61,9 @@ def evaluate_folder(
         rankings[DEFAULT_RANKING] = DEFAULT_RANKING
     sources = [split_metric(one)[0] for one in rankings.values()]
     named = normalise_sources(",".join(one for one in sources if one != DEFAULT_RANKING))
-    ours = normalise_sources(descriptors or (BUILT_IN if DEFAULT_RANKING in sources else ()))
+    ours = normalise_sources(
+        descriptors or (DEFAULT_DESCRIPTORS if DEFAULT_RANKING in sources else ())
+    )
 
     with nullcontext(work) if work else TemporaryDirectory(prefix="graindex-") as home:
         collection, left_out = _prepared(

@@ -27,7 +27,7 @@ from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.catalogue.stored_values import stored_images
 from graindex.indexer.descriptors.base.described import Described
 from graindex.indexer.descriptors.base.forms import Form
-from graindex.indexer.descriptors.base.registry import BUILT_IN
+from graindex.indexer.descriptors.base.registry import DEFAULT_DESCRIPTORS
 from graindex.indexer.pipeline.extraction import Recipe
 from graindex.indexer.pipeline.store import Store
 from graindex.indexer.pipeline.survey import UPDATE_FILE, survey
@@ -61,7 +61,9 @@ def real_images(bench: Bench, sets: Sequence[str]) -> tuple[list[Real], list[Rea
     for name in sets:
         library = inputs.indexed(bench, name)
         entries, catalogue = library.entries(), Catalogue(library.folder)
-        described = stored_images(catalogue, Recipe.of(BUILT_IN).whole, catalogue.image_ids())
+        described = stored_images(
+            catalogue, Recipe.of(DEFAULT_DESCRIPTORS).whole, catalogue.image_ids()
+        )
         for entry, thumbnail in zip(entries, library.thumbnails(entries), strict=True):
             image = described[entry.image_id]
             found.append(Real(name, entry, Described(image.values, image.size), thumbnail))
@@ -113,12 +115,12 @@ def large_collection(bench: Bench) -> Collection:
 def _has_distractors(catalogue: Catalogue) -> bool:
     """Whether they are all there, with values of the descriptors as these are now."""
     with closing(catalogue):
-        descriptors = Recipe.of(BUILT_IN).whole
+        descriptors = Recipe.of(DEFAULT_DESCRIPTORS).whole
         return all(catalogue.count_described(one.fingerprint) > DISTRACTORS for one in descriptors)
 
 
 def _add_distractors(catalogue: Catalogue, root: Path, reals: Sequence[Real]) -> None:
-    mixtures, recipe = draw(reals, DISTRACTORS, seed=0), Recipe.of(BUILT_IN)
+    mixtures, recipe = draw(reals, DISTRACTORS, seed=0), Recipe.of(DEFAULT_DESCRIPTORS)
     paths = list(_write_files(root, reals, mixtures.base))
     for _ in survey(catalogue, root):
         pass

@@ -18,7 +18,7 @@ from graindex.analysis.segmentation.label_maps import resampled
 from graindex.analysis.shape.planes import Plane
 from graindex.data.demo import material_view
 from graindex.data.planes import slanted_view
-from graindex.indexer.descriptors.base.registry import BUILT_IN
+from graindex.indexer.descriptors.base.registry import DEFAULT_DESCRIPTORS
 
 MOSAICS = 200
 PLATES = (2, 4, 5, 9, 28, 29, 32, 57, 66, 92)
@@ -60,7 +60,11 @@ def finding(bench: Bench) -> str:
             if one.path in holding
         ]
         stored = replace(training.example(query), image_id=None)
-        rankings = found, library.search(stored, MOSAICS), library.search(stored, MOSAICS, BUILT_IN)
+        rankings = (
+            found,
+            library.search(stored, MOSAICS),
+            library.search(stored, MOSAICS, DEFAULT_DESCRIPTORS),
+        )
         precisions = [_average_precision([m.path in holding for m in one]) for one in rankings]
         scores.append([*precisions, np.mean(overlaps)])
     whole, second = np.mean(scores, axis=0), np.mean(scores[len(scores) * 12 // 25 :], axis=0)

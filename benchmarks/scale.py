@@ -24,7 +24,7 @@ from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.catalogue.stored_values import stored_images, stored_regions
 from graindex.indexer.descriptors.base.described import Described, describe
 from graindex.indexer.descriptors.base.registry import (
-    BUILT_IN,
+    DEFAULT_DESCRIPTORS,
     default_descriptors,
 )
 from graindex.indexer.pipeline.extraction import Recipe
@@ -206,7 +206,7 @@ def _million(report: Report, bench: Bench, reals: Sequence[Real], held_out: Sequ
     descriptors, images = default_descriptors(), [one.image for one in reals]
     embedder = Embedder.fit(descriptors, read_facets(descriptors, images))
     make = partial(_make_million, embedder, reals, held_out)
-    home = inputs.made(bench.work / "million", make, Recipe.of(BUILT_IN).digest)
+    home = inputs.made(bench.work / "million", make, Recipe.of(DEFAULT_DESCRIPTORS).digest)
     ranking = apart(_ranking, home, embedder.projections, [one.image for one in held_out])
     work = (
         f"The default ranking of 1,000,000 mixed vectors (mean of {len(held_out)} held-out "

@@ -21,7 +21,7 @@ from graindex.data.views import Pixels, as_jpeg, light_gradient, view
 from graindex.indexer.descriptors import spin, texton
 from graindex.indexer.descriptors.base.declaration import facets_of
 from graindex.indexer.descriptors.base.described import describe
-from graindex.indexer.descriptors.base.registry import BUILT_IN, find_descriptor
+from graindex.indexer.descriptors.base.registry import default_descriptors
 from graindex.indexer.descriptors.filters.banks import BANKS
 from graindex.indexer.descriptors.filters.filtering import sample_grid
 from graindex.indexer.loader import load
@@ -47,7 +47,7 @@ def fit_vocabularies() -> None:
 
 
 def fit_priors() -> None:
-    descriptors = [find_descriptor(name) for name in BUILT_IN]
+    descriptors = default_descriptors()
     for descriptor in descriptors:
         if descriptor.prepare:
             descriptor.prepare()

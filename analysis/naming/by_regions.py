@@ -10,7 +10,7 @@ from graindex.analysis.naming.training_images import Lesson
 from graindex.core.arrays import Flags, Floats, softmax, unit_length
 from graindex.indexer.decoding.picture import Picture, patch_grid
 from graindex.indexer.descriptors.affine.detection import detect_regions
-from graindex.indexer.descriptors.affine.patches import Regions, ScaleSpace, unit_circle
+from graindex.indexer.descriptors.affine.patches import Ellipses, ScaleSpace, unit_circle
 from graindex.indexer.descriptors.affine.rings import polar_patches, rift, spin_images
 
 _SUBCLASSES, _SHRINKAGE = 10, 0.03
@@ -64,7 +64,7 @@ def _likeliest(surroundings: Floats, allowed: Flags) -> Flags:
     return np.asarray(shares == shares.max(axis=1, keepdims=True))
 
 
-def _described(picture: Picture, *, most: int | None = None) -> tuple[Regions, Floats]:
+def _described(picture: Picture, *, most: int | None = None) -> tuple[Ellipses, Floats]:
     """The regions of both detectors, and their appearances.
 
     An appearance is the square roots of the spin image and of RIFT, and what those two leave out:
@@ -73,7 +73,7 @@ def _described(picture: Picture, *, most: int | None = None) -> tuple[Regions, F
     space = ScaleSpace(picture.grey)
     centres, axes = map(np.concatenate, zip(*detect_regions(space, picture.mask), strict=True))
     step = 1 + (len(centres) - 1) // (most or len(centres))
-    regions = Regions(centres[::step], axes[::step])
+    regions = Ellipses(centres[::step], axes[::step])
     patches = polar_patches(regions, space)
     counts = (describe(patches).reshape(len(patches), -1) for describe in (spin_images, rift))
     rings = np.hstack([0.4 * unit_circle(8), 0.8 * unit_circle(12)])

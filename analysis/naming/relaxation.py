@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from graindex.core.arrays import Floats
-from graindex.indexer.descriptors.affine.patches import Regions
+from graindex.indexer.descriptors.affine.patches import Ellipses
 
 Neighbours: TypeAlias = Any
 """A sparse (n, n) matrix. Row i spreads a weight of one over the neighbours of region i."""
@@ -17,7 +17,7 @@ MARGIN = 32.0
 _ITERATIONS = 24
 
 
-def neighbours(regions: Regions) -> Neighbours:
+def neighbours(regions: Ellipses) -> Neighbours:
     """The regions whose centres lie in each one's grown ellipse."""
     from scipy.sparse import csr_array
 

@@ -13,7 +13,7 @@ from graindex.core.arrays import Floats, unit_length
 from graindex.core.kmeans import kmeans
 from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors.affine.detection import MAX_REGIONS, detect_regions
-from graindex.indexer.descriptors.affine.patches import Regions, ScaleSpace
+from graindex.indexer.descriptors.affine.patches import Ellipses, ScaleSpace
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.facets import Facet
 from graindex.indexer.descriptors.base.forms import Signature, Signatures
@@ -29,12 +29,12 @@ _EMBEDDED_DIMENSIONS = 27
 _EMBEDDING_POWER = 0.35
 
 
-def find_regions(picture: Picture) -> tuple[Regions, Regions]:
+def find_regions(picture: Picture) -> tuple[Ellipses, Ellipses]:
     """The regions of each of the `CHANNELS`, strongest first, in pixels of `picture.pixels`."""
     return detect_regions(ScaleSpace(picture.grey), picture.mask)
 
 
-def region_spin_images(picture: Picture, regions: Regions) -> Floats:
+def region_spin_images(picture: Picture, regions: Ellipses) -> Floats:
     """(regions, distance from the centre, intensity); each row sums to one."""
     from graindex.indexer.descriptors.affine.rings import polar_patches, spin_images
 

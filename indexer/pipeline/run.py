@@ -107,7 +107,9 @@ def _choose_recipe(
     """The descriptors that can be computed now, and why the others cannot."""
     held = catalogue.descriptor_sources()
     sources = (
-        (held or list(registry.BUILT_IN)) if asked is None else registry.normalise_sources(asked)
+        (held or list(registry.DEFAULT_DESCRIPTORS))
+        if asked is None
+        else registry.normalise_sources(asked)
     )
     if not sources:
         raise DescriptorError("name at least one descriptor")

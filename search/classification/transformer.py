@@ -13,7 +13,11 @@ from graindex.core.errors import QueryError
 from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.forms import Value
-from graindex.indexer.descriptors.base.registry import BUILT_IN, find_descriptor, normalise_sources
+from graindex.indexer.descriptors.base.registry import (
+    DEFAULT_DESCRIPTORS,
+    find_descriptor,
+    normalise_sources,
+)
 from graindex.indexer.loader import ImageSource, load
 
 
@@ -72,7 +76,9 @@ class TextureTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             raise QueryError("the transformer takes a list of images; put a single one in a list")
         if getattr(images, "shape", ())[1:] == (1,):  # A table with one column, of paths.
             images = np.ravel(np.asarray(images))
-        descriptors = list(map(find_descriptor, normalise_sources(self.descriptors or BUILT_IN)))
+        descriptors = list(
+            map(find_descriptor, normalise_sources(self.descriptors or DEFAULT_DESCRIPTORS))
+        )
         for descriptor in descriptors:
             if descriptor.prepare:
                 descriptor.prepare()

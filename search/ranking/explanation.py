@@ -10,7 +10,7 @@ import numpy as np
 from graindex.core.arrays import Floats
 from graindex.indexer.decoding.picture import Picture, shrunk_size
 from graindex.indexer.descriptors import colour, spectral, spin, texton
-from graindex.indexer.descriptors.affine.patches import Regions
+from graindex.indexer.descriptors.affine.patches import Ellipses
 from graindex.indexer.descriptors.base.forms import Signature
 
 _MAP_PIXELS = 320 * 320
@@ -24,7 +24,7 @@ class Swatches(NamedTuple):
     colours: Floats
 
 
-class Ellipses(NamedTuple):
+class Outlined(NamedTuple):
     """Some strong regions of one detector, the strongest first.
 
     Attributes:
@@ -85,14 +85,14 @@ class Evidence:
         return {"spots": spots, "edges": edges, "bars": bars, "ripples": ripples}
 
     @cached_property
-    def ellipses(self) -> dict[str, Ellipses]:
+    def ellipses(self) -> dict[str, Outlined]:
         """By detector."""
         height, width = self.picture.grey.shape
         found = {}
         for name, regions in zip(spin.CHANNELS, spin.find_regions(self.picture), strict=True):
             shown = _apart(regions, min(height, width) / 6)
             outlines = (shown.outlines() + 0.5) / [width, height]
-            found[name] = Ellipses(outlines, spin.region_spin_images(self.picture, shown))
+            found[name] = Outlined(outlines, spin.region_spin_images(self.picture, shown))
         return found
 
     @cached_property
@@ -135,14 +135,14 @@ class Explanation:
         return _flow(self.query.colour_signature, self.result.colour_signature)
 
 
-def _apart(regions: Regions, largest: float) -> Regions:
+def _apart(regions: Ellipses, largest: float) -> Ellipses:
     """Strong regions that hardly overlap, since a drawing of all would hide the picture."""
     centres, radii = regions.centres, regions.radii
     free, chosen = radii <= max(largest, radii.min()), list[int]()
     while free.any() and len(chosen) < _REGIONS_SHOWN:
         chosen.append(next_ := int(free.argmax()))
         free &= np.linalg.norm(centres - centres[next_], axis=1) > 0.8 * (radii + radii[next_])
-    return Regions(centres[chosen], regions.axes[chosen])
+    return Ellipses(centres[chosen], regions.axes[chosen])
 
 
 def _flow(first: Signature, second: Signature) -> Flow:

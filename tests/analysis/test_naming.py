@@ -4,7 +4,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from graindex.analysis.naming.mixtures import fit_mixtures
 from graindex.analysis.naming.relaxation import MARGIN, compatibilities, neighbours, relaxed
 from graindex.core.arrays import softmax
-from graindex.indexer.descriptors.affine.patches import Regions
+from graindex.indexer.descriptors.affine.patches import Ellipses
 
 
 def blobs(centres, spread):
@@ -39,7 +39,7 @@ def test_a_neighbourhood_follows_its_ellipse():
     centres = np.array([(0, 0), (reach, 0), (0, reach)])
     axes = np.array([np.diag([20, 4]), np.eye(2), np.eye(2)])
     expected = [[0, 1, 0], [0, 0, 0], [0, 0, 0]]
-    np.testing.assert_array_equal(neighbours(Regions(centres, axes)).toarray(), expected)
+    np.testing.assert_array_equal(neighbours(Ellipses(centres, axes)).toarray(), expected)
 
 
 def test_compatibility_is_the_correlation_over_neighbouring_pairs():
@@ -52,7 +52,7 @@ def test_compatibility_is_the_correlation_over_neighbouring_pairs():
 
 def test_relaxation_corrects_a_lone_label_and_keeps_a_border():
     centres = np.column_stack([np.arange(30) * 10.0, np.zeros(30)])
-    near = neighbours(Regions(centres, np.tile(np.eye(2), (30, 1, 1))))
+    near = neighbours(Ellipses(centres, np.tile(np.eye(2), (30, 1, 1))))
     truth = np.arange(30) // 15
     shares = 0.2 + 0.6 * np.eye(2)[truth]
     shares[5] = shares[5, ::-1]

@@ -14,7 +14,7 @@ from graindex.core.arrays import Flags, Floats
 from graindex.indexer.decoding.picture import resize
 from graindex.indexer.descriptors.affine.patches import (
     LEVEL_RATIO,
-    Regions,
+    Ellipses,
     ScaleSpace,
     blur,
     interpolate,
@@ -38,7 +38,7 @@ _ADAPTATION_REACH = 1.3
 """Radius of the window for second moments, in region radii."""
 
 
-def detect_regions(space: ScaleSpace, mask: Flags | None = None) -> tuple[Regions, Regions]:
+def detect_regions(space: ScaleSpace, mask: Flags | None = None) -> tuple[Ellipses, Ellipses]:
     """The Harris and the Laplacian regions, strongest first; at least one of each."""
     blobness = [np.abs(cv2.Laplacian(blur(level, _LAPLACIAN_BLUR), -1)) for level in space.levels]
     cornerness = [_cornerness(level) for level in space.levels[:-1]]
@@ -47,7 +47,7 @@ def detect_regions(space: ScaleSpace, mask: Flags | None = None) -> tuple[Region
     return adapt(corners, space), adapt(blobs, space)
 
 
-def adapt(regions: Regions, space: ScaleSpace) -> Regions:
+def adapt(regions: Ellipses, space: ScaleSpace) -> Ellipses:
     """Reshape regions, at constant area, towards patches whose gradients favour no direction."""
     grid, operator = _gradient_operator()
     for _ in range(ADAPTATIONS):
@@ -64,7 +64,7 @@ def adapt(regions: Regions, space: ScaleSpace) -> Regions:
         fits = np.square(axes).sum(axis=(1, 2)) <= regions.radii**2 * (
             MAX_ELONGATION + 1 / MAX_ELONGATION
         )
-        regions = Regions(regions.centres, np.where(fits[:, None, None], axes, regions.axes))
+        regions = Ellipses(regions.centres, np.where(fits[:, None, None], axes, regions.axes))
     return regions
 
 
@@ -83,7 +83,7 @@ def _circles(
     mask: Flags | None,
     *,
     strict: bool,
-) -> Regions:
+) -> Ellipses:
     """Circles at the strongest peaks of `responses`, each sized to where blobness is highest.
 
     If `strict`, a peak is dropped when that is on another level; else it moves towards that level.
@@ -113,14 +113,14 @@ def _circles(
     # Large regions are few, and outlast a change of distance or focus.
     best = np.argsort(-strength * scales)[:MAX_REGIONS]
     best = best[strength[best] >= _WEAKEST * np.quantile(strength[best], 0.9)]
-    return Regions(np.column_stack([x, y])[best], RADIUS * scales[best, None, None] * np.eye(2))
+    return Ellipses(np.column_stack([x, y])[best], RADIUS * scales[best, None, None] * np.eye(2))
 
 
-def _lone_circle(space: ScaleSpace, mask: Flags | None) -> Regions:
+def _lone_circle(space: ScaleSpace, mask: Flags | None) -> Ellipses:
     """What stands for a picture with no peak: a circle on its middle pixel."""
     rows, columns = np.nonzero(np.ones(space.shape) if mask is None else mask)
     middle = np.hypot(rows - rows.mean(), columns - columns.mean()).argmin()
-    return Regions(np.array([[columns[middle], rows[middle]]], float), RADIUS * np.eye(2)[None])
+    return Ellipses(np.array([[columns[middle], rows[middle]]], float), RADIUS * np.eye(2)[None])
 
 
 def _peaks(response: Floats) -> tuple[Floats, Floats]:

@@ -17,7 +17,7 @@ _SMALLEST_SIDE = 8
 _LONGEST_SIDE = 16384  # cv2.remap addresses pixels in 16 bits.
 
 
-class Regions(NamedTuple):
+class Ellipses(NamedTuple):
     """Ellipses in picture pixels: region i is `centres[i] + axes[i] @ u` for u in the unit disc.
 
     Attributes:
@@ -81,7 +81,7 @@ class ScaleSpace:
             level = blur(self.levels[-1], LEVEL_BLUR * math.sqrt(LEVEL_RATIO**2 - 1))
         self.zooms = (np.array([level.shape[::-1] for level in self.levels]) / size).astype("f4")
 
-    def patches(self, regions: Regions, grid: Floats, *, detail: float) -> Floats:
+    def patches(self, regions: Ellipses, grid: Floats, *, detail: float) -> Floats:
         """Rectified patches, (regions, points): the grey values at a (2, points) grid.
 
         The grid is in the frame where a region is the unit disc. Each patch is read from the level

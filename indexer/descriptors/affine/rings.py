@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from graindex.core.arrays import Floats, compiled
-from graindex.indexer.descriptors.affine.patches import Regions, ScaleSpace, unit_circle
+from graindex.indexer.descriptors.affine.patches import Ellipses, ScaleSpace, unit_circle
 
 RINGS = 12
 SPOKES = 32
@@ -22,7 +22,7 @@ _RADII = (np.arange(RINGS) + 0.5) / RINGS
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
 
-def polar_patches(regions: Regions, space: ScaleSpace) -> Floats:
+def polar_patches(regions: Ellipses, space: ScaleSpace) -> Floats:
     """Rectified patches, (regions, RINGS, SPOKES), of mean zero and deviation one unless flat."""
     grid = _RADII[:, None] * unit_circle(SPOKES)[:, None]
     patches = space.patches(regions, grid.reshape(2, -1), detail=16)

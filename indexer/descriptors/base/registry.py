@@ -1,22 +1,30 @@
-"""Finds descriptors by name: ours, those of installed packages, and those in a user's file."""
+"""Finds descriptors: those that ship with Graindex, entry points, and users' files.
+
+A *source* is what names a descriptor on the command line and in a collection: its name, or the path
+of a `.py` file that sets `DESCRIPTOR`.
+"""
 
 import hashlib
 import os
 import runpy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
+from pkgutil import iter_modules
 from typing import TypeAlias
 
 from platformdirs import user_data_path
 
 from graindex.core.errors import DescriptorError
+from graindex.indexer import descriptors
 from graindex.indexer.descriptors.base.declaration import Descriptor
 
-BUILT_IN = ("texton", "spectral", "spin", "colour", "learned")
+DEFAULT_DESCRIPTORS = ("texton", "spectral", "spin", "colour", "learned")
+"""The names of those that a new collection gets."""
+
 ENTRY_POINT_GROUP = "graindex.descriptors"
 
 Names: TypeAlias = str | Iterable[str]
@@ -34,30 +42,39 @@ def normalise_sources(sources: str | Path | Iterable[str | Path]) -> list[str]:
 
 
 def find_descriptor(source: str) -> Descriptor:
-    """The descriptor of a built-in name, of an entry point, or of a file that sets DESCRIPTOR."""
-    if source in BUILT_IN:
-        descriptor = import_module(f"graindex.indexer.descriptors.{source}").DESCRIPTOR
-    elif source.endswith(".py"):
-        try:
-            descriptor = _run_file(source, Path(source).read_bytes())
-        except Exception as error:
-            raise DescriptorError(f"{source}: {type(error).__name__}: {error}") from error
+    """The descriptor that a name or the path of a `.py` file stands for.
+
+    The names of the defaults are reserved. Any other name is looked for among entry points first,
+    so that a descriptor which Graindex adds later cannot displace a user's.
+
+    Raises:
+        DescriptorError: There is no such descriptor, or it cannot be loaded.
+    """
+    if source in DEFAULT_DESCRIPTORS:
+        return _shipped(source)
+    if source.endswith(".py"):
+        descriptor = _from_user(source, lambda: _run_file(source, Path(source).read_bytes()))
+    elif source in (installed := entry_points(group=ENTRY_POINT_GROUP)).names:
+        descriptor = _from_user(source, installed[source].load)
+    elif source in shipped_names():
+        return _shipped(source)
     else:
-        installed = entry_points(group=ENTRY_POINT_GROUP)
-        if source not in installed.names:
-            known = ", ".join([*BUILT_IN, *sorted(installed.names)])
-            raise DescriptorError(f"unknown descriptor {source!r}: choose {known}, or a .py file")
-        descriptor = installed[source].load()
-    if not isinstance(descriptor, Descriptor):
-        raise DescriptorError(f"{source}: set DESCRIPTOR to a graindex.Descriptor")
-    if descriptor.name in BUILT_IN and source != descriptor.name:
+        optional = sorted({*shipped_names(), *installed.names} - {*DEFAULT_DESCRIPTORS})
+        known = ", ".join([*DEFAULT_DESCRIPTORS, *optional])
+        raise DescriptorError(f"unknown descriptor {source!r}: choose {known}, or a .py file")
+    if descriptor.name in DEFAULT_DESCRIPTORS:
         raise DescriptorError(f"{source}: the name {descriptor.name!r} is taken; choose another")
     return descriptor
 
 
+def shipped_names() -> list[str]:
+    """The descriptors that come with Graindex: the top-level modules of their package."""
+    return [module.name for module in iter_modules(descriptors.__path__) if not module.ispkg]
+
+
 def default_descriptors() -> list[Descriptor]:
-    """Those that a new collection gets."""
-    return [find_descriptor(name) for name in BUILT_IN]
+    """The descriptors that a new collection gets."""
+    return [find_descriptor(name) for name in DEFAULT_DESCRIPTORS]
 
 
 def descriptor_names(by: Names | None) -> list[str]:
@@ -67,7 +84,7 @@ def descriptor_names(by: Names | None) -> list[str]:
 
 
 def approve(source: str) -> None:
-    """Note that this user has named a source, so that a collection may go on using it."""
+    """Record that this user has named a `.py` file, which allows `find_recorded` to run it."""
     if source.endswith(".py"):
         mark = _approval(source)
         try:
@@ -78,20 +95,42 @@ def approve(source: str) -> None:
 
 
 def find_recorded(source: str) -> Descriptor:
-    """`find_descriptor` for what a collection names. Someone else's must not choose code to run."""
+    """`find_descriptor` for a source that a collection lists.
+
+    A file runs only if this user has approved it, so that another's collection cannot run code.
+    """
     if source.endswith(".py") and not _approval(source).exists():
         raise DescriptorError(f"{source}: to run this code, name it once in `index --descriptors`")
     return find_descriptor(source)
 
 
+def _shipped(name: str) -> Descriptor:
+    descriptor: Descriptor = import_module(f"{descriptors.__name__}.{name}").DESCRIPTOR
+    return descriptor
+
+
+def _from_user(source: str, load: Callable[[], object]) -> Descriptor:
+    """Load a user's descriptor, turning whatever their code raises into a `DescriptorError`."""
+    try:
+        descriptor = load()
+    except DescriptorError as error:
+        raise DescriptorError(f"{source}: {error}") from error
+    except Exception as error:
+        raise DescriptorError(f"{source}: {type(error).__name__}: {error}") from error
+    if not isinstance(descriptor, Descriptor):
+        raise DescriptorError(f"{source}: set DESCRIPTOR to a graindex.Descriptor")
+    return descriptor
+
+
 def _approval(source: str) -> Path:
+    """The empty file, among the user's data, whose existence approves a source."""
     name = hashlib.sha256(os.fsencode(source)).hexdigest()
     return user_data_path("graindex") / "approved-descriptors" / name
 
 
 @cache
 def _run_file(path: str, code: bytes) -> object:
-    """The code counts as a parameter, so that no value from before an edit is used after it."""
+    """A file's `DESCRIPTOR`, with a hash of the code as a parameter: an edit voids its values."""
     descriptor = runpy.run_path(path).get("DESCRIPTOR")
     if not isinstance(descriptor, Descriptor):
         return None

@@ -8,11 +8,11 @@ import pytest
 
 from graindex import Descriptor, GraindexError, Picture, Signatures, Vector, load
 from graindex.data.demo import material_view
-from graindex.indexer.descriptors.base.registry import BUILT_IN, find_descriptor
+from graindex.indexer.descriptors.base.registry import find_descriptor, shipped_names
 from graindex.search.distances.value_sets import value_set
 
 OWN = str(Path(__file__).parents[3] / "docs" / "examples" / "gradients.py")
-SOURCES = [*BUILT_IN, "texton-mr8", "texton-lm", "texton-schmid", OWN]
+SOURCES = [*shipped_names(), "texton-mr8", "texton-lm", "texton-schmid", OWN]
 MATERIALS = ["brick", "knit", "leather", "marble", "pebbles", "terrazzo"]
 SIDE = 224
 

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 
 from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors import spin
-from graindex.indexer.descriptors.affine.patches import Regions, ScaleSpace
+from graindex.indexer.descriptors.affine.patches import Ellipses, ScaleSpace
 from graindex.indexer.descriptors.affine.rings import (
     RINGS,
     SPOKES,
@@ -63,7 +63,7 @@ def elongation(axes):
 def test_regions_and_spin_images_follow_an_affine_warp(channel):
     before, after = picture(spots(0)), picture(warped(spots(0)))
     regions, found = (spin.find_regions(one)[channel] for one in (before, after))
-    moved = Regions(regions.centres @ WARP.T + SHIFT, WARP @ regions.axes)
+    moved = Ellipses(regions.centres @ WARP.T + SHIFT, WARP @ regions.axes)
     inside = np.flatnonzero((np.abs(moved.centres - SIDE / 2) < SIDE / 2 - 40).all(axis=1))
 
     def place_and_size(regions):
@@ -110,7 +110,7 @@ def test_a_spin_image_of_rings_has_a_bin_for_each_intensity():
 
 def test_rift_of_a_cone_points_outwards_and_of_a_ramp_every_way():
     y, x = np.float32(np.mgrid[-50:51, -50:51])
-    circle = Regions(np.array([[50.0, 50.0]]), 16 * np.eye(2)[None])
+    circle = Ellipses(np.array([[50.0, 50.0]]), 16 * np.eye(2)[None])
     cone, ramp = (rift(polar_patches(circle, ScaleSpace(grey)))[0] for grey in (np.hypot(x, y), x))
     assert (cone[:, 0] > 0.95 * cone.sum(axis=1)).all()
     np.testing.assert_allclose(ramp, ramp.mean(), rtol=0.05)
