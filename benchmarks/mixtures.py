@@ -25,12 +25,13 @@ from graindex import Collection, Entry, Histograms, Signature, Signatures
 from graindex.indexer.catalogue import schema
 from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.catalogue.stored_values import stored_images
+from graindex.indexer.catalogue.writing.files import UPDATE_FILE
+from graindex.indexer.catalogue.writing.images import ImageWriter
 from graindex.indexer.descriptors.base.described import Described
 from graindex.indexer.descriptors.base.forms import Form
 from graindex.indexer.descriptors.base.registry import DEFAULT_DESCRIPTORS
 from graindex.indexer.pipeline.extraction import Recipe
-from graindex.indexer.pipeline.store import Store
-from graindex.indexer.pipeline.survey import UPDATE_FILE, survey
+from graindex.indexer.pipeline.scan import scan
 
 DISTRACTORS = 100_000
 HELD_OUT = 50
@@ -122,10 +123,11 @@ def _has_distractors(catalogue: Catalogue) -> bool:
 def _add_distractors(catalogue: Catalogue, root: Path, reals: Sequence[Real]) -> None:
     mixtures, recipe = draw(reals, DISTRACTORS, seed=0), Recipe.of(DEFAULT_DESCRIPTORS)
     paths = list(_write_files(root, reals, mixtures.base))
-    for _ in survey(catalogue, root):
+    for _ in scan(catalogue, root):
         pass
     with catalogue.writing() as connection:
-        descriptor_ids = Store(connection, recipe).ids_of(recipe.whole)
+        writer = ImageWriter(connection, recipe.digest, recipe.whole, recipe.tiled)
+        descriptor_ids = writer.ids_of(recipe.whole)
         file_ids = dict(connection.execute(select(*schema.files.c["path", "id"])).tuples().all())
         first = connection.scalar(select(func.max(schema.crops.c.id))) + 1
         connection.execute(update(schema.files).values(state=schema.State.RANKED))

@@ -32,7 +32,7 @@ class Header(NamedTuple):
         bit_depth: Bits per sample: 8 for 8 and fewer, 32 for floating point.
         depth_unknown: The pixels depend on the folder's bit depth as well as on the file's content.
         decode_bytes: An estimate from above of the memory that decoding takes at its peak.
-        skips_detail: The decoder itself gives a smaller image, and sooner, as that of JPEG does.
+        decodes_reduced: The decoder itself gives a smaller image, and sooner, as that of JPEG does.
     """
 
     width: int
@@ -41,7 +41,7 @@ class Header(NamedTuple):
     bit_depth: int
     depth_unknown: bool
     decode_bytes: int
-    skips_detail: bool
+    decodes_reduced: bool
 
 
 class Original(NamedTuple):
@@ -74,7 +74,7 @@ def probe(path: AnyPath, *, page: int = 0) -> Header:
             bit_depth=max(8, raster.bit_depth),
             depth_unknown=raster.depth_unknown,
             decode_bytes=raster.decoder_bytes() + _STRIP_BYTES_PER_PIXEL * strip_pixels,
-            skips_detail=draft > 1,
+            decodes_reduced=draft > 1,
         )
 
 
@@ -121,7 +121,7 @@ def load(
 def load_sizes(path: Path, *limits: int, page: int, bit_depth: int | None) -> list[Picture]:
     """What `load` gives at each limit of pixels, from one decoding.
 
-    With several limits, the pixels are exactly the same unless the decoder `skips_detail`.
+    With several limits, the pixels are exactly the same unless the decoder `decodes_reduced`.
     """
     with opened(path, page=page) as raster:
         readings = read(raster, Box(0, 0, *raster.size), *limits)

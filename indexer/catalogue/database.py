@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from filelock import FileLock, Timeout
 from sqlalchemy import Connection, func, select
@@ -20,6 +20,12 @@ from graindex.core.files import AnyPath, stamp_of
 from graindex.core.walk import CATALOGUE_FILE, COMMIT_LOCK, is_hidden
 from graindex.indexer.catalogue import connections, schema
 from graindex.indexer.catalogue.schema import settings
+
+Transaction: TypeAlias = Connection
+"""An open transaction, from `Database.reading` or `Database.writing`.
+
+Code outside the catalogue only passes it on to the catalogue's functions.
+"""
 
 WRITER_WAIT_SECONDS = 3.0
 _COMMIT_WAIT_SECONDS = 120.0
@@ -85,7 +91,7 @@ class Database:
         return self._holding(self._writer_lock, WRITER_WAIT_SECONDS)
 
     @contextmanager
-    def reading(self) -> Iterator[Connection]:
+    def reading(self) -> Iterator[Transaction]:
         """One consistent view, beside any writer."""
         # SQLite cannot lock the file without making a log. If there is none, the file is complete.
         is_frozen = self._cannot_make_log and not connections.has_log(self._file)
@@ -100,7 +106,7 @@ class Database:
                 raise CollectionError(f"{self.folder}: changed while it was being read; try again")
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
+    def writing(self) -> Iterator[Transaction]:
         """One transaction. Keep it short: every other commit waits for it."""
         # Before 3.51.3 SQLite can lose a commit that races a checkpoint; the lock covers both.
         with (
@@ -211,11 +217,13 @@ _ADVICE = {
 }
 
 
-def read_setting(connection: Connection, key: str, default: Any = None) -> Any:
-    value = connection.scalar(select(settings.c.value).where(settings.c.key == key))
+def read_setting(transaction: Transaction, key: str, default: Any = None) -> Any:
+    value = transaction.scalar(select(settings.c.value).where(settings.c.key == key))
     return default if value is None else value
 
 
-def write_setting(connection: Connection, key: str, value: Any) -> None:
-    if read_setting(connection, key) != value:
-        connection.execute(insert(settings).prefix_with("OR REPLACE"), {"key": key, "value": value})
+def write_setting(transaction: Transaction, key: str, value: Any) -> None:
+    if read_setting(transaction, key) != value:
+        transaction.execute(
+            insert(settings).prefix_with("OR REPLACE"), {"key": key, "value": value}
+        )

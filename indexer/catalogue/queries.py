@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, func, or_, select
+from sqlalchemy import ColumnElement, Select, func, or_, select
 
 from graindex.core.files import AnyPath
+from graindex.indexer.catalogue.database import Transaction
 from graindex.indexer.catalogue.records import Entry, Filter, Map
 from graindex.indexer.catalogue.schema import (
     State,
@@ -39,19 +40,19 @@ ENTRIES = select(
 ).select_from(LABELLED.join(images).join(roots).outerjoin(materials))
 
 
-def ranked_file_id(connection: Connection, path: AnyPath) -> int | None:
+def ranked_file_id(transaction: Transaction, path: AnyPath) -> int | None:
     """The file with entries that an indexed path leads to: itself, or another of its material."""
-    file_id = file_id_at(connection, path)
-    material = connection.scalar(select(files.c.material_id).where(files.c.id == file_id))
+    file_id = file_id_at(transaction, path)
+    material = transaction.scalar(select(files.c.material_id).where(files.c.id == file_id))
     is_it = files.c.id == file_id if material is None else files.c.material_id == material
     query = select(files.c.id).join(entries).where(is_it)
-    return first_id(connection, query.order_by(files.c.state != State.RANKED).limit(1))
+    return first_id(transaction, query.order_by(files.c.state != State.RANKED).limit(1))
 
 
-def file_id_at(connection: Connection, path: AnyPath) -> int | None:
+def file_id_at(transaction: Transaction, path: AnyPath) -> int | None:
     for spelling in _spellings(path):
         query = select(files.c.id).where(files.c.path == os.fsencode(spelling))
-        if (file_id := connection.scalar(query)) is not None:
+        if (file_id := transaction.scalar(query)) is not None:
             return int(file_id)
     return None
 
@@ -87,15 +88,15 @@ def passing(column: ColumnElement[int], where: Filter | None) -> Select[Any]:
     )
 
 
-def read_entries(connection: Connection, query: Select[Any]) -> list[Entry]:
+def read_entries(transaction: Transaction, query: Select[Any]) -> list[Entry]:
     """Run a narrowed `ENTRIES`."""
-    rows = connection.execute(query).all()
+    rows = transaction.execute(query).all()
     maps = defaultdict(list)
     if material_ids := {row.material_id for row in rows} - {None}:
         members = select(files.c.material_id, files.c.role, files.c.path).where(
             among(files.c.material_id, material_ids)
         )
-        for material_id, role, path in connection.execute(members.order_by(files.c.priority)):
+        for material_id, role, path in transaction.execute(members.order_by(files.c.priority)):
             maps[material_id].append(Map(role, as_path(path)))
     root_paths = {root: as_path(root) for root in {row.root for row in rows}}
     return [

@@ -71,15 +71,15 @@ class Catalogue(Database):
             # Always true, but it has SQLite follow the index of paths instead of sorting them all.
             chosen = chosen.where(files.c.path > b"")
         chosen = chosen.order_by(*order).offset(offset).limit(limit).correlate(None)
-        with self.reading() as connection:
+        with self.reading() as transaction:
             return read_entries(
-                connection, ENTRIES.where(entries.c.id.in_(chosen)).order_by(*order)
+                transaction, ENTRIES.where(entries.c.id.in_(chosen)).order_by(*order)
             )
 
     def count(self, where: Filter | None = None) -> int:
         """How many entries pass."""
-        with self.reading() as connection:
-            return int(connection.execute(passing(func.count(entries.c.id), where)).scalar_one())
+        with self.reading() as transaction:
+            return int(transaction.execute(passing(func.count(entries.c.id), where)).scalar_one())
 
     def image_ids(self, where: Filter | None = None) -> Integers:
         """The images with an entry that passes, sorted."""
@@ -88,8 +88,8 @@ class Catalogue(Database):
     def folder_counts(self) -> dict[Path, int]:
         """How many entries lie directly in each folder."""
         query = select(folders.c.path, func.count()).select_from(entries.join(files).join(folders))
-        with self.reading() as connection:
-            rows = connection.execute(query.group_by(folders.c.path))
+        with self.reading() as transaction:
+            rows = transaction.execute(query.group_by(folders.c.path))
             return {as_path(path): count for path, count in rows}
 
     def repeated_image_ids(self) -> Integers:
@@ -100,21 +100,21 @@ class Catalogue(Database):
     def image_labels(self) -> list[tuple[int, str]]:
         """Each distinct pair of image id and label, in order of path."""
         query = select(entries.c.image_id, LABEL).select_from(LABELLED).where(LABEL != "")
-        with self.reading() as connection:
-            rows = plain_rows(connection, query.order_by(files.c.path, entries.c.page))
+        with self.reading() as transaction:
+            rows = plain_rows(transaction, query.order_by(files.c.path, entries.c.page))
             return list(dict.fromkeys(rows))
 
     def label_counts(self) -> dict[str, int]:
         """Entries per label, in order of label. Unlabelled entries are not counted."""
         query = select(LABEL, func.count()).select_from(LABELLED).group_by(LABEL)
-        with self.reading() as connection:
-            return {label: n for label, n in connection.execute(query) if label is not None}
+        with self.reading() as transaction:
+            return {label: n for label, n in transaction.execute(query) if label is not None}
 
     def entry_at(self, path: AnyPath, page: int = 0) -> Entry | None:
         """The entry of an indexed path. For any map of a material, that of the material."""
-        with self.reading() as connection:
-            query = ENTRIES.where(files.c.id == ranked_file_id(connection, path))
-            found = read_entries(connection, query.where(entries.c.page == page))
+        with self.reading() as transaction:
+            query = ENTRIES.where(files.c.id == ranked_file_id(transaction, path))
+            found = read_entries(transaction, query.where(entries.c.page == page))
         return found[0] if found else None
 
     def image_id_of(self, path: AnyPath, page: int = 0) -> int | None:
@@ -123,18 +123,18 @@ class Catalogue(Database):
         An unchanged indexed file is not even read. A map that is not ranked has no image.
         """
         query = select(entries.c.image_id).where(entries.c.page == page)
-        with self.reading() as connection:
-            file_id = file_id_at(connection, path)
+        with self.reading() as transaction:
+            file_id = file_id_at(transaction, path)
             is_read = files.c.state.in_([State.RANKED, State.SPARE])
-            stamp = connection.scalar(select(files.c.stamp).where(files.c.id == file_id, is_read))
+            stamp = transaction.scalar(select(files.c.stamp).where(files.c.id == file_id, is_read))
             if stamp and stamp == stamp_of(path):
-                return first_id(connection, query.where(entries.c.file_id == file_id))
+                return first_id(transaction, query.where(entries.c.file_id == file_id))
         try:
             digest = content_hash(path) if Path(path).is_file() else b""
         except OSError:
             return None  # whoever goes on to load it will learn why
-        with self.reading() as connection:
-            return first_id(connection, query.join(images).where(images.c.content_hash == digest))
+        with self.reading() as transaction:
+            return first_id(transaction, query.join(images).where(images.c.content_hash == digest))
 
     def crops(self, *, ids: Ids | None = None, image_ids: Ids | None = None) -> Crops:
         """Each image's whole, and its tiles."""
@@ -143,8 +143,8 @@ class Catalogue(Database):
             query = query.where(among(crops.c.id, ids))
         if image_ids is not None:
             query = query.where(among(crops.c.image_id, image_ids))
-        with self.reading() as connection:
-            numbers = chain.from_iterable(plain_rows(connection, query))
+        with self.reading() as transaction:
+            numbers = chain.from_iterable(plain_rows(transaction, query))
             table = np.fromiter(numbers, np.int64).reshape(-1, len(crops.c))
         table = table[np.argsort(table[:, 0])]
         return Crops(table[:, 0], table[:, 1], table[:, 2].astype(np.bool_), table[:, 3:])
@@ -154,33 +154,33 @@ class Catalogue(Database):
         query = select(values.c.region_id, values.c.value).where(
             _is_of(fingerprint), among(values.c.region_id, crop_ids)
         )
-        with self.reading() as connection:
-            return {row.region_id: row.value for row in connection.execute(query)}
+        with self.reading() as transaction:
+            return {row.region_id: row.value for row in transaction.execute(query)}
 
     def all_values(self, fingerprint: str, *, whole: bool = True) -> Iterator[tuple[int, bytes]]:
         """Stream (crop id, value) in order of id: of whole images, or of tiles."""
         query = _valued(fingerprint, crops.c.id, values.c.value).order_by(crops.c.id)
         query = query.where(crops.c.is_whole == whole)
-        with self.reading() as connection:
-            yield from plain_rows(connection, query)
+        with self.reading() as transaction:
+            yield from plain_rows(transaction, query)
 
     def count_described(self, fingerprint: str) -> int:
         """How many images have a value with this fingerprint for their whole crop."""
         query = _valued(fingerprint, func.count()).where(crops.c.is_whole)
-        with self.reading() as connection:
-            return int(connection.execute(query).scalar_one())
+        with self.reading() as transaction:
+            return int(transaction.execute(query).scalar_one())
 
     def usual_bit_depth(self) -> int:
         """The one that most images took from their folders; 0 if most state their own."""
         query = select(images.c.bit_depth).join(entries).group_by(images.c.bit_depth)
-        with self.reading() as connection:
-            return int(connection.scalar(query.order_by(func.count().desc()).limit(1)) or 0)
+        with self.reading() as transaction:
+            return int(transaction.scalar(query.order_by(func.count().desc()).limit(1)) or 0)
 
     def last_serial(self) -> int:
         """The serial of the newest value that was ever stored; 0 before the first."""
         query = "SELECT seq FROM sqlite_sequence WHERE name = ?"
-        with self.reading() as connection:
-            return int(connection.exec_driver_sql(query, (values.name,)).scalar() or 0)
+        with self.reading() as transaction:
+            return int(transaction.exec_driver_sql(query, (values.name,)).scalar() or 0)
 
     def cache_state(self) -> list[object]:
         """Changes when images or values come or go, and when a cache's file does."""
@@ -193,8 +193,8 @@ class Catalogue(Database):
 
     def thumbnails(self, image_ids: Ids) -> dict[int, bytes]:
         query = select(thumbnails).where(among(thumbnails.c.image_id, image_ids))
-        with self.reading() as connection:
-            return {row.image_id: row.data for row in connection.execute(query)}
+        with self.reading() as transaction:
+            return {row.image_id: row.data for row in transaction.execute(query)}
 
     def descriptor_sources(self) -> list[str]:
         """The descriptors that the collection was asked to hold; see `count_described`."""
@@ -207,25 +207,25 @@ class Catalogue(Database):
             .select_from(roots.outerjoin(folders).outerjoin(files).outerjoin(entries))
             .group_by(roots.c.path)
         )
-        with self.reading() as connection:
-            rows = connection.execute(query)
+        with self.reading() as transaction:
+            rows = transaction.execute(query)
             return [Root(as_path(path), online, n) for path, online, n in rows if online or n]
 
     def skipped(self) -> list[Skipped]:
         """What was left out and why, in order of path."""
-        with self.reading() as connection:
+        with self.reading() as transaction:
             return sorted(
                 Skipped(as_path(path), cause)
                 for table in (folders, files)
-                for path, cause in connection.execute(
+                for path, cause in transaction.execute(
                     select(table.c.path, table.c.cause).where(table.c.cause.is_not(None))
                 )
             )
 
     def _distinct(self, query: Select[Any]) -> Integers:
         """One column of integers. As a single string, a million take no million Python objects."""
-        with self.reading() as connection:
-            text = connection.scalar(select(func.group_concat(query.subquery().c[0])))
+        with self.reading() as transaction:
+            text = transaction.scalar(select(func.group_concat(query.subquery().c[0])))
         ids = np.sort(np.fromstring(text or "", np.int64, sep=","))
         return ids[np.diff(ids, prepend=0) > 0]
 

@@ -7,20 +7,21 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias, cast
 
-from sqlalchemy import ColumnElement, Connection, Executable, Row, Select, func, select
+from sqlalchemy import ColumnElement, Executable, Row, Select, func, select
 
 from graindex.core.files import AnyPath
+from graindex.indexer.catalogue.database import Transaction
 
 AnyRow: TypeAlias = "Row[*tuple[Any, ...]]"
 
 
-def first_id(connection: Connection, query: Select[Any], **parameters: Any) -> int | None:
-    return cast(int | None, connection.scalar(query, parameters))
+def first_id(transaction: Transaction, query: Select[Any], **parameters: Any) -> int | None:
+    return cast(int | None, transaction.scalar(query, parameters))
 
 
-def plain_rows(connection: Connection, query: Executable) -> Iterator[Any]:
+def plain_rows(transaction: Transaction, query: Executable) -> Iterator[Any]:
     """Stream the driver's own tuples: over many rows, wrapping each costs more than reading it."""
-    with connection.execute(query) as result:
+    with transaction.execute(query) as result:
         yield from cast(sqlite3.Cursor, result.cursor)
 
 

@@ -1,7 +1,8 @@
-"""Runs the calls of an indexing run on Dask distributed. docs/scale.md says how to set it up.
+"""A pool of workers on Dask distributed. docs/scale.md says how to set one up.
 
-A local worker sees what the writer sees, so whatever goes wrong there is the file's fault. A remote
-one may lack a mount, a descriptor or its weights. That ends the run, and no file takes the blame.
+A local worker sees the same files as the indexing process, so a failure there is put down to the
+file. A remote worker may lack a mount, a descriptor or its weights. Such a failure ends the run,
+and no file is marked as skipped.
 """
 
 import math
@@ -24,12 +25,12 @@ WORKER_WAIT_SECONDS = 120.0
 """How long a run goes on without a single worker, as while they start or restart."""
 
 
-class _UnseenError(CollectionError):
-    """A worker does not see a file as the writer did."""
+class _MismatchError(CollectionError):
+    """A worker does not see a file as the indexing process did."""
 
 
 class ClusterPool:
-    """The workers of a Dask scheduler, which may come and go. Use it in a `with` block."""
+    """A `Pool` of a Dask scheduler's workers, which may come and go. Use it in a `with` block."""
 
     def __init__(self, address: str) -> None:
         try:
@@ -63,7 +64,7 @@ class ClusterPool:
         self._client.close()
 
     def resize(self, calls: int, *, memory: int) -> float:
-        """Memory is not shared across machines: each worker needs enough for the largest file."""
+        """Allow any amount of memory: each worker must have enough for the largest file."""
         return math.inf
 
     def require(self, requirement: Callable[[], object]) -> None:
@@ -84,9 +85,10 @@ class ClusterPool:
         return future
 
     def abort(self) -> None:
-        """Closing the pool has the scheduler drop its calls."""
+        """Do nothing: the scheduler drops the running calls when the pool is closed."""
 
     def _finish(self, future: Future[Any], call: Call, view: str, remote: Future[Any]) -> None:
+        """Pass a remote call's outcome to `future`, translating Dask's errors into ours."""
         from distributed import KilledWorker
 
         with self._lock:
@@ -98,7 +100,7 @@ class ClusterPool:
             future.set_result(remote.result())
         elif isinstance(error, KilledWorker):
             future.set_exception(BrokenExecutor())
-        elif isinstance(error, _UnseenError) and _view(call.path) != view:
+        elif isinstance(error, _MismatchError) and _view(call.path) != view:
             future.set_exception(UnreadableError("it changed while it was being read"))
         elif isinstance(error, GraindexError):
             future.set_exception(error)
@@ -111,22 +113,26 @@ class ClusterPool:
             )
 
     def _watch(self) -> None:
-        """Follow the cluster's size. Dask itself would wait for a worker for ever."""
-        manned = time.monotonic()
+        """Track the number of workers, and fail the run if the scheduler or all workers are lost.
+
+        Dask itself would wait for a worker for ever.
+        """
+        last_seen = time.monotonic()
         while not self._closed.is_set():
             try:
                 threads = sum(self._client.nthreads().values())
             except Exception:
                 return self._fail(self._lost())
             if threads:
-                self.size, manned = threads, time.monotonic()
-            elif time.monotonic() - manned > WORKER_WAIT_SECONDS:
+                self.size, last_seen = threads, time.monotonic()
+            elif time.monotonic() - last_seen > WORKER_WAIT_SECONDS:
                 advice = f"start some with `dask worker {self._address}`"
                 return self._fail(CollectionError(f"{self._address} has no workers: {advice}"))
             self._closed.wait(1)
         return None
 
     def _fail(self, error: CollectionError) -> None:
+        """Fail every running call, and all later ones, with `error`."""
         with self._lock:
             self._failure, running, self._running = error, self._running, set()
         for future in running:
@@ -139,6 +145,7 @@ class ClusterPool:
 
 
 def _run_remotely(requirement: Callable[[], object], call: Call, view: str) -> Any:
+    """Run a call on a worker, and check that the worker has the same `_view` of its path."""
     worker = f"a worker on {socket.gethostname()}"
     try:
         requirement()
@@ -149,14 +156,14 @@ def _run_remotely(requirement: Callable[[], object], call: Call, view: str) -> A
     finally:
         # Checked last, so that it also covers a share that went away during the call.
         if _view(call.path) != view:
-            raise _UnseenError(
+            raise _MismatchError(
                 f"{call.path}: {worker} cannot read it, or has another file there; "
                 "mount the same folder at the same path on every machine"
             )
 
 
 def _view(path: Path | None) -> str:
-    """What this machine sees at a path; empty if it cannot be read."""
+    """What this machine sees at a path: a readable file's stamp, "folder", or else ""."""
     try:
         if path is None or path.is_dir():
             return "folder"

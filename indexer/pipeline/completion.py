@@ -1,116 +1,77 @@
-"""Gives images that are already indexed what they lack: a descriptor's values, or their tiles."""
+"""Step 4: give stored images the descriptor values and the tiles that they lack."""
 
 from collections.abc import Callable, Generator
 from functools import partial
 from typing import Any
 
-import numpy as np
-from sqlalchemy import Column, ColumnElement, func, select, update
-
 from graindex.core.errors import GraindexError
 from graindex.core.files import stamp_of
-from graindex.indexer.catalogue.schema import (
-    State,
-    crops,
-    descriptors,
-    entries,
-    files,
-    images,
-    values,
+from graindex.indexer.catalogue.writing import files, images
+from graindex.indexer.catalogue.writing.backlog import (
+    Backlog,
+    ImageBacklog,
+    PendingImage,
+    files_showing,
 )
-from graindex.indexer.catalogue.sql import AnyRow, among, as_path, plain_rows
 from graindex.indexer.descriptors.base import tiles
 from graindex.indexer.pipeline import extraction
-from graindex.indexer.pipeline.extraction import Description, Source, UnreadableError
-from graindex.indexer.pipeline.store import ImageKey
-from graindex.indexer.pipeline.survey import UPDATE_FILE
-from graindex.indexer.pipeline.work import ONLINE_FILES, Batch, Work, summary
+from graindex.indexer.pipeline.extraction import Description, FilePage, UnreadableError
+from graindex.indexer.pipeline.work import Work
 from graindex.indexer.pipeline.workers import Call, Job
 
 
-def missing_values(work: Work) -> Batch:
-    """For the descriptors that were added or changed since an image was read."""
-    is_due = _is_due(work, images.c.whole_recipe)
-    _mark(work, images.c.whole_recipe, is_due & _is_complete(work, whole=True))
-    return work.batch(select(images.c.id).where(is_due), select(images), partial(_complete, work))
+def value_jobs(work: Work) -> Backlog[Job]:
+    """A job for each image that lacks a descriptor which was added or changed since it was read."""
+    backlog = ImageBacklog(work.database, work.recipe.digest, whole=True)
+    backlog.skip_complete(work.writer.ids_of(work.recipe.whole))
+    return backlog.pending().map(partial(_describe_whole, work, backlog))
 
 
-def missing_tiles(work: Work) -> Batch:
-    """For the images that are large enough to have tiles."""
-    is_due = _is_due(work, images.c.tile_recipe)
-    _mark(work, images.c.tile_recipe, is_due & _is_complete(work, whole=False))
-    with work.database.reading() as connection:
-        sizes = plain_rows(connection, select(*images.c["id", "width", "height"]).where(is_due))
-        small = np.fromiter((id_ for id_, *size in sizes if not tiles.tile_boxes(*size)), np.int64)
-    _mark(work, images.c.tile_recipe, among(images.c.id, small))
-    return work.batch(select(images.c.id).where(is_due), select(images), partial(_tile, work))
+def tile_jobs(work: Work) -> Backlog[Job]:
+    """A job for each image that is large enough to have tiles, and lacks their values."""
+    backlog = ImageBacklog(work.database, work.recipe.digest, whole=False)
+    backlog.skip_complete(work.writer.ids_of(work.recipe.tiled))
+    backlog.skip_by_size(lambda width, height: not tiles.tile_boxes(width, height))
+    return backlog.pending().map(partial(_describe_tiles, work, backlog))
 
 
-def _is_due(work: Work, recipe: Column[str]) -> ColumnElement[bool]:
-    """Whether an image is online, and this run's recipe has not been tried on it."""
-    shown = select(entries.c.id).select_from(entries.join(ONLINE_FILES))
-    digest = work.recipe.digest
-    # Two ranges use the index, where `!=` would scan every image.
-    is_other = func.unlikely(recipe < digest) | func.unlikely(recipe > digest)
-    return is_other & shown.where(entries.c.image_id == images.c.id).exists()
-
-
-def _is_complete(work: Work, *, whole: bool) -> ColumnElement[bool]:
-    wanted = work.store.ids_of(work.recipe.whole if whole else work.recipe.tiled)
-    held = (
-        select(func.count(values.c.descriptor_id.distinct()))
-        .select_from(crops.join(values))
-        .where(crops.c.image_id == images.c.id, crops.c.is_whole == whole)
-        .where(values.c.descriptor_id.in_(wanted))
-    )
-    return held.scalar_subquery() == len(wanted)
-
-
-def _mark(work: Work, recipe: Column[str], is_done: ColumnElement[bool]) -> None:
-    with work.database.writing() as connection:
-        connection.execute(update(images).where(is_done).values({recipe: work.recipe.digest}))
-
-
-def _complete(work: Work, image: AnyRow) -> Job:
-    held = select(descriptors.c.fingerprint).select_from(crops.join(values).join(descriptors))
-    with work.database.reading() as connection:
-        known = set(connection.scalars(held.where(crops.c.image_id == image.id, crops.c.is_whole)))
+def _describe_whole(work: Work, backlog: ImageBacklog, image: PendingImage) -> Job:
+    known = images.stored_fingerprints(work.database, image.id)
     describe = partial(extraction.describe, recipe=work.recipe, known=known)
-    if (yield from _extend(work, image, describe)):
+    if (yield from _add_values(work, image, describe)):
         work.described += 1
-        work.defer_statement(update(images).filter_by(id=image.id), whole_recipe=work.recipe.digest)
+        work.defer(backlog.mark_done, image.id)
 
 
-def _tile(work: Work, image: AnyRow) -> Job:
-    pixels = work.spool.take(ImageKey(image.content_hash, image.page, image.bit_depth))
+def _describe_tiles(work: Work, backlog: ImageBacklog, image: PendingImage) -> Job:
+    pixels = work.spool.take(image.key)
     describe = partial(extraction.describe_tiles, recipe=work.recipe, pixels=pixels)
-    if (yield from _extend(work, image, describe)):
-        work.defer_statement(update(images).filter_by(id=image.id), tile_recipe=work.recipe.digest)
+    if (yield from _add_values(work, image, describe)):
+        work.defer(backlog.mark_done, image.id)
 
 
-def _extend(
-    work: Work, image: AnyRow, describe: Callable[[Source], Description]
+def _add_values(
+    work: Work, image: PendingImage, describe: Callable[[FilePage], Description]
 ) -> Generator[Call, Any, bool]:
-    """Add values to an image from any file that still holds it. False if none does now."""
-    holders = select(files).join(entries).where(entries.c.image_id == image.id)
-    with work.database.reading() as connection:
-        rows = connection.execute(holders.where(func.likely(files.c.state == State.RANKED))).all()
-    file = next((row for row in rows if stamp_of(as_path(row.path)) == row.stamp), None)
+    """Describe an image from an unchanged file that shows it, and store the values or the failure.
+
+    Returns False if no such file can be read now, so that a later run tries again.
+    """
+    candidates = files_showing(work.database, image.id)
+    file = next((one for one in candidates if stamp_of(one.path) == one.stamp), None)
     if file is None:
         return False
-    source = Source(as_path(file.path), file.stamp, image.page, image.bit_depth)
+    page = FilePage(file.path, file.stamp, image.key.page, image.key.bit_depth)
     try:
-        header = yield Call(partial(extraction.probe, source), source.path)
-        description = yield Call(
-            partial(describe, source), source.path, extraction.memory_of(header)
-        )
+        header = yield Call(partial(extraction.probe, page), page.path)
+        description = yield Call(partial(describe, page), page.path, extraction.memory_of(header))
     except UnreadableError:
         return False
     except GraindexError as error:
         causes = [str(error)]
     else:
         causes = description.failures
-        work.defer(lambda connection: work.store.add_values(connection, image.id, description))
+        work.defer(work.writer.add_values, image.id, description)
     if causes:
-        work.defer_statement(UPDATE_FILE, at=file.id, cause=summary(causes))
+        work.defer(files.record_causes, file.id, causes)
     return True

@@ -1,4 +1,4 @@
-"""What a worker does with a file. Nothing here touches the catalogue."""
+"""The functions that workers run: hash, decode and describe a file. None touches the catalogue."""
 
 import hashlib
 from collections.abc import Collection, Iterable, Iterator
@@ -20,21 +20,24 @@ from graindex.indexer.descriptors.measures import layout, qualities
 from graindex.indexer.pipeline import spool
 
 TileTiming: TypeAlias = Literal["now", "spool", "later"]
-"""Whether the first pass describes an image's tiles, keeps the pixels for them, or does neither."""
+"""When an image's tiles are described: with the whole image ("now"), or in the tiling pass, from
+pixels kept until then ("spool") or from a second decoding ("later")."""
 
 _ORDINARY_DECODE_BYTES = 2**28
-_VAST_PIXELS = 200_000_000
+_HUGE_PIXELS = 200_000_000
 
 
 class UnreadableError(ImageError):
-    """The fault lies with the system or the moment, not with the file's content."""
+    """A file could not be read for a cause other than its content, so every run tries again."""
 
 
 class Recipe(NamedTuple):
-    """The descriptors of a run, in a form that can be sent to workers.
+    """The set of descriptors that a run computes, in a form that can be sent to workers.
 
     Attributes:
-        digest: changes with any fingerprint, so that what failed before is tried again.
+        sources: The name or `.py` file of each descriptor, sorted.
+        digest: A hash of all their fingerprints. Images store it, so that a run finds those that
+            were described with another set, and tries again what failed.
     """
 
     sources: tuple[str, ...]
@@ -42,30 +45,41 @@ class Recipe(NamedTuple):
 
     @classmethod
     def of(cls, sources: Iterable[str]) -> "Recipe":
+        """The recipe of the descriptors with these names or files."""
         sources = tuple(sorted(sources))
-        whole = _with_standing(sources)
+        whole = _with_measures(sources)
         parts = [descriptor.fingerprint for descriptor in (*whole, *tiles.tile_descriptors(whole))]
         return cls(sources, hashlib.sha256(" ".join(parts).encode()).hexdigest()[:12])
 
     @property
     def whole(self) -> list[Descriptor]:
+        """The descriptors of whole images, including the measures that every image gets."""
         return _descriptors(self)
 
     @property
     def tiled(self) -> list[Descriptor]:
+        """The descriptors of tiles."""
         return list(tiles.tile_descriptors(self.whole))
 
 
-class Source(NamedTuple):
-    """One page of a file, as long as the file keeps its stamp. `bit_depth` is 0 if not needed."""
+class FilePage(NamedTuple):
+    """One page of a file, for a worker to decode.
+
+    Attributes:
+        stamp: What the file's stamp must still be; otherwise reading it fails.
+        number: From 0. Only a TIFF file has more than one page.
+        bit_depth: That of the file's folder, or 0 if the header states the range.
+    """
 
     path: Path
     stamp: str
-    page: int
+    number: int
     bit_depth: int
 
 
 class Inspection(NamedTuple):
+    """A file's stamp, content hash and first page's header, all of one version of the file."""
+
     stamp: str
     content_hash: bytes
     header: loader.Header
@@ -73,10 +87,13 @@ class Inspection(NamedTuple):
 
 @dataclass
 class Description:
-    """What was computed for an image: values by box and fingerprint, and why any is missing.
+    """What a worker computed for an image.
 
     Attributes:
-        tile_pixels: the picture for its tiles, packed for the spool.
+        size: (width, height) of the original.
+        values: Encoded descriptor values, by the box of their crop and then by fingerprint.
+        failures: A message for each descriptor that raised.
+        tile_pixels: The picture from which to describe the tiles later, packed for the spool.
     """
 
     size: tuple[int, int]
@@ -88,14 +105,14 @@ class Description:
 
 @lru_cache(maxsize=8)
 def prepare(recipe: Recipe) -> None:
-    """Fetch what the descriptors need, on a machine other than the one that chose them."""
+    """Fetch what the descriptors need, such as a network's weights, on a remote worker."""
     for descriptor in recipe.whole:
         if descriptor.prepare is not None:
             descriptor.prepare()
 
 
 def inspect(path: Path, *, bit_depth_known: bool) -> Inspection | None:
-    """Identify a file. None if it has to wait for the bit depth of its folder."""
+    """Hash a file and read its header. None if its folder's bit depth has to be measured first."""
     stamp = stamp_of(path)
     with _reading(path, stamp):
         header = loader.probe(path)
@@ -104,24 +121,25 @@ def inspect(path: Path, *, bit_depth_known: bool) -> Inspection | None:
         return Inspection(stamp, content_hash(path), header)
 
 
-def probe(source: Source) -> loader.Header:
-    with _reading(source.path, source.stamp):
-        return loader.probe(source.path, page=source.page)
+def probe(page: FilePage) -> loader.Header:
+    """Read a page's header."""
+    with _reading(page.path, page.stamp):
+        return loader.probe(page.path, page=page.number)
 
 
 def memory_of(header: loader.Header) -> int:
-    """The `Call.memory` of describing a page. Ordinary ones run on any number of workers."""
-    is_vast = header.width * header.height > _VAST_PIXELS
-    return header.decode_bytes if is_vast or header.decode_bytes > _ORDINARY_DECODE_BYTES else 0
+    """The `Call.memory` for describing a page: 0 unless it is very large or costly to decode."""
+    is_huge = header.width * header.height > _HUGE_PIXELS
+    return header.decode_bytes if is_huge or header.decode_bytes > _ORDINARY_DECODE_BYTES else 0
 
 
 def describe(
-    source: Source, recipe: Recipe, *, known: Collection[str] = (), tiling: TileTiming = "later"
+    page: FilePage, recipe: Recipe, *, known: Collection[str] = (), tiling: TileTiming = "later"
 ) -> Description:
-    """The thumbnail and values of a whole image, but for those with a `known` fingerprint."""
+    """Compute the thumbnail and values of a whole image, except those of `known` fingerprints."""
     limits = [WORKING_PIXELS] if tiling == "later" else [WORKING_PIXELS, tiles.TILE_SOURCE_PIXELS]
-    with _reading(source.path, source.stamp):
-        picture, *detailed = _load(source, *limits)
+    with _reading(page.path, page.stamp):
+        picture, *detailed = _load(page, *limits)
         preview = thumbnail(picture)
     values: dict[str, bytes] = {}
     description = Description(picture.size, {Box(0, 0, *picture.size): values}, preview)
@@ -131,51 +149,59 @@ def describe(
                 values[fingerprint] = descriptor.stored_value(picture)
             except DescriptorError as error:
                 description.failures.append(str(error))
-            except Exception as error:  # a user's code may raise anything
+            except Exception as error:  # A user's code may raise anything.
                 description.failures.append(f"descriptor {descriptor.name}: {one_line(error)}")
     if tiling == "spool":
-        description.tile_pixels = spool.packed(detailed[0])
+        description.tile_pixels = spool.pack(detailed[0])
     elif tiling == "now":
-        with suppress(Exception):  # The second pass tries again, and names the cause.
+        with suppress(Exception):  # The tiling pass tries again, and reports the cause.
             description.values |= tiles.describe_tiles(detailed[0], recipe.tiled)
     return description
 
 
-def describe_tiles(source: Source, recipe: Recipe, *, pixels: bytes | None = None) -> Description:
-    """From the `tile_pixels` of the first pass, or else from the file."""
+def describe_tiles(page: FilePage, recipe: Recipe, *, pixels: bytes | None = None) -> Description:
+    """Compute the values of an image's tiles, from spooled `pixels` or else from the file."""
     descriptors = recipe.tiled
-    with _reading(source.path, source.stamp):
-        picture = spool.unpacked(pixels) if pixels else _load(source, tiles.TILE_SOURCE_PIXELS)[0]
+    with _reading(page.path, page.stamp):
+        picture = spool.unpack(pixels) if pixels else _load(page, tiles.TILE_SOURCE_PIXELS)[0]
         return Description(picture.size, tiles.describe_tiles(picture, descriptors))
 
 
-def _load(source: Source, *limits: int) -> list[Picture]:
-    bit_depth = source.bit_depth or None
-    return loader.load_sizes(source.path, *limits, page=source.page, bit_depth=bit_depth)
+def _load(page: FilePage, *limits: int) -> list[Picture]:
+    bit_depth = page.bit_depth or None
+    return loader.load_sizes(page.path, *limits, page=page.number, bit_depth=bit_depth)
 
 
 @lru_cache(maxsize=8)
 def _descriptors(recipe: Recipe) -> list[Descriptor]:
+    """Load a recipe's descriptors in this process, and check that their fingerprints match."""
     if Recipe.of(recipe.sources) != recipe:
         raise CollectionError(
             "a descriptor is not the one that this run began with; update it, and index again"
         )
-    return _with_standing(recipe.sources)
+    return _with_measures(recipe.sources)
 
 
-def _with_standing(sources: Iterable[str]) -> list[Descriptor]:
-    """Every image gets these two. As no collection lists them, nothing ranks by them."""
+def _with_measures(sources: Iterable[str]) -> list[Descriptor]:
+    """The named descriptors, and the two measures that every image gets.
+
+    A collection does not list those two among its descriptors, so no search ranks by them.
+    """
     return [*map(find_descriptor, sources), qualities.DESCRIPTOR, layout.DESCRIPTOR]
 
 
 @contextmanager
 def _reading(path: Path, stamp: str) -> Iterator[None]:
-    """Blame any failure on this file alone, and let nothing be stored under a stale hash."""
+    """Turn any failure while reading a file into an `ImageError`, and check the stamp afterwards.
+
+    A failure of the system, or a file that has changed, gives `UnreadableError`. The check keeps
+    values of new content from being stored under the old hash.
+    """
     try:
         yield
     except Exception as error:
         for cause in (error, error.__cause__):
-            # Decoders raise OSError too, but only the system gives it a number.
+            # Decoders raise OSError too, but only a failed system call sets `errno`.
             if isinstance(cause, OSError) and cause.errno:
                 raise UnreadableError(cause.strerror) from None
             if isinstance(cause, MemoryError):
@@ -187,6 +213,7 @@ def _reading(path: Path, stamp: str) -> Iterator[None]:
 
 
 def one_line(error: BaseException) -> str:
+    """An error's message on one line, after its type unless it is a `GraindexError`."""
     if isinstance(error, GraindexError):
         return str(error)
     return " ".join([f"{type(error).__name__}:", *str(error).split()])

@@ -1,4 +1,4 @@
-"""Worker processes on this machine: as many as its cores, the work and the memory allow."""
+"""A pool of worker processes on this machine, sized to its cores, its memory and the work."""
 
 import atexit
 import gc
@@ -17,7 +17,7 @@ from graindex.core.errors import CollectionError
 from graindex.indexer.pipeline.workers import Call
 
 MEMORY_BUDGET = 2_800_000_000
-"""Bytes that all workers together take while a call that states its memory runs."""
+"""The most bytes that all workers together may take while a call with a `Call.memory` runs."""
 
 _WORKER_BYTES = 400_000_000  # The libraries, the network, and an image at the size of its tiles.
 _FEW_WORKERS = MEMORY_BUDGET // _WORKER_BYTES
@@ -38,7 +38,7 @@ _ONE_THREAD = dict.fromkeys(
 
 
 class LocalPool:
-    """Processes that are started by the first call, and shared with later runs."""
+    """A `Pool` of at most `workers` processes, started on first use and reused by later runs."""
 
     def __init__(self, workers: int | None = None) -> None:
         if workers is not None and workers < 1:
@@ -48,8 +48,8 @@ class LocalPool:
         self._executor: Any = None
 
     def resize(self, calls: int, *, memory: int) -> float:
-        # A worker takes long to start: past the few that fit the budget, it must have several calls
-        # to earn that, and none is let go merely for want of work.
+        # A worker is slow to start. So beyond the few that fit the budget, each needs several calls
+        # to be worth starting, and the pool never shrinks just because there is little to do.
         useful = max(self.size, min(calls, _FEW_WORKERS), calls // _CALLS_WORTH_A_WORKER)
         self.size = min(useful, self._most or _default_workers())
         if memory:
@@ -57,7 +57,7 @@ class LocalPool:
         return max(memory, MEMORY_BUDGET // self.size - _WORKER_BYTES)
 
     def require(self, requirement: Callable[[], object]) -> None:
-        """These workers have whatever this process has."""
+        """Do nothing: local workers share the files that this process has prepared."""
 
     def submit(self, call: Call) -> Future[Any]:
         import loky
@@ -67,14 +67,14 @@ class LocalPool:
             timeout=60,
             initializer=_start_worker,
             initargs=(os.getpid(),),
-            # The parent reports a crash in one line, so loky need not print its stack. Nor should
-            # it take the loading of the descriptors for a leak.
+            # The parent reports a crash in one line, so loky need not print a stack trace. Nor
+            # should it restart a worker whose memory grew by loading the descriptors.
             env=_ONE_THREAD | {"PYTHONFAULTHANDLER": "", "LOKY_MAX_MEMORY_LEAK_SIZE": "1e9"},
         )
         future: Future[Any]
         try:
             future = self._executor.submit(call)
-        except BrokenExecutor as error:  # a worker died between the two calls above
+        except BrokenExecutor as error:  # A worker died between the two calls above.
             future = Future()
             future.set_exception(error)
         return future
@@ -85,28 +85,28 @@ class LocalPool:
 
 
 def _default_workers() -> int:
-    """One for each core, as long as they leave half the machine's memory."""
+    """One worker per core, as long as together they take at most half the machine's memory."""
     import loky
 
     return int(min(loky.cpu_count(), max(1, psutil.virtual_memory().total // 2 // _WORKER_BYTES)))
 
 
 def _start_worker(parent: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
     gc.set_threshold(100_000)  # Imports make a great many objects and no garbage.
-    atexit.register(_leave)
-    if os.name == "posix":  # elsewhere an orphan keeps its parent's id, and ends when idle
-        threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    atexit.register(_exit_at_once)
+    if os.name == "posix":  # Elsewhere an orphan keeps its parent's id, and exits when idle.
+        threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
 
 
-def _end_with(parent: int) -> None:
-    """A killed parent cannot stop its workers, so they watch for being orphaned."""
+def _exit_with_parent(parent: int) -> None:
+    """Poll until this worker is orphaned, then exit: a killed parent cannot stop its workers."""
     while os.getppid() == parent:
         time.sleep(0.5)
     os._exit(1)
 
 
-def _leave() -> None:
-    """The parent waits for a worker's end, and tidying its memory takes a tenth of a second."""
+def _exit_at_once() -> None:
+    """Exit without the interpreter's clean-up, which takes 0.1 s while the parent waits."""
     sys.stdout.flush()
     os._exit(0)

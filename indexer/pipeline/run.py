@@ -1,10 +1,9 @@
-"""Indexes folders: survey the disk, describe what is new, settle what left, then cut tiles.
+"""Run the steps of indexing in order: scan, intake, removal and completion.
 
 Each step finds its work in the catalogue and commits as it goes, so a run may end at any moment
 and the next one carries on from there.
 """
 
-import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -13,26 +12,25 @@ from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
-from sqlalchemy import ColumnElement, Connection, func, select, update
-
 from graindex.core.errors import DescriptorError
 from graindex.core.files import AnyPath
 from graindex.core.progress import OnProgress, Progress, silently
-from graindex.indexer.catalogue import schema
-from graindex.indexer.catalogue.database import read_setting, write_setting
+from graindex.indexer.catalogue.database import write_setting
 from graindex.indexer.catalogue.reader import Catalogue, Skipped
-from graindex.indexer.catalogue.schema import State, files, roots
-from graindex.indexer.catalogue.sql import among, as_path, below
+from graindex.indexer.catalogue.writing.backlog import Backlog
+from graindex.indexer.catalogue.writing.files import count_ranked, is_dirty, requeue_failures
+from graindex.indexer.catalogue.writing.folders import relabel_folders
+from graindex.indexer.catalogue.writing.roots import offline_roots
 from graindex.indexer.descriptors.base import registry
 from graindex.indexer.pipeline import spool
-from graindex.indexer.pipeline.completion import missing_tiles, missing_values
+from graindex.indexer.pipeline.completion import tile_jobs, value_jobs
 from graindex.indexer.pipeline.extraction import Recipe, prepare
 from graindex.indexer.pipeline.intake import Intake
 from graindex.indexer.pipeline.processes import LocalPool
-from graindex.indexer.pipeline.removal import settle
-from graindex.indexer.pipeline.survey import choose_tops, relabel_folders, survey
-from graindex.indexer.pipeline.work import Batch, Work
-from graindex.indexer.pipeline.workers import Pool, run_jobs
+from graindex.indexer.pipeline.removal import remove_gone_files
+from graindex.indexer.pipeline.scan import folders_to_scan, scan
+from graindex.indexer.pipeline.work import Work
+from graindex.indexer.pipeline.workers import Job, Pool, run_jobs
 
 _COMMIT_SECONDS = 1.0
 _WRITES_PER_COMMIT = 600
@@ -40,14 +38,14 @@ _WRITES_PER_COMMIT = 600
 
 @dataclass(frozen=True)
 class IndexReport:
-    """What a run did. Counts are of ranked files, so a material counts once.
+    """What an indexing run did. Counts are of ranked files, so a material counts once.
 
     Attributes:
-        added: files that are new or changed at their path. A move is one added and one removed.
-        described: images that had to be decoded and described.
-        skipped: what is left out below the folders of this run, whenever it was first tried.
-        offline: the roots that are missing or empty. Their entries are kept.
-        left_out: descriptors that could not be had, with the reason. A later run adds them.
+        added: Files that are new or changed at their path. A move is one added and one removed.
+        described: Images that had to be decoded and described.
+        skipped: What is left out below the folders of this run, including earlier runs' failures.
+        offline: The roots that are missing or empty. Their entries are kept.
+        left_out: Descriptors that were unavailable, with the reason. A later run adds them.
     """
 
     added: int
@@ -67,36 +65,38 @@ def index_folders(
     workers: int | Pool | None = None,
     progress: OnProgress | None = None,
 ) -> IndexReport:
-    """Bring the catalogue up to date with folders; without any, with all its roots.
+    """Bring the catalogue up to date with some folders, or by default with all its roots.
 
     Args:
-        descriptors: the sources to compute, which the collection holds from then on. By default
-            those it was asked for before, and the built-in ones if it is new.
-        workers: a number of local processes, by default one per core, or another pool.
-        progress: called often, on this thread, with the stages "scanning", "describing" and
+        descriptors: The names or `.py` files of those to compute, which the collection holds from
+            then on. By default those it already holds, or the built-in ones if it is new.
+        workers: A number of local processes, by default one per core, or another pool.
+        progress: Called often, on this thread, with the stages "scanning", "describing" and
             "tiling". If it raises, the run stops and keeps its work.
     """
     pool = LocalPool(workers) if workers is None or isinstance(workers, int) else workers
     report = progress or silently
     with catalogue.writer_lock():
-        tops = choose_tops(catalogue, folders)
+        scanned = folders_to_scan(catalogue, folders)
         recipe, left_out = _choose_recipe(catalogue, descriptors)
         pool.require(partial(prepare, recipe))
-        for seen in accumulate(count for top in tops for count in survey(catalogue, top)):
+        for seen in accumulate(count for folder in scanned for count in scan(catalogue, folder)):
             report(Progress("scanning", seen, None))
 
-        # Pixels are not sent to and from other machines.
+        # No spool on a cluster: the pixels would have to cross the network twice.
         spool_bytes = spool.MAX_BYTES if isinstance(pool, LocalPool) else 0
         with closing(spool.Spool(catalogue.folder, spool_bytes)) as kept_pixels:
             work = Work(catalogue, recipe, kept_pixels)
-            added, removed = _do_all(work, partial(_run, pool, work, report))
+            added, removed = _process_backlog(work, partial(_run, pool, work, report))
         return IndexReport(
             added=added,
-            unchanged=max(0, _count_ranked(catalogue, tops) - added),
+            unchanged=max(0, count_ranked(catalogue, scanned) - added),
             removed=removed,
             described=work.described,
-            skipped=[one for one in catalogue.skipped() if any(map(one.path.is_relative_to, tops))],
-            offline=_offline_roots(catalogue),
+            skipped=[
+                one for one in catalogue.skipped() if any(map(one.path.is_relative_to, scanned))
+            ],
+            offline=offline_roots(catalogue),
             left_out=left_out,
         )
 
@@ -104,7 +104,10 @@ def index_folders(
 def _choose_recipe(
     catalogue: Catalogue, asked: Sequence[str] | None
 ) -> tuple[Recipe, dict[str, str]]:
-    """The descriptors that can be computed now, and why the others cannot."""
+    """Resolve the descriptors of a run, and record them as held by the collection.
+
+    Returns the recipe of those that are available, and for each of the others the reason.
+    """
     held = catalogue.descriptor_sources()
     sources = (
         (held or list(registry.DEFAULT_DESCRIPTORS))
@@ -125,102 +128,68 @@ def _choose_recipe(
                 descriptor.prepare()
         except DescriptorError as error:
             if descriptor is None and asked is not None:
-                raise  # a mistyped name must not become part of the collection
+                raise  # A mistyped name must not become part of the collection.
             left_out[source] = str(error)
             continue
         if by_name.setdefault(descriptor.name, source) != source:
             raise DescriptorError(f"{source}: {by_name[descriptor.name]} has the same name")
-    # A descriptor's file may have moved: the source that was given last holds the name.
+    # A descriptor's file may have moved, so a new source replaces an old one of the same name.
     names = catalogue.setting("descriptor_names", {})
     kept = [source for source in held if by_name.get(names.get(source), source) == source]
-    with catalogue.writing() as connection:
-        write_setting(connection, "descriptors", list(dict.fromkeys([*kept, *sources])))
+    with catalogue.writing() as transaction:
+        write_setting(transaction, "descriptors", list(dict.fromkeys([*kept, *sources])))
         write_setting(
-            connection, "descriptor_names", names | {s: name for name, s in by_name.items()}
+            transaction, "descriptor_names", names | {s: name for name, s in by_name.items()}
         )
     return Recipe.of(by_name.values()), left_out
 
 
-def _do_all(work: Work, run: Callable[..., int]) -> tuple[int, int]:
-    """Whatever the catalogue shows to be unfinished. Gives the files added and removed."""
-    with work.database.writing() as connection:
-        _retry_failures(connection, work.recipe)
-        if unsettled := read_setting(connection, "unsettled"):
-            relabel_folders(connection)
+def _process_backlog(work: Work, run: Callable[..., int]) -> tuple[int, int]:
+    """Do all the work that follows the scan. Returns the numbers of files added and removed."""
+    with work.database.writing() as transaction:
+        requeue_failures(transaction, work.recipe.digest)
+        if dirty := is_dirty(transaction):
+            relabel_folders(transaction)
     intake = Intake(work)
     done = removed = 0
-    if unsettled:
+    if dirty:
         # A file waits for a later round when its folder's bit depth is not known yet, when a copy
         # of it is being described, or when a better map of its material has failed.
         while True:
-            run(intake.bit_depths(), None)
-            if not (batch := intake.new_files()).total:
+            run(intake.bit_depth_jobs(), None)
+            if not (jobs := intake.file_jobs()).total:
                 break
-            done = run(batch, "describing", done)
-        with work.database.writing() as connection:
-            removed = settle(connection)
-    run(missing_values(work), "describing", done)
-    run(missing_tiles(work), "tiling")
+            done = run(jobs, "describing", done)
+        with work.database.writing() as transaction:
+            removed = remove_gone_files(transaction)
+    run(value_jobs(work), "describing", done)
+    run(tile_jobs(work), "tiling")
     return intake.added, removed
-
-
-def _retry_failures(connection: Connection, recipe: Recipe) -> None:
-    """Make pending again the files whose failure may have been cured."""
-    is_new_recipe = read_setting(connection, "recipe") != recipe.digest
-    write_setting(connection, "recipe", recipe.digest)
-    failed = select(files.c.id, files.c.path, files.c.state).where(files.c.cause.is_not(None))
-    cured = [
-        id_
-        for id_, path, state in connection.execute(failed)
-        if state != State.GONE
-        and (is_new_recipe or state == State.UNREADABLE)
-        and os.access(path, os.R_OK)
-    ]
-    if cured:
-        again = update(files).where(among(files.c.id, cured))
-        connection.execute(again.values(state=State.PENDING, cause=None))
-        write_setting(connection, "unsettled", True)
 
 
 def _run(
     pool: Pool,
     work: Work,
     report: OnProgress,
-    batch: Batch,
+    jobs: Backlog[Job],
     stage: str | None,
     before: int = 0,
 ) -> int:
-    """Run a batch, committing as it goes. Gives the count of its stage so far."""
-    if not batch.total:
+    """Run jobs on the pool, committing their writes about once a second.
+
+    Progress is reported under `stage`, if given, counting on from `before`. Returns the new count.
+    """
+    if not jobs.total:
         return before
     due = time.monotonic() + _COMMIT_SECONDS
     try:
-        with closing(run_jobs(pool, batch.jobs, batch.total)) as steps:
+        with closing(run_jobs(pool, jobs.items, jobs.total)) as steps:
             for finished in steps:
                 if work.queued >= _WRITES_PER_COMMIT or time.monotonic() >= due:
                     work.commit()
                     due = time.monotonic() + _COMMIT_SECONDS
                 if stage:
-                    report(Progress(stage, before + finished, before + batch.total))
+                    report(Progress(stage, before + finished, before + jobs.total))
     finally:
-        work.commit()  # also after Ctrl-C
-    return before + batch.total
-
-
-def _count_ranked(catalogue: Catalogue, tops: list[Path]) -> int:
-    """As all files less the others, so that no row is read for a ranked one."""
-    others = select(files.c.path).where(files.c.state.in_(set(State) - {State.RANKED}))
-    other_paths = others.cte().prefix_with("MATERIALIZED").c.path
-    with catalogue.reading() as connection:
-
-        def count(paths: ColumnElement[bytes]) -> int:
-            queries = (select(func.count()).where(below(paths, top)) for top in tops)
-            return sum(connection.execute(query).scalar_one() for query in queries)
-
-        return count(files.c.path) - count(other_paths)
-
-
-def _offline_roots(catalogue: Catalogue) -> list[Path]:
-    query = select(roots.c.path).join(schema.folders).where(~roots.c.online).distinct()
-    with catalogue.reading() as connection:
-        return sorted(map(as_path, connection.scalars(query)))
+        work.commit()  # Also after Ctrl-C.
+    return before + jobs.total

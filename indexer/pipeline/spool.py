@@ -1,6 +1,7 @@
-"""Keeps the pixels that tiles need between the two passes, so that a file is decoded once.
+"""A temporary file, the *spool*, that keeps decoded pixels from intake until the tiling pass.
 
-Nothing depends on it: what it has no room for, or what a run leaves in it, is decoded again.
+It only saves decoding a large file twice. Whatever it has no room for, or still holds when a run
+ends, is decoded again.
 """
 
 import io
@@ -19,7 +20,10 @@ MAX_BYTES = 4_000_000_000
 
 
 class Spool:
-    """A nameless file in a folder, which the system deletes however the process ends."""
+    """Byte strings by key, in an unnamed file that the system deletes however the process ends.
+
+    It takes at most `max_bytes`, and at most a tenth of the free space in `folder`.
+    """
 
     def __init__(self, folder: Path, max_bytes: int) -> None:
         self._folder = folder
@@ -32,6 +36,7 @@ class Spool:
         return self._room > 0
 
     def put(self, key: Hashable, content: bytes) -> None:
+        """Append `content`, or drop it silently if there is no room or the write fails."""
         self._room -= len(content)
         if self.has_room:
             with suppress(OSError):
@@ -41,6 +46,7 @@ class Spool:
                     self._places[key] = start, len(content)
 
     def take(self, key: Hashable) -> bytes | None:
+        """Return what was put under a key and forget it; None if it was not kept."""
         if self._file is None or key not in self._places:
             return None
         start, length = self._places.pop(key)
@@ -52,8 +58,11 @@ class Spool:
             self._file.close()
 
 
-def packed(picture: Picture) -> bytes:
-    """Without loss. A side that is a power of two leaves 8-bit pixels whole numbers."""
+def pack(picture: Picture) -> bytes:
+    """Serialise a picture without loss, as 8-bit pixels where that is exact.
+
+    It is exact for an 8-bit image that was shrunk by a power of two.
+    """
     levels = np.rint(picture.pixels * 255).astype(np.uint8)
     is_exact = np.array_equal(levels / np.float32(255), picture.pixels)
     arrays: dict[str, Any] = {"pixels": levels if is_exact else picture.pixels}
@@ -63,7 +72,8 @@ def packed(picture: Picture) -> bytes:
     return file.getvalue()
 
 
-def unpacked(content: bytes) -> Picture:
+def unpack(content: bytes) -> Picture:
+    """The picture that `pack` serialised."""
     with np.load(io.BytesIO(content)) as stored:
         pixels, (width, height) = stored["pixels"], stored["size"].tolist()
         if pixels.dtype == np.uint8:

@@ -1,4 +1,8 @@
-"""Runs jobs on a pool of workers, so that a crash costs only its cause."""
+"""Schedule jobs on a pool of workers, so that a file that crashes a worker fails alone.
+
+A *job* is a generator in the indexing process. It yields *calls*, which run on workers, and is
+resumed with their results.
+"""
 
 import os
 import threading
@@ -12,16 +16,17 @@ from graindex.core.errors import CollectionError, GraindexError
 TIME_LIMIT = 300.0
 """Seconds after which a call is taken to hang."""
 
-_CALLS_PER_WORKER = 4  # Those in reserve keep the workers busy while this process commits.
-_MOST_SET_ASIDE = 256
+_CALLS_PER_WORKER = 4  # Queued calls keep the workers busy while this process commits.
+_MAX_WAITING = 256
 
 
 class Call(NamedTuple):
-    """A function for a worker to call.
+    """A function for a worker to run.
 
     Attributes:
-        path: what it will read.
-        memory: the bytes that it needs, if it may not run beside any number of other workers.
+        path: The file or folder that it reads. A cluster checks that its worker sees the same.
+        memory: The bytes that it needs, or 0 if it may run beside any number of other workers.
+        seconds: Its time limit.
     """
 
     function: Callable[[], Any]
@@ -30,7 +35,7 @@ class Call(NamedTuple):
     seconds: float = TIME_LIMIT
 
     def __call__(self) -> Any:
-        """Nothing can interrupt a decoder, so one that hangs is made to crash."""
+        """Run the function. Past the time limit, end the process: a decoder cannot be stopped."""
         watchdog = threading.Timer(self.seconds, os._exit, [1])
         watchdog.start()
         try:
@@ -40,28 +45,31 @@ class Call(NamedTuple):
 
 
 Job: TypeAlias = Generator[Call, Any, None]
-"""Runs in the writing process. Yielding a call gives its result, or raises its `GraindexError`.
+"""A generator in which `yield call` returns the call's result, or raises its `GraindexError`.
 
-A `CollectionError`, or any other exception, is not the job's to handle and ends the run.
+A `CollectionError`, or an exception of any other kind, bypasses the job and ends the run.
 """
 
 
 class WorkerDiedError(GraindexError):
-    """A call ended its process twice, the second time with no other call running."""
+    """A call crashed its worker twice, the second time with no other call running."""
 
 
 class Pool(Protocol):
-    """Somewhere to run calls. If a worker dies, futures fail with `BrokenExecutor`."""
+    """Workers that run calls. If a worker dies, futures fail with `BrokenExecutor`."""
 
     @property
     def size(self) -> int:
         """How many calls run at once."""
 
     def resize(self, calls: int, *, memory: int) -> float:
-        """Between calls, get ready for some that each need `memory`. Gives what each may take."""
+        """While idle, choose a size for this many calls that each need `memory` bytes.
+
+        Returns the bytes that one call may take at that size.
+        """
 
     def require(self, requirement: Callable[[], object]) -> None:
-        """Have workers on other machines call this before each call. If it raises, the run ends."""
+        """Have remote workers run `requirement` before each call. If it raises, the run ends."""
 
     def submit(self, call: Call) -> Future[Any]:
         """Start a call, on fresh workers if the last ones died."""
@@ -71,10 +79,11 @@ class Pool(Protocol):
 
 
 def run_jobs(pool: Pool, jobs: Iterable[Job], count: int) -> Generator[int, None, None]:
-    """Run `count` jobs, taking each only when there is room for it.
+    """Run `count` jobs, starting each only when the pool has room for its call.
 
-    Calls that need more memory than the pool allows are set aside, until it can shrink for them.
-    Yields how many jobs have finished, at least twice a second, so that the caller can commit.
+    A call that needs more memory than the pool allows waits until the others are done and the pool
+    can shrink. Yields the number of finished jobs at least twice a second, so that the caller can
+    commit and report progress.
     """
     unstarted = iter(jobs)
     waiting: dict[Job, Call] = {}
@@ -83,6 +92,7 @@ def run_jobs(pool: Pool, jobs: Iterable[Job], count: int) -> Generator[int, None
     allowance = pool.resize(count, memory=0)
 
     def resume(job: Job, outcome: Any) -> None:
+        """Send a job its call's result or error, and queue its next call."""
         nonlocal finished
         try:
             is_error = isinstance(outcome, GraindexError)
@@ -91,10 +101,11 @@ def run_jobs(pool: Pool, jobs: Iterable[Job], count: int) -> Generator[int, None
             finished += 1
 
     def start_one() -> bool:
+        """Submit a waiting call that fits, or else start a job. False if neither can be done."""
         if job := next((job for job, call in waiting.items() if call.memory <= allowance), None):
             call = waiting.pop(job)
             running[pool.submit(call)] = job, call
-        elif not memory and len(waiting) < _MOST_SET_ASIDE and (job := next(unstarted, None)):
+        elif not memory and len(waiting) < _MAX_WAITING and (job := next(unstarted, None)):
             resume(job, None)
         return job is not None
 
@@ -114,7 +125,7 @@ def run_jobs(pool: Pool, jobs: Iterable[Job], count: int) -> Generator[int, None
                 done, _ = wait(running)
             for future in [future for future in running if future in done]:
                 job, call = running[future]
-                resume(job, _alone(pool, call) if _crashed(future) else _outcome(future))
+                resume(job, _retry_alone(pool, call) if _crashed(future) else _outcome(future))
                 del running[future]
     finally:
         if running:
@@ -126,13 +137,17 @@ def _crashed(future: Future[Any]) -> bool:
 
 
 def _outcome(future: Future[Any]) -> Any:
+    """A finished call's result, or the error for its job to handle. Other errors are raised."""
     error = future.exception()
     is_for_job = isinstance(error, GraindexError) and not isinstance(error, CollectionError)
     return error if is_for_job else future.result()
 
 
-def _alone(pool: Pool, call: Call) -> Any:
-    """A dying worker takes every call in flight with it; run alone, only the guilty one fails."""
+def _retry_alone(pool: Pool, call: Call) -> Any:
+    """Run a call again, with no other in flight, after a worker died.
+
+    A dying worker fails every running call. Alone, only the call that caused the crash fails.
+    """
     if _crashed(check := pool.submit(Call(os.getpid))):
         raise CollectionError("the worker processes cannot start") from check.exception()
     future = pool.submit(call)

@@ -1,9 +1,11 @@
 import os
+import re
 import shutil
 import sqlite3
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -184,3 +186,15 @@ def test_a_cache_can_follow_serials_through_deletion_and_return(shelf):
     assert returned.box.tolist() == [[0, 0, 24, 16]]
     assert catalogue.crops_changed_since(serial).tolist() == returned.id.tolist()
     assert shelf.values() == before
+
+
+def test_only_the_catalogue_imports_a_database_library():
+    imports = re.compile(r"^\s*(from|import) (sqlalchemy|sqlite3)\b", re.MULTILINE)
+    project = Path(__file__).parents[2]
+    importers = {
+        path.relative_to(project).parts[:2]
+        for folder in ("analysis", "api", "core", "data", "indexer", "search", "synthesis", "ui")
+        for path in (project / folder).rglob("*.py")
+        if imports.search(path.read_text(encoding="utf-8"))
+    }
+    assert importers == {("indexer", "catalogue")}

@@ -133,7 +133,7 @@ def test_workers_that_cannot_see_the_files_cost_no_file(dask, shelf, monkeypatch
     # Paths that are relative lead here from this process, and nowhere from the workers.
     monkeypatch.chdir(shelf.base)
     monkeypatch.setattr(
-        "graindex.indexer.pipeline.intake.as_path",
+        "graindex.indexer.catalogue.writing.backlog.as_path",
         lambda stored: Path(os.fsdecode(stored)).relative_to(shelf.base),
     )
     library = Collection(shelf.catalogue.folder)

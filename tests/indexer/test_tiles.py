@@ -67,7 +67,10 @@ def test_one_decoding_gives_what_two_passes_do(tmp_path, shape):
         pixels[..., 3] = 255
         pixels[:100] = 0
     Image.fromarray(pixels).save(path)
-    source, recipe = extraction.Source(path, stamp_of(path), 0, 0), extraction.Recipe.of(["texton"])
+    source, recipe = (
+        extraction.FilePage(path, stamp_of(path), 0, 0),
+        extraction.Recipe.of(["texton"]),
+    )
     twice, tiled = extraction.describe(source, recipe), extraction.describe_tiles(source, recipe)
     assert len(tiled.values) > 15
     assert extraction.describe(source, recipe, tiling="now").values == twice.values | tiled.values

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Mapping
 from itertools import takewhile
 from typing import Literal
 
-from sqlalchemy import Connection, Text, bindparam, delete, func, insert, select, update
+from sqlalchemy import Text, bindparam, delete, func, insert, select, update
 from sqlalchemy.dialects.sqlite import insert as upsert
 
 from graindex.core.errors import CollectionError
 from graindex.core.files import AnyPath
-from graindex.indexer.catalogue.database import Database
+from graindex.indexer.catalogue.database import Database, Transaction
 from graindex.indexer.catalogue.labels.from_folders import clean_label
 from graindex.indexer.catalogue.queries import ranked_file_id
 from graindex.indexer.catalogue.schema import State, files, folders, labels
@@ -21,17 +21,17 @@ from graindex.indexer.catalogue.sql import AnyRow
 
 def set_labels(database: Database, paths: AnyPath | Iterable[AnyPath], label: str | None) -> None:
     """Label indexed files, all or none. None takes the edit back. A map labels its material."""
-    with database.writing() as connection:
+    with database.writing() as transaction:
         edits = {}
         for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
-            if (file_id := ranked_file_id(connection, path)) is None:
+            if (file_id := ranked_file_id(transaction, path)) is None:
                 raise CollectionError(f"{path}: not in the collection; index its folder first")
             edits[file_id] = label
-        write_labels(connection, "edited", edits)
+        write_labels(transaction, "edited", edits)
 
 
 def write_labels(
-    connection: Connection, kind: Literal["edited", "imported"], by_file: Mapping[int, str | None]
+    transaction: Transaction, kind: Literal["edited", "imported"], by_file: Mapping[int, str | None]
 ) -> None:
     if not by_file:
         return
@@ -40,29 +40,33 @@ def write_labels(
         ["file_id", "path", "content_hash", kind], source.where(files.c.id == bindparam("at"))
     )
     latest = {name: statement.excluded[name] for name in (kind, "content_hash")}
-    connection.execute(
+    transaction.execute(
         statement.on_conflict_do_update(["file_id"], set_=latest),
         [{"at": id_, "label": clean_label(label or "")} for id_, label in by_file.items()],
     )
-    connection.execute(delete(labels).where(labels.c.edited.is_(None), labels.c.imported.is_(None)))
+    transaction.execute(
+        delete(labels).where(labels.c.edited.is_(None), labels.c.imported.is_(None))
+    )
 
 
-def carry_labels(connection: Connection) -> None:
+def carry_labels(transaction: Transaction) -> None:
     """Let labels follow content that moved, stay on files that were edited, and on materials."""
-    _follow_content(connection)
+    _follow_content(transaction)
     current = select(files.c.content_hash).where(files.c.id == labels.c.file_id)
     arrived = labels.c.file_id.in_(select(files.c.id).where(files.c.arrived))
-    connection.execute(update(labels).where(arrived).values(content_hash=current.scalar_subquery()))
-    _follow_materials(connection)
+    transaction.execute(
+        update(labels).where(arrived).values(content_hash=current.scalar_subquery())
+    )
+    _follow_materials(transaction)
 
 
-def _follow_content(connection: Connection) -> None:
+def _follow_content(transaction: Transaction) -> None:
     """Give each file that arrived the label which its content had where it came from."""
     arrived = select(files.c.content_hash).where(files.c.arrived).correlate(None)
     query = select(labels, files.c.state, files.c.content_hash.label("holds"), folders.c.root_id)
     query = query.select_from(labels.outerjoin(files).outerjoin(folders))
     offers = defaultdict(list)
-    for label in connection.execute(query.where(labels.c.content_hash.in_(arrived))):
+    for label in transaction.execute(query.where(labels.c.content_hash.in_(arrived))):
         offers[label.content_hash].append(label)
 
     pairs = []
@@ -76,15 +80,15 @@ def _follow_content(connection: Connection) -> None:
             func.likely(files.c.state == State.RANKED),
         )
         labelled = {label.file_id for label in offered if label.holds == digest}
-        candidates = [file for file in connection.execute(takers) if file.id not in labelled]
+        candidates = [file for file in transaction.execute(takers) if file.id not in labelled]
         pairs += _pair_up(offered, candidates)
 
     # All labels are lifted before any is put down, since files may have traded names.
     lifted = [{"at": label.id} for label, _ in pairs if _has_left(label)]
     if lifted:
-        connection.execute(delete(labels).where(labels.c.id == bindparam("at")), lifted)
+        transaction.execute(delete(labels).where(labels.c.id == bindparam("at")), lifted)
     for label, file in pairs:
-        _copy(connection, label, file, on_conflict="REPLACE")
+        _copy(transaction, label, file, on_conflict="REPLACE")
 
 
 def _has_left(label: AnyRow) -> bool:
@@ -120,7 +124,7 @@ def _shared_ending(path: bytes, other: bytes) -> int:
     return sum(takewhile(bool, map(operator.eq, *parts)))
 
 
-def _follow_materials(connection: Connection) -> None:
+def _follow_materials(transaction: Transaction) -> None:
     """When another map comes to stand for a material, it takes over the label."""
     heirs = files.alias()
     query = (
@@ -128,13 +132,13 @@ def _follow_materials(connection: Connection) -> None:
         .select_from(labels.join(files).join(heirs, heirs.c.material_id == files.c.material_id))
         .where(files.c.state != State.RANKED, func.likely(heirs.c.state == State.RANKED))
     )
-    for label in connection.execute(query).all():
-        heir = connection.execute(select(files).where(files.c.id == label.heir)).one()
-        _copy(connection, label, heir, on_conflict="IGNORE")
-        connection.execute(delete(labels).where(labels.c.id == label.id))
+    for label in transaction.execute(query).all():
+        heir = transaction.execute(select(files).where(files.c.id == label.heir)).one()
+        _copy(transaction, label, heir, on_conflict="IGNORE")
+        transaction.execute(delete(labels).where(labels.c.id == label.id))
 
 
-def _copy(connection: Connection, label: AnyRow, file: AnyRow, *, on_conflict: str) -> None:
+def _copy(transaction: Transaction, label: AnyRow, file: AnyRow, *, on_conflict: str) -> None:
     row = {"file_id": file.id, "path": file.path, "content_hash": file.content_hash}
     row |= {"edited": label.edited, "imported": label.imported}
-    connection.execute(insert(labels).prefix_with(f"OR {on_conflict}"), row)
+    transaction.execute(insert(labels).prefix_with(f"OR {on_conflict}"), row)

@@ -9,11 +9,12 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import func, select
 
 from graindex.core.errors import CollectionError
 from graindex.core.files import AnyPath, save_bytes
 from graindex.core.text import as_text, csv_bytes, read_csv
+from graindex.indexer.catalogue.database import Transaction
 from graindex.indexer.catalogue.labels.explicit import write_labels
 from graindex.indexer.catalogue.labels.from_folders import clean_label
 from graindex.indexer.catalogue.materials import plain
@@ -61,8 +62,8 @@ def import_labels(catalogue: Catalogue, path: AnyPath) -> LabelReport:
     rows = _read_rows(path)
     base = Path(path).resolve().parent
     spellings = [_spellings(row.path, base) for row in rows]
-    with catalogue.reading() as connection:
-        by_ending = _files_by_ending(connection, set(map(_folded, chain(*spellings))))
+    with catalogue.reading() as transaction:
+        by_ending = _files_by_ending(transaction, set(map(_folded, chain(*spellings))))
     chosen: dict[int, _Row] = {}
     unmatched = []
     for row, spelled in zip(rows, spellings, strict=True):
@@ -78,15 +79,15 @@ def import_labels(catalogue: Catalogue, path: AnyPath) -> LabelReport:
     if unmatched and not chosen:
         line, name, cause = unmatched[0]
         raise CollectionError(f"{path}: no row labels anything; line {line}, {name}, {cause}")
-    with catalogue.writing() as connection:
-        before = _labels(connection)
-        write_labels(connection, "imported", {id_: row.label for id_, row in chosen.items()})
-        _check_spelling(path, chosen.values(), before, _labels(connection))
+    with catalogue.writing() as transaction:
+        before = _labels(transaction)
+        write_labels(transaction, "imported", {id_: row.label for id_, row in chosen.items()})
+        _check_spelling(path, chosen.values(), before, _labels(transaction))
     return LabelReport(sum(bool(row.label) for row in chosen.values()), unmatched)
 
 
-def _labels(connection: Connection) -> set[str]:
-    return set(connection.scalars(select(LABEL).select_from(LABELLED).distinct())) - {None}
+def _labels(transaction: Transaction) -> set[str]:
+    return set(transaction.scalars(select(LABEL).select_from(LABELLED).distinct())) - {None}
 
 
 def _check_spelling(path: AnyPath, rows: Iterable[_Row], before: set[str], after: set[str]) -> None:
@@ -146,7 +147,7 @@ def _spellings(path: str, base: Path) -> tuple[str, str]:
     return str(Path(os.path.realpath(beside.parent), beside.name)), path
 
 
-def _files_by_ending(connection: Connection, wanted: set[str]) -> dict[str, dict[str, int]]:
+def _files_by_ending(transaction: Transaction, wanted: set[str]) -> dict[str, dict[str, int]]:
     """For each wanted ending, the paths that have it, with the ranked file that each leads to."""
     ranked = files.alias()
     stand_in = select(ranked.c.id).where(
@@ -154,7 +155,7 @@ def _files_by_ending(connection: Connection, wanted: set[str]) -> dict[str, dict
     )
     query = select(files.c.path, func.coalesce(stand_in.scalar_subquery(), files.c.id))
     found: dict[str, dict[str, int]] = defaultdict(dict)
-    for stored, file_id in connection.execute(
+    for stored, file_id in transaction.execute(
         query.where(files.c.state.in_([State.RANKED, State.SPARE]))
     ):
         path = os.fsdecode(stored)

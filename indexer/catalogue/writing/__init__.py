@@ -1,0 +1,12 @@
+"""The SQL that indexing needs. `indexer.pipeline` decides when each function runs.
+
+- `roots`: the indexed folders, and whether each is online or has moved.
+- `folders`: folder listings, folder labels and bit depths.
+- `files`: the state of each file, from pending to ranked, skipped or gone.
+- `entries`: which image each page of a file shows.
+- `images`: images with their crops, descriptor values and thumbnails.
+- `backlog`: queries for the work that is left to do.
+
+A function that takes a `Transaction` runs in the caller's, so that the caller decides what is
+committed together. One that takes a `Database` opens its own.
+"""

@@ -1,0 +1,221 @@
+"""Store what a scan found in each folder, and keep folder labels and bit depths up to date."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    ColumnElement,
+    Executable,
+    Table,
+    bindparam,
+    delete,
+    exists,
+    func,
+    insert,
+    select,
+    update,
+)
+from sqlalchemy.dialects.sqlite import insert as upsert
+
+from graindex.core.text import as_text
+from graindex.core.walk import Listing
+from graindex.indexer.catalogue.database import Database, Transaction
+from graindex.indexer.catalogue.labels.from_folders import folder_labels
+from graindex.indexer.catalogue.materials import Member, Parts, find_materials
+from graindex.indexer.catalogue.schema import (
+    State,
+    entries,
+    files,
+    folders,
+    images,
+    materials,
+    roots,
+)
+from graindex.indexer.catalogue.sql import among, below, plain_rows
+from graindex.indexer.catalogue.writing.files import UPDATE_FILE, mark_dirty, requeue_spare_maps
+
+
+class StoredFolder(NamedTuple):
+    """A folder as the last scan saw it: its `Listing.digest`, or why it could not be listed."""
+
+    id: int
+    digest: bytes | None
+    cause: str | None
+
+    def matches(self, listing: Listing) -> bool:
+        """Whether a new listing shows no change."""
+        return self.cause == listing.cause and (bool(self.cause) or self.digest == listing.digest())
+
+
+def holds_folder(transaction: Transaction, path: Path) -> bool:
+    """Whether the catalogue has a folder at or below a path."""
+    return bool(transaction.scalar(select(folders.c.id).where(_at_or_below(path)).limit(1)))
+
+
+def stored_folders(database: Database, root_id: int, path: Path) -> dict[bytes, StoredFolder]:
+    """A root's folders at or below a path, by encoded path."""
+    query = select(folders.c.path, folders.c.id, folders.c.listing, folders.c.cause)
+    query = query.where(folders.c.root_id == root_id, _at_or_below(path))
+    with database.reading() as transaction:
+        return {row[0]: StoredFolder(*row[1:]) for row in plain_rows(transaction, query)}
+
+
+def record_listings(
+    database: Database, root_id: int, listings: Sequence[Listing], *, gone: Sequence[int] = ()
+) -> None:
+    """Store the listings of changed folders, and empty the folders whose ids are in `gone`.
+
+    In one transaction, new and changed files become pending, and missing ones gone.
+    """
+    if not listings and not gone:
+        return
+    with database.writing() as transaction:
+        mark_dirty(transaction)
+        for listing in listings:
+            _record_folder(transaction, root_id, listing)
+        emptied = update(folders).where(among(folders.c.id, gone))
+        transaction.execute(emptied.values(listing=None, cause=None))
+        lost = update(files).where(among(files.c.folder_id, gone)).values(state=State.GONE)
+        material_ids = set(transaction.scalars(lost.returning(files.c.material_id)))
+        requeue_spare_maps(transaction, material_ids)
+
+
+def relabel_folders(transaction: Transaction) -> None:
+    """Derive every folder's label again: one new folder can change what tells the others apart."""
+    query = select(roots.c.path, *folders.c["id", "path", "sole_material", "label"])
+    query = query.join_from(folders, roots).where(folders.c.listing.is_not(None))
+    by_root: dict[bytes, dict[Parts, str | None]] = defaultdict(dict)
+    before = {}
+    for root, id_, path, material, label in plain_rows(transaction, query):
+        folder = _parts(path)
+        by_root[root][folder] = material
+        before[folder] = id_, label
+    after = folder_labels({_parts(root): inside for root, inside in by_root.items()})
+    changes = [
+        {"at": id_, "label": after[folder]}
+        for folder, (id_, label) in before.items()
+        if after[folder] != label
+    ]
+    if changes:
+        transaction.execute(update(folders).where(folders.c.id == bindparam("at")), changes)
+
+
+def request_bit_depth(transaction: Transaction, folder_id: int) -> None:
+    """Mark a folder's bit depth as still to be measured."""
+    transaction.execute(update(folders).where(folders.c.id == folder_id).values(bit_depth=0))
+
+
+def set_bit_depth(transaction: Transaction, folder_id: int, depth: int) -> None:
+    """Store a folder's bit depth, and make pending its files that were read at another."""
+    transaction.execute(update(folders).where(folders.c.id == folder_id).values(bit_depth=depth))
+    misread = (
+        select(entries.c.id)
+        .join(images)
+        .where(entries.c.file_id == files.c.id, images.c.bit_depth.not_in([0, depth]))
+    )
+    ranked = update(files).where(
+        files.c.folder_id == folder_id, func.likely(files.c.state == State.RANKED)
+    )
+    transaction.execute(ranked.where(misread.exists()).values(state=State.PENDING))
+
+
+def delete_empty_folders_and_materials(transaction: Transaction) -> None:
+    """Delete the folders and materials without files. A folder that cannot be listed stays."""
+    is_empty = ~exists().where(files.c.folder_id == folders.c.id)
+    if transaction.execute(delete(folders).where(is_empty, folders.c.cause.is_(None))).rowcount:
+        relabel_folders(transaction)
+    transaction.execute(
+        delete(materials).where(~exists().where(files.c.material_id == materials.c.id))
+    )
+
+
+def _parts(path: bytes) -> Parts:
+    """Split a stored path. `Path.parts` is several times slower, and there are many folders."""
+    return tuple(os.fsdecode(path).rstrip(os.sep).split(os.sep))  # noqa: PTH206
+
+
+def _at_or_below(path: Path) -> ColumnElement[bool]:
+    return (folders.c.path == os.fsencode(path)) | below(folders.c.path, path)
+
+
+def _upsert(table: Table, key: str, *columns: str, **changes: Any) -> Executable:
+    """A statement that inserts a row, or updates the one with its `key`, and returns its id."""
+    statement = upsert(table)
+    changes |= {name: statement.excluded[name] for name in columns}
+    return statement.on_conflict_do_update([key], set_=changes).returning(table.c.id)
+
+
+_PUT_MATERIAL = _upsert(materials, "key", "name")
+_PUT_UNLISTED = _upsert(folders, "path", "root_id", "cause")
+# Multiplying leaves a null bit depth null, and resets a measured one to 0, "to be measured".
+_PUT_LISTED = _upsert(
+    folders,
+    "path",
+    "root_id",
+    "cause",
+    "listing",
+    "sole_material",
+    bit_depth=folders.c.bit_depth * 0,
+)
+# A file is read again when any of these changes.
+_COMPARED = ("stamp", "material_id", "role", "priority")
+_FILES_OF = select(files.c.path, files.c.id, files.c.state, *files.c[_COMPARED]).where(
+    files.c.folder_id == bindparam("folder_id")
+)
+
+
+def _record_folder(transaction: Transaction, root_id: int, listing: Listing) -> None:
+    row: dict[str, object] = {
+        "path": os.fsencode(listing.folder),
+        "root_id": root_id,
+        "cause": listing.cause,
+    }
+    if listing.cause:
+        transaction.execute(_PUT_UNLISTED, row).scalar_one()
+        return
+    members = find_materials(Path(listing.folder), listing.stamps)
+    names = {member.name for member in members.values()}
+    is_sole = len(names) == 1 and len(members) == len(listing.stamps)
+    row |= {"listing": listing.digest(), "sole_material": as_text(*names) if is_sole else None}
+    _record_files(transaction, transaction.execute(_PUT_LISTED, row).scalar_one(), listing, members)
+
+
+def _record_files(
+    transaction: Transaction, folder_id: int, listing: Listing, members: dict[str, Member]
+) -> None:
+    """Compare a listing with the stored files: new and changed become pending, missing gone."""
+    material_ids = _material_ids(transaction, members.values())
+    unseen = {row.path: row for row in transaction.execute(_FILES_OF, {"folder_id": folder_id})}
+    new, changed, touched = [], [], set()
+    for name, stamp in sorted(listing.stamps.items()):
+        path = os.fsencode(listing.folder.rstrip(os.sep) + os.sep + name)
+        member = members.get(name)
+        place = (material_ids[member.key], member.role, member.priority) if member else (None,) * 3
+        old = unseen.pop(path, None)
+        if old and old.state != State.GONE and old[3:] == (stamp, *place):
+            continue
+        row = dict(zip(_COMPARED, (stamp, *place), strict=True), state=State.PENDING, cause=None)
+        if old:
+            changed.append(row | {"at": old.id})
+            touched.add(old.material_id)
+        else:
+            new.append(row | {"path": path, "folder_id": folder_id})
+    gone = [{"at": old.id, "state": State.GONE} for old in unseen.values()]
+    for statement, rows in ((insert(files), new), (UPDATE_FILE, changed), (UPDATE_FILE, gone)):
+        if rows:
+            transaction.execute(statement, rows)
+    if touched := (touched | {old.material_id for old in unseen.values()}) - {None}:
+        requeue_spare_maps(transaction, touched)
+
+
+def _material_ids(transaction: Transaction, members: Iterable[Member]) -> dict[str, int]:
+    """Store the materials that these files belong to, and return their ids by key."""
+    return {
+        key: transaction.execute(
+            _PUT_MATERIAL, {"key": os.fsencode(key), "name": as_text(name)}
+        ).scalar_one()
+        for key, name in {member.key: member.name for member in members}.items()
+    }

@@ -1,0 +1,95 @@
+"""Step 1: compare folders on disk with the catalogue, by names and stamps. No image is opened."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from graindex.core.errors import CollectionError
+from graindex.core.files import AnyPath
+from graindex.core.walk import Listing, is_hidden, walk
+from graindex.indexer.catalogue.database import Database
+from graindex.indexer.catalogue.writing import folders, roots
+
+_FILES_PER_COMMIT = 5000
+
+
+def folders_to_scan(database: Database, asked: Sequence[AnyPath]) -> list[Path]:
+    """Resolve the folders asked for, or else all roots, and drop those that another one covers.
+
+    Raises:
+        CollectionError: One that was asked for is neither a folder nor known to the catalogue.
+    """
+    with database.reading() as transaction:
+        known = list(roots.root_ids(transaction))
+        wanted = sorted({Path(os.path.realpath(Path(one).expanduser())) for one in asked or known})
+        for path in wanted if asked else ():
+            if not (path.is_dir() or path in known or folders.holds_folder(transaction, path)):
+                raise CollectionError(f"{path}: {'not a' if path.exists() else 'no such'} folder")
+    outermost: set[Path] = set()
+    for path in wanted:
+        if not any(parent in outermost and _reaches(parent, path) for parent in path.parents):
+            outermost.add(path)
+    return sorted(outermost)
+
+
+def scan(database: Database, folder: Path) -> Iterator[int]:
+    """Record what changed in a folder and below it. Yields the number of images in each folder."""
+    root, root_id = _claim_root(database, folder)
+    unseen = folders.stored_folders(database, root_id, folder)
+
+    changed: list[Listing] = []
+    uncommitted, found_images = 0, False
+    for listing in walk(folder, root=root) if folder.is_dir() else ():
+        path = os.fsencode(listing.folder)
+        stored = unseen.pop(path, None)
+        if listing.cause:
+            # The subfolders of a folder that cannot be listed may well still exist.
+            inside = path + os.sep.encode()
+            unseen = {other: row for other, row in unseen.items() if not other.startswith(inside)}
+        found_images |= bool(listing.stamps)
+        if stored is None or not stored.matches(listing):
+            changed.append(listing)
+            uncommitted += len(listing.stamps)
+        yield len(listing.stamps)
+        if uncommitted >= _FILES_PER_COMMIT:
+            folders.record_listings(database, root_id, changed)
+            changed, uncommitted = [], 0
+
+    online = found_images or (folder != root and is_online(root))
+    gone = [stored.id for stored in unseen.values()] if online else []
+    folders.record_listings(database, root_id, changed, gone=gone)
+    with database.writing() as transaction:
+        roots.set_online(transaction, root_id, online)
+        if not online:
+            roots.delete_root_if_empty(transaction, root_id)
+
+
+def is_online(root: Path) -> bool:
+    """Whether a root holds any image. The empty mount point of an unplugged drive does not.
+
+    A root that has become a link is offline too: it has moved, and is indexed where the link leads.
+    """
+    is_link = Path(os.path.realpath(root)) != root
+    return not is_link and any(listing.stamps for listing in walk(root, root=root))
+
+
+def _reaches(outer: Path, inner: Path) -> bool:
+    """Whether a walk from `outer` comes to `inner`: it lies inside, behind no hidden folder."""
+    return inner.is_relative_to(outer) and not any(map(is_hidden, inner.relative_to(outer).parts))
+
+
+def _claim_root(database: Database, folder: Path) -> tuple[Path, int]:
+    """The path and id of the root that a folder lies in; if there is none, it becomes one.
+
+    The online roots inside the folder are merged into that root.
+    """
+    with database.reading() as transaction:
+        known = roots.root_ids(transaction)
+    root = max((root for root in known if _reaches(root, folder)), default=folder)
+    inner = {
+        known[path]: is_online(path) for path in known if path != root and _reaches(folder, path)
+    }
+    with database.writing() as transaction:
+        root_id = known.get(root) or roots.add_root(transaction, root)
+        roots.merge_inner_roots(transaction, root_id, inner)
+    return root, root_id
