@@ -1,9 +1,9 @@
-"""From files to stored descriptors.
+"""From image files to stored descriptor values. Each part imports only those above it.
 
-- Images: `loader` (its parts are in `decoding/`) gives a `picture`; `saving` writes one.
-- What is computed of a picture: `descriptors/`, `tiles` and `thumbnails`.
-- The collection: `catalogue` (its parts are in `storage/`) reads it, and `vectors` searches it.
-- Changing it: `pipeline` (its steps are in `indexing/`) and `labels/`.
-- Folders: `walk` lists their images, and `materials` tells which belong together.
-- For every layer: `arrays`, `errors`, `files`, `kmeans`, `progress` and `text`.
+- `decoding/`: file formats, colour and downsampling; the `Picture` type; saving and thumbnails.
+- `loader`: the one entry point that turns a file or array into a `Picture`.
+- `networks/`: pretrained neural networks.
+- `descriptors/`: what is computed from a picture, and how it is encoded and compared.
+- `catalogue/`: a collection's SQLite database, and all SQL.
+- `pipeline/`: the indexing run that brings a catalogue up to date with folders on disk.
 """

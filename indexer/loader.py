@@ -1,4 +1,7 @@
-"""The one image loader, for indexing, queries and thumbnails. docs/images.md is its contract."""
+"""Load images: the one entry point for indexing, queries and thumbnails.
+
+docs/images.md specifies the formats, value ranges and limits. The parts are in `decoding/`.
+"""
 
 import math
 import os
@@ -12,11 +15,11 @@ from graindex.core.arrays import Flags, Floats
 from graindex.core.errors import ImageError
 from graindex.core.files import AnyPath
 from graindex.indexer.decoding import masks, tone
+from graindex.indexer.decoding.conversion import to_picture
 from graindex.indexer.decoding.depth import folder_bit_depth
-from graindex.indexer.decoding.developing import develop
+from graindex.indexer.decoding.downsampling import downsample, halving_factor
 from graindex.indexer.decoding.picture import WORKING_PIXELS, Box, Picture
 from graindex.indexer.decoding.raster import MAX_PIXELS, Raster, RefusalError, Samples, array_raster
-from graindex.indexer.decoding.reading import halving_factor, read
 from graindex.indexer.decoding.sources import ImageSource as ImageSource
 from graindex.indexer.decoding.sources import opened
 
@@ -24,15 +27,16 @@ _STRIP_BYTES_PER_PIXEL = 64  # Four channels of float32, in up to four copies.
 
 
 class Header(NamedTuple):
-    """What a file says of one of its pages, and what loading that will cost.
+    """What a file's header says of one page, and what decoding that page will cost.
 
     Attributes:
         width: Of the upright image, as is `height`.
         pages: More than one only in a multi-page TIFF.
         bit_depth: Bits per sample: 8 for 8 and fewer, 32 for floating point.
-        depth_unknown: The pixels depend on the folder's bit depth as well as on the file's content.
-        decode_bytes: An estimate from above of the memory that decoding takes at its peak.
-        decodes_reduced: The decoder itself gives a smaller image, and sooner, as that of JPEG does.
+        depth_unknown: The samples have 16 bits and nothing says how many are in use, so the pixels
+            depend on the folder's bit depth as well as on the file's content.
+        decode_bytes: An upper estimate of the peak memory that decoding takes.
+        decodes_reduced: The decoder can deliver the working size directly and faster, as for JPEG.
     """
 
     width: int
@@ -114,19 +118,19 @@ def load(
         coverage = None
         if mask is not None:
             window, coverage = _masked_window(load_mask(mask, raster.size), window, max_pixels)
-        [reading] = read(raster, window, max_pixels)
-        return develop(reading, raster, _depth(source, raster, reading.peak, bit_depth), coverage)
+        [small] = downsample(raster, window, max_pixels)
+        return to_picture(small, raster, _depth(source, raster, small.peak, bit_depth), coverage)
 
 
 def load_sizes(path: Path, *limits: int, page: int, bit_depth: int | None) -> list[Picture]:
-    """What `load` gives at each limit of pixels, from one decoding.
+    """Decode a file once, and return what `load` would for each `max_pixels` in `limits`.
 
-    With several limits, the pixels are exactly the same unless the decoder `decodes_reduced`.
+    The pixels equal those of separate loads, unless the file is `Header.decodes_reduced`.
     """
     with opened(path, page=page) as raster:
-        readings = read(raster, Box(0, 0, *raster.size), *limits)
-        depth = _depth(path, raster, readings[0].peak, bit_depth)
-        return [develop(reading, raster, depth) for reading in readings]
+        versions = downsample(raster, Box(0, 0, *raster.size), *limits)
+        depth = _depth(path, raster, versions[0].peak, bit_depth)
+        return [to_picture(small, raster, depth) for small in versions]
 
 
 def load_original(source: ImageSource, *, page: int = 0, limit: int = MAX_PIXELS) -> Original:
@@ -143,7 +147,11 @@ def load_original(source: ImageSource, *, page: int = 0, limit: int = MAX_PIXELS
 
 
 def checked_box(box: tuple[int, int, int, int] | None, size: tuple[int, int]) -> Box:
-    """A box that lies in an image of this (width, height); by default all of it."""
+    """Validate a box against an image's (width, height). None stands for the whole image.
+
+    Raises:
+        ImageError: The box is empty, not in whole pixels, or not inside the image.
+    """
     try:
         return _window(box, *size)
     except RefusalError as error:
@@ -151,7 +159,7 @@ def checked_box(box: tuple[int, int, int, int] | None, size: tuple[int, int]) ->
 
 
 def load_mask(mask: ImageSource, size: tuple[int, int]) -> Flags:
-    """Where a mask, which must have the given (width, height), is not zero."""
+    """Load a mask of the given (width, height) as booleans, true where it is not zero."""
     with opened(mask, name=None if isinstance(mask, str | os.PathLike) else "mask") as raster:
         if raster.size != size:
             raise RefusalError(
@@ -161,6 +169,7 @@ def load_mask(mask: ImageSource, size: tuple[int, int]) -> Flags:
 
 
 def _check_array_range(array: NDArray[Any]) -> None:
+    """Refuse an array whose values of black and white would have to be guessed."""
     if array.dtype.kind == "f":
         if not tone.in_unit_range(array):
             raise RefusalError("a float array must lie in [0, 1]; divide it by the value of white")
@@ -169,6 +178,7 @@ def _check_array_range(array: NDArray[Any]) -> None:
 
 
 def _window(box: tuple[int, int, int, int] | None, width: int, height: int) -> Box:
+    """The validated box, or else the whole image. Raises `RefusalError` if it does not fit."""
     if box is None:
         return Box(0, 0, width, height)
     if len(box) != 4 or not all(float(number).is_integer() for number in box):
@@ -185,11 +195,12 @@ def _masked_window(mask: Flags, window: Box, max_pixels: int) -> tuple[Box, Floa
     if not marked.any():
         raise RefusalError("the mask is empty" + (" inside the box" if mask.any() else ""))
     bounds = masks.bounding_box(marked)
-    coverage = read(array_raster(marked), bounds, max_pixels)[0].pixels[..., 0]
+    coverage = downsample(array_raster(marked), bounds, max_pixels)[0].pixels[..., 0]
     return bounds._replace(x=window.x + bounds.x, y=window.y + bounds.y), coverage
 
 
 def _marked(samples: NDArray[Any], raster: Raster) -> Flags:
+    """Where a strip of a mask is set: its colour is not zero, and nor is its alpha, if any."""
     # Lossy compression leaves faint ripples around a shape.
     flags = samples > 127 if raster.lossy else samples != 0
     has_alpha = flags.shape[2] in (2, 4)
@@ -203,7 +214,7 @@ def _depth(source: ImageSource, raster: Raster, peak: int, requested: int | None
     least = tone.depth_holding(peak)
     if requested is not None:
         return min(requested, 16) if peak < 2**requested else least
-    if isinstance(source, bytes) or least == 16:  # An upload is a folder of one.
+    if isinstance(source, bytes) or least == 16:  # Bytes have no folder to compare with.
         return least
     if isinstance(source, str | os.PathLike):
         return max(least, folder_bit_depth(Path(source).parent))

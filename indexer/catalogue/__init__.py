@@ -1,1 +1,21 @@
-"""The parts of the catalogue: its tables, connections, transactions and queries."""
+"""A collection's SQLite database. All SQL is in this package.
+
+- Storage: `schema` (tables), `database` (transactions and locks), `connections` and `sql`.
+- Reading: `reader` has the class `Catalogue`, built on `queries` and returning `records`.
+  `stored_values` decodes descriptor values, and `info` summarises a collection.
+- Writing: `writing/` serves the indexing pipeline, and `labels/` edits, imports and derives labels.
+- `materials` groups files into PBR materials by their names.
+
+Terms:
+
+- A *root* is a folder that the user has indexed. It is *offline* while missing or without images.
+- A *material* is a set of files, its *maps* (colour, normal and so on). Its best map is *ranked*,
+  which means that searches return it, and the others are *spare*. A file outside any material is
+  ranked if it can be read.
+- An *image* is distinct pixel content. Identical files share one image and its values.
+- An *entry* links one page of a ranked file to its image. It is one search result.
+- A *crop* is a rectangle of an image that has descriptor values: the whole image, or one tile.
+- A *value* is one descriptor's encoded output for one crop. Its *serial* is its row id, which only
+  grows, so that a cache can ask for what is newer than itself.
+- A *fingerprint* identifies one version of a descriptor, with its parameters.
+"""

@@ -1,4 +1,4 @@
-"""How SQLite reaches a catalogue: on a local disk, on a network share, or read-only."""
+"""Connect to a SQLite file on a local disk, on a network share, or read-only."""
 
 import os
 import re
@@ -13,14 +13,14 @@ import psutil
 from sqlalchemy import Engine, create_engine
 from sqlalchemy.pool import NullPool, QueuePool
 
-Access: TypeAlias = Literal["rwc", "ro", "frozen"]
-"""To read, write and create; only to read; or to read without locks a file that nobody writes."""
+Access: TypeAlias = Literal["rwc", "ro", "immutable"]
+"""SQLite's open modes: read, write and create; read only; or read without locks or a log."""
 
 _SHARED_FILE_SYSTEMS = re.compile(r"nfs|cifs|smb|afp|dav|9p|ceph|lustre|gpfs|beegfs|fuse\.|macfuse")
 
 
 def engine(file: Path, access: Access, *, keep: bool) -> Engine:
-    """With `keep`, connections stay open between transactions."""
+    """A SQLAlchemy engine for a file. With `keep`, connections stay open between transactions."""
     pool = {"poolclass": QueuePool, "max_overflow": -1} if keep else {"poolclass": NullPool}
     return create_engine(
         "sqlite://",
@@ -30,21 +30,22 @@ def engine(file: Path, access: Access, *, keep: bool) -> Engine:
     )
 
 
-def has_log_mode(file: Path) -> bool:
-    """Whether SQLite's header says that the file is written through a log."""
+def is_in_wal_mode(file: Path) -> bool:
+    """Whether the file's header says that it uses SQLite's write-ahead log (WAL)."""
     with suppress(FileNotFoundError), file.open("rb") as stream:
         return stream.read(19)[18:] == b"\2"
     return False
 
 
-def has_log(file: Path) -> bool:
+def has_wal(file: Path) -> bool:
+    """Whether a write-ahead log that is not empty lies beside the file."""
     with suppress(FileNotFoundError):
         return Path(f"{file}-wal").stat().st_size > 0
     return False
 
 
 def is_on_share(folder: Path) -> bool:
-    """Whether other machines may have the folder mounted too."""
+    """Whether a folder is on a network or FUSE file system, which other machines may mount too."""
     mounts = [
         one for one in psutil.disk_partitions(all=True) if folder.is_relative_to(one.mountpoint)
     ]
@@ -55,14 +56,14 @@ def is_on_share(folder: Path) -> bool:
 
 
 def _connect(file: Path, access: Access) -> sqlite3.Connection:
-    # Not `as_uri`, which would make a Windows server's name a host, and SQLite takes none.
+    # `as_uri` would turn a Windows server's name into a URI host, which SQLite refuses.
     uri = f"file:{quote(os.fsencode(file))}"
-    uri += "?immutable=1" if access == "frozen" else f"?mode={access}"
+    uri += "?immutable=1" if access == "immutable" else f"?mode={access}"
     connection = sqlite3.connect(
         uri, uri=True, timeout=30, isolation_level=None, check_same_thread=False
     )
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute(f"PRAGMA journal_size_limit = {64 << 20}")
-    # For a new file. Values of a few kilobytes would leave much of a smaller page empty.
+    # Affects only a new file. Values of a few kilobytes would leave much of a smaller page empty.
     connection.execute("PRAGMA page_size = 8192")
     return connection

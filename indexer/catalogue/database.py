@@ -1,4 +1,4 @@
-"""Opens a collection's SQLite file, and gives out its transactions and locks."""
+"""Open or create a collection's SQLite file, and provide its transactions, locks and settings."""
 
 import os
 import shutil
@@ -30,34 +30,37 @@ Code outside the catalogue only passes it on to the catalogue's functions.
 WRITER_WAIT_SECONDS = 3.0
 _COMMIT_WAIT_SECONDS = 120.0
 _WRITER_LOCK = "writer.lock"
-_LOG_INDEX_BYTES = 2**16
+_WAL_INDEX_BYTES = 2**16  # Free space that SQLite needs to open a file in WAL mode.
 
 
 class Database:
-    """The SQLite file in a collection's folder. Threads and processes may share it.
+    """The SQLite file in a collection's folder, created if need be. Safe for threads and processes.
+
+    There are two file locks. The commit lock is held for one write transaction, and the writer lock
+    for a whole indexing run.
 
     Attributes:
-        read_only: this user may not write to it, so asking for any lock is an error.
+        read_only: This user may not write to the collection, so taking either lock is an error.
     """
 
     def __init__(self, folder: AnyPath) -> None:
         self.folder = Path(folder).expanduser().resolve()
         self._file = self.folder / CATALOGUE_FILE
-        with self._explained():
+        with self._translating_errors():
             self._check_folder()
             self.read_only = not all(
                 os.access(path, os.W_OK) for path in (self.folder, self._file) if path.exists()
             )
-            is_stuck = self.read_only or shutil.disk_usage(self.folder).free < _LOG_INDEX_BYTES
-            self._cannot_make_log = is_stuck and connections.has_log_mode(self._file)
+            cannot_write = self.read_only or shutil.disk_usage(self.folder).free < _WAL_INDEX_BYTES
+            self._cannot_make_wal = cannot_write and connections.is_in_wal_mode(self._file)
         self._is_on_share = not self.read_only and connections.is_on_share(self.folder)
-        # Without the log, or over a network, only a new connection is sure to see the last commit.
+        # Read-only or over a network, only a new connection is sure to see the last commit.
         is_kept = not (self.read_only or self._is_on_share)
         self._engine = connections.engine(
             self._file, "ro" if self.read_only else "rwc", keep=is_kept
         )
-        self._frozen_engine = connections.engine(self._file, "frozen", keep=False)
-        # Closing the last connection folds the log into the file, which is then safe to copy.
+        self._immutable_engine = connections.engine(self._file, "immutable", keep=False)
+        # Closing the last connection checkpoints the WAL, after which the file is safe to copy.
         weakref.finalize(self, self._engine.dispose)
         self._writer_lock = FileLock(self.folder / _WRITER_LOCK)
         self._commit_lock = FileLock(self.folder / COMMIT_LOCK)
@@ -67,10 +70,10 @@ class Database:
             self.close()
             raise
         self.identity: str = self.setting("identity")
-        """Random, and fixed when the catalogue is made: a cache of another one is not ours."""
+        """A random id, fixed at creation. Caches store it, to notice a replaced catalogue."""
 
     def close(self) -> None:
-        """Let go of the file. A later call opens it again."""
+        """Close the open connections. A later call opens new ones."""
         self._engine.dispose()
 
     def revision(self) -> int:
@@ -78,40 +81,45 @@ class Database:
         return int(self.setting("revision"))
 
     def setting(self, key: str, default: Any = None) -> Any:
+        """The JSON value that is stored under a key, or `default`."""
         with self.reading() as connection:
             return read_setting(connection, key, default)
 
     def set_setting(self, key: str, value: Any) -> None:
-        """Keep a small JSON value."""
+        """Store a small JSON value under a key."""
         with self.writing() as connection:
             write_setting(connection, key, value)
 
     def writer_lock(self) -> AbstractContextManager[None]:
-        """Be the only one who indexes or compacts. Re-entrant; label edits do not need it."""
+        """Hold the lock for indexing or compacting. Re-entrant; label edits do not need it."""
         return self._holding(self._writer_lock, WRITER_WAIT_SECONDS)
 
     @contextmanager
     def reading(self) -> Iterator[Transaction]:
-        """One consistent view, beside any writer."""
-        # SQLite cannot lock the file without making a log. If there is none, the file is complete.
-        is_frozen = self._cannot_make_log and not connections.has_log(self._file)
-        stamp = stamp_of(self._file) if is_frozen else None
-        engine = self._frozen_engine if is_frozen else self._engine
+        """A read transaction: one consistent snapshot, even while another process writes."""
+        # In WAL mode even a reader must create the log. Where it cannot and there is none, the file
+        # is complete: read it without locks, and check afterwards that nobody changed it.
+        is_immutable = self._cannot_make_wal and not connections.has_wal(self._file)
+        stamp = stamp_of(self._file) if is_immutable else None
+        engine = self._immutable_engine if is_immutable else self._engine
         try:
-            with self._explained(), engine.connect() as connection:
+            with self._translating_errors(), engine.connect() as connection:
                 connection.exec_driver_sql("BEGIN")
-                yield connection  # the pool rolls back whatever it is handed
+                yield connection  # The pool ends the transaction with a rollback.
         finally:
-            if is_frozen and stamp_of(self._file) != stamp:
+            if is_immutable and stamp_of(self._file) != stamp:
                 raise CollectionError(f"{self.folder}: changed while it was being read; try again")
 
     @contextmanager
     def writing(self) -> Iterator[Transaction]:
-        """One transaction. Keep it short: every other commit waits for it."""
+        """A write transaction, committed if the block ends without an error.
+
+        Keep it short: every other writer waits for it. If it changes a row, the revision grows.
+        """
         # Before 3.51.3 SQLite can lose a commit that races a checkpoint; the lock covers both.
         with (
             self._holding(self._commit_lock, _COMMIT_WAIT_SECONDS),
-            self._explained(),
+            self._translating_errors(),
             self._engine.connect() as connection,
         ):
             connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -123,6 +131,7 @@ class Database:
             connection.exec_driver_sql("COMMIT")
 
     def _check_folder(self) -> None:
+        """Create the folder, and refuse one that holds other files but no catalogue."""
         self.folder.mkdir(parents=True, exist_ok=True)
         names = {path.name for path in self.folder.iterdir() if not is_hidden(path.name)}
         if CATALOGUE_FILE not in names and names - {_WRITER_LOCK, COMMIT_LOCK}:
@@ -133,13 +142,13 @@ class Database:
     def _open(self) -> None:
         if not self._file.exists() or self._is_blank():
             with self._holding(self._commit_lock, _COMMIT_WAIT_SECONDS):
-                if self._is_blank():  # still, now that nobody else can be creating it
+                if self._is_blank():  # Another process may have created it meanwhile.
                     self._create("DELETE" if self._is_on_share else "WAL")
         elif self._is_on_share:  # It may have been made on a local disk.
             self._set_journal("DELETE")
 
     def _is_blank(self) -> bool:
-        """Whether the file is still to be made. Raises if it is anything but that or ours."""
+        """Whether the file has no tables yet. Raises if it is foreign or of a newer format."""
         with self.reading() as connection:
             application, version, edits = (
                 connection.exec_driver_sql(f"PRAGMA {name}").scalar_one()
@@ -157,11 +166,15 @@ class Database:
         return False
 
     def _set_journal(self, mode: str) -> None:
-        """The log, "WAL", never holds a reader up, but needs memory that machines cannot share."""
-        with self._explained(), self._engine.connect() as connection:
+        """Set SQLite's journal mode.
+
+        "WAL" never blocks readers, but needs shared memory, so a network share takes "DELETE".
+        """
+        with self._translating_errors(), self._engine.connect() as connection:
             connection.exec_driver_sql(f"PRAGMA journal_mode = {mode}")
 
     def _create(self, journal: str) -> None:
+        """Create the tables, and mark the file with our application id and format."""
         self._set_journal(journal)
         with self.writing() as connection:
             schema.metadata.create_all(connection, checkfirst=False)
@@ -171,12 +184,13 @@ class Database:
 
     @contextmanager
     def _holding(self, lock: FileLock, seconds: float) -> Iterator[None]:
+        """Hold a file lock, waiting at most `seconds` for it."""
         if self.read_only:
             raise CollectionError(
                 f"{self.folder}: is read-only, so it can be searched but not changed; "
                 "copy it to change it"
             )
-        with self._explained():
+        with self._translating_errors():
             try:
                 lock.acquire(timeout=seconds, poll_interval=0.01)
             except Timeout:
@@ -190,8 +204,8 @@ class Database:
             lock.release()
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
-        """Turn a failure of the disk or of the file into one line."""
+    def _translating_errors(self) -> Iterator[None]:
+        """Turn a failure of the disk or the file into a `CollectionError` with advice."""
         try:
             yield
         except OSError as error:
@@ -218,11 +232,13 @@ _ADVICE = {
 
 
 def read_setting(transaction: Transaction, key: str, default: Any = None) -> Any:
+    """The JSON value that is stored under a key, or `default`."""
     value = transaction.scalar(select(settings.c.value).where(settings.c.key == key))
     return default if value is None else value
 
 
 def write_setting(transaction: Transaction, key: str, value: Any) -> None:
+    """Store a JSON value. An unchanged one is not written, so that the revision stays."""
     if read_setting(transaction, key) != value:
         transaction.execute(
             insert(settings).prefix_with("OR REPLACE"), {"key": key, "value": value}

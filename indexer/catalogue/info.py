@@ -1,4 +1,4 @@
-"""What a collection holds."""
+"""A summary of what a collection holds."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +10,13 @@ from graindex.indexer.descriptors.base.forms import Metric
 
 @dataclass(frozen=True)
 class Info:
-    """
+    """The size, roots, labels, descriptors and skipped files of a collection.
+
     Attributes:
-        images: ranked files; a material counts once.
-        labels: how many of them have each label.
-        descriptors: how many distinct images have each descriptor.
-        metrics: those that each descriptor offers, its default first.
+        images: The number of entries. A material counts once.
+        labels: The number of entries with each label.
+        descriptors: The number of distinct images that have each descriptor.
+        metrics: The metrics that each descriptor offers, its default first.
     """
 
     folder: Path
@@ -29,6 +30,7 @@ class Info:
 
     @classmethod
     def of(cls, catalogue: Catalogue) -> "Info":
+        """Read the summary from a catalogue."""
         held = held_descriptors(catalogue)
         return cls(
             folder=catalogue.folder,

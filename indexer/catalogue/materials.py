@@ -1,4 +1,8 @@
-"""Recognises the maps of a PBR material by their file names."""
+"""Group files into PBR (physically based rendering) materials by their names.
+
+A name splits into a *stem*, which a material's files share, and a *suffix*, which gives the file's
+*role*: `Wood049_2K_Color.jpg` is the colour map of `Wood049`. docs/collection.md has the rules.
+"""
 
 import re
 import unicodedata
@@ -10,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 Parts: TypeAlias = tuple[str, ...]
 """A path, as the names along it."""
 
-# In order of preference: the first that a material has is the one it is searched by.
+# Suffixes by role, in order of preference: a material is searched by the first role that it has.
 _SUFFIXES = {
     "colour": "color colour basecolor basecolour basemap albedo albedotransparency diffuse diff "
     "dif col alb bc",
@@ -51,12 +55,19 @@ _RESOLUTION = re.compile(
 )
 _FORMAT = re.compile(r"jpe?g|png|exr|tiff?|tga|\d+bit", re.IGNORECASE)
 # What may follow the suffix. Poliigon ends names with the variation and the workflow.
-_TRAILER = re.compile(r"map|16|raw|srgb|var\d|lod\d|metalness|specular", re.IGNORECASE)
+_TRAILING_WORD = re.compile(r"map|16|raw|srgb|var\d|lod\d|metalness|specular", re.IGNORECASE)
 _INNER_FOLDERS = {"textures", "maps", "preview", "previews", "thumbs"}
 
 
 class Member(NamedTuple):
-    """A file's place in a material. Files with one `key` belong together, even across folders."""
+    """A file's place in a material.
+
+    Attributes:
+        key: The same for all files of one material, even across folders.
+        name: The material's name, for display.
+        role: "colour", "normal", "preview" and so on.
+        priority: The readable file with the lowest is ranked: by role, then by higher resolution.
+    """
 
     key: str
     name: str
@@ -74,11 +85,12 @@ class _Name(NamedTuple):
 
 
 def find_materials(folder: PurePath, names: Iterable[str]) -> dict[str, Member]:
-    """Which of a folder's files are maps of a material. The rest are images in their own right."""
+    """The files in a folder that are maps of a material, by name. The rest are ordinary images."""
     groups = defaultdict(list)
     for name in _parse(names):
-        groups[plain(name.stem)].append(name)
-    # A lab letters its samples a, b, c, d. Where most stems do, the others only look like sets.
+        groups[normalise_name(name.stem)].append(name)
+    # Letters may also just number samples: a, b, c, d. They count as roles only if they form a
+    # material for at least half the stems that have several.
     verdicts = [bool(_letter_roles(group)) for group in groups.values() if len(_letters(group)) > 1]
     trust_letters = 2 * sum(verdicts) >= len(verdicts)
 
@@ -94,7 +106,10 @@ def find_materials(folder: PurePath, names: Iterable[str]) -> dict[str, Member]:
 
 
 def home_of(folder: Parts) -> Parts:
-    """The folder that all of a material's folders share: `oak/2K` and `oak_4K-JPG` give `oak`."""
+    """A folder's path without the parts that give a resolution, a format or a generic name.
+
+    All folders of one material share it: `oak/2K`, `oak/textures` and `oak_4K-JPG` give `oak`.
+    """
     while len(folder) > 1:
         words = _words(folder[-1])
         if words and folder[-1].lower() not in _INNER_FOLDERS:
@@ -103,33 +118,36 @@ def home_of(folder: Parts) -> Parts:
     return folder
 
 
-def plain(name: str) -> str:
-    """A name without its case and separators."""
+def normalise_name(name: str) -> str:
+    """A name in lower case without separators, for comparing names."""
     return "".join(_WORD.findall(unicodedata.normalize("NFC", name).casefold()))
 
 
 def _parse(files: Iterable[str]) -> Iterator[_Name]:
-    """Read each name as its siblings suggest: `rusty_metal` is a stem beside `rusty_metal_ao`."""
-    readings = [list(_readings(file)) for file in files]
+    """Split each file name in the way that agrees with the most other names.
+
+    Beside `rusty_metal_ao`, `rusty_metal` is a bare stem and not the metalness map of `rusty`.
+    """
+    candidates = [list(_candidates(file)) for file in files]
     votes = Counter(
-        plain(name.stem) for names in readings for name in names if name.suffix in _ROLES
+        normalise_name(name.stem) for names in candidates for name in names if name.suffix in _ROLES
     )
 
     def support(name: _Name) -> int:
-        count = votes[plain(name.stem)]
+        count = votes[normalise_name(name.stem)]
         return count if name.suffix in _ROLES else count + 1 if count and not name.suffix else 0
 
-    return (max(names, key=support) for names in readings)
+    return (max(names, key=support) for names in candidates)
 
 
-def _readings(file: str) -> Iterator[_Name]:
+def _candidates(file: str) -> Iterator[_Name]:
     """Every way to split a file's name into stem and suffix, the likeliest first."""
     title = file.rpartition(".")[0]
     sizes = filter(None, map(_RESOLUTION.fullmatch, _WORD.findall(title)))
     pixels = max((int(size[2] or int(size[1]) * 1024) for size in sizes), default=0)
     words = _words(title)
     splits = [words]
-    while splits[-1] and _TRAILER.fullmatch(splits[-1][-1]):
+    while splits[-1] and _TRAILING_WORD.fullmatch(splits[-1][-1]):
         splits.append(splits[-1][:-1])
     if words and len(humps := _CAMEL_HUMP.split(words[-1])) > 1:
         splits.append([*words[:-1], *humps])
@@ -143,7 +161,7 @@ def _readings(file: str) -> Iterator[_Name]:
 
 
 def _words(name: str) -> list[str]:
-    """The words of a name, but for those that give a resolution or a file format."""
+    """The words of a name, except those that give a resolution or a file format."""
     words = _WORD.findall(name)
     return [word for word in words if not (_RESOLUTION.fullmatch(word) or _FORMAT.fullmatch(word))]
 
@@ -157,10 +175,14 @@ def _letters(group: list[_Name]) -> set[str]:
 
 
 def _letter_roles(group: list[_Name]) -> dict[str, str]:
-    """What one-letter suffixes mean, if they make a set: each another map, a normal among them."""
+    """The roles of a group's one-letter suffixes; empty unless they form a material.
+
+    They do if each letter names a different map, and the group has a normal map and a colour,
+    height or packed one.
+    """
     letters = _letters(group)
     roles = {letter: _LETTERS[letter] for letter in letters if letter in _LETTERS}
-    if group[0].stem.startswith("T_"):  # Unreal's mark of a texture; beside a D, its A is alpha
+    if group[0].stem.startswith("T_"):  # Unreal's prefix. There, A beside D means alpha.
         roles = dict.fromkeys(letters, "other") | roles
         roles |= {"a": "opacity"} if {"a", "d"} <= letters else {}
     elif len(set(roles.values())) < len(letters):
@@ -184,6 +206,7 @@ def _roles(group: list[_Name], *, trust_letters: bool, in_previews: bool) -> dic
     is_named_as_map = any(name.pixels and roles[name] in _SEARCHABLE for name in roles)
     found = set(roles.values())
     bare = {name: bare_role for name in group if not name.suffix}
-    # `steel`, `steel_rough` and `steel_gloss` are samples: a set names one of its main maps.
+    # `steel`, `steel_rough` and `steel_gloss` are separate images: a material needs a suffix that
+    # names its colour, height or normal map.
     is_set = bool(found & _SEARCHABLE) and len(found | (set(bare.values()) - {"preview"})) > 1
     return roles | bare if is_set or is_named_as_map else {}

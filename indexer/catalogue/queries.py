@@ -1,4 +1,4 @@
-"""Finds entries, by path or by filter, and reads them with their labels and maps."""
+"""Queries that find entries by path or filter, and read them with their labels and maps."""
 
 import os
 from collections import defaultdict
@@ -23,6 +23,7 @@ from graindex.indexer.catalogue.schema import (
 )
 from graindex.indexer.catalogue.sql import among, as_path, below, first_id
 
+# An entry's label, the tables that it needs, and the query for all the fields of an `Entry`.
 LABEL = func.coalesce(labels.c.edited, labels.c.imported, folders.c.label)
 LABELLED = entries.join(files).join(folders).outerjoin(labels)
 ENTRIES = select(
@@ -41,7 +42,7 @@ ENTRIES = select(
 
 
 def ranked_file_id(transaction: Transaction, path: AnyPath) -> int | None:
-    """The file with entries that an indexed path leads to: itself, or another of its material."""
+    """The id of the file with entries for an indexed path: itself, or its material's ranked map."""
     file_id = file_id_at(transaction, path)
     material = transaction.scalar(select(files.c.material_id).where(files.c.id == file_id))
     is_it = files.c.id == file_id if material is None else files.c.material_id == material
@@ -50,6 +51,7 @@ def ranked_file_id(transaction: Transaction, path: AnyPath) -> int | None:
 
 
 def file_id_at(transaction: Transaction, path: AnyPath) -> int | None:
+    """The id of the file that is indexed at a path, whatever its state."""
     for spelling in _spellings(path):
         query = select(files.c.id).where(files.c.path == os.fsencode(spelling))
         if (file_id := transaction.scalar(query)) is not None:
@@ -58,7 +60,10 @@ def file_id_at(transaction: Transaction, path: AnyPath) -> int | None:
 
 
 def _spellings(path: AnyPath) -> Iterator[Path]:
-    """How a path may be stored: links up to its root are resolved, and those below it are not."""
+    """The forms in which a path may be stored.
+
+    Links are resolved down to its root and not below, and any of its parents may be that root.
+    """
     absolute = Path(path).expanduser().absolute()
     yield absolute
     for folder in (*absolute.parents, absolute):
@@ -66,6 +71,7 @@ def _spellings(path: AnyPath) -> Iterator[Path]:
 
 
 def conditions_of(where: Filter | None) -> Iterator[ColumnElement[bool]]:
+    """The SQL conditions of a filter, on `LABELLED` joined with `images`."""
     if where is None:
         return
     if where.labels is not None:
@@ -79,7 +85,8 @@ def conditions_of(where: Filter | None) -> Iterator[ColumnElement[bool]]:
         yield func.max(images.c.width, images.c.height) <= where.max_side
 
 
-def passing(column: ColumnElement[int], where: Filter | None) -> Select[Any]:
+def select_filtered(column: ColumnElement[int], where: Filter | None) -> Select[Any]:
+    """Select a column over the entries that pass a filter."""
     conditions = list(conditions_of(where))
     return (
         select(column)
@@ -89,7 +96,7 @@ def passing(column: ColumnElement[int], where: Filter | None) -> Select[Any]:
 
 
 def read_entries(transaction: Transaction, query: Select[Any]) -> list[Entry]:
-    """Run a narrowed `ENTRIES`."""
+    """Run `ENTRIES` with conditions added, and attach the maps of each entry's material."""
     rows = transaction.execute(query).all()
     maps = defaultdict(list)
     if material_ids := {row.material_id for row in rows} - {None}:

@@ -1,10 +1,7 @@
-"""Answers questions about a collection. Every call is thread-safe and works beside a writer.
+"""Read a collection. Every call is thread-safe, and works while another process writes.
 
-Only images that have an entry are ever reported. One that loses its last entry and later comes
-back keeps its `image_id`, but its crops and values get new ids and serials, so a cache that
-follows either will pick it up.
-
-What changes a collection is in `pipeline.py` and `labels/`.
+Only images that have an entry are reported. One that loses its last entry and later gets another
+keeps its `image_id`, but has new crop ids and value serials, so that caches pick it up again.
 """
 
 from collections.abc import Iterable, Iterator
@@ -24,9 +21,9 @@ from graindex.indexer.catalogue.queries import (
     LABELLED,
     conditions_of,
     file_id_at,
-    passing,
     ranked_file_id,
     read_entries,
+    select_filtered,
 )
 from graindex.indexer.catalogue.records import Crops, Entry, Filter, Map, Root, Skipped
 from graindex.indexer.catalogue.schema import (
@@ -46,7 +43,7 @@ from graindex.indexer.catalogue.sql import among, as_path, first_id, plain_rows
 __all__ = ["Catalogue", "Crops", "Entry", "Filter", "Map", "Root", "Skipped"]
 
 Ids: TypeAlias = Iterable[int] | Integers
-_IS_LIVE = exists().where(entries.c.image_id == crops.c.image_id)
+_HAS_ENTRY = exists().where(entries.c.image_id == crops.c.image_id)
 
 
 class Catalogue(Database):
@@ -60,7 +57,10 @@ class Catalogue(Database):
         offset: int = 0,
         limit: int | None = None,
     ) -> list[Entry]:
-        """Ranked files in order of path and page: one per material, and every copy."""
+        """The entries that pass a filter, in order of path and page.
+
+        A material has one entry, and each identical copy of a file has its own.
+        """
         # The ids come first, so that the rows before a late page are not read in full.
         conditions, order = list(conditions_of(where)), (files.c.path, entries.c.page)
         tables = LABELLED.join(images) if conditions else entries.join(files)
@@ -77,13 +77,15 @@ class Catalogue(Database):
             )
 
     def count(self, where: Filter | None = None) -> int:
-        """How many entries pass."""
+        """The number of entries that pass a filter."""
         with self.reading() as transaction:
-            return int(transaction.execute(passing(func.count(entries.c.id), where)).scalar_one())
+            return int(
+                transaction.execute(select_filtered(func.count(entries.c.id), where)).scalar_one()
+            )
 
     def image_ids(self, where: Filter | None = None) -> Integers:
-        """The images with an entry that passes, sorted."""
-        return self._distinct(passing(entries.c.image_id, where))
+        """The sorted ids of the images with an entry that passes a filter."""
+        return self._distinct(select_filtered(entries.c.image_id, where))
 
     def folder_counts(self) -> dict[Path, int]:
         """How many entries lie directly in each folder."""
@@ -93,7 +95,7 @@ class Catalogue(Database):
             return {as_path(path): count for path, count in rows}
 
     def repeated_image_ids(self) -> Integers:
-        """The images with more than one entry, sorted: those whose file has identical copies."""
+        """The sorted ids of the images with several entries, that is, with identical copies."""
         query = select(entries.c.image_id).group_by(entries.c.image_id)
         return self._distinct(query.having(func.count() > 1))
 
@@ -118,9 +120,9 @@ class Catalogue(Database):
         return found[0] if found else None
 
     def image_id_of(self, path: AnyPath, page: int = 0) -> int | None:
-        """The indexed image with this file's content, wherever the file lies.
+        """The id of the indexed image that has this file's content, wherever the file lies.
 
-        An unchanged indexed file is not even read. A map that is not ranked has no image.
+        The file is hashed unless it is indexed and unchanged. A material's spare map has no image.
         """
         query = select(entries.c.image_id).where(entries.c.page == page)
         with self.reading() as transaction:
@@ -137,8 +139,8 @@ class Catalogue(Database):
             return first_id(transaction, query.join(images).where(images.c.content_hash == digest))
 
     def crops(self, *, ids: Ids | None = None, image_ids: Ids | None = None) -> Crops:
-        """Each image's whole, and its tiles."""
-        query = select(crops).where(_IS_LIVE)
+        """The crops (whole images and tiles) with these ids or of these images; by default all."""
+        query = select(crops).where(_HAS_ENTRY)
         if ids is not None:
             query = query.where(among(crops.c.id, ids))
         if image_ids is not None:
@@ -150,28 +152,28 @@ class Catalogue(Database):
         return Crops(table[:, 0], table[:, 1], table[:, 2].astype(np.bool_), table[:, 3:])
 
     def values(self, fingerprint: str, crop_ids: Ids) -> dict[int, bytes]:
-        """Stored values by crop id. Crops that lack one are left out."""
+        """One descriptor's encoded values, by crop id. Crops that lack one are left out."""
         query = select(values.c.region_id, values.c.value).where(
-            _is_of(fingerprint), among(values.c.region_id, crop_ids)
+            _has_fingerprint(fingerprint), among(values.c.region_id, crop_ids)
         )
         with self.reading() as transaction:
             return {row.region_id: row.value for row in transaction.execute(query)}
 
     def all_values(self, fingerprint: str, *, whole: bool = True) -> Iterator[tuple[int, bytes]]:
-        """Stream (crop id, value) in order of id: of whole images, or of tiles."""
-        query = _valued(fingerprint, crops.c.id, values.c.value).order_by(crops.c.id)
+        """Stream (crop id, encoded value) in order of id: of whole images, or else of tiles."""
+        query = _select_values(fingerprint, crops.c.id, values.c.value).order_by(crops.c.id)
         query = query.where(crops.c.is_whole == whole)
         with self.reading() as transaction:
             yield from plain_rows(transaction, query)
 
     def count_described(self, fingerprint: str) -> int:
-        """How many images have a value with this fingerprint for their whole crop."""
-        query = _valued(fingerprint, func.count()).where(crops.c.is_whole)
+        """The number of whole images that have a value with this fingerprint."""
+        query = _select_values(fingerprint, func.count()).where(crops.c.is_whole)
         with self.reading() as transaction:
             return int(transaction.execute(query).scalar_one())
 
     def usual_bit_depth(self) -> int:
-        """The one that most images took from their folders; 0 if most state their own."""
+        """The folder bit depth that most entries were read at; 0 if most state their own."""
         query = select(images.c.bit_depth).join(entries).group_by(images.c.bit_depth)
         with self.reading() as transaction:
             return int(transaction.scalar(query.order_by(func.count().desc()).limit(1)) or 0)
@@ -183,21 +185,25 @@ class Catalogue(Database):
             return int(transaction.exec_driver_sql(query, (values.name,)).scalar() or 0)
 
     def cache_state(self) -> list[object]:
-        """Changes when images or values come or go, and when a cache's file does."""
+        """A JSON value that changes when entries or values come or go, or a cache file changes."""
         return [self.last_serial(), self.count(), *sorted(map(stamp_of, self.folder.glob("*.npz")))]
 
     def crops_changed_since(self, serial: int) -> Integers:
         """The ids of the crops that gained a value after `serial`, sorted."""
-        query = select(values.c.region_id).join(crops).where(_IS_LIVE)
+        query = select(values.c.region_id).join(crops).where(_HAS_ENTRY)
         return self._distinct(query.where(values.c.serial > int(serial)))
 
     def thumbnails(self, image_ids: Ids) -> dict[int, bytes]:
+        """The WebP thumbnails of these images, by image id."""
         query = select(thumbnails).where(among(thumbnails.c.image_id, image_ids))
         with self.reading() as transaction:
             return {row.image_id: row.data for row in transaction.execute(query)}
 
     def descriptor_sources(self) -> list[str]:
-        """The descriptors that the collection was asked to hold; see `count_described`."""
+        """The names or files of the descriptors that the collection was asked to hold.
+
+        Some may have no values yet: see `count_described`.
+        """
         return list(self.setting("descriptors", []))
 
     def roots(self) -> list[Root]:
@@ -212,7 +218,7 @@ class Catalogue(Database):
             return [Root(as_path(path), online, n) for path, online, n in rows if online or n]
 
     def skipped(self) -> list[Skipped]:
-        """What was left out and why, in order of path."""
+        """The files and folders that were left out and why, in order of path."""
         with self.reading() as transaction:
             return sorted(
                 Skipped(as_path(path), cause)
@@ -223,17 +229,25 @@ class Catalogue(Database):
             )
 
     def _distinct(self, query: Select[Any]) -> Integers:
-        """One column of integers. As a single string, a million take no million Python objects."""
+        """The sorted, distinct ids that a one-column query selects.
+
+        SQLite joins them into one string, which spares a Python object for each row.
+        """
         with self.reading() as transaction:
             text = transaction.scalar(select(func.group_concat(query.subquery().c[0])))
         ids = np.sort(np.fromstring(text or "", np.int64, sep=","))
         return ids[np.diff(ids, prepend=0) > 0]
 
 
-def _is_of(fingerprint: str) -> ColumnElement[bool]:
+def _has_fingerprint(fingerprint: str) -> ColumnElement[bool]:
     descriptor = select(descriptors.c.id).where(descriptors.c.fingerprint == fingerprint)
     return values.c.descriptor_id == descriptor.scalar_subquery()
 
 
-def _valued(fingerprint: str, *columns: ColumnElement[Any]) -> Select[Any]:
-    return select(*columns).select_from(crops.join(values)).where(_is_of(fingerprint), _IS_LIVE)
+def _select_values(fingerprint: str, *columns: ColumnElement[Any]) -> Select[Any]:
+    """Select columns over one descriptor's values, for the crops of images with an entry."""
+    return (
+        select(*columns)
+        .select_from(crops.join(values))
+        .where(_has_fingerprint(fingerprint), _HAS_ENTRY)
+    )

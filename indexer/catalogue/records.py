@@ -1,4 +1,4 @@
-"""What the catalogue is asked and what it answers."""
+"""The plain types that the catalogue's reading methods take and return."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -18,12 +18,12 @@ class Map(NamedTuple):
 
 @dataclass(frozen=True)
 class Entry:
-    """One page of a ranked file. Copies are separate entries with the same `image_id`.
+    """One page of an indexed file: what a search returns. Copies share an `image_id`.
 
     Attributes:
-        online: false while its root is missing; it is then known by values and thumbnail alone.
-        material: the name of the material that it stands for, if any.
-        maps: every file of that material, this one included.
+        online: False while its root is missing. Only its values and thumbnail are then available.
+        material: The name of the material that it represents, if any.
+        maps: Every file of that material, this one included.
     """
 
     id: int
@@ -41,13 +41,13 @@ class Entry:
 
 @dataclass(frozen=True, kw_only=True)
 class Filter:
-    """Conditions that an entry must all meet.
+    """Conditions that an entry must all meet. One that is None does not apply.
 
     Attributes:
-        labels: it has one of these; None among them stands for having no label.
-        folder: it lies in or below this folder.
-        min_side: its shorter side has at least this many pixels.
-        max_side: its longer side has at most this many.
+        labels: It has one of these. None among them stands for having no label.
+        folder: It lies in or below this folder.
+        min_side: Its shorter side has at least this many pixels.
+        max_side: Its longer side has at most this many pixels.
     """
 
     labels: Collection[str | None] | None = None
@@ -57,7 +57,11 @@ class Filter:
 
 
 class Crops(NamedTuple):
-    """Parallel arrays in order of id. `box` is (n, 4): x, y, width, height."""
+    """Whole images and tiles, as parallel (n,) arrays in order of crop id.
+
+    Attributes:
+        box: (n, 4): x, y, width and height, in pixels of the upright original.
+    """
 
     id: Integers
     image_id: Integers
@@ -65,6 +69,7 @@ class Crops(NamedTuple):
     box: Integers
 
     def some(self, which: Flags | Integers | slice) -> "Crops":
+        """The crops that a boolean mask, an array of positions or a slice selects."""
         return Crops(self.id[which], self.image_id[which], self.is_whole[which], self.box[which])
 
 

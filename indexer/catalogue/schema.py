@@ -1,7 +1,7 @@
 """The tables of a catalogue, format 1. docs/collection.md explains them.
 
-Paths are absolute and stored as the file system's bytes, since not every name is text. Ids that
-caches hold on to are AUTOINCREMENT, so that none is ever used twice.
+Paths are absolute and stored as the file system's bytes, since not every name is valid Unicode. Ids
+that caches refer to are AUTOINCREMENT, so that none is ever used twice.
 """
 
 from enum import StrEnum
@@ -27,13 +27,13 @@ APPLICATION_ID = int.from_bytes(b"Grdx")
 
 
 class State(StrEnum):
-    """How far indexing has come with a file. A run that is cut short resumes from these."""
+    """Where a file stands in indexing. An interrupted run resumes from these states."""
 
     PENDING = "pending"  # new or changed, and still to be read
-    RANKED = "ranked"  # has its entries
-    SPARE = "spare"  # a map of a material that another file stands for
+    RANKED = "ranked"  # read, and has entries, so searches return it
+    SPARE = "spare"  # a map of a material whose ranked file is another map
     SKIPPED = "skipped"  # no usable image; tried again when it or the descriptors change
-    UNREADABLE = "unreadable"  # the system would not hand it over; tried again by every run
+    UNREADABLE = "unreadable"  # a permission or I/O error; tried again by every run
     GONE = "gone"  # no longer on disk; kept until the run knows whether it moved
 
 
@@ -42,7 +42,7 @@ def _id() -> Column[int]:
 
 
 def _owner(name: str, table: str, **options: Any) -> Column[int]:
-    """A reference to the row that this one is deleted with."""
+    """A foreign key that cascades: this row is deleted with the one that it refers to."""
     return Column(name, ForeignKey(f"{table}.id", ondelete="CASCADE"), nullable=False, **options)
 
 
@@ -69,7 +69,7 @@ folders = Table(
     _id(),
     _owner("root_id", "roots", index=True),
     Column("path", LargeBinary, nullable=False, unique=True),
-    Column("listing", LargeBinary),  # digest of its files' names and stamps
+    Column("listing", LargeBinary),  # `Listing.digest` of its files' names and stamps
     Column("sole_material", Text),  # the name of the material, if it holds one and nothing else
     Column("bit_depth", Integer),  # of the data in its 16-bit files; 0 until it is measured
     Column("label", Text),
@@ -90,13 +90,13 @@ files = Table(
     _id(),
     _owner("folder_id", "folders", index=True),
     Column("path", LargeBinary, nullable=False, unique=True),
-    Column("stamp", Text, nullable=False),  # size and times
+    Column("stamp", Text, nullable=False),  # size and times: see `core.files`
     Column("state", Text, nullable=False, index=True),
     Column("content_hash", LargeBinary, index=True),
-    Column("arrived", Boolean, nullable=False, default=False),  # its content may have moved here
+    Column("arrived", Boolean, nullable=False, default=False),  # new content, so perhaps a move
     Column("material_id", ForeignKey("materials.id"), index=True),
-    Column("role", Text),
-    Column("priority", Integer),  # the readable map with the lowest stands for the material
+    Column("role", Text),  # in its material: "colour", "normal" and so on
+    Column("priority", Integer),  # the readable map with the lowest is the ranked one
     Column("cause", Text),  # why it, or one of its values, is missing
     Index("ix_files_arrived", "arrived", sqlite_where=text("arrived = 1")),
     Index("ix_files_cause", "cause", sqlite_where=text("cause IS NOT NULL")),
@@ -111,7 +111,8 @@ images = Table(
     Column("bit_depth", Integer, nullable=False),  # 0 where the header alone gives the range
     Column("width", Integer, nullable=False),
     Column("height", Integer, nullable=False),
-    # Digests of the descriptors last tried on it, so that finding unfinished work needs no scan.
+    # Digests of the descriptor sets last tried on the whole and on its tiles. They are indexed, so
+    # finding unfinished images needs no table scan.
     Column("whole_recipe", Text, nullable=False, default="", index=True),
     Column("tile_recipe", Text, nullable=False, default="", index=True),
     Column("released", Integer, index=True),  # when it last lost an entry, in Unix seconds
@@ -134,7 +135,7 @@ labels = Table(
     "labels",
     metadata,
     _id(),
-    # Without a file, a label waits for its content to turn up again.
+    # A label outlives its file, and is reattached if a file with the same content is indexed.
     Column("file_id", ForeignKey("files.id", ondelete="SET NULL"), unique=True),
     Column("path", LargeBinary, nullable=False),
     Column("content_hash", LargeBinary, index=True),
@@ -142,6 +143,7 @@ labels = Table(
     Column("imported", Text),
 )
 
+# Format 1 calls a crop a region, here and in `region_id` below.
 crops = Table(
     "regions",
     metadata,

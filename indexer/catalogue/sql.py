@@ -1,4 +1,4 @@
-"""Small pieces of SQL that every query may need."""
+"""Small helpers for building and running queries."""
 
 import json
 import os
@@ -16,26 +16,31 @@ AnyRow: TypeAlias = "Row[*tuple[Any, ...]]"
 
 
 def first_id(transaction: Transaction, query: Select[Any], **parameters: Any) -> int | None:
+    """The first column of a query's first row, or None if it has no rows."""
     return cast(int | None, transaction.scalar(query, parameters))
 
 
 def plain_rows(transaction: Transaction, query: Executable) -> Iterator[Any]:
-    """Stream the driver's own tuples: over many rows, wrapping each costs more than reading it."""
+    """Stream a query's rows as the driver's tuples, which is faster than SQLAlchemy's `Row`."""
     with transaction.execute(query) as result:
         yield from cast(sqlite3.Cursor, result.cursor)
 
 
 def among(column: ColumnElement[int], ids: Iterable[Any]) -> ColumnElement[bool]:
-    """`column IN ids`, for any number of ids: SQLite limits the number of parameters."""
+    """`column IN ids`. They go as one JSON array, as SQLite limits the number of parameters."""
     listed = func.json_each(json.dumps([int(id_) for id_ in ids])).table_valued("value")
     return column.in_(select(listed.c.value))
 
 
 def below(column: ColumnElement[bytes], folder: AnyPath) -> ColumnElement[bool]:
-    """The paths inside a folder, as a range: it uses the index, and has no wildcards to escape."""
+    """Whether a path lies inside a folder.
+
+    It is a range of bytes, which unlike `LIKE` uses the index and has no wildcards to escape.
+    """
     prefix = os.fsencode(os.fspath(folder).rstrip(os.sep) + os.sep)
     return (column >= prefix) & (column < prefix[:-1] + bytes([prefix[-1] + 1]))
 
 
 def as_path(stored: bytes) -> Path:
+    """A path from its stored bytes."""
     return Path(os.fsdecode(stored))

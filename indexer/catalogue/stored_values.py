@@ -1,4 +1,4 @@
-"""Reads descriptor values from the catalogue, decoded."""
+"""Read descriptor values from the catalogue and decode them."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,10 @@ from graindex.indexer.descriptors.base.registry import find_recorded
 
 
 def held_descriptors(catalogue: Catalogue) -> list[Descriptor]:
-    """Those that the collection has current values of. A user's file that is gone has none."""
+    """The collection's descriptors that have stored values of their current version.
+
+    One that can no longer be loaded, such as a user's file that is gone, is left out.
+    """
     held = []
     for source in catalogue.descriptor_sources():
         try:
@@ -23,13 +26,14 @@ def held_descriptors(catalogue: Catalogue) -> list[Descriptor]:
 
 
 def has_values(catalogue: Catalogue, descriptor: Descriptor, *, whole: bool = True) -> bool:
+    """Whether any whole image, or else any tile, has a value of this version of a descriptor."""
     return any(catalogue.all_values(descriptor.fingerprint, whole=whole))
 
 
 def stored_images(
     catalogue: Catalogue, descriptors: Sequence[Descriptor], image_ids: Ids
 ) -> dict[int, Described]:
-    """The whole images with these ids. One that has just left the collection is missing."""
+    """The decoded values of whole images, by image id. Images without an entry are left out."""
     crops = catalogue.crops(image_ids=image_ids)
     wholes = crops.some(crops.is_whole)
     described = stored_crops(catalogue, descriptors, wholes)
@@ -39,6 +43,7 @@ def stored_images(
 def stored_crops(
     catalogue: Catalogue, descriptors: Sequence[Descriptor], crops: Crops
 ) -> list[Described]:
+    """The decoded values of each crop, in order. A crop may lack some of the descriptors."""
     stored = [(one, catalogue.values(one.fingerprint, crops.id)) for one in descriptors]
     return [
         Described(

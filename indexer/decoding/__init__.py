@@ -1,5 +1,10 @@
-"""The parts of the loader: from a file's bytes to upright sRGB.
+"""The parts of `indexer.loader`, from a file's bytes to an upright sRGB `picture`.
 
-`sources` opens a `raster` through one of the `decoders`, `reading` shrinks it strip by strip, and
-`developing` makes a picture of the result.
+1. `sources` opens a path, bytes, array or Pillow image as a `raster`. For a file, `decoders`
+   chooses Pillow, OpenImageIO (`studio`) or `netpbm`, and `headers` reads what those leave out.
+2. `downsampling` decodes the raster strip by strip and shrinks it.
+3. `conversion` makes a picture of that, with `tone` for range and colour, `depth` for a folder's
+   bit depth, and `masks` for alpha.
+
+`saving` and `thumbnails` encode images. A *sample* is one channel of one pixel, as it is stored.
 """

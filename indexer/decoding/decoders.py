@@ -1,4 +1,4 @@
-"""Choosing a decoder by a file's content, and the everyday formats, which Pillow decodes."""
+"""Choose a decoder by a file's first bytes, and decode the common formats with Pillow."""
 
 import io
 import re
@@ -48,7 +48,7 @@ _PILLOW_FORMATS = {
 # TIFF, BigTIFF, EXR, HDR, PSD, DDS, and the text and 1-bit forms of the PGM family.
 _STUDIO_FORMATS = rb"II[*+]\0|MM\0[*+]|v/1\x01|#\?|8BPS|DDS |P[1-4]\s"
 
-# Pillow decodes whole images. Past this size OpenImageIO takes the formats that it reads leaner.
+# Pillow decodes whole images. Past this size, PNG and WebP go to OpenImageIO, to save memory.
 _LEAN_PIXELS = 2048 * 2048
 _HEADER_BYTES = 2**16
 _DIRECT_MODES = {"L", "LA", "RGB", "RGBA", "CMYK", "I", "F", "I;16", "I;16L", "I;16B", "I;16N"}
@@ -56,9 +56,10 @@ _DIRECT_MODES = {"L", "LA", "RGB", "RGBA", "CMYK", "I", "F", "I;16", "I;16L", "I
 
 @dataclass(kw_only=True)
 class PillowRaster(Raster):
-    """A Pillow image, decoded or not. It is left as it is, unless `draftable`.
+    """A raster over a Pillow image, decoded or not.
 
     Attributes:
+        draftable: The image is ours, so `draft` may change it to decode at a reduced size.
         workspace: The bytes per pixel that the decoder holds beside Pillow's own copy.
     """
 
@@ -92,7 +93,7 @@ class PillowRaster(Raster):
 
 
 def exif_of(image: Image.Image) -> Image.Exif:
-    """From the header. PNG's own `getexif` decodes the whole image in search of a late chunk."""
+    """The EXIF data in the header. PNG's own `getexif` would decode the image to look past it."""
     return Image.Image.getexif(image)
 
 
@@ -136,6 +137,7 @@ def open_file(source: Path | bytes, page: int = 0) -> Iterator[Raster]:
 
 
 def _stream(source: Path | bytes) -> IO[bytes]:
+    """Open bytes or a regular file for reading."""
     if isinstance(source, bytes):
         return io.BytesIO(source)
     mode = source.stat().st_mode
@@ -145,7 +147,7 @@ def _stream(source: Path | bytes) -> IO[bytes]:
 
 
 def _open_pillow(file: IO[bytes], start: bytes) -> Image.Image | None:
-    """Open an everyday format; None if OpenImageIO decodes this file better."""
+    """Open a file with the Pillow plugin for its signature; None if OpenImageIO suits it better."""
     for signature, (module, plugin) in _PILLOW_FORMATS.items():
         if re.match(signature, start, re.DOTALL):
             opener = getattr(import_module(module), plugin)
@@ -164,7 +166,7 @@ def _open_pillow(file: IO[bytes], start: bytes) -> Image.Image | None:
 
 
 def _workspace(image: Image.Image, start: bytes) -> float:
-    """See `PillowRaster`. The small terms are measured."""
+    """Estimate `PillowRaster.workspace`. The fractional constants are measured."""
     channels = len(image.getbands())
     if image.format == "AVIF":
         return channels + avif_plane_bytes(start) + 0.7

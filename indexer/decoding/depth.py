@@ -1,4 +1,7 @@
-"""How many bits a folder's 16-bit files use, for cameras that store 10, 12 or 14 and do not say."""
+"""Infer how many bits a folder's 16-bit files use.
+
+Cameras and microscopes often store 10, 12 or 14 bits in 16 without saying so in the header.
+"""
 
 import os
 import zlib
@@ -36,7 +39,10 @@ def folder_bit_depth(folder: Path) -> int:
 
 @lru_cache(maxsize=256)
 def _sample(folder: Path, modified: int) -> tuple[Path, ...]:
-    """Some files of open range. Ordered by a hash, they span the folder and seldom change."""
+    """Some of a folder's files of unknown depth. `modified` only serves as a cache key.
+
+    Taken in order of a hash of their names, they span the folder and seldom change as it grows.
+    """
     names = sorted(image_names(folder), key=lambda name: zlib.crc32(os.fsencode(name)))
     paths = (folder / name for name in names[:_MAX_HEADERS])
     return tuple(islice(filter(_is_depth_unknown, paths), _MAX_FILES))
@@ -52,7 +58,10 @@ def _is_depth_unknown(path: Path) -> bool:
 
 @lru_cache(maxsize=4096)
 def _file_depth(path: Path, modified: int, size: int) -> int:
-    """The depth that holds the top of a file's first page, or 0 if that cannot be read."""
+    """The least depth that holds the first rows of a file, or 0 if they cannot be read.
+
+    `modified` and `size` only serve as cache keys.
+    """
     depth = pixels = 0
     with suppress(*DECODING_ERRORS), open_file(path) as raster:
         for strip in raster.strips() if raster.depth_unknown else ():

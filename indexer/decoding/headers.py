@@ -1,4 +1,4 @@
-"""The few facts in a header that the decoding libraries do not pass on."""
+"""Read the header fields that the decoding libraries do not expose, for TIFF and AVIF."""
 
 import re
 import threading
@@ -16,24 +16,24 @@ _SENSOR_WHITES = (1023, 4095, 16383)
 _WARNING_FILTERS = threading.Lock()
 
 
-class Page(NamedTuple):
-    """A page's place among all images in its file, and the value of white if that is stated."""
+class TiffPage(NamedTuple):
+    """A page's index among all the images in its file, and the value of white if it is stated."""
 
     subimage: int = 0
     white: int | None = None
 
 
-def tiff_pages(path: Path) -> tuple[Page, ...]:
+def tiff_pages(path: Path) -> tuple[TiffPage, ...]:
     """The pages of a TIFF. Where the file is cut short, the last is one that fails to load."""
     status = path.stat()
     return _tiff_pages(path, status.st_mtime_ns, status.st_size)
 
 
-@lru_cache(maxsize=16)  # Or loading each page would walk over all the others.
-def _tiff_pages(path: Path, modified: int, size: int) -> tuple[Page, ...]:
+@lru_cache(maxsize=16)  # Otherwise loading each page would parse all the others.
+def _tiff_pages(path: Path, modified: int, size: int) -> tuple[TiffPage, ...]:
     from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
-    pages: list[Page] = []
+    pages: list[TiffPage] = []
     visited: set[int] = set()
     with path.open("rb") as file, quietly():
         start = file.read(16)
@@ -47,8 +47,10 @@ def _tiff_pages(path: Path, modified: int, size: int) -> tuple[Page, ...]:
             if not tags.get(Tag.NewSubfileType, 0) & _REDUCED_OR_MASK:
                 # Other values of this tag are only the statistics of one image.
                 largest = max(tags.get(Tag.MaxSampleValue, (0,)))
-                pages.append(Page(len(visited) - 1, largest if largest in _SENSOR_WHITES else None))
-    return tuple(pages) or (Page(),)
+                pages.append(
+                    TiffPage(len(visited) - 1, largest if largest in _SENSOR_WHITES else None)
+                )
+    return tuple(pages) or (TiffPage(),)
 
 
 def avif_plane_bytes(start: bytes) -> float:

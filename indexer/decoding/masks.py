@@ -1,4 +1,4 @@
-"""Where the texture is: telling a cut-out from packed alpha, and filling what lies outside."""
+"""Masks of where the texture is: tell a cut-out from packed alpha, and inpaint the outside."""
 
 import cv2
 import numpy as np
@@ -20,16 +20,16 @@ def is_cut_out(colour: Floats, alpha: Floats) -> bool:
     # Editors blank the colour where it cannot be seen, which would ruin a packed texture.
     if clear.mean() > 0.05 and colour[clear].std(axis=0).max() < 0.01:
         return True
-    # With colour on both sides, only broad areas of all or nothing make a shape.
+    # Otherwise it is a cut-out only if most of it lies in broad, fully clear or fully solid areas.
     smooth = cv2.blur(alpha, (3, 3))
     outside, inside = (smooth < 0.05).mean(), (smooth > 0.95).mean()
     return bool(outside > 0.01 and inside > 0.02 and outside + inside > 0.75)
 
 
-def covered(coverage: Floats) -> Flags:
-    """The pixels that count as texture, given the share of each that is. Empty only if all is 0.
+def from_coverage(coverage: Floats) -> Flags:
+    """A boolean mask from the share of each pixel that is texture. Empty only if all are 0.
 
-    Pixels on the rim are mixed with the outside, so they are left out unless the shape is so fine
+    Pixels on the rim are mixed with the outside, so they are left out unless the shape is so thin
     that it is mostly rim.
     """
     mostly, wholly = coverage > coverage.max() / 2, coverage > 0.98
@@ -42,22 +42,23 @@ def bounding_box(mask: Flags) -> Box:
     return Box(int(xs[0]), int(ys[0]), int(xs[-1] - xs[0]) + 1, int(ys[-1] - ys[0]) + 1)
 
 
-def continued(pixels: Floats, known: Flags) -> Floats:
-    """Replace the unknown ones of (height, width, channels) pixels with a blend of the known.
+def inpaint(pixels: Floats, known: Flags) -> Floats:
+    """Fill the (height, width, channels) pixels that are not `known` smoothly from the others.
 
     This is the pull-push of Gortler et al., "The Lumigraph" (1996): average the known pixels down
     a pyramid, then fill each level's holes from the level above.
     """
     weight = known.astype(np.float32)[..., None]
-    return _filled(pixels * weight, weight)
+    return _pull_push(pixels * weight, weight)
 
 
-def _filled(weighted: Floats, weight: Floats) -> Floats:
+def _pull_push(weighted: Floats, weight: Floats) -> Floats:
+    """One level of the pyramid: pixels from their weighted values, with the holes filled."""
     height, width = weight.shape[:2]
     if weight.all() or height == width == 1:
         return weighted / np.maximum(weight, 1e-20)
     half = ((width + 1) // 2, (height + 1) // 2)
-    coarse = resize(_filled(resize(weighted, *half), resize(weight, *half)), width, height)
-    # A pixel that is a quarter known has enough to stand on its own average.
+    coarse = resize(_pull_push(resize(weighted, *half), resize(weight, *half)), width, height)
+    # A pixel that is at least a quarter known takes nothing from the coarser level.
     trust = np.minimum(4 * weight, 1)
     return np.asarray(weighted * (trust / np.maximum(weight, 1e-20)) + (1 - trust) * coarse)

@@ -1,4 +1,4 @@
-"""Binary PGM, PPM and PFM, read by strips: the libraries would hold the whole file in memory."""
+"""Decode binary PGM, PPM and PFM by strips. The libraries would hold the whole file in memory."""
 
 import math
 import re
@@ -17,7 +17,7 @@ _BOTTOM_UP = 4  # As an EXIF orientation.
 
 @dataclass(kw_only=True)
 class NetpbmRaster(Raster):
-    """An open file, placed at its first sample."""
+    """A raster over an open Netpbm file that is positioned at its first sample."""
 
     file: IO[bytes]
     channels: int
@@ -34,7 +34,7 @@ class NetpbmRaster(Raster):
 
 
 def netpbm_raster(file: IO[bytes]) -> NetpbmRaster:
-    """Read the header of a file that starts with P5, P6, Pf or PF."""
+    """Open a file that starts with P5, P6, Pf or PF as a raster, reading only its header."""
     header = re.match(_HEADER, file.read(2**16))
     if header is None:
         raise ValueError("the header is incomplete")

@@ -1,4 +1,4 @@
-"""The decoded image that descriptors read, with the work that they share."""
+"""`Picture`, the decoded image that descriptors read, and helpers for its geometry."""
 
 import math
 from dataclasses import dataclass
@@ -59,7 +59,7 @@ class Picture:
 
     @property
     def reduction(self) -> float:
-        """How many pixels of the original lie along one pixel here."""
+        """The downsampling factor: the original's side divided by that of `pixels`."""
         return math.sqrt(self.size[0] * self.size[1] / math.prod(self.pixels.shape[:2]))
 
     def mask_at(self, shape: tuple[int, ...]) -> Flags:
@@ -70,7 +70,7 @@ class Picture:
         return np.asarray(coverage >= coverage.max() / 2)
 
     def shrunk(self, max_pixels: int = WORKING_PIXELS) -> "Picture":
-        """This picture with at most `max_pixels` pixels."""
+        """This picture, downsampled by area if it has more than `max_pixels` pixels."""
         height, width = self.pixels.shape[:2]
         if width * height <= max_pixels:
             return self
@@ -95,7 +95,7 @@ class Picture:
 
 
 def patch_grid(picture: Picture, patches: int) -> Grid:
-    """A grid of about that many cells, with the picture's proportions."""
+    """(rows, columns) of a grid of about `patches` cells, with the picture's proportions."""
     height, width = picture.pixels.shape[:2]
     rows = min(max(1, round(math.sqrt(patches * height / width))), patches)
     return rows, max(1, round(patches / rows))

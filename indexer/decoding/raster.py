@@ -1,4 +1,4 @@
-"""An opened image that is read by strips, and the limits on its size."""
+"""`Raster`, an opened image that is decoded in strips of rows, and the limits on its size."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,10 +15,10 @@ MAX_PIXELS = 32768 * 32768
 """The largest page. Anything larger is refused from its header."""
 
 MAX_DECODE_BYTES = 2_500_000_000
-"""The most memory that a decoder may need, which limits the formats that have no strips."""
+"""The most memory that a decoder may need. It limits the formats that are decoded whole."""
 
 MAX_HALVING = 32
-"""The largest `halving_factor`."""
+"""The largest factor by which an image is shrunk by repeated halving."""
 
 _MAX_SIDE = 2**18
 # By EXIF orientation, the steps to upright, in order: transpose, mirror x, mirror y.
@@ -35,7 +35,7 @@ _STEPS = {
 
 
 class RefusalError(ValueError):
-    """A cause in words fit for the user. The loader adds the name of the image."""
+    """An image cannot be loaded, for a cause worded for the user. The loader adds its name."""
 
 
 def check_size(width: int, height: int) -> None:
@@ -52,10 +52,11 @@ class Raster:
 
     Attributes:
         bit_depth: Bits per sample that the header declares.
+        orientation: The EXIF orientation, 1 to 8. `width` and `height` are before it is applied.
         white: The value of white, if integer samples are known not to span their type.
         depth_unknown: The samples have 16 bits, and nothing says how many are in use.
         linear: The samples are linear light, not display values.
-        lossy: Flat areas are not exactly flat.
+        lossy: The compression is lossy, so flat areas are not exactly flat.
         profile: The embedded ICC profile.
     """
 
@@ -80,11 +81,14 @@ class Raster:
         return 0
 
     def draft(self, factor: int) -> int:
-        """Offer to take strips smaller by up to a power of two. Returns the factor accepted."""
+        """Ask the decoder to downsample by up to `factor`, a power of two, as JPEG's can.
+
+        Returns the factor by which the strips will be smaller.
+        """
         return 1
 
     def check_memory(self) -> None:
-        """Refuse an image whose decoder would need too much."""
+        """Refuse an image whose decoder would need more than `MAX_DECODE_BYTES`."""
         if self.decoder_bytes() > MAX_DECODE_BYTES:
             raise RefusalError(
                 f"decoding it needs {self.decoder_bytes() / 1e9:.1f} GB, past the limit of "
@@ -93,7 +97,7 @@ class Raster:
 
     @property
     def strip_rows(self) -> int:
-        """A strip height that stays in the cache and that every halving factor divides."""
+        """The rows in a strip: few enough for the CPU's cache, and a multiple of `MAX_HALVING`."""
         return max(1, 2**19 // self.width // MAX_HALVING) * MAX_HALVING
 
     @property
@@ -106,7 +110,7 @@ class Raster:
         return _STEPS.get(self.orientation, _STEPS[1])
 
     def upright(self, stored: Samples) -> Samples:
-        """An upright view of an array that lies as the image is stored."""
+        """Apply the EXIF orientation to an array in stored orientation. Returns a view."""
         transpose, mirror_x, mirror_y = self._steps
         view = stored.swapaxes(0, 1) if transpose else stored
         return view[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1]
@@ -121,7 +125,7 @@ class Raster:
 
 @dataclass(kw_only=True)
 class ArrayRaster(Raster):
-    """Samples that are already in memory."""
+    """A raster over samples that are already in memory."""
 
     samples: Samples
 

@@ -1,4 +1,4 @@
-"""The one image writer. Samples are stored as they are: nothing is scaled, converted or dropped."""
+"""Encode and save images. Samples are stored as given: none is scaled, converted or dropped."""
 
 import os
 import tempfile
@@ -15,6 +15,8 @@ from graindex.indexer.decoding.raster import Samples
 
 
 class _Format(NamedTuple):
+    """The sample types, channel counts and sizes that a file format holds."""
+
     types: tuple[str, ...]
     channels: tuple[int, ...] = (1, 2, 3, 4)
     compression: str = ""
@@ -53,10 +55,10 @@ def suffixes_holding(pixels: Samples) -> list[str]:
 def check_destination(
     path: AnyPath, pixels: Samples | None = None, *, inputs: Iterable[object] = ()
 ) -> None:
-    """Refuse what `save_image` would refuse, so that a caller can do so before its work.
+    """Raise the `ImageError` that `save_image` would, so that a caller can check before its work.
 
     Args:
-        pixels: Of the type and channels that will be saved, if those are known.
+        pixels: An array of the type and channels that will be saved, if those are known.
         inputs: What must not be overwritten, under any name. Only the paths among them count.
     """
     for source in inputs:
@@ -73,7 +75,7 @@ def check_destination(
 
 
 def encode_image(pixels: Samples, suffix: str = ".png", *, profile: bytes | None = None) -> bytes:
-    """The content of an image file. The same pixels give the same bytes.
+    """Encode pixels as the bytes of an image file. The same pixels give the same bytes.
 
     Args:
         pixels: (height, width), or (height, width, channels): grey or RGB, then perhaps alpha.
@@ -92,9 +94,9 @@ def encode_image(pixels: Samples, suffix: str = ".png", *, profile: bytes | None
     )
     if channels == 2:
         spec.channelnames, spec.alpha_channel = ("Y", "A"), 1
-    spec.attribute("oiio:UnassociatedAlpha", 1)  # Or colour would be divided by alpha.
+    spec.attribute("oiio:UnassociatedAlpha", 1)  # Otherwise colour would be divided by alpha.
     spec.attribute("DateTime", "")
-    spec.attribute("oiio:ColorSpace", "data")  # Or a normal map would be tagged as sRGB.
+    spec.attribute("oiio:ColorSpace", "data")  # Otherwise a normal map is tagged as sRGB.
     spec.attribute("compression", _FORMATS[suffix.lower()].compression or "zip")
     if profile:
         spec.attribute("ICCProfile", f"uint8[{len(profile)}]", np.frombuffer(profile, np.uint8))
@@ -110,7 +112,7 @@ def encode_image(pixels: Samples, suffix: str = ".png", *, profile: bytes | None
 def save_image(
     path: AnyPath, pixels: Samples, *, inputs: Iterable[object] = (), profile: bytes | None = None
 ) -> None:
-    """Write an image in the format of its extension. The file appears whole or not at all.
+    """Write an image atomically, in the format of its extension.
 
     Raises:
         GraindexError: It is one of `inputs`, cannot hold the pixels, or cannot be written.

@@ -1,4 +1,4 @@
-"""Opens anything that may stand for an image, and turns what goes wrong into one line."""
+"""Open a path, bytes, array or Pillow image as a `Raster`, with one-line errors."""
 
 import os
 from collections.abc import Iterator
@@ -21,7 +21,11 @@ ImageSource: TypeAlias = AnyPath | NDArray[Any] | Image.Image | bytes
 
 @contextmanager
 def opened(source: ImageSource, *, page: int = 0, name: str | None = None) -> Iterator[Raster]:
-    """Open any source within the limits. What goes wrong inside the block is an `ImageError`."""
+    """Open a page of a source, and check it against the size limits.
+
+    A decoding error, also one inside the block, becomes an `ImageError` that starts with `name` or
+    the path.
+    """
     if isinstance(source, str | os.PathLike):
         name = name or os.fspath(source)
     try:
@@ -37,6 +41,7 @@ def opened(source: ImageSource, *, page: int = 0, name: str | None = None) -> It
 
 
 def _raster(source: ImageSource, page: int) -> AbstractContextManager[Raster]:
+    """Choose the kind of raster by the type of the source."""
     if isinstance(source, np.ndarray):
         return nullcontext(array_raster(source))
     if isinstance(source, Image.Image):
@@ -48,6 +53,7 @@ def _raster(source: ImageSource, page: int) -> AbstractContextManager[Raster]:
 
 
 def _cause(error: Exception) -> str:
+    """A decoding error in words for the user."""
     if isinstance(error, RefusalError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:

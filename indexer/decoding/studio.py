@@ -1,4 +1,4 @@
-"""The formats of studios and labs, and very large files, which OpenImageIO decodes by strips."""
+"""Decode with OpenImageIO, by strips: TIFF, EXR, HDR, PSD, DDS, and large or 16-bit files."""
 
 import math
 import tempfile
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from graindex.indexer.decoding.headers import Page, tiff_pages
+from graindex.indexer.decoding.headers import TiffPage, tiff_pages
 from graindex.indexer.decoding.raster import Raster, Samples
 
 _FLOAT_TYPES = ("half", "float", "double")
@@ -19,7 +19,7 @@ _EXR_BLOCK_ROWS = 256  # The most rows that any EXR compression packs together.
 
 @dataclass(kw_only=True)
 class StudioRaster(Raster):
-    """An open `ImageInput`, at the wanted page."""
+    """A raster over an open `OpenImageIO.ImageInput` that is positioned at the wanted page."""
 
     reader: Any
     held_bytes: int
@@ -49,7 +49,7 @@ class StudioRaster(Raster):
                 strip = strip[..., channels]
             if spec.channelnames == ("R", "G"):  # A normal map that leaves out its third channel.
                 strip = np.dstack([strip, np.zeros_like(strip[..., 0])])
-            # Hand on a tall block in parts, so that the copies made of it stay small.
+            # Yield a tall block in parts, so that the copies made of it stay small.
             yield from np.split(strip, range(self.strip_rows, len(strip), self.strip_rows))
 
 
@@ -59,7 +59,7 @@ def open_studio(source: Path | bytes, start: bytes, page: int) -> Iterator[Raste
     with ExitStack() as stack:
         path = stack.enter_context(_plain_path(source))
         reader = stack.enter_context(_reader(path))
-        pages = tiff_pages(path) if reader.format_name() == "tiff" else (Page(),)
+        pages = tiff_pages(path) if reader.format_name() == "tiff" else (TiffPage(),)
         subimage, white = pages[page if 0 <= page < len(pages) else 0]  # The loader checks `page`.
         cmyk = _seek(reader, subimage).get("tiff:ColorSpace") == "CMYK"
         if cmyk:  # Take the inks as they are, since the library would ignore their profile.
@@ -106,10 +106,11 @@ def _plain_path(source: Path | bytes) -> Iterator[Path]:
 
 @contextmanager
 def _reader(path: Path, *, raw_colour: bool = False) -> Iterator[Any]:
+    """Open a file with OpenImageIO. With `raw_colour`, CMYK is not converted to RGB."""
     import OpenImageIO
 
     options = OpenImageIO.ImageSpec()
-    options.attribute("oiio:UnassociatedAlpha", 1)  # Or colour would be multiplied by alpha.
+    options.attribute("oiio:UnassociatedAlpha", 1)  # Otherwise colour is multiplied by alpha.
     options.attribute("oiio:RawColor", int(raw_colour))
     reader = OpenImageIO.ImageInput.open(str(path), options)
     if reader is None:
@@ -128,19 +129,20 @@ def _seek(reader: Any, subimage: int) -> Any:
 
 
 def _wanted_channels(spec: Any) -> list[int]:
-    """Colour, then alpha if there is one. Depth and further layers are left out."""
+    """The indices of the colour channels, then of alpha. Depth and other layers are left out."""
     others = [index for index in range(spec.nchannels) if index != spec.alpha_channel]
     colour = others[:3] if len(others) >= 3 or spec.channelnames == ("R", "G") else others[:1]
     return [*colour, spec.alpha_channel] if spec.alpha_channel > 0 else colour or [0]
 
 
 def _block_rows(reader: Any) -> int:
-    """The rows that are best, or only, decoded together."""
+    """The number of rows that the format compresses together, and so are read together."""
     rows = _EXR_BLOCK_ROWS if reader.format_name() == "openexr" else 1
     return int(reader.spec().tile_height or rows)
 
 
 def _held_bytes(reader: Any, start: bytes, file_bytes: int) -> int:
+    """Estimate the memory that OpenImageIO holds while it decodes this page."""
     spec, name = reader.spec(), reader.format_name()
     pixels = spec.width * spec.height
     if name == "png" and start[28] == 1:  # Interlaced.

@@ -35,7 +35,7 @@ def thumbnail(picture: Picture) -> bytes:
 
 
 def _made_visible(pixels: Floats) -> Floats:
-    """Stretch measurements that would look black or blank. Pictures keep their tones."""
+    """Stretch the contrast of pixels that would look black or blank. Others are unchanged."""
     low, high = np.percentile(pixels, [0.5, 99.5])
     dim, narrow = high < 0.1, pixels.ndim == 2 and high - low < 0.04
     if high - low < 1e-6 or not (dim or narrow):

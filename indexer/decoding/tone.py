@@ -1,4 +1,4 @@
-"""From stored samples to sRGB in [0, 1]: range, linear light and colour profiles."""
+"""Map stored samples to sRGB in [0, 1]: value range, linear light and ICC profiles."""
 
 import io
 import math
@@ -19,7 +19,7 @@ SENSOR_DEPTHS = (10, 12, 14, 16)
 """The bits that a 16-bit file may have in use."""
 
 _GAMMA = 2.2
-_NO_DATA = 1e30  # Survey software marks holes with the largest float.
+_NO_DATA = 1e30  # Mapping software marks holes with the largest float.
 _OVERSHOOT = 1.05  # Resampling and rounding leave values a little past a range.
 
 
@@ -29,7 +29,7 @@ def depth_holding(peak: int) -> int:
 
 
 def valid_floats(samples: NDArray[Any]) -> tuple[Floats, Flags]:
-    """The samples as float32, and which of them are measurements rather than holes."""
+    """The samples as float32, and which are valid: neither NaN, infinite nor a no-data marker."""
     with np.errstate(over="ignore", invalid="ignore"):
         values = samples.astype(np.float32, copy=False)
     return values, np.abs(values) < _NO_DATA
@@ -44,8 +44,8 @@ def in_unit_range(samples: NDArray[Any]) -> bool:
 def value_range(values: Floats, *, linear: bool) -> tuple[float, float]:
     """The values to show as black and white, for sample types that have no range of their own.
 
-    That is [0, 1] if it holds all but the outer hundredths. Otherwise it widens in whole stops, so
-    that images of one kind tend to share a range and contrast is never stretched to fit.
+    That is [0, 1] if it holds the 1st to the 99th percentile. Otherwise it widens by powers of two,
+    so that images of one kind tend to share a range and contrast is never stretched to fit.
     """
     low, high = np.percentile(values, [1, 99])
     signed = not linear and low < (1 - _OVERSHOOT) * max(high, 1)
@@ -59,16 +59,16 @@ def value_range(values: Floats, *, linear: bool) -> tuple[float, float]:
 
 
 def gamma_encode(light: Floats) -> Floats:
-    """Linear light under a pure power law.
+    """Linear light to the power 1 / 2.2, with negative values clipped to 0.
 
-    Averages of this are close to averages of sRGB values, and unlike those can still be given
-    an exposure afterwards.
+    Averages of the result are close to averages of sRGB values. Unlike those, they can still be
+    given an exposure afterwards, by `expose`.
     """
     return np.asarray(cv2.pow(np.maximum(light, 0), 1 / _GAMMA), np.float32).reshape(light.shape)
 
 
-def exposed(values: Floats, white: float) -> Floats:
-    """sRGB values (IEC 61966-2-1) of `compressed` light, in which the light `white` gives 1."""
+def expose(values: Floats, white: float) -> Floats:
+    """Convert `gamma_encode`d light to sRGB (IEC 61966-2-1), mapping the light `white` to 1."""
     light = values**_GAMMA / np.float32(white)
     return np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
 

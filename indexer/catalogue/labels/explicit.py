@@ -1,4 +1,4 @@
-"""Explicit labels: edited or imported. An edit beats an import, which beats the folder."""
+"""Store explicit labels (edited or imported), and keep them with files that move or change."""
 
 import operator
 import os
@@ -20,7 +20,10 @@ from graindex.indexer.catalogue.sql import AnyRow
 
 
 def set_labels(database: Database, paths: AnyPath | Iterable[AnyPath], label: str | None) -> None:
-    """Label indexed files, all or none. None takes the edit back. A map labels its material."""
+    """Set the edited label of indexed files, in one transaction. None removes the edit.
+
+    The path of any map labels its whole material.
+    """
     with database.writing() as transaction:
         edits = {}
         for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
@@ -33,6 +36,7 @@ def set_labels(database: Database, paths: AnyPath | Iterable[AnyPath], label: st
 def write_labels(
     transaction: Transaction, kind: Literal["edited", "imported"], by_file: Mapping[int, str | None]
 ) -> None:
+    """Set one kind of label, by file id. None removes it."""
     if not by_file:
         return
     source = select(files.c.id, files.c.path, files.c.content_hash, bindparam("label", type_=Text))
@@ -50,7 +54,11 @@ def write_labels(
 
 
 def carry_labels(transaction: Transaction) -> None:
-    """Let labels follow content that moved, stay on files that were edited, and on materials."""
+    """Reattach labels after a run has read its files.
+
+    A label follows content that moved, stays on a file that was edited in place, and passes to the
+    map that is now ranked for its material.
+    """
     _follow_content(transaction)
     current = select(files.c.content_hash).where(files.c.id == labels.c.file_id)
     arrived = labels.c.file_id.in_(select(files.c.id).where(files.c.arrived))
@@ -61,51 +69,51 @@ def carry_labels(transaction: Transaction) -> None:
 
 
 def _follow_content(transaction: Transaction) -> None:
-    """Give each file that arrived the label which its content had where it came from."""
+    """Give each file with new content the label that this content had at its old path."""
     arrived = select(files.c.content_hash).where(files.c.arrived).correlate(None)
-    query = select(labels, files.c.state, files.c.content_hash.label("holds"), folders.c.root_id)
+    query = select(
+        labels, files.c.state, files.c.content_hash.label("file_hash"), folders.c.root_id
+    )
     query = query.select_from(labels.outerjoin(files).outerjoin(folders))
-    offers = defaultdict(list)
+    by_content = defaultdict(list)
     for label in transaction.execute(query.where(labels.c.content_hash.in_(arrived))):
-        offers[label.content_hash].append(label)
+        by_content[label.content_hash].append(label)
 
     pairs = []
-    for digest, offered in offers.items():
-        takers = select(files.c.id, files.c.path, files.c.content_hash, folders.c.root_id).join(
-            folders
-        )
-        takers = takers.where(
+    for digest, stored in by_content.items():
+        arrivals = select(*files.c["id", "path", "content_hash"], folders.c.root_id).join(folders)
+        arrivals = arrivals.where(
             files.c.content_hash == digest,
             func.likely(files.c.arrived),
             func.likely(files.c.state == State.RANKED),
         )
-        labelled = {label.file_id for label in offered if label.holds == digest}
-        candidates = [file for file in transaction.execute(takers) if file.id not in labelled]
-        pairs += _pair_up(offered, candidates)
+        labelled = {label.file_id for label in stored if label.file_hash == digest}
+        candidates = [file for file in transaction.execute(arrivals) if file.id not in labelled]
+        pairs += _pair_up(stored, candidates)
 
-    # All labels are lifted before any is put down, since files may have traded names.
-    lifted = [{"at": label.id} for label, _ in pairs if _has_left(label)]
-    if lifted:
-        transaction.execute(delete(labels).where(labels.c.id == bindparam("at")), lifted)
+    # Delete all old rows before inserting any, since files may have swapped names.
+    moved = [{"at": label.id} for label, _ in pairs if _has_left(label)]
+    if moved:
+        transaction.execute(delete(labels).where(labels.c.id == bindparam("at")), moved)
     for label, file in pairs:
         _copy(transaction, label, file, on_conflict="REPLACE")
 
 
 def _has_left(label: AnyRow) -> bool:
     """Whether the catalogue knows that the labelled content is no longer at the label's path."""
-    return bool(label.state in (None, State.GONE) or label.holds != label.content_hash)
+    return bool(label.state in (None, State.GONE) or label.file_hash != label.content_hash)
 
 
-def _pair_up(offered: list[AnyRow], takers: list[AnyRow]) -> list[tuple[AnyRow, AnyRow]]:
-    """Match labels to files with the same content, those whose paths end most alike first.
+def _pair_up(stored: list[AnyRow], arrivals: list[AnyRow]) -> list[tuple[AnyRow, AnyRow]]:
+    """Match labels one to one with files of the same content, the most similar paths first.
 
-    A mere copy takes no label, unless it has the same name in another root: that is a library on
-    its way to a new disk.
+    While the labelled file still exists, a copy takes its label only if it has the same name in
+    another root, as when a library is being copied to a new disk.
     """
     scored = []
-    for label in offered:
+    for label in stored:
         is_free = _has_left(label) or not os.path.lexists(label.path)
-        for file in takers:
+        for file in arrivals:
             likeness = _shared_ending(label.path, file.path)
             if is_free or (likeness and label.root_id != file.root_id):
                 scored.append(((likeness, is_free, label.id), label, file))
@@ -119,26 +127,29 @@ def _pair_up(offered: list[AnyRow], takers: list[AnyRow]) -> list[tuple[AnyRow, 
 
 
 def _shared_ending(path: bytes, other: bytes) -> int:
-    """How many last parts two paths have in common."""
+    """The number of trailing components that two paths share."""
     parts = (reversed(one.split(os.sep.encode())) for one in (path, other))
     return sum(takewhile(bool, map(operator.eq, *parts)))
 
 
 def _follow_materials(transaction: Transaction) -> None:
-    """When another map comes to stand for a material, it takes over the label."""
-    heirs = files.alias()
+    """Move the label of a map that is no longer ranked to its material's ranked map."""
+    successors = files.alias()
     query = (
-        select(labels, heirs.c.id.label("heir"))
-        .select_from(labels.join(files).join(heirs, heirs.c.material_id == files.c.material_id))
-        .where(files.c.state != State.RANKED, func.likely(heirs.c.state == State.RANKED))
+        select(labels, successors.c.id.label("successor"))
+        .select_from(
+            labels.join(files).join(successors, successors.c.material_id == files.c.material_id)
+        )
+        .where(files.c.state != State.RANKED, func.likely(successors.c.state == State.RANKED))
     )
     for label in transaction.execute(query).all():
-        heir = transaction.execute(select(files).where(files.c.id == label.heir)).one()
-        _copy(transaction, label, heir, on_conflict="IGNORE")
+        successor = transaction.execute(select(files).where(files.c.id == label.successor)).one()
+        _copy(transaction, label, successor, on_conflict="IGNORE")
         transaction.execute(delete(labels).where(labels.c.id == label.id))
 
 
 def _copy(transaction: Transaction, label: AnyRow, file: AnyRow, *, on_conflict: str) -> None:
+    """Insert a label for a file. `on_conflict` says what to do if the file already has one."""
     row = {"file_id": file.id, "path": file.path, "content_hash": file.content_hash}
     row |= {"edited": label.edited, "imported": label.imported}
     transaction.execute(insert(labels).prefix_with(f"OR {on_conflict}"), row)

@@ -1,4 +1,4 @@
-"""Derives labels from folders: the part of the path that tells the classes apart."""
+"""Derive labels from folders: a label is the part of the path that tells the classes apart."""
 
 import re
 import unicodedata
@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from graindex.core.text import as_text
-from graindex.indexer.catalogue.materials import Parts, home_of, plain
+from graindex.indexer.catalogue.materials import Parts, home_of, normalise_name
 
 _BLANKS = re.compile(r"[\s\x00-\x1f]+")
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
@@ -22,11 +22,13 @@ def folder_labels(
         roots: for each root, its folders that hold images, each with the name of its material if
             it holds one material and nothing else.
     """
-    classes = {root: _telling_parts(_class_folders(root, held)) for root, held in roots.items()}
+    classes = {
+        root: _distinguishing_parts(_class_folders(root, held)) for root, held in roots.items()
+    }
     if len(roots) > 1:
         bare = [root for root in roots if not any(classes[root].values())]
         for root, parts in _root_names(bare).items():
-            # A root that is one material's folder is no more a class than such a subfolder is.
+            # A root that holds only materials' own folders gives no label: its name is no class.
             if not all(roots[root].values()):
                 classes[root] = dict.fromkeys(classes[root], parts)
     return {
@@ -37,7 +39,7 @@ def folder_labels(
 
 
 def clean_label(text: str) -> str | None:
-    """Labels that look the same are the same: accents are composed, and blanks made one space."""
+    """Normalise a label: Unicode NFC, with single spaces and none at the ends. None if empty."""
     return _BLANKS.sub(" ", unicodedata.normalize("NFC", as_text(text))).strip() or None
 
 
@@ -49,15 +51,15 @@ def _class_folders(root: Parts, held: Mapping[Parts, str | None]) -> dict[Parts,
         depth = len(folder)
         if material is not None:
             home = home_of(folder)
-            name, material = plain(home[-1]), plain(material)
+            name, material = normalise_name(home[-1]), normalise_name(material)
             is_category = name in material or home[:-1] in has_classes
             depth = len(home) - (material in name or not is_category)
         paths[folder] = folder[len(root) : depth]
     return paths
 
 
-def _telling_parts(paths: dict[Parts, Parts]) -> dict[Parts, Parts]:
-    """Drop the names of splits, and the first and last parts that all classes share."""
+def _distinguishing_parts(paths: dict[Parts, Parts]) -> dict[Parts, Parts]:
+    """Drop the names of splits (`train`, `test`), and the first and last parts that all share."""
     distinct = {parts for parts in paths.values() if parts}
     splits = {part for parts in distinct for part in parts if part.lower() in _SPLITS}
     if len(splits) > 1:

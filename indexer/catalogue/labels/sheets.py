@@ -1,4 +1,4 @@
-"""Imports and exports labels as CSV."""
+"""Import and export labels as CSV files."""
 
 import os
 import posixpath
@@ -17,7 +17,7 @@ from graindex.core.text import as_text, csv_bytes, read_csv
 from graindex.indexer.catalogue.database import Transaction
 from graindex.indexer.catalogue.labels.explicit import write_labels
 from graindex.indexer.catalogue.labels.from_folders import clean_label
-from graindex.indexer.catalogue.materials import plain
+from graindex.indexer.catalogue.materials import normalise_name
 from graindex.indexer.catalogue.queries import LABEL, LABELLED
 from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.catalogue.schema import State, files
@@ -36,6 +36,8 @@ class Unmatched(NamedTuple):
 
 
 class LabelReport(NamedTuple):
+    """The result of an import: how many files got a label, and the rows that fit no one file."""
+
     labelled: int
     unmatched: list[Unmatched]
 
@@ -47,7 +49,7 @@ class _Row(NamedTuple):
 
 
 def export_labels(catalogue: Catalogue, path: AnyPath) -> int:
-    """Write every ranked file with its label, and give their number."""
+    """Write the path and label of every ranked file, and return their number."""
     by_path = {entry.path: entry.label for entry in catalogue.entries()}
     save_bytes(path, csv_bytes([("path", "label"), *by_path.items()]))
     return len(by_path)
@@ -87,11 +89,12 @@ def import_labels(catalogue: Catalogue, path: AnyPath) -> LabelReport:
 
 
 def _labels(transaction: Transaction) -> set[str]:
+    """Every label that some entry has."""
     return set(transaction.scalars(select(LABEL).select_from(LABELLED).distinct())) - {None}
 
 
 def _check_spelling(path: AnyPath, rows: Iterable[_Row], before: set[str], after: set[str]) -> None:
-    """A new label that differs from another only in case would silently split a class in two."""
+    """Refuse a new label that differs from another only in case: it would split a class in two."""
     spellings = defaultdict(set)
     for label in after:
         spellings[label.casefold()].add(label)
@@ -109,11 +112,11 @@ def _check_spelling(path: AnyPath, rows: Iterable[_Row], before: set[str], after
 
 
 def _read_rows(path: AnyPath) -> list[_Row]:
-    """The rows under the headings. The delimiter is the one with which there are headings."""
+    """The rows below the headings. The delimiter is the first with which headings are found."""
     for delimiter in ",;\t":
         top = islice(read_csv(path, delimiter=delimiter, strict=False), _MAX_TITLE_ROWS)
         for count, (_, cells) in enumerate(top, 1):
-            names = [plain(cell) for cell in cells]
+            names = [normalise_name(cell) for cell in cells]
             columns = [
                 next((names.index(name) for name in headings if name in names), -1)
                 for headings in (_PATH_HEADINGS, _LABEL_HEADINGS)
@@ -128,6 +131,7 @@ def _read_rows(path: AnyPath) -> list[_Row]:
 
 
 def _checked(path: AnyPath, line: int, cells: list[str], columns: list[int], width: int) -> _Row:
+    """Validate a row of `width` columns, and take its path and label from `columns`."""
     if "".join(cells[width:]).strip():
         raise CollectionError(f"{path}, line {line}: more cells than headings; quote the text")
     name, label = (cells[column] if column < len(cells) else "" for column in columns)
@@ -137,23 +141,23 @@ def _checked(path: AnyPath, line: int, cells: list[str], columns: list[int], wid
 
 
 def _folded(path: str) -> str:
-    """A path without what systems and typists vary: case, the form of accents, slashes."""
+    """Normalise a path for matching: its case, Unicode form and slashes."""
     return posixpath.normpath(unicodedata.normalize("NFC", path.casefold()).replace("\\", "/"))
 
 
 def _spellings(path: str, base: Path) -> tuple[str, str]:
-    """Where the path leads from the CSV's folder, and the path as it was written."""
+    """A row's path resolved from the CSV file's folder, and the path as it was written."""
     beside = base / path.replace("\\", "/")
     return str(Path(os.path.realpath(beside.parent), beside.name)), path
 
 
 def _files_by_ending(transaction: Transaction, wanted: set[str]) -> dict[str, dict[str, int]]:
-    """For each wanted ending, the paths that have it, with the ranked file that each leads to."""
+    """For each wanted path ending, the indexed paths that have it, with their ranked file ids."""
     ranked = files.alias()
-    stand_in = select(ranked.c.id).where(
+    ranked_map = select(ranked.c.id).where(
         ranked.c.material_id == files.c.material_id, func.likely(ranked.c.state == State.RANKED)
     )
-    query = select(files.c.path, func.coalesce(stand_in.scalar_subquery(), files.c.id))
+    query = select(files.c.path, func.coalesce(ranked_map.scalar_subquery(), files.c.id))
     found: dict[str, dict[str, int]] = defaultdict(dict)
     for stored, file_id in transaction.execute(
         query.where(files.c.state.in_([State.RANKED, State.SPARE]))
@@ -167,6 +171,7 @@ def _files_by_ending(transaction: Transaction, wanted: set[str]) -> dict[str, di
 
 
 def _matches(spellings: tuple[str, ...], by_ending: dict[str, dict[str, int]]) -> set[int]:
+    """The ids of the files that fit the first spelling which fits any."""
     for spelling in spellings:
         if found := by_ending.get(_folded(spelling)):
             # Files that differ only in case are told apart by the spelling as it stands.

@@ -168,6 +168,7 @@ _FILES_OF = select(files.c.path, files.c.id, files.c.state, *files.c[_COMPARED])
 
 
 def _record_folder(transaction: Transaction, root_id: int, listing: Listing) -> None:
+    """Store one folder's listing and files, or why it could not be listed."""
     row: dict[str, object] = {
         "path": os.fsencode(listing.folder),
         "root_id": root_id,

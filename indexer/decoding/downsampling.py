@@ -1,4 +1,4 @@
-"""Reads a raster at a reduced size, strip by strip, so that it is never whole in memory."""
+"""Decode and downsample a raster strip by strip, so that it is never whole in memory."""
 
 import math
 from typing import NamedTuple
@@ -11,27 +11,27 @@ from graindex.indexer.decoding import masks, tone
 from graindex.indexer.decoding.picture import Box, shrunk_size
 from graindex.indexer.decoding.raster import MAX_HALVING, Raster, Samples
 
-_SURVEY_POINTS = 256 * 256
+_OVERVIEW_POINTS = 256 * 256
 
 
-class Reading(NamedTuple):
-    """The outcome of one pass over a raster, in the units of its samples.
+class Downsampled(NamedTuple):
+    """A downsampled part of a raster, still in the units of its samples.
 
     Attributes:
-        pixels: The wanted part, shrunk and upright. Linear light is `tone.gamma_encode`.
+        pixels: (height, width, channels), upright. Linear light is under `tone.gamma_encode`.
         size: The (width, height) of that part in the original.
-        survey: An even grid of samples of the whole image, so that decisions on range and alpha
-            do not depend on the box.
-        peak: The largest sample of the whole image, if it is `depth_unknown`.
+        overview: About 256×256 evenly spaced pixels of the whole image, so that decisions on range
+            and alpha do not depend on the box.
+        peak: The largest sample of the whole image if it is `depth_unknown`, and otherwise 0.
     """
 
     pixels: Floats
     size: tuple[int, int]
-    survey: Samples
+    overview: Samples
     peak: int
 
 
-def read(raster: Raster, box: Box, *limits: int) -> list[Reading]:
+def downsample(raster: Raster, box: Box, *limits: int) -> list[Downsampled]:
     """Decode `box` of the upright image once, and average it by area to each limit of pixels.
 
     Every row is decoded, also outside the box, so that damage anywhere is noticed.
@@ -43,12 +43,12 @@ def read(raster: Raster, box: Box, *limits: int) -> list[Reading]:
     shrinkers = [_Shrinker(window, limit, draft) for limit in limits]
     left, right = window.x // draft, math.ceil((window.x + window.width) / draft)
     top, bottom = window.y // draft, math.ceil((window.y + window.height) / draft)
-    stride = max(1, math.isqrt(raster.width * raster.height // _SURVEY_POINTS) // draft)
+    stride = max(1, math.isqrt(raster.width * raster.height // _OVERVIEW_POINTS) // draft)
 
-    survey: list[Samples] = []
+    overview: list[Samples] = []
     row = peak = 0
     for strip in raster.strips():
-        survey.append(strip[-row % stride :: stride, ::stride].copy())
+        overview.append(strip[-row % stride :: stride, ::stride].copy())
         if raster.depth_unknown:
             peak = max(peak, int(strip.max()))
         inside = strip[max(0, top - row) : max(0, bottom - row), left:right]
@@ -57,12 +57,15 @@ def read(raster: Raster, box: Box, *limits: int) -> list[Reading]:
             rows = _averageable(inside, raster.linear)
             for shrinker in shrinkers:
                 shrinker.add(rows, last=row >= bottom)
-    size, samples = (box.width, box.height), np.concatenate(survey)
-    return [Reading(raster.upright(one.pixels()), size, samples, peak) for one in shrinkers]
+    size, samples = (box.width, box.height), np.concatenate(overview)
+    return [Downsampled(raster.upright(one.pixels()), size, samples, peak) for one in shrinkers]
 
 
 class _Shrinker:
-    """Averages the rows of a window as they arrive, already `draft` times smaller."""
+    """Downsamples a window by area as its rows arrive: across at once, and down at the end.
+
+    The decoder has already made the rows `draft` times smaller.
+    """
 
     def __init__(self, window: Box, max_pixels: int, draft: int) -> None:
         self._width, self._height = shrunk_size(window.width, window.height, max_pixels)
@@ -102,16 +105,17 @@ def halving_factor(width: int, height: int, max_pixels: int) -> int:
 
 
 def _averageable(samples: Samples, linear: bool) -> Samples:
-    """Finite samples of a type that OpenCV averages, on a scale close to that of a display."""
+    """Prepare samples for averaging: a type that OpenCV takes, no holes, and no linear light."""
     if samples.dtype in (np.uint8, np.uint16):
         return samples
     values, known = tone.valid_floats(samples)
     if not known.all():
-        values = masks.continued(np.where(known, values, 0), np.asarray(known.all(axis=2)))
+        values = masks.inpaint(np.where(known, values, 0), np.asarray(known.all(axis=2)))
     return tone.gamma_encode(values) if linear else values
 
 
 def _halved(samples: Samples, factor: int) -> Samples:
+    """Shrink by `factor`, a power of two, repeating the last row and column to fill a block."""
     channels = samples.shape[2]
     below, beside = -samples.shape[0] % factor, -samples.shape[1] % factor
     if below or beside:
@@ -123,7 +127,7 @@ def _halved(samples: Samples, factor: int) -> Samples:
 
 
 def _averaged(pixels: Floats, length: int, extent: float, *, axis: int) -> Floats:
-    """Average the first `extent` pixels along an axis to `length`. The last may count in part."""
+    """Average the first `extent` pixels along an axis to `length`. `extent` may be fractional."""
     if length == extent:
         return pixels
     down, across = (1, length / extent) if axis else (length / extent, 1)
