@@ -21,7 +21,7 @@ from benchmarks.speed import searching
 from graindex import Collection, load
 from graindex.core.arrays import batches, unit_length
 from graindex.indexer.catalogue.reader import Catalogue
-from graindex.indexer.catalogue.stored_values import stored_images, stored_regions
+from graindex.indexer.catalogue.stored_values import stored_crops, stored_images
 from graindex.indexer.descriptors.base.described import Described, describe
 from graindex.indexer.descriptors.base.registry import (
     DEFAULT_DESCRIPTORS,
@@ -82,9 +82,9 @@ def _searching_with_tiles(large: Path, plates: Path, queries: Sequence[Path]) ->
     Each made-up tile lies up to half way between two real tiles of the Brodatz plates.
     """
     catalogue, real = Catalogue(large), Catalogue(plates)
-    index, regions = open_ranker(catalogue).index(), real.regions()
+    index, crops = open_ranker(catalogue).index(), real.crops()
     embedder, random = index.tile_embedder, np.random.default_rng(0)
-    tiles = stored_regions(real, embedder.descriptors, regions.some(~regions.is_whole))
+    tiles = stored_crops(real, embedder.descriptors, crops.some(~crops.is_whole))
     vectors = embedder.embed(tiles).vectors
 
     def mixed(count: int) -> Any:
