@@ -19,6 +19,7 @@ from .core.locations import demo_folder as demo_folder
 from .core.progress import Progress as Progress
 from .core.text import csv_bytes as csv_bytes
 from .core.text import printable as printable
+from .data.isolated import evaluate_folder as evaluate_folder
 from .demo import demo_collection as demo_collection
 from .indexer.catalogue.info import Info as Info
 from .indexer.catalogue.labels.sheets import LabelReport as LabelReport
@@ -41,7 +42,6 @@ from .indexer.descriptors.base.forms import Vector as Vector
 from .indexer.descriptors.measures.qualities import Qualities as Qualities
 from .indexer.loader import load as load
 from .indexer.pipeline.run import IndexReport as IndexReport
-from .isolated import evaluate_folder as evaluate_folder
 from .isolated import prepare_folder as prepare_folder
 from .search.browsing.browser import Selection as Selection
 from .search.browsing.browser import SimilarityMap as SimilarityMap

@@ -1,9 +1,8 @@
-"""The front door. Its methods only join the layers below, which load when they are first used."""
+"""`Collection`, the main public class. Its methods delegate to packages that load on first use."""
 
 from __future__ import annotations
 
 import os
-from contextlib import nullcontext
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -11,14 +10,12 @@ from typing import TYPE_CHECKING, Any, Self
 import graindex
 import graindex.analysis
 import graindex.search
-from graindex.core.errors import CollectionError, QueryError
+from graindex.core.errors import CollectionError
 from graindex.core.files import AnyPath
 from graindex.core.locations import default_collection
-from graindex.core.progress import silently
 from graindex.core.walk import CATALOGUE_FILE
 from graindex.indexer.catalogue.labels import explicit, sheets
 from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter
-from graindex.indexer.catalogue.stored_values import held_descriptors
 from graindex.indexer.descriptors.base.registry import descriptor_names
 
 if TYPE_CHECKING:
@@ -32,10 +29,28 @@ if TYPE_CHECKING:
 
 
 class Collection:
-    """A library of textures, in a folder of its own, opened or created. Threads may share it.
+    """A searchable library of texture images, stored in a folder of its own.
+
+    A collection holds each image's path, label, thumbnail and descriptors. The image files stay
+    where they are and are never changed. Threads may share a collection, and it sees what other
+    processes write to it. A `with` block closes its database connections at the end.
+
+    The methods have these arguments in common:
+
+    - `image`: a path, a NumPy array (RGB or grey), a Pillow image, a file's bytes, an `Entry`, a
+      `Match`, or the result of `example`.
+    - `box`: (x, y, width, height) in pixels, the part of the image to use.
+    - `mask`: an image that is not zero on the part to use.
+    - `by`: descriptor names, as a list or joined by commas. By default all that are indexed.
+    - `where`: a `Filter` that limits the files by label, folder and size.
+    - `progress`: a function that is called often with a `Progress`.
+
+    Bad input raises `GraindexError`.
 
     Args:
-        folder: by default that of the command line and the app.
+        folder: Where the collection is stored. By default `default_collection()`, which the
+            command line and the app use too.
+        create: Whether to create the collection if there is none. If not, that is an error.
     """
 
     def __init__(self, folder: AnyPath | None = None, *, create: bool = True) -> None:
@@ -66,22 +81,24 @@ class Collection:
 
     @property
     def folder(self) -> Path:
-        """Where it lies."""
+        """The folder in which the collection is stored."""
         return self._catalogue.folder
 
     @property
     def read_only(self) -> bool:
-        """Whether this user may only read its folder."""
+        """Whether this user lacks permission to change the collection."""
         return self._catalogue.read_only
 
     @property
     def revision(self) -> int:
-        """Grows with every change, so it can key a cache."""
+        """A number that grows with every change to the collection, for use in cache keys."""
         return self._catalogue.revision()
 
     @property
     def metrics(self) -> dict[str, tuple[Metric, ...]]:
-        """The descriptors that it holds, each with its metrics, the default first."""
+        """The names of the indexed descriptors, each with its metrics, the default first."""
+        from graindex.indexer.catalogue.stored_values import held_descriptors
+
         return {one.name: one.form.metrics for one in held_descriptors(self._catalogue)}
 
     def __len__(self) -> int:
@@ -105,36 +122,21 @@ class Collection:
         scheduler: str | None = None,
         progress: OnProgress | None = None,
     ) -> graindex.IndexReport:
-        """Bring the collection up to date with some folders, or with all that it knows.
+        """Add new and changed images below some folders, and drop those that were deleted.
+
+        Subfolders give the labels. A file that cannot be read is skipped and listed in the report.
+        An interrupted run keeps its work, and the next one carries on from there.
 
         Args:
-            descriptors: names, or `.py` files of your own. By default those that the collection
-                holds, and all built-in ones if it is new.
-            workers: processes; by default one per core.
-            scheduler: the address of a Dask scheduler, whose workers take their place.
+            folders: One folder or several. By default all that were indexed before.
+            descriptors: Descriptor names, or `.py` files of your own. By default those that the
+                collection has, or all built-in ones if it is new.
+            workers: The number of worker processes; by default one per core.
+            scheduler: The address of a Dask scheduler, to use its workers instead.
         """
-        from graindex.indexer.descriptors.base.registry import normalise_sources
-        from graindex.indexer.pipeline.cluster import ClusterPool
-        from graindex.indexer.pipeline.run import index_folders
-
-        if scheduler is not None and workers is not None:
-            raise QueryError("choose either workers or a scheduler, which has its own")
-        with (
-            self._catalogue.writer_lock(),
-            nullcontext(workers) if scheduler is None else ClusterPool(scheduler) as pool,
-        ):
-            report = index_folders(
-                self._catalogue,
-                [folders] if isinstance(folders, str | os.PathLike) else list(folders),
-                descriptors=None if descriptors is None else normalise_sources(descriptors),
-                workers=pool,
-                progress=progress,
-            )
-            # Loading the vector cache would take most of a run that finds nothing to do.
-            if self._catalogue.setting("compacted") != self._catalogue.cache_state():
-                self._ranker.cache.compact()
-                self._catalogue.set_setting("compacted", self._catalogue.cache_state())
-        return report
+        return graindex.search.update_collection(
+            self._catalogue, self._compact, folders, descriptors, workers, scheduler, progress
+        )
 
     def search(
         self,
@@ -153,28 +155,27 @@ class Collection:
         flatten: bool = False,
         focal_length: float | str | None = None,
     ) -> list[graindex.Match]:
-        """The `k` files most like an image, or like a list of images, best first.
+        """Return the `k` files most similar to an example image, best first.
 
         Args:
-            by: one descriptor, for its own distance; several, or by default all, to fuse them.
-            metric: "l2", "chi2" or "emd"; by default each descriptor's own.
-            box: (x, y, width, height), the part of the first image to search with.
-            mask: the same, as an image that is not zero where the texture is.
-            unlike: examples of what is not wanted.
-            colour: from 0, this pattern in any colour, to 1, these colours in any pattern. By
-                default a little colour counts.
-            direction: whether the direction of grain or stripes matters.
-            size: whether the size of the grain, in pixels, matters.
-            where: limits the files, by label, folder and size, before the best are chosen.
-            flatten: whether to search with the first image and with its `graindex.flatten` too.
-            focal_length: for `flatten`: pixels, or a 35 mm equivalent such as "26mm".
+            image: One example, or a list of examples. `box` and `mask` apply to the first.
+            by: One descriptor ranks by its own distance. Several, or by default all, are fused
+                into one distance.
+            metric: "l2", "chi2" or "emd". By default each descriptor's own.
+            unlike: Examples of what is not wanted.
+            colour: The weight of colour, from 0 (this pattern in any colour) to 1 (these colours
+                in any pattern). By default `DEFAULT_COLOUR`, which is low.
+            direction: Whether grain or stripes must run the same way as in the example.
+            size: Whether the grain must have the same size in pixels.
+            where: Is applied before the best `k` are chosen.
+            flatten: For a surface photographed at an angle: also search with a frontal view of
+                the first example, as `graindex.flatten` gives it. It cannot be used with `mask`.
+            focal_length: For `flatten`: pixels, or a 35 mm equivalent such as "26mm".
         """
         if flatten:
-            from graindex.analysis.shape.frontal_view import with_frontal_view
-
-            if mask is not None:
-                raise QueryError("flatten takes a box, not a mask")
-            image = with_frontal_view(self._catalogue, image, box, focal_length)
+            image = graindex.analysis.with_frontal_view(
+                self._catalogue, image, box, mask, focal_length
+            )
         return graindex.search.search_by_example(
             self._ranker,
             image,
@@ -200,27 +201,29 @@ class Collection:
         where: Filter | None = None,
         heat_maps: int = 24,
     ) -> list[graindex.Find]:
-        """The `k` files most likely to show a texture anywhere, best first, and where they do.
+        """Return the `k` files most likely to contain a texture, best first, and where it lies.
 
-        `box`, `mask` and `where` are as in `search`. The first `heat_maps` files get a heat map.
+        Unlike in `search`, the texture may fill only a small part of a file.
+
+        Args:
+            swatch: An image of the texture. `box` and `mask` apply to it.
+            heat_maps: How many of the best results get a heat map, which means reading their files.
         """
-        found = self._finder.find(swatch, k, box, mask, where, heat_maps)
-        return [graindex.Find(**vars(match), heat=heat) for match, heat in found]
+        return self._finder.find(swatch, k, box, mask, where, heat_maps)
 
     def name_materials(
         self, image: Example, *, method: str = "cells", relax: bool = True
     ) -> graindex.MaterialMap:
-        """Give every part of an image one of the collection's labels.
+        """Give every part of an image one of the collection's labels (semantic segmentation).
 
-        The first call learns the labels from a few files of each, and the collection keeps that.
+        The first call trains a model on a few files of each label, and stores it in the collection.
 
         Args:
-            method: "cells", or "regions" for the model of Lazebnik, Schmid and Ponce.
-            relax: whether its surroundings sway a part.
+            method: "cells" classifies the cells of a grid. "regions" classifies affine regions,
+                after Lazebnik, Schmid and Ponce.
+            relax: Whether neighbouring parts influence each other's labels (relaxation labelling).
         """
-        from graindex.analysis.naming.material_map import name_materials
-
-        return name_materials(
+        return graindex.analysis.name_materials(
             self._catalogue, image, lambda: self._models.model(method), relax=relax
         )
 
@@ -232,12 +235,14 @@ class Collection:
         by: Names | None = None,
         box: AnyBox | None = None,
     ) -> graindex.Prediction:
-        """Which of the collection's labels an image should have. Its own, if any, is not used.
+        """Predict which of the collection's labels an image has, or that it has none of them.
+
+        The labelled images are the training set. If the image is one of them, its own label is
+        not used.
 
         Args:
-            classifier: by default "ridge"; also "nearest", "svm", or a subspace such as "fisher".
-            by: the descriptors to classify by; by default all.
-            box: (x, y, width, height), the part of the image to classify.
+            classifier: One of `CLASSIFIERS`: "ridge" (the default), "nearest", "svm", or a
+                subspace method such as "fisher".
         """
         return self._labeller.classify(image, classifier, descriptor_names(by), box)
 
@@ -250,7 +255,11 @@ class Collection:
         box: AnyBox | None = None,
         progress: OnProgress | None = None,
     ) -> dict[Path, graindex.Prediction | graindex.ImageError]:
-        """`classify` for files and folders of them. One that cannot be read gets its error."""
+        """`classify` each of some files, or each image below some folders.
+
+        Returns:
+            For each file its prediction, or its `ImageError` if it cannot be read.
+        """
         classify = partial(
             self._labeller.classify, name=classifier, by=descriptor_names(by), box=box
         )
@@ -259,44 +268,42 @@ class Collection:
     def suggest_labels(
         self, where: Filter | None = None, *, limit: int | None = None
     ) -> list[graindex.Suggestion]:
-        """A prediction for each unlabelled entry: the surest first, and the unknown last."""
+        """Predict labels for unlabelled entries: most confident first, "unknown" ones last."""
         return self._labeller.suggestions(where, limit)
 
     def likely_mislabels(
         self, where: Filter | None = None, *, limit: int | None = None
     ) -> list[graindex.Suggestion]:
-        """The entries that the other images would label differently, the surest first."""
+        """Return the entries whose predicted label is not their own, most confident first."""
         return self._labeller.mislabels(where, limit)
 
     def evaluate(
         self, *, progress: OnProgress | None = None, **options: Any
     ) -> graindex.Evaluation:
-        """Score retrieval and classification on the labelled images. Nothing is changed.
+        """Score retrieval and classification against the labels. The collection is not changed.
 
         Args:
-            options: those of `Plan`, such as `by`, `classifier`, `protocol` and `groups`.
+            options: The fields of `Plan`, such as `by`, `classifier`, `protocol` and `groups`.
         """
-        plan = graindex.Plan(**options)
-        return graindex.search.evaluate(self._ranker, plan, self.duplicates, progress or silently)
+        return graindex.search.evaluate(self._ranker, graindex.Plan(**options), progress)
 
     def tune(self) -> graindex.TuneReport:
-        """Fit the default search to the labels. This is kept only if it helps held-out images."""
+        """Fit the default search to the labels, and keep that if it helps on held-out images."""
         return graindex.search.tune(self._ranker)
 
     def untune(self) -> None:
-        """Undo `tune`."""
+        """Discard what `tune` fitted."""
         graindex.search.untune(self._ranker)
 
     @property
     def is_tuned(self) -> bool:
-        """Whether a tuning applies to the default search."""
+        """Whether the default search uses a fit made by `tune`."""
         return graindex.search.is_tuned(self._catalogue)
 
     def export(self, file: AnyPath, *, by: Names | None = None, where: Filter | None = None) -> int:
-        """Write each entry's path, label and vectors to .npz or .parquet, and give their number."""
-        descriptors, entries = self._ranker.descriptors(descriptor_names(by)), self.entries(where)
-        graindex.search.export_descriptors(self._catalogue, descriptors, entries, file)
-        return len(entries)
+        """Save paths, labels and descriptors as `.npz` or `.parquet`, and return the row count."""
+        descriptors = self._ranker.descriptors(descriptor_names(by))
+        return graindex.search.export_descriptors(self._catalogue, descriptors, where, file)
 
     def example(
         self,
@@ -306,99 +313,112 @@ class Collection:
         mask: ImageSource | None = None,
         name: str | None = None,
     ) -> graindex.Described:
-        """Describe an image once, to use it in many calls. Messages call it `name`."""
+        """Compute an image's descriptors once, to pass in its place to many later calls.
+
+        Args:
+            name: What error messages call the image.
+        """
         return graindex.search.describe_example(self._catalogue, image, box, mask, name)
 
     def describe(
         self, image: Example, *, box: AnyBox | None = None, mask: ImageSource | None = None
     ) -> dict[str, Value]:
-        """Each descriptor's value, as stored: an array, or one `Signature` per channel."""
+        """Return an image's value of each descriptor: an array, or one `Signature` per channel."""
         return dict(self.example(image, box=box, mask=mask).values)
 
     def entries(
         self, where: Filter | None = None, *, offset: int = 0, limit: int | None = None
     ) -> list[Entry]:
-        """The ranked files, in order of path."""
+        """Return the searchable files in order of path. A PBR material's maps make one entry."""
         return self._catalogue.entries(where=where, offset=offset, limit=limit)
 
     def entry(self, path: AnyPath, page: int = 0) -> Entry | None:
-        """The entry of an indexed file. Any map of a material leads to the material."""
+        """Return the entry of a file, or None. Any map of a material gives the material's entry."""
         return self._catalogue.entry_at(path, page)
 
     def copies(self, image_id: int) -> list[Entry]:
-        """The entries with this `Entry.image_id`: files of the very same content."""
+        """Return the entries with this `Entry.image_id`, which are files of identical content."""
         return self._catalogue.entries(image_ids=[image_id])
 
     def folders(self) -> dict[Path, int]:
-        """How many entries lie directly in each folder."""
+        """Return the number of entries directly in each folder, not counting its subfolders."""
         return self._catalogue.folder_counts()
 
     def qualities(self, entries: Sequence[Entry]) -> list[graindex.Qualities | None]:
-        """What was measured of each entry when it was indexed; None for one that has left."""
+        """Return each entry's coarseness, contrast and so on; None if it is no longer indexed."""
         return self._browser.qualities(entries)
 
     def sorted_by(
         self, quality: str, where: Filter | None = None, *, descending: bool = True
     ) -> graindex.Selection:
-        """The images in order of one of the `Qualities`, such as "seamlessness"."""
+        """Return the images sorted by a field of `Qualities`, such as "seamlessness"."""
         return self._browser.sorted_by(quality, where, descending)
 
     def shuffled(self, where: Filter | None = None, *, seed: int = 0) -> graindex.Selection:
-        """The images in a random order, which new ones join without upsetting it."""
+        """Return the images in a seeded random order, which stays the same as new ones join it."""
         return self._browser.shuffled(where, seed)
 
     def groups(
         self, count: int | None = None, where: Filter | None = None
     ) -> list[graindex.Selection]:
-        """At most `count` groups of like images, found without labels; the largest first."""
+        """Cluster the images by appearance, without labels, and return the largest group first.
+
+        Args:
+            count: The most groups to make. By default it grows with the number of images.
+        """
         return self._browser.groups(count, where)
 
     def similarity_map(
         self, cells: int = 288, where: Filter | None = None
     ) -> graindex.SimilarityMap:
-        """All images on a grid of at most `cells` places, with like near like."""
+        """Cluster the images into at most `cells` groups, on a grid where neighbours look alike."""
         return self._browser.similarity_map(cells, where)
 
     def duplicates(self, where: Filter | None = None) -> list[list[Entry]]:
-        """Groups of files that show one picture, whatever their size, format, turn or flip.
+        """Return the groups of files that show the same picture, each with its largest file first.
 
-        The file with the most pixels leads each group. Nothing is deleted.
+        Duplicates may differ in size and format, and by quarter turns and flips. None is deleted.
         """
         return self._browser.duplicates(where)
 
     def duplicates_of(self, entry: Entry) -> list[Entry]:
-        """The other files that show this entry's picture, the largest first."""
+        """Return the other files that show the same picture as an entry, the largest first."""
         return self._browser.duplicates_of(entry)
 
     def count(self, where: Filter | None = None) -> int:
-        """How many entries pass."""
+        """Return the number of entries that pass a filter."""
         return self._catalogue.count(where)
 
     def thumbnails(self, entries: Sequence[Entry]) -> list[bytes]:
-        """A small WebP image of each entry, also of offline ones; empty for one that has left."""
+        """Return each entry's stored WebP thumbnail, or empty bytes if it is no longer indexed.
+
+        The image files are not read, so they may be offline.
+        """
         stored = self._catalogue.thumbnails(entry.image_id for entry in entries)
         return [stored.get(entry.image_id, b"") for entry in entries]
 
     def set_label(self, paths: AnyPath | Iterable[AnyPath], label: str | None) -> None:
-        """Label files. This beats a CSV and the folder; None takes the edit back."""
+        """Label indexed files, overriding any label from a CSV file or a folder. None undoes it."""
         explicit.set_labels(self._catalogue, paths, label)
 
     def import_labels(self, csv: AnyPath) -> sheets.LabelReport:
-        """Label files from a CSV with the columns `path` and `label`."""
+        """Label files from a CSV file with the columns `path` and `label`, overriding folders."""
         return sheets.import_labels(self._catalogue, csv)
 
     def export_labels(self, csv: AnyPath) -> int:
-        """Write each entry's path and label, and give their number."""
+        """Save each entry's path and label as a CSV file, and return the number of entries."""
         return sheets.export_labels(self._catalogue, csv)
 
     def forget(self, root: AnyPath) -> int:
-        """Drop an indexed folder, and give the number of files dropped. None on disk is touched."""
-        from graindex.indexer.pipeline import removal
+        """Drop a folder that was given to `index`, and return the number of files dropped.
 
-        with self._catalogue.writer_lock():
-            dropped = removal.forget_root(self._catalogue, root)
-            self._ranker.cache.compact()
-        return dropped
+        The files themselves are not touched.
+        """
+        return graindex.search.forget_folder(self._catalogue, self._compact, root)
 
     def info(self) -> graindex.Info:
+        """Return the collection's size, folders, labels, descriptors and skipped files."""
         return graindex.Info.of(self._catalogue)
+
+    def _compact(self) -> None:
+        self._ranker.cache.compact()

@@ -3,6 +3,8 @@ from .classification.each_file import for_each_file as for_each_file
 from .classification.labeller import Labeller as Labeller
 from .evaluation.run import evaluate as evaluate
 from .index.export import export_descriptors as export_descriptors
+from .index.updating import forget_folder as forget_folder
+from .index.updating import update_collection as update_collection
 from .ranking.by_example import search_by_example as search_by_example
 from .ranking.examples import describe_example as describe_example
 from .ranking.ranker import Ranker as Ranker

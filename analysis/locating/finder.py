@@ -8,6 +8,7 @@ import numpy as np
 
 from graindex.analysis.grid import FEWEST_CELLS, read_cells, require_texture
 from graindex.analysis.locating.detector import Parts, heat_map, hottest_box, sightings
+from graindex.analysis.locating.finds import Find
 from graindex.core.arrays import Floats, Integers, unit_length
 from graindex.core.errors import ImageError, QueryError
 from graindex.core.threads import FILES_AT_ONCE, in_threads
@@ -107,7 +108,7 @@ class Finder:
         mask: ImageSource | None,
         where: Filter | None,
         heat_maps: int,
-    ) -> list[tuple[Match, Floats | None]]:
+    ) -> list[Find]:
         """The best `k` matches. The first `heat_maps` have one, if their files can be read."""
         if not 1 <= k <= _CANDIDATES:
             raise QueryError(f"k must be from 1 to {_CANDIDATES}, not {k}")
@@ -168,9 +169,9 @@ def _pooled_cells(entry: Entry, dense: DenseFeatures) -> Floats:
     return cells.by_region().reshape(*cells.grid, -1).astype(np.float16)
 
 
-def _with_heat(match: Match, cells: Floats | None, detector: Floats) -> tuple[Match, Floats | None]:
+def _with_heat(match: Match, cells: Floats | None, detector: Floats) -> Find:
     if cells is None:
-        return match, None
+        return Find(**vars(match))
     heat = heat_map(cells, detector)
     box = hottest_box(heat, (match.entry.width, match.entry.height))
-    return replace(match, box=box or match.box), heat
+    return Find(**vars(replace(match, box=box or match.box)), heat=heat)

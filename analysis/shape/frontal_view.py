@@ -2,10 +2,12 @@
 
 from graindex.analysis.shape.camera import FocalLength, camera_of
 from graindex.analysis.shape.flattening import Flattened, flatten_picture
+from graindex.core.errors import QueryError
 from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.catalogue.stored_values import held_descriptors
 from graindex.indexer.decoding.picture import WORKING_PIXELS
 from graindex.indexer.descriptors.base.described import describe
+from graindex.indexer.loader import ImageSource
 from graindex.search.ranking.examples import (
     AnyBox,
     Example,
@@ -38,6 +40,7 @@ def with_frontal_view(
     catalogue: Catalogue,
     examples: Examples,
     box: AnyBox | None,
+    mask: ImageSource | None,
     focal_length: FocalLength | None,
 ) -> list[Example]:
     """The examples, and after them the first one flattened, if it is slanted.
@@ -45,6 +48,8 @@ def with_frontal_view(
     The swatch is enlarged and so is softer than the material. Searched with alone, it finds the
     right kind but may put a near twin before the source, which the photograph tells apart.
     """
+    if mask is not None:
+        raise QueryError("flatten takes a box, not a mask")
     examples = as_list(examples)
     for first in examples[:1]:
         # For the same reason, the photograph is read in more detail than is described.

@@ -22,14 +22,14 @@ from graindex.indexer.loader import ImageSource, load
 
 
 class TextureTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Images in, one float32 vector each out: the descriptors' embeddings, end to end.
+    """A scikit-learn transformer from images to their descriptors' embeddings, concatenated.
 
     Args:
-        descriptors: names or `.py` files, as for `Collection.index`; by default all built-in ones.
-            One that cannot be had is an error, so the columns never depend on the machine.
-        balance: whether each descriptor's part is scaled to a total variance of one over the
-            training images, so that none drowns out the others. Without it nothing is learnt, and
-            the vectors are those that `Collection.export` writes.
+        descriptors: Names or `.py` files, as for `Collection.index`; by default all built-in ones.
+            An unavailable descriptor is an error, so that the columns never depend on the machine.
+        balance: Whether to scale each descriptor's columns to a total variance of 1 over the
+            training images, so that none dominates. Without it, `fit` learns nothing and the
+            vectors are those that `Collection.export` writes.
     """
 
     def __init__(
@@ -39,11 +39,12 @@ class TextureTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.balance = balance
 
     def fit(self, X: Iterable[ImageSource], y: object = None) -> Self:  # noqa: N803
+        """Learn each descriptor's scale from the images `X`."""
         self.fit_transform(X)
         return self
 
     def fit_transform(self, X: Iterable[ImageSource], y: object = None) -> Floats:  # noqa: N803
-        """Describes each image once."""
+        """`fit` and then `transform`, computing each image's descriptors only once."""
         parts = self._parts(X)
         self.scales_ = {
             name: np.full(part.shape[1], np.sqrt(part.var(axis=0).sum()) * self.balance or 1, "f4")
@@ -52,11 +53,16 @@ class TextureTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self._joined(parts)
 
     def transform(self, X: Iterable[ImageSource]) -> Floats:  # noqa: N803
-        """`X` holds paths, arrays or Pillow images, or is an (n, height, width[, 3]) array."""
+        """Return a float32 array of shape (images, features).
+
+        Args:
+            X: Paths, arrays or Pillow images, or one (images, height, width[, 3]) array.
+        """
         check_is_fitted(self)
         return self._joined(self._parts(X))
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
+        """Return the names of the columns, such as "texton_0"."""
         check_is_fitted(self)
         names = [f"{name}_{i}" for name, scale in self.scales_.items() for i in range(len(scale))]
         return np.array(names, object)
@@ -72,6 +78,7 @@ class TextureTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return np.hstack([parts[name] / scale for name, scale in self.scales_.items()])
 
     def _parts(self, images: Any) -> dict[str, Floats]:
+        """Each descriptor's embeddings of the images, (images, length), by descriptor name."""
         if isinstance(images, str) or not isinstance(images, Iterable):
             raise QueryError("the transformer takes a list of images; put a single one in a list")
         if getattr(images, "shape", ())[1:] == (1,):  # A table with one column, of paths.
@@ -90,5 +97,6 @@ class TextureTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _vector(descriptor: Descriptor, picture: Picture) -> Floats:
+    """A picture's embedding, rounded to the precision at which a collection stores it."""
     value: Value = descriptor.form.decode(descriptor.stored_value(picture))
     return descriptor.form.embed(value)

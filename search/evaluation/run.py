@@ -1,19 +1,20 @@
 """Carries out a plan: chooses the images, and scores each ranking and classifier on them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
 from graindex.core.errors import CollectionError
-from graindex.core.progress import OnProgress
+from graindex.core.progress import OnProgress, silently
 from graindex.indexer.catalogue.reader import Catalogue, Entry
 from graindex.indexer.catalogue.stored_values import stored_images
 from graindex.indexer.descriptors.base.described import Described
 from graindex.indexer.descriptors.base.forms import Metric
 from graindex.indexer.descriptors.base.registry import descriptor_names
 from graindex.indexer.loader import load
+from graindex.search.browsing.browser import Browser
 from graindex.search.classification.image_set import ImageSet
 from graindex.search.classification.subspaces import SUBSPACES
 from graindex.search.evaluation.classification import Classification, score_classification
@@ -31,12 +32,8 @@ from graindex.search.ranking.query import Query
 from graindex.search.ranking.ranker import Ranker
 
 
-def evaluate(
-    ranker: Ranker,
-    plan: Plan,
-    find_duplicates: Callable[[], Sequence[Sequence[Entry]]],
-    progress: OnProgress,
-) -> Evaluation:
+def evaluate(ranker: Ranker, plan: Plan, progress: OnProgress | None = None) -> Evaluation:
+    progress = progress or silently
     methods = [_method(ranker, *pair, plan.metric) for pair in plan.rankings.items()]
     entries, notes = _labelled_images(ranker.catalogue, plan.rules)
     if plan.queries and ranker.index().embedder.tuning.maps:
@@ -44,7 +41,7 @@ def evaluate(
         notes.append(
             "The tuning is left out, as it has seen these labels; `tune` reports its gain."
         )
-    duplicates = find_duplicates()
+    duplicates = Browser(ranker).duplicates(None)
     sample = Sample.of(entries, plan.groups, duplicates, as_published=bool(plan.rules))
     stored = stored_images(ranker.catalogue, ranker.descriptors(), sample.image_ids)
     if len(stored) < len(entries):

@@ -1,4 +1,4 @@
-"""Writes a collection's descriptors for other programs, as NumPy arrays or a Parquet table."""
+"""Exports a collection's descriptors as NumPy arrays or as a Parquet table."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from graindex.core.arrays import Floats, batches
 from graindex.core.errors import CollectionError, QueryError
 from graindex.core.files import AnyPath, replacing
 from graindex.core.text import as_text
-from graindex.indexer.catalogue.reader import Catalogue, Entry
+from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter
 from graindex.indexer.catalogue.stored_values import stored_images
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.forms import Value
@@ -21,10 +21,14 @@ _BATCH = 2000
 
 
 def export_descriptors(
-    catalogue: Catalogue, descriptors: Sequence[Descriptor], entries: Sequence[Entry], file: AnyPath
-) -> None:
-    """A row per entry, a batch at a time. An earlier file stays until the new one is complete."""
-    path = Path(file).expanduser()
+    catalogue: Catalogue, descriptors: Sequence[Descriptor], where: Filter | None, file: AnyPath
+) -> int:
+    """Write a row per entry that passes `where`, and return the number of rows.
+
+    A row holds the path, page, label and each descriptor's embedding. Rows are written in batches.
+    An existing file stays until the new one is complete.
+    """
+    entries, path = catalogue.entries(where=where), Path(file).expanduser()
     write = {".npz": _write_npz, ".parquet": _write_parquet}.get(path.suffix.lower())
     if write is None:
         raise QueryError(f"{path}: descriptors are exported to a .npz or a .parquet file")
@@ -33,6 +37,7 @@ def export_descriptors(
             write(stream, catalogue, descriptors, entries)
     except OSError as error:
         raise CollectionError(f"{path}: {error.strerror}") from error
+    return len(entries)
 
 
 def _write_npz(
@@ -41,7 +46,7 @@ def _write_npz(
     descriptors: Sequence[Descriptor],
     entries: Sequence[Entry],
 ) -> None:
-    """`numpy.savez` would need every array in memory at once."""
+    """Write an uncompressed `.npz` in batches, since `numpy.savez` needs whole arrays in memory."""
     columns = {
         "path": np.array([os.fspath(entry.path) for entry in entries], str),
         "page": np.array([entry.page for entry in entries], np.int64),
@@ -66,6 +71,7 @@ def _write_parquet(
     descriptors: Sequence[Descriptor],
     entries: Sequence[Entry],
 ) -> None:
+    """Write a Parquet table with a column of fixed-size lists for each descriptor."""
     import pyarrow as pa
     from pyarrow.parquet import ParquetWriter
 
@@ -89,7 +95,7 @@ def _write_parquet(
 
 
 def _vectors(catalogue: Catalogue, descriptor: Descriptor, entries: Sequence[Entry]) -> Floats:
-    """NaN for an image that lacks the descriptor."""
+    """The entries' embeddings, (entries, length); NaN for an image that lacks the descriptor."""
     vectors = np.full((len(entries), _length(catalogue, descriptor)), np.nan, np.float32)
     stored = stored_images(catalogue, [descriptor], [entry.image_id for entry in entries])
     for row, entry in enumerate(entries):
@@ -99,6 +105,7 @@ def _vectors(catalogue: Catalogue, descriptor: Descriptor, entries: Sequence[Ent
 
 
 def _length(catalogue: Catalogue, descriptor: Descriptor) -> int:
+    """The length of a descriptor's embedding, found by embedding one stored value."""
     _, stored = next(catalogue.all_values(descriptor.fingerprint))
     value: Value = descriptor.form.decode(stored)
     return len(descriptor.form.embed(value))

@@ -1,4 +1,4 @@
-"""Results to take away: records for JSON, CSV for spreadsheets, and a contact sheet."""
+"""Exports search results and predictions as JSON records, CSV files and contact sheets."""
 
 import io
 import math
@@ -15,16 +15,16 @@ from graindex.core.files import AnyPath
 from graindex.core.text import csv_bytes, printable
 from graindex.search.ranking.matches import Match
 
-_Outcome: TypeAlias = "graindex.Prediction | ImageError"
+_Result: TypeAlias = "graindex.Prediction | ImageError"
 
 _PREDICTION_COLUMNS = ("label", "best_guess", "confidence", "is_unknown", "entropy", "familiarity")
 _MATCH_COLUMNS = ("rank", "path", "label", "distance", "page", "material", "width", "height")
-_PICTURE, _CAPTION, _GAP = 208, 38, 14
+_PICTURE, _CAPTION, _GAP = 208, 38, 14  # In pixels of a contact sheet.
 _LARGEST_SHEET = 1000
 
 
 def match_records(matches: Sequence[Match]) -> list[dict[str, Any]]:
-    """Plain values, ready for `json.dumps`."""
+    """Return a dictionary of plain values for each match, as `graindex search --json` prints it."""
     return [
         {
             "rank": rank,
@@ -46,7 +46,7 @@ def match_records(matches: Sequence[Match]) -> list[dict[str, Any]]:
 
 
 def matches_csv(matches: Sequence[Match]) -> bytes:
-    """A CSV file in which no name or label can act as a formula."""
+    """Return a CSV file with a row for each match. No text in it can run as a formula."""
     header = [*_MATCH_COLUMNS, "box_x", "box_y", "box_width", "box_height"]
     rows = (
         [*(one[name] for name in _MATCH_COLUMNS), *one["box"]] for one in match_records(matches)
@@ -55,7 +55,10 @@ def matches_csv(matches: Sequence[Match]) -> bytes:
 
 
 def prediction_record(path: AnyPath, prediction: "graindex.Prediction") -> dict[str, Any]:
-    """Plain values, ready for `json.dumps`. The label of an unknown image is None."""
+    """Return a prediction as plain values, as `graindex classify --json` prints it.
+
+    The label is None if the image belongs to no known class.
+    """
     return {
         "path": os.fspath(path),
         **{name: getattr(prediction, name) for name in _PREDICTION_COLUMNS},
@@ -65,9 +68,13 @@ def prediction_record(path: AnyPath, prediction: "graindex.Prediction") -> dict[
 
 
 def predictions_csv(
-    predictions: Mapping[Path, _Outcome] | Iterable[tuple[AnyPath, _Outcome]],
+    predictions: Mapping[Path, _Result] | Iterable[tuple[AnyPath, _Result]],
 ) -> bytes:
-    """A row for each file that `Collection.classify_all` gives, or for each such pair."""
+    """Return a CSV file with a row for each file's prediction, or for its error.
+
+    Args:
+        predictions: The result of `Collection.classify_all`, or (path, prediction) pairs.
+    """
     rows: list[Sequence[object]] = [("path", *_PREDICTION_COLUMNS, "error")]
     for path, found in predictions.items() if isinstance(predictions, Mapping) else predictions:
         if isinstance(found, ImageError):
@@ -80,7 +87,7 @@ def predictions_csv(
 
 
 def contact_sheet(collection: "graindex.Collection", matches: Sequence[Match]) -> bytes:
-    """A PNG file of the matches' thumbnails, each with its rank, name, distance and label."""
+    """Return a PNG file of the matches' thumbnails, with rank, name, distance and label."""
     if len(matches) > _LARGEST_SHEET:
         raise QueryError(f"a contact sheet holds {_LARGEST_SHEET} images, not {len(matches)}")
     columns = max(1, min(len(matches), 5), math.isqrt(len(matches)))

@@ -1,9 +1,11 @@
 import shutil
 import tempfile
 
+import numpy as np
 import pytest
+from sklearn.metrics import average_precision_score, pairwise_distances
 
-from graindex import Collection, GraindexError, evaluate_folder, prepare_folder
+from graindex import Collection, GraindexError, evaluate_folder, load, prepare_folder
 
 QUICK = {"descriptors": "spectral", "workers": 1, "splits": 1, "curve": False}
 MINE = """
@@ -26,6 +28,23 @@ def flat(textures, tmp_path):
         for view in range(5):
             shutil.copy(textures / f"{label}/{view}.png", tmp_path / f"flat/T0{number}_0{view}.png")
     return tmp_path / "flat"
+
+
+def expected_mean_ap(folder, describe):
+    """Leave-one-out mAP over `flat`, by Euclidean distance between descriptions of grey pixels."""
+    paths = sorted(folder.iterdir())
+    distances = pairwise_distances(np.array([describe(load(path).grey) for path in paths], float))
+    classes, others = np.array([path.name[:3] for path in paths]), ~np.eye(len(paths), dtype=bool)
+    return np.mean(
+        [
+            average_precision_score(classes[rest] == own, -row[rest])
+            for own, row, rest in zip(classes, distances, others, strict=True)
+        ]
+    )
+
+
+def mean_and_deviation(grey):
+    return grey.mean(), grey.std()
 
 
 def test_nothing_is_left_behind(flat, tmp_path, monkeypatch):
@@ -58,7 +77,7 @@ def test_a_descriptor_on_trial_is_compared_with_ours_and_no_part_of_them(flat, t
     [alone] = evaluate_folder(flat, **options).retrieval
     assert (mine.name, default.name) == ("mine", "spectral,colour")
     assert default.precision == pytest.approx(alone.precision)
-    assert mine.mean_ap != default.mean_ap
+    assert mine.mean_ap == pytest.approx(expected_mean_ap(flat, mean_and_deviation))
 
 
 def test_an_edited_descriptor_is_computed_again(flat, tmp_path):
@@ -68,7 +87,9 @@ def test_an_edited_descriptor_is_computed_again(flat, tmp_path):
     before = evaluate_folder(flat, by=str(mine), **options)
     mine.write_text(MINE.replace("picture.grey.mean(), picture.grey.std()", "*picture.grey[0, :2]"))
     after = evaluate_folder(flat, by=str(mine), **options)
-    assert after.retrieval[0].mean_ap != before.retrieval[0].mean_ap
+    expected = [expected_mean_ap(flat, one) for one in (mean_and_deviation, lambda g: g[0, :2])]
+    assert abs(expected[0] - expected[1]) > 0.05  # Or stale values would pass.
+    assert [one.retrieval[0].mean_ap for one in (before, after)] == pytest.approx(expected)
     assert set(after.descriptors) == {"spectral", "mine"}
 
 

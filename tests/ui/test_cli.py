@@ -41,14 +41,27 @@ def rows_of(path):
         return list(csv.DictReader(file))
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["search", "--help"]])
-def test_help_loads_no_numerical_library(arguments):
+def output_and_imports(*arguments):
     command = [sys.executable, "-X", "importtime", *SCRIPT[1:], *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    return done.stdout, {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["search", "--help"]])
+def test_help_loads_no_numerical_library(arguments):
+    output, loaded = output_and_imports(*arguments)
     assert "typer" in loaded
     assert not loaded & {"numpy", "cv2", "faiss", "scipy", "PIL", "numba", "sqlalchemy"}
-    assert "Usage: graindex" in done.stdout
+    assert "Usage: graindex" in output
+
+
+@pytest.mark.parametrize("command", ["info", "index"])
+def test_a_command_with_nothing_to_compute_loads_no_search_library(own_library, command):
+    own_library.index()  # Notes the copied cache file as current.
+    output, loaded = output_and_imports(command, "-c", own_library.folder)
+    assert "48 images" in output
+    assert "sqlalchemy" in loaded
+    assert not loaded & {"faiss", "scipy", "sklearn", "numba", "onnxruntime", "matplotlib"}
 
 
 def test_version(run):
@@ -274,7 +287,7 @@ def test_the_demo_has_its_own_collection_and_downloads_nothing(monkeypatch, text
 
     monkeypatch.delenv("GRAINDEX_WEIGHTS", raising=False)
     monkeypatch.setattr("graindex.core.locations.user_data_path", tmp_path.joinpath)
-    monkeypatch.setattr("graindex.demo.write_demo_images", write_one_image)
+    monkeypatch.setattr("graindex.data.demo_collection.write_demo_images", write_one_image)
     monkeypatch.setattr("graindex.indexer.networks.network.user_cache_path", tmp_path.joinpath)
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(

@@ -55,7 +55,9 @@ def find(
     folder: FolderOption = None,
     min_side: MinSideOption = None,
     max_side: MaxSideOption = None,
-    heat_maps: Annotated[int, Option(min=0, metavar="N", help="How many results get one.")] = 24,
+    heat_maps: Annotated[
+        int | None, Option(min=0, metavar="N", help="How many of the best results get a heat map.")
+    ] = None,
     overlays: Annotated[
         Path | None, Option(metavar="DIR", help="Save heat maps in this folder, as heat-RANK.jpg.")
     ] = None,
@@ -64,10 +66,9 @@ def find(
 ) -> None:
     """Find the images that show a texture anywhere, and where."""
     where = parse_filter(label, folder, min_side, max_side)
+    given = {} if heat_maps is None else {"heat_maps": heat_maps}
     with open_collection(collection) as library:
-        found = library.find(
-            swatch, k, box=parse_box(box), mask=mask, where=where, heat_maps=heat_maps
-        )
+        found = library.find(swatch, k, box=parse_box(box), mask=mask, where=where, **given)
     if overlays:
         _save_overlays(overlays, found, [swatch, mask, *(one.path for one in found)])
     if as_json:
