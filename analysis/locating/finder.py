@@ -85,7 +85,7 @@ class _Locator:
             rows = np.flatnonzero(np.isin(tiles.image_ids, image_ids) & tiles.present[:, 0])
             vectors = np.vstack([vectors, tiles.vectors(rows)])
             owners = np.append(owners, tiles.image_ids[rows])
-            tile_ids = np.append(tile_ids, tiles.region_ids[rows])
+            tile_ids = np.append(tile_ids, tiles.crop_ids[rows])
         vectors = unit_length(vectors)
         found = [
             Parts(id_, vectors[own := owners == id_], tile_ids[own]) for id_ in image_ids.tolist()

@@ -40,10 +40,10 @@ class StoredVectors:
     def _caught_up(self) -> Rows:
         catalogue, held = self._catalogue, self._rows
         changed = catalogue.crops_changed_since(self._serial) if self._serial else None
-        regions = catalogue.crops(ids=changed)
-        regions = regions.some(regions.is_whole & ~np.isin(regions.image_id, held.image_ids))
-        stored = catalogue.values(self._descriptor.fingerprint, regions.id)
-        regions = regions.some(np.isin(regions.id, list(stored)))
-        vectors = [self._descriptor.form.decode(stored[id_]) for id_ in regions.id.tolist()]
+        crops = catalogue.crops(ids=changed)
+        crops = crops.some(crops.is_whole & ~np.isin(crops.image_id, held.image_ids))
+        stored = catalogue.values(self._descriptor.fingerprint, crops.id)
+        crops = crops.some(np.isin(crops.id, list(stored)))
+        vectors = [self._descriptor.form.decode(stored[id_]) for id_ in crops.id.tolist()]
         fresh = np.array(vectors, np.float32).reshape(-1, held.vectors.shape[1])
-        return Rows(np.append(held.image_ids, regions.image_id), np.vstack([held.vectors, fresh]))
+        return Rows(np.append(held.image_ids, crops.image_id), np.vstack([held.vectors, fresh]))

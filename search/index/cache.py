@@ -26,7 +26,7 @@ FILE_NAME = "vectors.faiss.npz"
 
 ReadTuning: TypeAlias = Callable[[Catalogue, Sequence[Descriptor]], Tuning]
 
-_VERSION = 7
+_VERSION = 8
 """Raise it when a projection's fit or the file's layout changes, so that old files are rebuilt."""
 
 _MOST_PENDING = 200
@@ -114,8 +114,8 @@ class IndexCache:
         Only a writer compacts, and only a writer fits a large collection anew.
         """
         catalogue = self.catalogue
-        regions = catalogue.crops(ids=catalogue.crops_changed_since(state.serial))
-        changed = np.unique(regions.image_id)
+        crops = catalogue.crops(ids=catalogue.crops_changed_since(state.serial))
+        changed = np.unique(crops.image_id)
         unchanged = np.setdiff1d(catalogue.image_ids(), changed, assume_unique=True)
         may_refit = writer or state.fitted < FITTING_SAMPLE
         if may_refit and state.is_outgrown(np.append(unchanged, changed)):

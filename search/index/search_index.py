@@ -21,7 +21,7 @@ FITTING_SAMPLE = 4000
 """The most images that the projections are fitted to."""
 
 BATCH = 1000
-"""Regions that are read and embedded at once."""
+"""Crops that are read and embedded at once."""
 
 _NO_VALUES = Described({}, (1, 1))
 
@@ -44,13 +44,13 @@ class SearchIndex:
         cls, catalogue: Catalogue, descriptors: Sequence[Descriptor], tuning: Tuning = UNTUNED
     ) -> "SearchIndex":
         """Fit an embedder to a sample of the catalogue, and embed every image and tile."""
-        regions = catalogue.crops()
-        wholes = regions.some(regions.is_whole)
+        crops = catalogue.crops()
+        wholes = crops.some(crops.is_whole)
         # The first image with each descriptor joins the sample, however rare that descriptor is.
         firsts = [
-            region_id
+            crop_id
             for descriptor in descriptors
-            for region_id, _ in islice(catalogue.all_values(descriptor.fingerprint), 1)
+            for crop_id, _ in islice(catalogue.all_values(descriptor.fingerprint), 1)
         ]
         chosen = np.isin(wholes.id, [*_sample(wholes, FITTING_SAMPLE).id, *firsts])
         sample = stored_crops(catalogue, descriptors, wholes.some(chosen))
@@ -59,7 +59,7 @@ class SearchIndex:
         index = cls(embedder, _table(catalogue, embedder, wholes))
         if not has_tiles(catalogue, descriptors):
             return index
-        tiles = _table(catalogue, index.tile_embedder, regions.some(~regions.is_whole))
+        tiles = _table(catalogue, index.tile_embedder, crops.some(~crops.is_whole))
         return replace(index, tiles=tiles)
 
     @cached_property
@@ -71,7 +71,7 @@ class SearchIndex:
         self, catalogue: Catalogue, unchanged: Integers, changed: Integers
     ) -> "SearchIndex":
         """Keep the `unchanged` images, embed the `changed` ones again, and drop all others."""
-        regions = catalogue.crops(image_ids=changed)
+        crops = catalogue.crops(image_ids=changed)
 
         def update(table: VectorTable, embedder: Embedder, fresh: Crops) -> VectorTable:
             table = table.keeping(unchanged)
@@ -79,10 +79,8 @@ class SearchIndex:
                 table = table.adding(batch.id, batch.image_id, _embed(catalogue, embedder, batch))
             return table
 
-        images = update(self.images, self.embedder, regions.some(regions.is_whole))
-        tiles = self.tiles and update(
-            self.tiles, self.tile_embedder, regions.some(~regions.is_whole)
-        )
+        images = update(self.images, self.embedder, crops.some(crops.is_whole))
+        tiles = self.tiles and update(self.tiles, self.tile_embedder, crops.some(~crops.is_whole))
         return SearchIndex(self.embedder, images, tiles)
 
     def embed_again(
@@ -128,29 +126,29 @@ def has_tiles(catalogue: Catalogue, descriptors: Sequence[Descriptor]) -> bool:
     return any(has_values(catalogue, one, whole=False) for one in tile_descriptors(descriptors))
 
 
-def _table(catalogue: Catalogue, embedder: Embedder, regions: Crops) -> VectorTable:
-    """Embed regions a batch at a time, so that only FAISS's compact form of them is all held."""
-    count = len(regions.id)
-    sample = _sample(regions, FaissIndex.training_size(count))
+def _table(catalogue: Catalogue, embedder: Embedder, crops: Crops) -> VectorTable:
+    """Embed crops a batch at a time, so that only FAISS's compact form of them is all held."""
+    count = len(crops.id)
+    sample = _sample(crops, FaissIndex.training_size(count))
     # The rows that train FAISS come first, so that none is embedded twice.
-    regions = regions.some(np.argsort(~np.isin(regions.id, sample.id), kind="stable"))
-    embedded = (_embed(catalogue, embedder, batch) for batch in _batches(regions))
+    crops = crops.some(np.argsort(~np.isin(crops.id, sample.id), kind="stable"))
+    embedded = (_embed(catalogue, embedder, batch) for batch in _batches(crops))
     first = list(islice(embedded, 1 + len(sample.id) // BATCH))
     base, present = FaissIndex.trained(np.vstack([one.vectors for one in first]), count), []
     for batch in chain(first, embedded):
         base.append(batch.vectors)
         present.append(batch.present)
     no_delta = np.empty((0, embedder.dimensions), np.float32)
-    return VectorTable(base, no_delta, regions.id, regions.image_id, np.vstack(present))
+    return VectorTable(base, no_delta, crops.id, crops.image_id, np.vstack(present))
 
 
-def _embed(catalogue: Catalogue, embedder: Embedder, regions: Crops) -> Embedded:
-    return embedder.embed(stored_crops(catalogue, embedder.descriptors, regions))
+def _embed(catalogue: Catalogue, embedder: Embedder, crops: Crops) -> Embedded:
+    return embedder.embed(stored_crops(catalogue, embedder.descriptors, crops))
 
 
-def _sample(regions: Crops, size: int) -> Crops:
-    return regions.some(np.sort(np.random.default_rng(0).permutation(len(regions.id))[:size]))
+def _sample(crops: Crops, size: int) -> Crops:
+    return crops.some(np.sort(np.random.default_rng(0).permutation(len(crops.id))[:size]))
 
 
-def _batches(regions: Crops) -> Iterator[Crops]:
-    return map(regions.some, batches(len(regions.id), BATCH))
+def _batches(crops: Crops) -> Iterator[Crops]:
+    return map(crops.some, batches(len(crops.id), BATCH))

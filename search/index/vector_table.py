@@ -1,4 +1,4 @@
-"""Searchable vectors of regions: an unchanging FAISS base, and a small delta searched exactly."""
+"""Searchable vectors of crops: an unchanging FAISS base, and a small delta searched exactly."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from graindex.core.arrays import Flags, Floats, Integers
 from graindex.search.index.embedder import Embedded, Embedder
 from graindex.search.index.faiss_index import FaissIndex
 
-_ARRAYS = ("delta", "region_ids", "image_ids", "present")
+_ARRAYS = ("delta", "crop_ids", "image_ids", "present")
 _NARROW = 0.7
 """A query with more than this share of its weight on one facet gets a thorough FAISS search."""
 
@@ -23,14 +23,14 @@ class VectorTable:
     Attributes:
         base: the rows that were there when it was built or last compacted.
         delta: (rows added since, dimensions).
-        region_ids: (rows,).
+        crop_ids: (rows,).
         image_ids: (rows,); 0 is a tombstone, for a row that was removed or has a newer version.
         present: (rows, facets), the facets that each row has.
     """
 
     base: FaissIndex
     delta: Floats
-    region_ids: Integers
+    crop_ids: Integers
     image_ids: Integers
     present: Flags
 
@@ -44,14 +44,12 @@ class VectorTable:
         """With tombstones for all other images."""
         return replace(self, image_ids=self.image_ids * np.isin(self.image_ids, image_ids))
 
-    def adding(
-        self, region_ids: Integers, image_ids: Integers, embedded: Embedded
-    ) -> "VectorTable":
+    def adding(self, crop_ids: Integers, image_ids: Integers, embedded: Embedded) -> "VectorTable":
         """With more rows in the delta."""
         return VectorTable(
             self.base,
             np.vstack([self.delta, embedded.vectors]),
-            np.append(self.region_ids, region_ids),
+            np.append(self.crop_ids, crop_ids),
             np.append(self.image_ids, image_ids),
             np.vstack([self.present, embedded.present]),
         )

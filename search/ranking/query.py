@@ -69,7 +69,7 @@ class Ranking(NamedTuple):
         descriptors: names for the columns of `parts` and `missing`.
         parts: (n, descriptors), what each adds to an image's distance.
         missing: (n, descriptors), true where an image had to be ranked without that descriptor.
-        tile_ids: (n,), the region that matched, where a tile beat the whole image; else 0.
+        tile_ids: (n,), the crop that matched, where a tile beat the whole image; else 0.
     """
 
     image_ids: Integers

@@ -81,10 +81,10 @@ class Ranker:
         with self._lock:
             if key not in self._value_sets or self._value_sets[key][0] != serial:
                 stored = dict(self.catalogue.all_values(descriptor.fingerprint))
-                regions = self.catalogue.crops(ids=stored)
-                values = map(stored.pop, regions.id.tolist())
+                crops = self.catalogue.crops(ids=stored)
+                values = map(stored.pop, crops.id.tolist())
                 packed = stored_value_set(descriptor.form, metric, values)
-                self._value_sets[key] = serial, regions.image_id, packed
+                self._value_sets[key] = serial, crops.image_id, packed
             return self._value_sets[key][1:]
 
     def _exhaustive(self, query: Query, descriptor: Descriptor, metric: Metric, k: int) -> Ranking:

@@ -240,7 +240,7 @@ def _best_tiles(
     cosines = embedder.per_facet(table.unit_vectors(best, embedder)[:, None] * examples)
     shares = weights * table.present[best]
     shares /= shares.sum(axis=1, keepdims=True)
-    return rows, table.region_ids[best], (1 - cosines).clip(0), shares
+    return rows, table.crop_ids[best], (1 - cosines).clip(0), shares
 
 
 def _penalised(

@@ -1,9 +1,13 @@
-"""A collection stored in format 1, from six demo images whose folder is gone. Never remake it."""
+"""Collections that 0.1.0 stored in format 1, of demo images whose folder is gone.
+
+Never make these files again with a later version.
+"""
 
 import io
 import shutil
 from pathlib import Path
 
+import pytest
 from PIL import Image
 
 from graindex import Collection
@@ -28,3 +32,12 @@ def test_a_format_1_collection_opens_whole(tmp_path):
     assert set(library.describe(entries[0])) == {"texton", "spectral", "spin", "colour", "learned"}
     assert library.search(entries[2])[0].entry == entries[2]
     assert library.search(material_view("knit", side=96), by="texton")[0].entry == entries[2]
+
+
+def test_a_format_1_tuning_ranks_as_it_did(tmp_path):
+    shutil.copy(Path(__file__).with_name("format-1-tuned.sqlite"), tmp_path / "catalogue.sqlite")
+    library = Collection(tmp_path)
+    assert library.is_tuned
+    found = {match.path.stem: match.distance for match in library.search(library.entries()[0], 4)}
+    as_released = {"brick0": 0, "brick2": 0.0477, "cork2": 0.0487, "brick1": 0.049}
+    assert found == pytest.approx(as_released, abs=2e-4)
