@@ -1,70 +1,171 @@
-"""A picture as a grid of cells, each with the vector that a tile of it would carry."""
+"""The feature grid: a descriptor's dense features of an image of any size, window by window.
 
-from typing import NamedTuple
+The image is divided evenly into cells, and each cell gets one feature vector. A large grid is
+computed in overlapping windows. Each cell is taken from the one window that has it at least
+`OVERLAP` cells from any cut, so that filters and attention see its surroundings.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from graindex.core.arrays import Floats, unit_length
-from graindex.core.errors import ImageError
-from graindex.indexer.decoding.picture import Grid, Picture, patch_grid
+from graindex.core.arrays import Flags, Floats
+from graindex.core.errors import ImageError, QueryError
+from graindex.indexer.decoding.picture import Box, Grid, Picture
+from graindex.indexer.decoding.sources import opened
 from graindex.indexer.descriptors.base.declaration import DenseFeatures
+from graindex.indexer.loader import ImageSource, load
 
-_CELL_SIDE = 14
-FEWEST_CELLS, MOST_CELLS = 14 * 14, 24 * 24
+WINDOW = 32
+"""The largest side of a window, in cells. A grid of up to `WINDOW`² cells is never cut."""
 
-_NEAR, _FAR = 0.03, 0.2
-"""Standard deviations of the windows that pool cells, in sides of the picture."""
+OVERLAP = 4
+"""Cells of context that a window has on each side where it was cut."""
 
-_SELECTIVITY = 4.0
-_POOLINGS = 3
+_MOST_PIXELS_PER_CELL = 28 * 28
+"""At a coarser scale a file is shrunk as it is read, so memory does not grow with the scale."""
 
 
-class Cells(NamedTuple):
-    """
+class Window(NamedTuple):
+    """The dense features of one rectangle of a grid.
+
     Attributes:
-        values: (rows × columns, length), row by row; zero outside the picture's mask.
+        features: (rows, columns, length) float32, with the overlap; zero where not `inside`.
+        inside: (rows, columns), false for cells that are transparent or outside the mask.
+        core: the slices of `features` without the overlap. The cores of all windows tile the grid.
+        place: the slices of the whole grid that the core covers.
+    """
+
+    features: Floats
+    inside: Flags
+    core: tuple[slice, slice]
+    place: tuple[slice, slice]
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureGrid:
+    """Dense features on a grid of cells over an image. They are computed when they are asked for.
+
+    Attributes:
+        dense: what computes the features, as a descriptor declares it.
+        size: (width, height) in pixels of the original.
+        shape: (rows, columns) of cells.
+        read: gives the pixels under a box. It may shrink them to the given number of pixels, and
+            gives None if they are all transparent.
     """
 
     dense: DenseFeatures
-    grid: Grid
-    values: Floats
+    size: tuple[int, int]
+    shape: Grid
+    read: Callable[[Box, int], Picture | None]
 
-    def mean(self) -> Floats:
-        """The whole picture's unit vector."""
-        return self._pooled(np.ones(len(self.values), np.float32))
+    @classmethod
+    def of_picture(cls, picture: Picture, dense: DenseFeatures, shape: Grid) -> Self:
+        """A grid of (rows, columns) over a decoded picture. `grid_shape` gives it for a scale."""
+        return cls(dense, picture.size, shape, lambda box, _: picture.crop(box))
 
-    def blurred(self, reach: float = _NEAR) -> Floats:
-        """A unit vector for each cell, pooled over a round window."""
-        return self._pooled(np.exp(self._closeness(reach)))
+    @classmethod
+    def of_image(
+        cls, image: ImageSource, dense: DenseFeatures, scale: float, *, page: int = 0
+    ) -> Self:
+        """A grid with `scale` pixels of the original along a cell, over a file or an array.
 
-    def by_region(self) -> Floats:
-        """A unit vector for each cell, pooled widely but only over the cells that resemble it.
+        The image is decoded once for each row of windows, and only that band is kept.
 
-        This bilateral filter gathers the evidence of a whole region and keeps its borders.
+        Raises:
+            ImageError: The image is unreadable.
+            QueryError: The scale is under one pixel.
         """
-        vectors, closeness = self.blurred(), self._closeness(_FAR)
-        for _ in range(_POOLINGS):
-            traits = unit_length(vectors - vectors.mean(axis=0))
-            vectors = self._pooled(np.exp(closeness + _SELECTIVITY * (traits @ traits.T - 1)))
-        return vectors
+        with opened(image, page=page) as raster:
+            size = raster.size
 
-    def _closeness(self, reach: float) -> Floats:
-        y, x = np.indices(self.grid, np.float32).reshape(2, -1, 1)
-        squared = np.square(y - y.T) + np.square(x - x.T)
-        # The floor keeps weights clear of subnormal numbers, which are slow.
-        closeness: Floats = np.maximum(squared / (-2 * reach**2 * len(self.values)), -40)
-        return closeness
+        def read(box: Box, max_pixels: int) -> Picture | None:
+            try:
+                return load(image, page=page, box=box, max_pixels=max_pixels)
+            except ImageError as error:
+                if "wholly transparent" in str(error):
+                    return None
+                raise
 
-    def _pooled(self, weights: Floats) -> Floats:
-        return self.dense.normalise(weights @ self.values)
+        return cls(dense, size, grid_shape(size, scale), read)
+
+    def windows(self) -> Iterator[Window]:
+        """Compute the windows one at a time, in reading order. Transparent ones are left out."""
+        (width, height), (rows, columns) = self.size, self.shape
+        is_cut = rows * columns > WINDOW**2
+        for down in _spans(rows, height, is_cut):
+            budget = _MOST_PIXELS_PER_CELL * down.cells * columns
+            band = self.read(Box(0, down.first_pixel, width, down.pixels), budget)
+            if band is None:
+                continue
+            for across in _spans(columns, width, is_cut):
+                part = band.crop(Box(across.first_pixel, 0, across.pixels, down.pixels))
+                if part.mask is not None and not part.mask.any():
+                    continue
+                shape = down.cells, across.cells
+                inside = part.mask_at(shape)
+                features = np.asarray(self.dense.compute(part, shape) * inside[..., None], "f4")
+                yield Window(features, inside, (down.core, across.core), (down.place, across.place))
+            del band  # Or two would be held while the next is read.
+
+    def map(self, model: Callable[[Window], Floats]) -> Floats:
+        """Apply a model to every window, and join the cores of its results.
+
+        Args:
+            model: maps a window to (its rows, its columns, ...) values, such as class scores.
+
+        Returns:
+            (rows, columns, ...), zero under the windows that are left out.
+
+        Raises:
+            ImageError: The whole image is transparent.
+        """
+        joined = None
+        for window in self.windows():
+            values = model(window)
+            if joined is None:
+                joined = np.zeros((*self.shape, *values.shape[2:]), values.dtype)
+            joined[window.place] = values[window.core]
+        if joined is None:
+            raise ImageError("the image is wholly transparent")
+        return joined
+
+    def features(self) -> Floats:
+        """All features at once, (rows, columns, length). For a large grid, use `map` instead."""
+        return self.map(lambda window: window.features)
 
 
-def read_cells(picture: Picture, dense: DenseFeatures, *, most: int = MOST_CELLS) -> Cells:
-    grid = patch_grid(picture, min(max(picture.grey.size // _CELL_SIDE**2, FEWEST_CELLS), most))
-    values = dense.compute(picture, grid) * picture.mask_at(grid)[..., None]
-    return Cells(dense, grid, values.reshape(-1, values.shape[2]).astype(np.float32))
+def grid_shape(size: tuple[int, int], scale: float) -> Grid:
+    """The (rows, columns) whose cells are nearest to `scale` pixels a side in a (width, height)."""
+    if not scale >= 1:
+        raise QueryError(f"a scale is at least one pixel per cell, not {scale}")
+    return max(1, round(size[1] / scale)), max(1, round(size[0] / scale))
 
 
-def require_texture(picture: Picture, name: str) -> None:
-    if picture.grey.std() < 1 / 1024:
-        raise ImageError(f"{name}: is one flat tone, with no texture to go by")
+class _Span(NamedTuple):
+    """A window along one axis. `core` and `place` are as in `Window`."""
+
+    first_pixel: int
+    pixels: int
+    cells: int
+    core: slice
+    place: slice
+
+
+def _spans(cells: int, pixels: int, is_cut: bool) -> Iterator[_Span]:
+    """Cover one axis with the fewest windows.
+
+    All have the same length, since a network's features depend on the size of what it is shown.
+    """
+    count = math.ceil((cells - 2 * OVERLAP) / (WINDOW - 2 * OVERLAP)) if is_cut else 1
+    count = max(count, 1)
+    length = 2 * OVERLAP + math.ceil((cells - 2 * OVERLAP) / count)
+    starts = [(cells - length) * index // max(count - 1, 1) for index in range(count)]
+    cuts = [0, *((one + length + following) // 2 for one, following in pairwise(starts)), cells]
+    for start, (first, stop) in zip(starts, pairwise(cuts), strict=True):
+        low, high = (round(edge * pixels / cells) for edge in (start, start + length))
+        yield _Span(low, high - low, length, slice(first - start, stop - start), slice(first, stop))

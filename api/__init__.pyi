@@ -1,7 +1,7 @@
 from .analysis.locating.finds import Find as Find
 from .analysis.naming.material_map import MaterialMap as MaterialMap
-from .analysis.naming.material_map import MaterialModel as MaterialModel
-from .analysis.naming.material_map import learn_materials as learn_materials
+from .analysis.naming.models import MaterialModel as MaterialModel
+from .analysis.naming.models import learn_materials as learn_materials
 from .analysis.segmentation.features import MAX_REGIONS as MAX_REGIONS
 from .analysis.segmentation.segments import SEGMENTATION_METHODS as SEGMENTATION_METHODS
 from .analysis.segmentation.segments import Region as Region
@@ -9,7 +9,7 @@ from .analysis.segmentation.segments import Segmentation as Segmentation
 from .analysis.segmentation.segments import region_colour as region_colour
 from .analysis.segmentation.segments import segment as segment
 from .analysis.shape.flattening import Flattened as Flattened
-from .analysis.shape.frontal_view import flatten as flatten
+from .analysis.shape.flattening import flatten as flatten
 from .collection import Collection as Collection
 from .core.errors import GraindexError as GraindexError
 from .core.errors import ImageError as ImageError
@@ -64,9 +64,9 @@ from .search.ranking.reports import prediction_record as prediction_record
 from .search.ranking.reports import predictions_csv as predictions_csv
 from .search.ranking.settings import DEFAULT_COLOUR as DEFAULT_COLOUR
 from .search.tuning.tuner import TuneReport as TuneReport
-from .synthesis.making import descriptor_view as descriptor_view
-from .synthesis.making import fill as fill
-from .synthesis.making import synthesize as synthesize
-from .synthesis.making import transfer as transfer
-from .synthesis.seeing import DescriptorView as DescriptorView
+from .synthesis.descriptor_view import DescriptorView as DescriptorView
+from .synthesis.descriptor_view import descriptor_view as descriptor_view
+from .synthesis.operations import fill as fill
+from .synthesis.operations import synthesize as synthesize
+from .synthesis.operations import transfer as transfer
 from .synthesis.texture import Texture as Texture

@@ -223,9 +223,7 @@ class Collection:
                 after Lazebnik, Schmid and Ponce.
             relax: Whether neighbouring parts influence each other's labels (relaxation labelling).
         """
-        return graindex.analysis.name_materials(
-            self._catalogue, image, lambda: self._models.model(method), relax=relax
-        )
+        return self._models.name_materials(image, method=method, relax=relax)
 
     def classify(
         self,

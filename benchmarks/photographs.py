@@ -14,7 +14,7 @@ from benchmarks.inputs import copied, indexed, made
 from benchmarks.mosaics import Mosaic, mosaic
 from benchmarks.segmentation import photograph
 from graindex import Collection, MaterialMap, flatten, learn_materials, load
-from graindex.analysis.segmentation.label_maps import resampled
+from graindex.analysis.label_maps import resampled
 from graindex.analysis.shape.planes import Plane
 from graindex.data.demo import material_view
 from graindex.data.planes import slanted_view

@@ -28,7 +28,7 @@ class Collage:
         sources: (height, width) int32, for each pixel the flat index of one of the sample's.
         sample_shape: (height, width).
         reach: Over how many pixels a step at a join may be spread; 0 for no levelling.
-        wraps: Its opposite edges meet.
+        wraps: its opposite edges meet.
         new: (height, width), the pixels that a fill made. The others must stay as they are.
         size: (width, height) that a tile is to be stretched to.
         unseen: Joins need no levelling while their steps are within so many times the sample's own.
@@ -40,7 +40,7 @@ class Collage:
     wraps: bool = False
     new: Flags | None = None
     size: Size | None = None
-    unseen: float = 2.0
+    step_tolerance: float = 2.0
 
     @classmethod
     def of_part(cls, sources: Integers, part: Box, sample_shape: tuple[int, ...]) -> Self:
@@ -88,7 +88,7 @@ def _nearest(count: int, others: int) -> Integers:
     return ((np.arange(count) + 0.5) * others / count).astype(np.intp)
 
 
-def own_places(shape: tuple[int, ...]) -> Integers:
+def identity_sources(shape: tuple[int, ...]) -> Integers:
     """The sources of a collage that is the sample itself."""
     return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
 

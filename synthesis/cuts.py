@@ -20,7 +20,7 @@ def inside_cuts(old: Floats, new: Floats, painted: Flags, overlaps: list[int]) -
     kept = np.zeros_like(painted)
     for depth, edge, spared in zip(overlaps, _edges(errors), _edges(kept), strict=True):
         if depth > 0:
-            # A cut shows on both its sides: it parts a pixel from the one before.
+            # A cut runs between a pixel and the one before, so the errors of both count.
             strip = np.array(edge[:, :depth], order="C")
             strip[:, 1:] += edge[:, : depth - 1]
             strip[:, 0] *= 2

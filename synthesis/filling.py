@@ -13,10 +13,10 @@ from graindex.core.progress import OnProgress, silently
 from graindex.indexer.decoding.masks import bounding_box
 from graindex.indexer.loader import ImageSource, load_mask
 from graindex.synthesis import growing
-from graindex.synthesis.collage import EMPTY, Collage, own_places
+from graindex.synthesis.collage import EMPTY, Collage, identity_sources
 from graindex.synthesis.limits import MOST_PIXELS, Size
 from graindex.synthesis.matching import Matcher, whole_windows
-from graindex.synthesis.quilting import Grid, Patchwork, overlap_of
+from graindex.synthesis.quilting import BlockGrid, Patchwork, overlap_of
 from graindex.synthesis.scale import MIN_BLOCK, choose_block, exact_periods, grain_and_period
 
 _THINNEST_BLOCK = 24
@@ -24,9 +24,9 @@ _BLOCK_PER_DEPTH = 0.75
 """A hole's depth is the distance from its rim to its farthest pixel."""
 _REACH = 0.25
 """Of levelling, in blocks."""
-_UNSEEN = 1.4
+_STEP_TOLERANCE = 1.4
 """Less than in a quilt, since no cut can wander on the rim."""
-_ROOM = 0.1
+_LEAST_SOURCE_SHARE = 0.1
 """A block shrinks until it has this many places to come from, as a share of the known pixels."""
 
 
@@ -76,21 +76,24 @@ def fill_by_quilting(
     depths = cv2.distanceTransform(missing.view(np.uint8), cv2.DIST_C, 3)
     side, periods = choose_block(guide[0], block), exact_periods(guide)
     if block is None:
-        # One block seldom fits all around a hole, unless the texture is regular.
+        # One block seldom matches the whole rim of a hole, unless the texture is regular.
         period = max(grain_and_period(guide[0])[1], *periods)
         bridging = max(_BLOCK_PER_DEPTH * depths.max(), min(6 * depths.max(), 2.5 * period))
         side = min(side, max(_THINNEST_BLOCK, round(bridging)))
-        while side > MIN_BLOCK and whole_windows(known, side).sum() < _ROOM * known.sum():
+        while (
+            side > MIN_BLOCK
+            and whole_windows(known, side).sum() < _LEAST_SOURCE_SHARE * known.sum()
+        ):
             side = max(MIN_BLOCK, side * 3 // 4)
     matcher = Matcher(guide, side, known)
     if not matcher.allowed.any():
         raise ImageError(f"the mask leaves no whole block of {side} pixels to copy from")
     grid, cells = _covering(missing, depths, side)
-    mending = _Mending(guide, sources, side, grid, seed, matcher)
-    mending.fixed, mending.offset = ~missing, (margins.top, margins.left)
-    mending.follow(periods)
-    mending.lay_all(cells, progress, "filling")
-    return Collage(sources, known.shape, _REACH * side, new=missing, unseen=_UNSEEN)
+    filler = _HoleFiller(guide, sources, side, grid, seed, matcher)
+    filler.fixed, filler.offset = ~missing, (margins.top, margins.left)
+    filler.keep_in_phase(periods)
+    filler.lay_all(cells, progress, "filling")
+    return Collage(sources, known.shape, _REACH * side, new=missing, step_tolerance=_STEP_TOLERANCE)
 
 
 def fill_by_pixels(
@@ -112,7 +115,7 @@ def fill_by_pixels(
     return Collage(sources, known.shape)
 
 
-class _Mending(Patchwork):
+class _HoleFiller(Patchwork):
     """Takes blocks from nearby, where light and scale are most alike."""
 
     @cached_property
@@ -132,7 +135,7 @@ class _Mending(Patchwork):
         if (under == EMPTY).any():
             super().lay(row, column)
 
-    def wanted(
+    def template_for(
         self, top: int, left: int, old: Floats, painted: Flags, overlaps: list[int]
     ) -> tuple[Floats, Floats]:
         """What lies next to the gap counts most, since lines must run on across its rim."""
@@ -148,13 +151,15 @@ class _Mending(Patchwork):
 
 def _canvas(known: Flags, margins: Margins) -> Integers:
     """The collage in which each known pixel is its own source."""
-    own = own_places(known.shape)
+    own = identity_sources(known.shape)
     own[~known] = EMPTY
     left, top, right, bottom = margins
     return np.pad(own, ((top, bottom), (left, right)), constant_values=EMPTY)
 
 
-def _covering(missing: Flags, depths: Floats, block: int) -> tuple[Grid, list[tuple[int, int]]]:
+def _covering(
+    missing: Flags, depths: Floats, block: int
+) -> tuple[BlockGrid, list[tuple[int, int]]]:
     """A grid centred on what is missing, and the cells that it needs, the shallowest first."""
     box, overlap = bounding_box(missing), overlap_of(block)
     step = block - overlap
@@ -173,4 +178,4 @@ def _covering(missing: Flags, depths: Floats, block: int) -> tuple[Grid, list[tu
         for row, column in np.ndindex(len(down), len(across))
         if missing[down[row], across[column]].any()
     }
-    return Grid(starts[0], starts[1]), sorted(needed, key=needed.__getitem__)
+    return BlockGrid(starts[0], starts[1]), sorted(needed, key=needed.__getitem__)

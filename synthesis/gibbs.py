@@ -16,7 +16,7 @@ from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors import spectral
 from graindex.indexer.descriptors.filters.filtering import normalised_intensity, sample_grid
 from graindex.synthesis import moves, responses
-from graindex.synthesis.collage import own_places
+from graindex.synthesis.collage import identity_sources
 from graindex.synthesis.limits import Size
 from graindex.synthesis.responses import OCTAVE_OF, PERIOD
 
@@ -28,8 +28,8 @@ FRAME = 1
 """Without wrapping, the edge is the sample's own and stays fixed. More would clash inside."""
 SCALES = (8, 4, 2, 1)
 _SHADES = 1024
-_ROUNDS, _SHAPED = (30, 90, 360), 0.05
-"""Of each descent. A longer one follows while the error is above `_SHAPED`."""
+_ROUNDS, _DESCENT_TARGET = (30, 90, 360), 0.05
+"""Of each descent. A longer one follows while the error is above `_DESCENT_TARGET`."""
 _STRIDES = (0.4, 0.04)
 """In the first and the last round of descent, in deviations of the sample."""
 _MOMENTUM, _LEARNING, _MEMORY = 0.8, 0.2, 0.95
@@ -85,7 +85,7 @@ class Sampler:
         self._frame = 0 if tileable else FRAME
         self._free = np.s_[self._frame : height - self._frame, self._frame : width - self._frame]
         top, left = max(0, grey.shape[0] - height) // 2, max(0, grey.shape[1] - width) // 2
-        centre = own_places(grey.shape)[top : top + height, left : left + width]
+        centre = identity_sources(grey.shape)[top : top + height, left : left + width]
         shortfall = (0, height - centre.shape[0]), (0, width - centre.shape[1])
         self._surround = np.pad(centre, shortfall, "symmetric")
         self.image: Floats = grey.take(self._surround)
@@ -94,7 +94,7 @@ class Sampler:
         white = np.fft.rfft2(self._rng.standard_normal(self.image.shape, np.float32))
         noise = np.fft.irfft2(white * abs(np.fft.rfft2(ripples, norm="ortho")), (height, width))
         self.image[self._free] = self._mean + noise[self._free]
-        self._settle()
+        self._restore_mean_and_range()
 
         # A sample of another size is described at the same density of points as the result.
         rows, columns = sample_grid(Picture(self.image, size), spectral.SAMPLES)
@@ -121,7 +121,7 @@ class Sampler:
     def shape_noise(self, progress: OnProgress) -> None:
         """Bring the start of the chain near enough for single draws to finish the work."""
         for number, rounds in enumerate(_ROUNDS, 1):
-            if self.error() > _SHAPED:
+            if self.error() > _DESCENT_TARGET:
                 self._descend(rounds, f"descent {number}", progress)
 
     def _descend(self, rounds: int, stage: str, progress: OnProgress) -> None:
@@ -140,7 +140,7 @@ class Sampler:
             slope = slope[self._margin :, self._margin :][:height, :width][self._free]
             velocity = _MOMENTUM * velocity + (1 - _MOMENTUM) * slope / max(slope.std(), 1e-12)
             self.image[self._free] += stride * self._deviation * velocity
-            self._settle()
+            self._restore_mean_and_range()
             progress(Progress(stage, done, rounds))
 
     def resample(self, scale: int, step: float, temperature: float) -> None:
@@ -171,7 +171,7 @@ class Sampler:
             self._margin,
             self._limits,
         )
-        self._settle()
+        self._restore_mean_and_range()
 
     def _padded(self) -> Floats:
         """The image as the filters take it, with its margin, and in whole periods."""
@@ -179,7 +179,7 @@ class Sampler:
         padding = [(self._margin, self._margin + -side % PERIOD) for side in normalised.shape]
         return np.pad(normalised, padding, "wrap" if self._margin else "symmetric")
 
-    def _settle(self) -> None:
+    def _restore_mean_and_range(self) -> None:
         """Keep the sample's range, and its brightness, which the descriptor would let drift."""
         shifted = self.image[self._free] + self._mean - self.image.mean()
         self.image[self._free] = np.clip(shifted, *self._limits)

@@ -10,7 +10,7 @@ from graindex.synthesis.collage import EMPTY, Collage, middle
 from graindex.synthesis.limits import Size
 from graindex.synthesis.matching import whole_windows
 from graindex.synthesis.scale import grain_and_period
-from graindex.synthesis.tiling import opened
+from graindex.synthesis.tiling import rolled_to_quiet_edges
 
 MAX_WINDOW = 63
 TOLERANCE = 0.1
@@ -18,7 +18,7 @@ TOLERANCE = 0.1
 SEARCHED = 128
 """The most positions, each way, that are tried for one pixel."""
 _BATCH = 2048
-_STRIDE = 8  # Taps between checks on whether a row of positions is still in the running.
+_STRIDE = 8  # Taps between checks on whether any position of a row can still match.
 
 
 def grow(
@@ -41,10 +41,14 @@ def grow(
     rng = np.random.default_rng(seed)
     y, x = (rng.integers(side - window + 1) + window // 2 - 1 for side in guide.shape[1:])
     sources = np.full(size[::-1], EMPTY, np.int32)
-    germ = sources[size[1] // 2 :, size[0] // 2 :][:3, :3]
-    germ[:] = (y + np.arange(len(germ)))[:, None] * part.width + x + np.arange(germ.shape[1])
+    seed_patch = sources[size[1] // 2 :, size[0] // 2 :][:3, :3]
+    seed_patch[:] = (
+        (y + np.arange(len(seed_patch)))[:, None] * part.width + x + np.arange(seed_patch.shape[1])
+    )
     complete(guide, np.ones(guide.shape[1:], np.bool_), sources, window, rng, progress, tileable)
-    return Collage.of_part(opened(guide, sources) if tileable else sources, part, (height, width))
+    return Collage.of_part(
+        rolled_to_quiet_edges(guide, sources) if tileable else sources, part, (height, width)
+    )
 
 
 def choose_window(image: Floats, asked: int | None) -> int:
@@ -88,11 +92,11 @@ def complete(
     weights = window_weights(window)
     heaviest = np.argsort(-weights, axis=None, kind="stable")
     places = np.stack(np.divmod(heaviest, window), axis=1)
-    spare = divmod(int(starts.argmax()), starts.shape[1])
+    fallback = divmod(int(starts.argmax()), starts.shape[1])
     for done in range(0, len(order), _BATCH):
         batch = order[done : done + _BATCH]
-        luck = rng.random(len(batch))
-        _grow(guide, starts, spare, sources, wraps, batch, luck, places, weights)
+        uniforms = rng.random(len(batch))
+        _grow(guide, starts, fallback, sources, wraps, batch, uniforms, places, weights)
         progress(Progress("growing", done + len(batch), len(order)))
 
 
@@ -100,18 +104,18 @@ def complete(
 def _grow(
     guide: Floats,
     starts: Flags,
-    spare: tuple[int, int],
+    fallback: tuple[int, int],
     sources: Integers,
     wraps: bool,
     batch: Integers,
-    luck: Floats,
+    uniforms: Floats,
     places: Integers,
     weights: Floats,
 ) -> None:
-    """Paint each flat place of the `batch`, choosing among its matches by its `luck`.
+    """Paint each flat place of the `batch`, choosing among its matches by its `uniforms`.
 
     Args:
-        spare: A start to search around when there is none near where the neighbours came from.
+        spare: a start to search around when there is none near where the neighbours came from.
         places: (y, x) of each pixel of a window, the heaviest first.
     """
     (channels, height, width), radius = guide.shape, len(weights) // 2
@@ -121,7 +125,7 @@ def _grow(
     matches, errors = np.empty(SEARCHED**2, np.intp), np.empty(SEARCHED**2, np.float32)
     for turn in range(len(batch)):
         row, column = divmod(batch[turn], sources.shape[1])
-        taps, near = 0, spare
+        taps, near = 0, fallback
         for place in range(len(places)):
             down, across = places[place, 0], places[place, 1]
             y, x = row + down - radius, column + across - radius
@@ -141,8 +145,8 @@ def _grow(
         template = offsets[:taps], values[:taps], shares[:taps]
         count = _near_best(colours, width, starts, near, template, matches, errors)
         if not count:
-            count = _near_best(colours, width, starts, spare, template, matches, errors)
-        sources[row, column] = matches[int(luck[turn] * count)] + radius * width + radius
+            count = _near_best(colours, width, starts, fallback, template, matches, errors)
+        sources[row, column] = matches[int(uniforms[turn] * count)] + radius * width + radius
 
 
 @compiled

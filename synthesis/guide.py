@@ -3,6 +3,7 @@
 import numpy as np
 
 from graindex.core.arrays import Flags, Floats
+from graindex.core.pca import principal_axes
 from graindex.indexer.decoding import tone
 from graindex.indexer.decoding.picture import resize
 from graindex.indexer.loader import Original
@@ -40,11 +41,12 @@ def guide_of(*maps: Original, known: Flags | None = None) -> Floats:
     if not spreads.any():
         return np.zeros((1, height, width), np.float32)
     spreads[spreads == 0] = np.inf
-    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov((survey / spreads).T, ddof=0)))
-    axes = axes[:, variances >= _MINOR_VARIANCE * variances.sum()][:, ::-1]
+    mean = survey.mean(axis=0)
+    axes, variances = principal_axes((survey - mean) / spreads)
+    axes = axes[:, variances >= _MINOR_VARIANCE * variances.sum()]
     weights = (axes.T / spreads / np.sqrt(variances.sum())).astype(np.float32)
 
-    guide, mean = np.empty((len(weights), height * width), np.float32), survey.mean(axis=0)
+    guide = np.empty((len(weights), height * width), np.float32)
     for start in range(0, height * width, _SURVEYED):  # In parts that fit the processor's cache.
         part = np.s_[start : start + _SURVEYED]
         rows = np.vstack([table[part].T for table in tables]).astype(np.float32, order="C")

@@ -14,7 +14,7 @@ from graindex.indexer.decoding.picture import resize
 from graindex.indexer.decoding.raster import Samples
 from graindex.synthesis.collage import Collage
 
-_STRETCH = 32
+_SQUARE = 32
 """Steps are first summed along so many pixels, where grain cancels and a change of tone adds up."""
 _CYCLES, _SWEEPS = 2, 2
 _DAMPING = 0.8
@@ -35,11 +35,11 @@ def level(pixels: Samples, samples: Samples, collage: Collage, *, always: bool =
         given.ravel()[collage.sources[~collage.new]] = True
     sources, colours = collage.sources[area], 3 if samples.shape[2] >= 3 else 1
     pairs, steps, own_steps = _joins(sources, samples[..., :colours], given, collage.wraps)
-    made, own = (_strength(pairs, one, sources.shape[1]) for one in (steps, own_steps))
-    if not always and made <= own * collage.unseen:
+    made, own = (_step_size(pairs, one, sources.shape[1]) for one in (steps, own_steps))
+    if not always and made <= own * collage.step_tolerance:
         return
     free = np.ones(sources.shape, np.bool_) if collage.new is None else collage.new[area].copy()
-    for channel, errors in enumerate(_without_stains(own_steps - steps).T):
+    for channel, errors in enumerate(_hue_limited(own_steps - steps).T):
         plane, original = pixels[area][..., channel], samples[..., channel]
         usable = given & tone.valid_floats(original)[1] if samples.dtype.kind == "f" else given
         if not (errors.any() and usable.any()):
@@ -54,7 +54,7 @@ def level(pixels: Samples, samples: Samples, collage: Collage, *, always: bool =
         del moved  # Or two would be held at once.
 
 
-def _without_stains(errors: Floats) -> Floats:
+def _hue_limited(errors: Floats) -> Floats:
     """Limit the changes of hue among (joins, channels) errors to the usual ones.
 
     Where a cut meets a coloured chip or thread, its colour would stain the ground far around.
@@ -91,10 +91,10 @@ def _joins(
     return pairs.T, steps.astype(np.float32), own_steps.astype(np.float32)
 
 
-def _strength(pairs: Integers, steps: Floats, width: int) -> float:
+def _step_size(pairs: Integers, steps: Floats, width: int) -> float:
     (y, next_y), (x, _) = np.divmod(pairs, width)
-    stretches = 2 * (y // _STRETCH * (width // _STRETCH + 1) + x // _STRETCH) + (y == next_y)
-    return float(np.linalg.norm([np.bincount(stretches, channel) for channel in steps.T]))
+    squares = 2 * (y // _SQUARE * (width // _SQUARE + 1) + x // _SQUARE) + (y == next_y)
+    return float(np.linalg.norm([np.bincount(squares, channel) for channel in steps.T]))
 
 
 def _breaks(sources: Integers, down: int, across: int, sample_width: int, wraps: bool) -> Integers:
@@ -109,21 +109,21 @@ def _breaks(sources: Integers, down: int, across: int, sample_width: int, wraps:
 
 def _field(pairs: Integers, steps: Floats, free: Flags, collage: Collage) -> Floats:
     """A field that has these steps between pairs of places, and is otherwise smooth and small."""
-    pulls, shift = np.zeros(free.shape, np.float32), np.zeros(free.shape, np.float32)
-    np.add.at(pulls.ravel(), pairs[1], steps)
-    np.subtract.at(pulls.ravel(), pairs[0], steps)
+    divergence, shift = np.zeros(free.shape, np.float32), np.zeros(free.shape, np.float32)
+    np.add.at(divergence.ravel(), pairs[1], steps)
+    np.subtract.at(divergence.ravel(), pairs[0], steps)
     for _ in range(_CYCLES):
-        _improve(shift, pulls, free, collage.reach**-2, collage.wraps)
+        _v_cycle(shift, divergence, free, collage.reach**-2, collage.wraps)
     return shift
 
 
-def _improve(shift: Floats, pulls: Floats, free: Flags, decay: float, wraps: bool) -> None:
+def _v_cycle(shift: Floats, divergence: Floats, free: Flags, decay: float, wraps: bool) -> None:
     """One multigrid cycle on (decay − Laplacian) shift = pulls, with shift 0 where not `free`."""
     (height, width), change = shift.shape, np.empty_like(shift)
 
     def smooth() -> None:
         for _ in range(_SWEEPS):
-            _residual(shift, pulls, free, np.float32(decay), wraps, change)
+            _residual(shift, divergence, free, np.float32(decay), wraps, change)
             cv2.scaleAdd(change, _DAMPING / (4 + decay), shift, shift)
 
     smooth()
@@ -134,15 +134,15 @@ def _improve(shift: Floats, pulls: Floats, free: Flags, decay: float, wraps: boo
             cv2.resize(free.view(np.uint8) * np.uint8(255), half, interpolation=cv2.INTER_AREA)
             == 255
         )
-        _residual(shift, pulls, free, np.float32(decay), wraps, change)
-        _improve(coarse, zoom * resize(change, *half), inside, zoom * decay, wraps)
+        _residual(shift, divergence, free, np.float32(decay), wraps, change)
+        _v_cycle(coarse, zoom * resize(change, *half), inside, zoom * decay, wraps)
         np.add(shift, resize(coarse, width, height), out=shift, where=free)
     smooth()
 
 
 @compiled
 def _residual(
-    shift: Floats, pulls: Floats, free: Flags, decay: np.float32, wraps: bool, out: Floats
+    shift: Floats, divergence: Floats, free: Flags, decay: np.float32, wraps: bool, out: Floats
 ) -> None:
     """What the equation still lacks. Past an edge lies the opposite one, or the same again."""
     (height, width), centre = shift.shape, np.float32(4) + decay
@@ -155,4 +155,4 @@ def _residual(
             row[x + 1] = shift[y, x]
         for x in range(width):
             around = above[x] + below[x] + row[x] + row[x + 2]
-            out[y, x] = (pulls[y, x] + around - centre * row[x + 1]) * np.float32(free[y, x])
+            out[y, x] = (divergence[y, x] + around - centre * row[x + 1]) * np.float32(free[y, x])

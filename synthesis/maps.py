@@ -51,7 +51,7 @@ def map_files(own: Path, roles: Mapping[Path, str]) -> list[MapFile]:
         unlike = set(_WORD.findall(str(path.with_suffix("")))) - set(_WORD.findall(str(own)))
         return path != own, len(unlike), path.suffix.lower() in LOSSY_SUFFIXES, path
 
-    # A file's name sheds its resolution and format just as a folder's does.
+    # `home_of` strips resolution and format from a folder's name, and works on a file's too.
     words = {path: _WORD.findall(home_of(("", path.stem))[-1]) for path in maps}
     shared = set.intersection(*({word.lower() for word in one} for one in words.values()))
     chosen: dict[str, MapFile] = {}

@@ -24,12 +24,12 @@ class Matcher:
 
     Args:
         guide: (channels, height, width).
-        known: Blocks come only from where this is true; by default from anywhere.
+        known: blocks come only from where this is true; by default from anywhere.
 
     Attributes:
-        step: Pixels between coarse positions.
-        starts: For each position, whether a block may start there.
-        allowed: The same for each coarse position.
+        step: pixels between coarse positions.
+        starts: for each position, whether a block may start there.
+        allowed: the same for each coarse position.
     """
 
     def __init__(self, guide: Floats, block: int, known: Flags | None = None) -> None:
@@ -51,7 +51,7 @@ class Matcher:
         return slice(top, top + _WINDOW), slice(left, left + _WINDOW)
 
     def candidates(
-        self, template: Floats, weights: Floats, window: tuple[slice, slice], handicap: Floats
+        self, template: Floats, weights: Floats, window: tuple[slice, slice], penalty: Floats
     ) -> tuple[Integers, Floats]:
         """Good (y, x) positions, apart from each other, with their mean squared errors.
 
@@ -63,15 +63,15 @@ class Matcher:
         for _ in self._levels[1:]:
             pyramid.append((_halved(pyramid[-1][0]), _halved(pyramid[-1][1])))
         top, left = window[0].start, window[1].start
-        (rows, columns), side = handicap.shape, pyramid[-1][0].shape[1]
+        (rows, columns), side = penalty.shape, pyramid[-1][0].shape[1]
         area = self._levels[-1][:, top : top + rows + side, left : left + columns + side]
         area = np.ascontiguousarray(area)
         taps = _taps(*pyramid[-1], area.shape[1], area.shape[2], _COARSE_TAPS)
         errors = np.full((rows, area.shape[2]), _FLOOR)
         _add_errors(area.ravel(), *taps, errors.ravel()[: errors.size - area.shape[2] + columns])
-        costs = np.where(self.allowed[window], errors[:, :columns] * handicap, np.inf)
+        costs = np.where(self.allowed[window], errors[:, :columns] * penalty, np.inf)
         places = _minima(costs, max(1, side // 6))
-        found, factors = errors[tuple(places.T)], handicap[tuple(places.T)]
+        found, factors = errors[tuple(places.T)], penalty[tuple(places.T)]
         places += (top, left)
         for level in reversed(range(len(self._levels) - 1)):
             guide = self._levels[level]
@@ -110,10 +110,10 @@ def _taps(
     channels, side, _ = weights.shape
     offsets, values = np.empty(limit, np.intp), np.empty(limit, np.float32)
     shares = np.empty(limit, np.float32)
-    weighty = 0
+    nonzero = 0
     for weight in weights.ravel():
-        weighty += int(weight > 0)
-    stride = max(1.0, weighty / limit)
+        nonzero += int(weight > 0)
+    stride = max(1.0, nonzero / limit)
     seen, count, due, total = 0, 0, 0, 0.0
     for channel in range(channels):
         for y in range(side):

@@ -21,7 +21,7 @@ def visit(
     weights: Floats,
     sites: Integers,
     steps: Floats,
-    luck: Floats,
+    uniforms: Floats,
     spot: Floats,
     stamps: Stamps,
     gain: float,
@@ -31,10 +31,10 @@ def visit(
     """Resample a spot at each (y, x) site, and keep `image`, `field` and `excess` up to date.
 
     Args:
-        field: The responses to `gain` times the image, with a `margin` of pixels around it.
+        field: the responses to `gain` times the image, with a `margin` of pixels around it.
         excess: Counts over the target's, flat. The energy is Σ weights × excess².
-        steps: Between the candidates at each site, as `luck` is a uniform number for each.
-        limits: The darkest and the brightest that a site may become.
+        steps: Between the candidates at each site, as `uniforms` is a uniform number for each.
+        limits: the darkest and the brightest that a site may become.
     """
     flat, scale, most = field.ravel(), (len(spot) + 1) // 2, len(stamps.effects)
     _, height, width, depth = field.shape
@@ -59,7 +59,7 @@ def visit(
         for candidate in range(CANDIDATES):
             change = np.float32(gain * changes[candidate])
             _count(values, effects, change, rows, cells, parts, counts[candidate])
-        chosen = _draw(excess, weights, counts, odds, luck[turn])
+        chosen = _draw(excess, weights, counts, odds, uniforms[turn])
         if chosen == _OWN:
             continue
         for cell in range(len(excess)):
@@ -103,7 +103,7 @@ def _count(
 
 
 @compiled
-def _draw(excess: Floats, weights: Floats, counts: Floats, odds: Floats, luck: float) -> int:
+def _draw(excess: Floats, weights: Floats, counts: Floats, odds: Floats, uniforms: float) -> int:
     """A candidate, with probability in proportion to exp(−energy). `odds` is scratch."""
     least = np.inf
     for candidate in range(CANDIDATES):
@@ -117,6 +117,6 @@ def _draw(excess: Floats, weights: Floats, counts: Floats, odds: Floats, luck: f
         total += math.exp(least - odds[candidate])
         odds[candidate] = total
     chosen = 0
-    while chosen < CANDIDATES - 1 and odds[chosen] <= luck * total:
+    while chosen < CANDIDATES - 1 and odds[chosen] <= uniforms * total:
         chosen += 1
     return chosen

@@ -16,13 +16,13 @@ from graindex.synthesis.scale import choose_block, exact_periods, grain_and_peri
 
 TOLERANCE = 0.1
 """A block is drawn from those whose error is within this share of the least."""
-_WEAR, _IRREGULAR_WEAR = 2.0, 30.0
+_REUSE_PENALTY, _IRREGULAR_REUSE_PENALTY = 2.0, 30.0
 """The most by which use raises the error of one part of the sample over another's. Without it a
 quilt sticks in the flattest parts, which match anything fairly well. A lattice bears only a little,
 since a block out of phase is worse than a repeated one."""
 REACH = 0.5
 """Of levelling, in blocks."""
-_ECHO, _ASTRAY = 1e9, 1e18
+_CONTINUATION_PENALTY, _PHASE_PENALTY = 1e9, 1e18
 """The handicaps of a block that continues its neighbour, and of one that is out of phase."""
 _SIDES = ((0, -1), (-1, 0), (0, 1), (1, 0))
 _AROUND = (*_SIDES, (-1, -1), (-1, 1), (1, -1), (1, 1))
@@ -32,7 +32,7 @@ def overlap_of(block: int) -> int:
     return block // 3
 
 
-class Grid(NamedTuple):
+class BlockGrid(NamedTuple):
     """Where blocks start on the collage. They may hang over its edges, or wrap around them."""
 
     tops: Sequence[int]
@@ -60,9 +60,9 @@ def quilt(
 ) -> Collage:
     """Grow a (channels, height, width) guide to any size."""
     side, sources = choose_block(guide[0], block), np.full(size[::-1], EMPTY, np.int32)
-    patchwork = Patchwork(guide, sources, side, Grid.covering(sources.shape, side), seed)
-    patchwork.follow(exact_periods(guide))
-    patchwork.vary()
+    patchwork = Patchwork(guide, sources, side, BlockGrid.covering(sources.shape, side), seed)
+    patchwork.keep_in_phase(exact_periods(guide))
+    patchwork.penalise_reuse()
     patchwork.lay_all(patchwork.grid.cells(), progress)
     return Collage(sources, guide.shape[1:], REACH * side)
 
@@ -72,12 +72,12 @@ class Patchwork:
 
     Args:
         guide: (channels, height, width) of the sample, by which joins are cut.
-        sources: Of the collage; changed in place.
+        sources: of the collage; changed in place.
         matcher: Finds blocks, by default anywhere in the guide.
 
     Attributes:
-        origins: For each laid (row, column), the (y, x) in the sample that its block came from.
-        fixed: The pixels of `sources` that must stay; empty if none.
+        origins: for each laid (row, column), the (y, x) in the sample that its block came from.
+        fixed: the pixels of `sources` that must stay; empty if none.
         offset: By how many pixels, down and across, the collage's lattice follows the sample's.
     """
 
@@ -86,7 +86,7 @@ class Patchwork:
         guide: Floats,
         sources: Integers,
         block: int,
-        grid: Grid,
+        grid: BlockGrid,
         seed: int,
         matcher: Matcher | None = None,
     ) -> None:
@@ -95,14 +95,14 @@ class Patchwork:
         self.origins: dict[tuple[int, int], tuple[int, int]] = {}
         self.fixed: Flags = np.zeros((0, 0), np.bool_)
         self.offset, self._periods = (0, 0), dict[int, float]()
-        self._rng, self._most_wear = np.random.default_rng(seed), _WEAR
-        self._wear: Floats = np.zeros(matcher.allowed.shape, np.float32)
+        self._rng, self._reuse_penalty = np.random.default_rng(seed), _REUSE_PENALTY
+        self._usage: Floats = np.zeros(matcher.allowed.shape, np.float32)
         # The share of a block that another covers, by the coarse steps between them.
         reach = self.block // matcher.step
         ramp = 1 - np.abs(np.arange(-reach, reach + 1, dtype=np.float32)) / reach
         self._footprint = np.outer(ramp, ramp)
 
-    def follow(self, periods: Sequence[float], *, choices: int = 2) -> None:
+    def keep_in_phase(self, periods: Sequence[float], *, choices: int = 2) -> None:
         """Keep to the sample's exact periods down and across.
 
         Matching keeps a fine weave in phase by itself, but loses the thin joints of bricks or tiles
@@ -117,10 +117,10 @@ class Patchwork:
             ):
                 self._periods[axis] = period
 
-    def vary(self) -> None:
+    def penalise_reuse(self) -> None:
         """Press harder for unused parts of the sample, unless it is regular."""
         if not grain_and_period(self.guide[0])[1]:
-            self._most_wear = _IRREGULAR_WEAR
+            self._reuse_penalty = _IRREGULAR_REUSE_PENALTY
 
     def lay_all(
         self, cells: Sequence[tuple[int, int]], progress: OnProgress, stage: str = "quilting"
@@ -131,7 +131,7 @@ class Patchwork:
             if done % 16 == 0 or done == len(cells):
                 progress(Progress(stage, done, len(cells)))
 
-    def wanted(
+    def template_for(
         self, top: int, left: int, old: Floats, painted: Flags, overlaps: list[int]
     ) -> tuple[Floats, Floats]:
         """The template for a block and its weights: here, whatever it will overlap."""
@@ -139,7 +139,7 @@ class Patchwork:
 
     def search_centre(self, top: int, left: int) -> tuple[int, int]:
         """The coarse position around which a sample too large for one search is searched."""
-        rows, columns = self._wear.shape
+        rows, columns = self._usage.shape
         return int(self._rng.random() * rows), int(self._rng.random() * columns)
 
     def pick(self, top: int, left: int, places: Integers, errors: Floats) -> Integers:
@@ -154,13 +154,15 @@ class Patchwork:
         neighbours = self._neighbours(row, column)
         overlaps = [block - abs(sum(neighbours[to][0])) if to in neighbours else 0 for to in _SIDES]
         old, painted = _read(self.guide, self.sources, top, left, block, wraps)
-        echoes = [(y + down, x + across) for (down, across), (y, x) in neighbours.values()]
-        y, x = self._choose(top, left, *self.wanted(top, left, old, painted, overlaps), echoes)
+        continuations = [(y + down, x + across) for (down, across), (y, x) in neighbours.values()]
+        y, x = self._choose(
+            top, left, *self.template_for(top, left, old, painted, overlaps), continuations
+        )
         new = self.guide[:, y : y + block, x : x + block]
         taken = inside_cuts(old, new, painted, overlaps)
         _write(self.sources, self.fixed, top, left, taken, y, x, self.guide.shape[2], wraps)
         self.origins[row, column] = y, x
-        _add(self._wear, self._footprint, y // self.matcher.step, x // self.matcher.step)
+        _add(self._usage, self._footprint, y // self.matcher.step, x // self.matcher.step)
 
     def _neighbours(
         self, row: int, column: int
@@ -181,7 +183,12 @@ class Patchwork:
         return found
 
     def _choose(
-        self, top: int, left: int, template: Floats, weights: Floats, echoes: list[tuple[int, int]]
+        self,
+        top: int,
+        left: int,
+        template: Floats,
+        weights: Floats,
+        continuations: list[tuple[int, int]],
     ) -> tuple[int, int]:
         """Where in the sample a block comes from.
 
@@ -189,19 +196,19 @@ class Patchwork:
         the sample whole, so it and its surroundings are a last resort.
         """
         window = self.matcher.window(*self.search_centre(top, left))
-        wear, step = self._wear[window], self.matcher.step
-        handicap = self._most_wear ** (np.tanh(wear - wear.mean()) / 2)
+        usage, step = self._usage[window], self.matcher.step
+        penalty = self._reuse_penalty ** (np.tanh(usage - usage.mean()) / 2)
         if not weights.any():
-            handicap = handicap * self._rng.uniform(1, 2, handicap.shape).astype(np.float32)
+            penalty = penalty * self._rng.uniform(1, 2, penalty.shape).astype(np.float32)
         reach = max(1, self.block // step // 8)
-        for y, x in echoes:
+        for y, x in continuations:
             row, column = round(y / step) - window[0].start, round(x / step) - window[1].start
-            handicap[_around(row, reach), _around(column, reach)] = _ECHO
+            penalty[_around(row, reach), _around(column, reach)] = _CONTINUATION_PENALTY
         for axis in self._periods:
-            starts = step * np.arange(*window[axis].indices(self._wear.shape[axis]))
-            astray = np.abs(self._in_phase(starts, (top, left), axis) - starts) >= step
-            np.moveaxis(handicap, axis, 0)[astray] = _ASTRAY
-        places, errors = self.matcher.candidates(template, weights, window, handicap)
+            starts = step * np.arange(*window[axis].indices(self._usage.shape[axis]))
+            out_of_phase = np.abs(self._in_phase(starts, (top, left), axis) - starts) >= step
+            np.moveaxis(penalty, axis, 0)[out_of_phase] = _PHASE_PENALTY
+        places, errors = self.matcher.candidates(template, weights, window, penalty)
         for axis in self._periods:
             moved = places.copy()
             moved[:, axis] = self._in_phase(places[:, axis], (top, left), axis)

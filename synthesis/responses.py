@@ -39,9 +39,9 @@ class Stamps(NamedTuple):
 
     Attributes:
         bounds: (places, octaves + 1), where each octave's entries start, and the last's end.
-        offsets: Into flat `field` values, from the first response at the spot on that octave.
-        effects: The change of each response when the spot's centre brightens by one.
-        rows: The histogram that each response counts in.
+        offsets: into flat `field` values, from the first response at the spot on that octave.
+        effects: the change of each response when the spot's centre brightens by one.
+        rows: the histogram that each response counts in.
     """
 
     bounds: Integers
@@ -67,7 +67,7 @@ def slope(image: Floats, pushes: Floats) -> Floats:
     """The change of each pixel that pushes responses along: the filters' transpose, nearly.
 
     Args:
-        image: Its sides are multiples of `PERIOD`.
+        image: its sides are multiples of `PERIOD`.
         pushes: (filters, bins + 1), how hard to raise a response that lies on each edge of a bin.
     """
     total, edges = np.zeros((1, 1), np.float32), np.linspace(-1, 1, pushes.shape[1])

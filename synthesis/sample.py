@@ -3,19 +3,23 @@
 import os
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from graindex.core.arrays import Flags, Floats
 from graindex.core.progress import OnProgress, Progress
 from graindex.indexer.catalogue.records import Entry
 from graindex.indexer.decoding.picture import Box, Picture
 from graindex.indexer.loader import ImageSource, Original, checked_box, load, load_original
+from graindex.search.ranking.matches import Match
 from graindex.synthesis.collage import Collage, scaled, stretched
 from graindex.synthesis.guide import guide_of
 from graindex.synthesis.levelling import level
 from graindex.synthesis.limits import MAX_PIXELS, Size, checked_size
 from graindex.synthesis.maps import main_map, map_files, roles_beside
 from graindex.synthesis.texture import Texture
+
+AnyImage: TypeAlias = ImageSource | Entry | Match
+"""An image, the folder of one PBR material, or something from a collection."""
 
 _GUIDING = ("colour", "height", "normal")
 _LEVELLED = ("colour", "height", "roughness", "gloss", "occlusion")
@@ -32,16 +36,18 @@ class Sample:
     """An image that has been read, or the `box` of it, and if `maps` the rest of its material.
 
     Attributes:
-        inputs: The files of the image and of its whole material.
+        inputs: the files of the image and of its whole material.
     """
 
     def __init__(
         self,
-        image: ImageSource | Entry,
+        image: AnyImage,
         *,
         box: tuple[int, int, int, int] | None = None,
         maps: bool = False,
     ) -> None:
+        if isinstance(image, Match):
+            image = image.entry
         if isinstance(image, str | os.PathLike) and os.path.isdir(image):  # noqa: PTH112
             image = main_map(Path(image).absolute())
         self._image, self._page = (
@@ -95,7 +101,7 @@ class Sample:
         for done, (name, role, (samples, _, profile)) in enumerate(self._maps, 1):
             cuts = rescaled(samples.shape[:2])
             pixels = cuts.render(samples)
-            # In a material, even a faint step is a crack in the relief or an edge in the shine.
+            # The maps of a material are always levelled: rendering shows even a faint step.
             if cuts.reach and role in _LEVELLED and samples.dtype.kind != "b" and not copy_only:
                 level(pixels, samples, cuts, always=bool(name))
             if cuts.size and cuts.size != cuts.sources.shape[::-1]:

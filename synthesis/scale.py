@@ -77,17 +77,17 @@ def _exact_period(planes: Floats) -> float:
     power = np.square(np.abs(np.fft.rfft(rows - rows.mean(axis=2, keepdims=True), 2 * width)))
     lags = np.arange(width * 2 // 3)
     sums = np.fft.irfft(power.sum(axis=1))[:, lags] / (width - lags)
-    likeness = (sums / np.maximum(sums[:, :1], 1e-12)).max(axis=0)
-    likeness[np.logical_and.accumulate(likeness > _STRICT / 2)] = 0  # The peak at no lag.
-    if likeness.max() < _STRICT:
+    correlation = (sums / np.maximum(sums[:, :1], 1e-12)).max(axis=0)
+    correlation[np.logical_and.accumulate(correlation > _STRICT / 2)] = 0  # The peak at no lag.
+    if correlation.max() < _STRICT:
         return 0.0
-    period, count = float(np.argmax(likeness >= max(_STRICT, 0.9 * likeness.max()))), 1
+    period, count = float(np.argmax(correlation >= max(_STRICT, 0.9 * correlation.max()))), 1
     # Each further repeat confirms the period, and gives it more exactly.
     while (count + 0.25) * period < len(lags):
         near = lags[np.abs(lags - count * period) <= period / 4]
-        if likeness[near].max(initial=0) < 0.7 * _STRICT:
+        if correlation[near].max(initial=0) < 0.7 * _STRICT:
             return 0.0
-        period, count = float(near[likeness[near].argmax()] / count), count + 1
+        period, count = float(near[correlation[near].argmax()] / count), count + 1
     return period if count > 1 else 0.0
 
 

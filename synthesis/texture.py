@@ -28,11 +28,11 @@ class Texture:
 
     Attributes:
         pixels: (height, width), or (height, width, channels), of the sample's type and channels.
-        name: Which map of a material it is, such as "Color"; empty for a lone image.
-        maps: The material's other maps, cut alike, by their names.
-        errors: For the Gibbs sampler, the mean L1 error per histogram after each sweep.
-        profile: The sample's ICC profile.
-        inputs: The files that it was made from, which `save` never overwrites.
+        name: which map of a material it is, such as "Color"; empty for a lone image.
+        maps: the material's other maps, cut alike, by their names.
+        errors: for the Gibbs sampler, the mean L1 error per histogram after each sweep.
+        profile: the sample's ICC profile.
+        inputs: the files that it was made from, which `save` never overwrites.
     """
 
     pixels: Samples
@@ -73,7 +73,7 @@ class Texture:
         cannot hold the map.
 
         Args:
-            overwrite: Replace existing files that have those maps' names. `path` always is.
+            overwrite: replace existing files that have those maps' names. `path` always is.
         """
         first = Path(path)
         files, stem = {first: self}, first.stem.removesuffix(f"_{self.name}")
@@ -84,7 +84,7 @@ class Texture:
             check_destination(target, one.pixels, inputs=self.inputs)
             if target != first and not overwrite and os.path.lexists(target):
                 raise ImageError(f"{target}: exists; choose another name, or ask to overwrite it")
-        with suppress(OSError):  # Saving names the cause.
+        with suppress(OSError):  # If this fails, saving does too, with a better message.
             first.parent.mkdir(parents=True, exist_ok=True)
         with ThreadPoolExecutor() as pool:  # Compressing takes longer than synthesis.
             for saving in [pool.submit(one._save_alone, to) for to, one in files.items()]:

@@ -10,9 +10,9 @@ from graindex.core.arrays import Floats, Integers
 from graindex.core.errors import QueryError
 from graindex.core.progress import OnProgress, silently
 from graindex.indexer.decoding.picture import resize
-from graindex.synthesis.collage import EMPTY, Collage, own_places
+from graindex.synthesis.collage import EMPTY, Collage, identity_sources
 from graindex.synthesis.limits import Size
-from graindex.synthesis.quilting import REACH, Grid, Patchwork, overlap_of
+from graindex.synthesis.quilting import REACH, BlockGrid, Patchwork, overlap_of
 from graindex.synthesis.scale import MIN_BLOCK, choose_block, exact_periods
 
 _EDGE_TOLERANCE = 0.6
@@ -34,26 +34,27 @@ def quilt_tile(
     """A tile from a (channels, height, width) guide.
 
     Args:
-        size: If None, the sample is kept, and blocks are laid only over its edges.
-        stretch: Quilt a lattice at a whole number of periods, to be resampled to the size.
+        size: if None, the sample is kept, and blocks are laid only over its edges.
+        stretch: quilt a lattice at a whole number of periods, to be resampled to the size.
     """
     _, height, width = guide.shape
     keep, size = size is None, size or (width, height)
     torus = _Torus(guide, size, block, stretch, seed)
-    torus.follow(torus.periods, choices=1 if keep else 2)
+    torus.keep_in_phase(torus.periods, choices=1 if keep else 2)
     if not keep:
         torus.lay_all(torus.grid.cells(), progress)
-        sources = opened(guide, torus.sources)
+        sources = rolled_to_quiet_edges(guide, torus.sources)
     elif all(map(_edges_meet, guide)):
-        return Collage(own_places((height, width)), (height, width))
+        return Collage(identity_sources((height, width)), (height, width))
     else:
         sources = torus.join_edges(progress)
     tile = Collage(sources, (height, width), REACH * torus.block, wraps=True, size=size)
-    # A kept sample's few joins repeat in plain rows, and its whole slope of light must go.
-    return replace(tile, reach=max(size), unseen=0) if keep else tile
+    # The joins of a kept sample form straight rows when it is repeated, so they are always
+    # levelled, and over the whole tile, which also removes a gradient of light.
+    return replace(tile, reach=max(size), step_tolerance=0) if keep else tile
 
 
-def opened(guide: Floats, sources: Integers) -> Integers:
+def rolled_to_quiet_edges(guide: Floats, sources: Integers) -> Integers:
     """Roll a tile so that its edges fall where it changes least. A torus may be opened anywhere."""
     down, across = np.zeros(sources.shape[0]), np.zeros(sources.shape[1])
     for plane in guide:
@@ -74,7 +75,7 @@ class _Torus(Patchwork):
             raise QueryError(f"a tile must be at least two blocks, {2 * least} pixels, each way")
         shape, self.periods = zip(
             *(
-                _closing(*axis, stretch)
+                _whole_periods(*axis, stretch)
                 for axis in zip(size[::-1], exact_periods(guide), strict=True)
             ),
             strict=True,
@@ -86,13 +87,13 @@ class _Torus(Patchwork):
             for length in shape
         )
         sources = np.full(shape, EMPTY, np.int32)
-        super().__init__(guide, sources, side, Grid(tops, lefts, wraps=True), seed)
-        self.vary()
+        super().__init__(guide, sources, side, BlockGrid(tops, lefts, wraps=True), seed)
+        self.penalise_reuse()
 
     def join_edges(self, progress: OnProgress) -> Integers:
         """The sample itself, but for the first row and column of cells, which cover its edges."""
         (tops, lefts, _), (height, width) = self.grid, self.sources.shape
-        whole, half = own_places(self.guide.shape[1:])[:height, :width], self.block // 2
+        whole, half = identity_sources(self.guide.shape[1:])[:height, :width], self.block // 2
         self.sources[: len(whole), : whole.shape[1]] = whole
         self.sources, self.offset = np.roll(self.sources, (half, half), axis=(0, 1)), (half, half)
         self.sources[tops[-1] + self.block - height : tops[1]] = EMPTY
@@ -107,17 +108,19 @@ class _Torus(Patchwork):
         if top and left:
             return super().pick(top, left, places, errors)
 
-        def unrest(place: Integers) -> float:
+        def edge_step(place: Integers) -> float:
             (y, x), side, half = place, self.block, self.block // 2
             rows = self.guide[:, y + half - 1 : y + half + 1, x : x + side]
             columns = self.guide[:, y : y + side, x + half - 1 : x + half + 1]
             down, across = np.abs(np.diff(rows, axis=1)).sum(), np.abs(np.diff(columns)).sum()
             return float((0 if top else down) + (0 if left else across))
 
-        return np.asarray(min(places[errors <= (1 + _EDGE_TOLERANCE) * errors.min()], key=unrest))
+        return np.asarray(
+            min(places[errors <= (1 + _EDGE_TOLERANCE) * errors.min()], key=edge_step)
+        )
 
 
-def _closing(length: int, period: float, stretch: bool) -> tuple[int, float]:
+def _whole_periods(length: int, period: float, stretch: bool) -> tuple[int, float]:
     """A length near this one that holds whole periods, and the period; else this length and 0."""
     whole = round(round(length / period) * period) if period else length
     if abs(whole - length) <= 1:

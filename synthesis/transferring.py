@@ -12,7 +12,7 @@ from graindex.core.errors import QueryError
 from graindex.core.progress import OnProgress, silently
 from graindex.synthesis.collage import EMPTY, Collage
 from graindex.synthesis.matching import Matcher
-from graindex.synthesis.quilting import Grid, Patchwork
+from graindex.synthesis.quilting import BlockGrid, Patchwork
 from graindex.synthesis.scale import MIN_BLOCK, choose_block
 
 PASSES = 3
@@ -39,8 +39,8 @@ def repaint(
     Args:
         picture: (height, width) luminance, which gives the size of the result.
         guide: (channels, height, width) of the texture, whose `luminance` is (height, width).
-        strength: From 0, where only the joins count, to 1, where only the picture does.
-        block: Of the first pass.
+        strength: from 0, where only the joins count, to 1, where only the picture does.
+        block: of the first pass.
     """
     if not 0 <= strength <= 1:
         raise QueryError(f"strength must be from 0 to 1, not {strength}")
@@ -51,21 +51,21 @@ def repaint(
     features = np.concatenate([guide, tones[None]])
     sources = np.full(picture.shape, EMPTY, np.int32)
     for number in range(1, PASSES + 1):
-        grid = Grid.covering(picture.shape, side)
-        painting = _Painting(guide, sources, side, grid, seed, Matcher(features, side))
-        painting.target, painting.strength = target, strength
-        painting.lay_all(grid.cells(), progress, f"pass {number} of {PASSES}")
+        grid = BlockGrid.covering(picture.shape, side)
+        quilter = _TransferPass(guide, sources, side, grid, seed, Matcher(features, side))
+        quilter.target, quilter.strength = target, strength
+        quilter.lay_all(grid.cells(), progress, f"pass {number} of {PASSES}")
         side = max(MIN_BLOCK, round(side * _SHRINK))
     return Collage(sources, guide.shape[1:], _REACH * side)
 
 
-class _Painting(Patchwork):
+class _TransferPass(Patchwork):
     """Its blocks must also match the `target` tones, by so much `strength`."""
 
     target: Floats
     strength: float
 
-    def wanted(
+    def template_for(
         self, top: int, left: int, old: Floats, painted: Flags, overlaps: list[int]
     ) -> tuple[Floats, Floats]:
         template = np.concatenate([old, np.zeros_like(old[:1])])

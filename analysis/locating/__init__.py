@@ -1,1 +1,1 @@
-"""Finding where in a collection's images a texture is."""
+"""Finds which of a collection's images contain a texture, and where."""

@@ -1,1 +1,1 @@
-"""Gives each part of a photograph the name of its material."""
+"""Labels each part of a photograph with its material: semantic segmentation from examples."""

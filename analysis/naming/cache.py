@@ -1,7 +1,7 @@
-"""Keeps what was learnt from a collection's labels, in memory and in the collection's folder.
+"""Caches the material model of a collection's labels, in memory and in the collection's folder.
 
-The file is only a cache. If it is missing, damaged or cannot be written, the labels are learnt
-once in each process. Writing it changes nothing in the catalogue, so readers may do so too.
+If the file is missing, damaged or cannot be written, the model is trained once in each process.
+Writing it changes nothing in the catalogue, so readers may do so too.
 """
 
 import hashlib
@@ -10,89 +10,103 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from graindex.analysis.naming import by_ellipses
+from graindex.analysis.naming.material_map import MaterialMap
 from graindex.analysis.naming.mixtures import Mixtures
-from graindex.analysis.naming.models import REGION_DESCRIPTOR, Model, learn
+from graindex.analysis.naming.models import MaterialModel, textured_picture, train
 from graindex.analysis.naming.training_images import (
-    Lesson,
+    TrainingImage,
     check_method,
     classes_of,
-    labelled_lessons,
+    labelled_images,
 )
 from graindex.core.caches import load_cache, save_cache
 from graindex.core.errors import CollectionError
 from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.catalogue.stored_values import held_descriptors
-from graindex.indexer.descriptors.base.declaration import densest
-from graindex.indexer.descriptors.base.registry import find_descriptor
+from graindex.indexer.descriptors.base.declaration import DenseFeatures, densest
+from graindex.search.ranking.examples import Example
 
 _VERSION = 2
 """Raise it when training changes, so that saved models are trained again."""
 
 
-class _Kept(NamedTuple):
-    """
+class _Cached(NamedTuple):
+    """A model, and two digests that tell whether it is still valid.
+
     Attributes:
-        state: a digest of the collection's revision. While that holds, no entry need be read.
-        taught: a digest of the lessons. While those hold, nothing need be learnt.
+        revision: of the collection's revision. While it matches, no entry need be read.
+        training: of the training images and their labels. While it matches, the model stands.
     """
 
-    state: str
-    taught: str
-    model: Model
+    revision: str
+    training: str
+    model: MaterialModel
 
 
 class ModelCache:
-    """Threads may share one, and wait for each other's training."""
+    """Names materials by a collection's labels. Threads may share one; only one of them trains."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue, self._lock = catalogue, threading.Lock()
-        self._kept: dict[str, _Kept] = {}
+        self._cached: dict[str, _Cached] = {}
 
-    def model(self, method: str) -> Model:
+    def name_materials(self, image: Example, *, method: str, relax: bool) -> MaterialMap:
+        """Label every part of an image, after training the model if none is cached."""
+        # The image comes first, so that a mistake in it is not reported only after the training.
+        picture = textured_picture(self._catalogue, image)
+        return self._model(method).name_picture(picture, relax=relax)
+
+    def _model(self, method: str) -> MaterialModel:
         check_method(method)
         catalogue, path = self._catalogue, self._catalogue.folder / f"naming-{method}.npz"
-        held = held_descriptors(catalogue)
-        descriptor = REGION_DESCRIPTOR if method == "regions" else densest(held).name
-        basis = _digest(_VERSION, catalogue.identity, find_descriptor(descriptor).fingerprint)
+        descriptor, dense = by_ellipses.DESCRIPTOR, None
+        if method == "cells":
+            descriptor = densest(held_descriptors(catalogue))
+            dense = descriptor.dense
+        key = _digest(_VERSION, catalogue.identity, descriptor.fingerprint)
         with self._lock:
-            kept = self._kept.get(method) or _read(path, basis)
-            state = _digest(basis, catalogue.revision())
-            if not kept or kept.state != state:
-                lessons = labelled_lessons(catalogue, method)
-                if kept and kept.taught == _taught(basis, lessons):
-                    kept = kept._replace(state=state)
+            cached = self._cached.get(method) or _read(path, key, dense)
+            revision = _digest(key, catalogue.revision())
+            if not cached or cached.revision != revision:
+                images = labelled_images(catalogue, method)
+                if cached and cached.training == _training_digest(key, images):
+                    cached = cached._replace(revision=revision)
                 else:
-                    lessons = _at_hand(lessons)
-                    kept = _Kept(state, _taught(basis, lessons), learn(lessons, descriptor))
-                _write(path, basis, kept)
-            self._kept[method] = kept
-            return kept.model
+                    images = _online(images)
+                    cached = _Cached(revision, _training_digest(key, images), train(images, dense))
+                _write(path, key, cached, descriptor.name)
+            self._cached[method] = cached
+            return cached.model
 
 
-def _at_hand(lessons: Sequence[Lesson]) -> list[Lesson]:
-    present = [lesson for lesson in lessons if lesson.path.is_file()]
-    if lost := set(classes_of(lessons)).difference(classes_of(present)):
+def _online(images: Sequence[TrainingImage]) -> list[TrainingImage]:
+    """The images whose files exist. Raises `CollectionError` if a class is left with none."""
+    present = [image for image in images if image.path.is_file()]
+    if lost := set(classes_of(images)).difference(classes_of(present)):
         raise CollectionError(f"the files labelled {min(lost)} are offline, and are needed once")
     return present
 
 
-def _taught(basis: str, lessons: Sequence[Lesson]) -> str:
-    return _digest(basis, sorted((lesson.image_id, lesson.tags) for lesson in lessons))
+def _training_digest(key: str, images: Sequence[TrainingImage]) -> str:
+    return _digest(key, sorted((image.image_id, image.tags) for image in images))
 
 
 def _digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
-def _read(path: Path, key: str) -> _Kept | None:
+def _read(path: Path, key: str, dense: DenseFeatures | None) -> _Cached | None:
     if not (saved := load_cache(path, key)):
         return None
-    state, taught, descriptor, *classes = saved["words"].tolist()
+    revision, training, _descriptor, *classes = saved["words"].tolist()
     mixtures = Mixtures(saved["weights"], saved["offsets"])
-    return _Kept(state, taught, Model(tuple(classes), descriptor, mixtures, saved["compatible"]))
+    model = MaterialModel(tuple(classes), dense, mixtures, saved["compatible"])
+    return _Cached(revision, training, model)
 
 
-def _write(path: Path, key: str, kept: _Kept) -> None:
-    state, taught, (classes, descriptor, mixtures, compatible) = kept
-    words = [state, taught, descriptor, *classes]
-    save_cache(path, key, {"words": words, "compatible": compatible, **mixtures._asdict()})
+def _write(path: Path, key: str, cached: _Cached, descriptor: str) -> None:
+    revision, training, model = cached
+    words = [revision, training, descriptor, *model.classes]
+    arrays = {"words": words, "compatible": model.compatibilities, **model.mixtures._asdict()}
+    save_cache(path, key, arrays)

@@ -15,7 +15,7 @@ _ITERATIONS = 12
 
 
 class Mixtures(NamedTuple):
-    """The log-likelihood of a sub-class is linear, up to a term that all of them share.
+    """Gaussian mixtures with one shared covariance, stored as a linear score per sub-class.
 
     Attributes:
         weights: (dimensions, classes × sub-classes), class by class.
@@ -26,27 +26,35 @@ class Mixtures(NamedTuple):
     offsets: Floats
 
     def scores(self, points: Floats) -> Floats:
+        """Joint log-likelihoods, (n, classes × sub-classes), up to a constant for each point."""
         scores: Floats = points @ self.weights + self.offsets
         return scores
 
 
-def constrained(mixtures: Mixtures, points: Floats, allowed: Flags) -> Floats:
-    """Sub-class posteriors, given (n, classes) or (classes,) flags for the possible classes."""
+def posteriors(mixtures: Mixtures, points: Floats, allowed: Flags) -> Floats:
+    """Sub-class posteriors of (n, dimensions) points, given which classes are possible.
+
+    Args:
+        allowed: (n, classes), or (classes,) for all points alike.
+    """
     possible = allowed.repeat(len(mixtures.offsets) // allowed.shape[-1], axis=-1)
     return softmax(np.where(possible, mixtures.scores(points), -np.inf))
 
 
 def fit_mixtures(points: Floats, allowed: Flags, *, subclasses: int, shrinkage: float) -> Mixtures:
-    """From (n, dimensions) points and (n, classes) flags. Every class is taken as equally likely.
+    """Fit the mixtures by EM, taking every class as equally likely.
 
     Args:
-        shrinkage: how much of the mean variance is added in every direction.
+        points: (n, dimensions).
+        allowed: (n, classes), the classes that each point may belong to.
+        subclasses: the number of Gaussians in each class.
+        shrinkage: the share of the mean variance that is added to the covariance's diagonal.
     """
     count, length = points.shape
-    middle = points.mean(axis=0)
-    points = points - middle
+    mean = points.mean(axis=0)
+    points = points - mean
     scatter = points.T.astype(np.float64) @ points
-    # Random shares set the sub-classes of a class apart.
+    # Random initial posteriors break the symmetry between the sub-classes of a class.
     noise = np.random.default_rng(0).dirichlet(np.full(subclasses, 0.1), count).astype(np.float32)
     shares = (allowed[..., None] * noise[:, None]).reshape(count, -1)
     shares /= shares.sum(axis=1, keepdims=True)
@@ -60,5 +68,5 @@ def fit_mixtures(points: Floats, allowed: Flags, *, subclasses: int, shrinkage: 
         by_class = sizes.reshape(-1, subclasses)
         priors = (by_class / by_class.sum(axis=1, keepdims=True)).ravel()
         mixtures = Mixtures(weights, np.log(priors) - np.vecdot(means, weights.T) / 2)
-        shares = constrained(mixtures, points, allowed)
-    return Mixtures(mixtures.weights, mixtures.offsets - middle @ mixtures.weights)
+        shares = posteriors(mixtures, points, allowed)
+    return Mixtures(mixtures.weights, mixtures.offsets - mean @ mixtures.weights)

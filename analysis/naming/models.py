@@ -1,104 +1,95 @@
-"""What was learnt about some materials, by either method, and what it makes of a picture."""
+"""Trains a model of some materials, by either method, and names the materials of an image."""
 
-from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from graindex.analysis.naming import by_cells, by_regions
+from graindex.analysis.naming import by_cells, by_ellipses
+from graindex.analysis.naming.material_map import MaterialMap
 from graindex.analysis.naming.mixtures import Mixtures
 from graindex.analysis.naming.training_images import (
-    Lesson,
     Tags,
+    TrainingImage,
     check_method,
     classes_of,
-    tagged_lessons,
+    tagged_images,
 )
-from graindex.core.arrays import Floats, Integers
+from graindex.analysis.pooling import require_texture
+from graindex.core.arrays import Floats
 from graindex.core.errors import DescriptorError
-from graindex.indexer.decoding.picture import Picture, resize
-from graindex.indexer.descriptors.base.declaration import DenseFeatures
-from graindex.indexer.descriptors.base.registry import find_descriptor
-
-REGION_DESCRIPTOR = "spin"
-
-_REFINEMENT = 4
+from graindex.indexer.catalogue.reader import Catalogue
+from graindex.indexer.decoding.picture import Picture
+from graindex.indexer.descriptors.base.declaration import DenseFeatures, densest
+from graindex.indexer.descriptors.base.registry import default_descriptors
+from graindex.search.ranking.examples import Example, picture_of, source_of
 
 
-class Naming(NamedTuple):
-    """
+@dataclass(frozen=True, eq=False)
+class MaterialModel:
+    """A classifier of the parts of images by material, as `learn_materials` gives it.
+
     Attributes:
-        labels: on a grid over the picture; n is the nth of `shares`, and 0 is transparent.
-        shares: the materials found, the largest first, with their share of the picture.
-        scores: log-probabilities on a coarser grid, (rows, columns, classes).
-    """
-
-    labels: Integers
-    shares: dict[str, float]
-    scores: Floats
-
-
-class Model(NamedTuple):
-    """
-    Attributes:
-        descriptor: `REGION_DESCRIPTOR`, or for cells "learned" or "texton".
-        compatibilities: (sub-classes, sub-classes) for regions; empty for cells.
+        classes: the materials' names, sorted.
+        dense: the features of the method "cells"; None for the method "regions".
+        mixtures: each class's Gaussian mixture over the features of cells or of ellipses.
+        compatibilities: (sub-classes, sub-classes) for relaxation labelling; empty for "cells".
     """
 
     classes: tuple[str, ...]
-    descriptor: str
-    mixtures: Mixtures
-    compatibilities: Floats
+    dense: DenseFeatures | None = field(repr=False)
+    mixtures: Mixtures = field(repr=False)
+    compatibilities: Floats = field(repr=False)
 
-    def name(self, picture: Picture, *, relax: bool) -> Naming:
-        if self.descriptor == REGION_DESCRIPTOR:
-            scores = by_regions.scores(picture, self.mixtures, self.compatibilities, relax=relax)
+    def name_materials(self, image: Example, *, relax: bool = True) -> MaterialMap:
+        """Label every part of an image. Without `relax`, each part is judged by itself alone."""
+        return self.name_picture(textured_picture(None, image), relax=relax)
+
+    def name_picture(self, picture: Picture, *, relax: bool) -> MaterialMap:
+        """`name_materials` for a picture at working size."""
+        if self.dense:
+            scores = by_cells.scores(picture, self.mixtures, self.dense, relax=relax)
         else:
-            scores = by_cells.scores(picture, self.mixtures, _dense(self.descriptor), relax=relax)
-        best = _winners(scores)
-        inside = picture.mask_at(best.shape)
-        areas = dict(Counter(best[inside].tolist()).most_common())
-        numbers = np.zeros(len(self.classes), np.min_scalar_type(len(areas)))
-        numbers[list(areas)] = np.arange(1, len(areas) + 1)
-        shares = {self.classes[one]: area / int(inside.sum()) for one, area in areas.items()}
-        return Naming(numbers[best] * inside, shares, scores)
+            scores = by_ellipses.scores(picture, self.mixtures, self.compatibilities, relax=relax)
+        return MaterialMap.from_scores(picture, self.classes, scores)
 
 
-def learn(lessons: Sequence[Lesson], descriptor: str) -> Model:
-    classes = classes_of(lessons)
-    if descriptor == REGION_DESCRIPTOR:
-        return Model(classes, descriptor, *by_regions.fit(lessons, classes))
-    return Model(
-        classes, descriptor, by_cells.fit(lessons, classes, _dense(descriptor)), np.empty((0, 0))
-    )
+def learn_materials(tags: Tags, *, method: str = "cells") -> MaterialModel:
+    """Learn from images that are tagged with the materials in them, but not with where those are.
 
-
-def learn_from_tags(tags: Tags, method: str) -> Model:
-    """Cells are described by textons if the network's weights are not to be had."""
+    Args:
+        tags: the materials of each file, or a CSV file whose rows are a path and its materials.
+        method: "cells" or "regions".
+    """
     check_method(method)
-    lessons = tagged_lessons(tags, method)
-    descriptor = REGION_DESCRIPTOR if method == "regions" else "learned"
-    try:
-        if prepare := find_descriptor(descriptor).prepare:
-            prepare()
-    except DescriptorError:
-        descriptor = "texton"
-    return learn(lessons, descriptor)
+    images = tagged_images(tags, method)
+    return train(images, _available_dense_features() if method == "cells" else None)
 
 
-def _dense(descriptor: str) -> DenseFeatures:
-    dense = find_descriptor(descriptor).dense
-    assert dense
-    return dense
+def train(images: Sequence[TrainingImage], dense: DenseFeatures | None) -> MaterialModel:
+    """Fit the method "cells" on these dense features, or without any the method "regions"."""
+    classes = classes_of(images)
+    if dense:
+        return MaterialModel(classes, dense, by_cells.fit(images, classes, dense), np.empty((0, 0)))
+    return MaterialModel(classes, None, *by_ellipses.fit(images, classes))
 
 
-def _winners(scores: Floats) -> Integers:
-    """The best class at each point of a finer grid."""
-    rows, columns = (_REFINEMENT * count for count in scores.shape[:2])
-    coarse, layers = scores.argmax(axis=2), []
-    for winner in (winners := np.unique(coarse)):
-        # Only near its own cells, or a class that fits neither side would win the seam between two.
-        is_near = resize((coarse == winner).astype(np.float32), columns, rows) > 0
-        layers.append(np.where(is_near, resize(scores[..., winner], columns, rows), -np.inf))
-    return np.asarray(winners[np.argmax(layers, axis=0)])
+def textured_picture(catalogue: Catalogue | None, image: Example) -> Picture:
+    """Load an image to be named, and refuse one of a flat tone."""
+    picture = picture_of(catalogue, image)
+    require_texture(picture, source_of(image).name)
+    return picture
+
+
+def _available_dense_features() -> DenseFeatures | None:
+    """Those of the `densest` default descriptor whose `prepare` succeeds on this machine."""
+    candidates = default_descriptors()
+    while True:
+        best = densest(candidates)
+        try:
+            if best.prepare:
+                best.prepare()
+        except DescriptorError:
+            candidates.remove(best)
+        else:
+            return best.dense

@@ -1,4 +1,4 @@
-"""Relaxation labelling (Rosenfeld, Hummel and Zucker, 1976) over affine neighbourhoods."""
+"""Relaxation labelling (Rosenfeld, Hummel and Zucker, 1976) among neighbouring affine ellipses."""
 
 from collections.abc import Iterable
 from typing import Any, TypeAlias
@@ -9,21 +9,21 @@ from graindex.core.arrays import Floats
 from graindex.indexer.descriptors.affine.patches import Ellipses
 
 Neighbours: TypeAlias = Any
-"""A sparse (n, n) matrix. Row i spreads a weight of one over the neighbours of region i."""
+"""A sparse (n, n) matrix. Row i spreads a weight of one over the neighbours of ellipse i."""
 
 MARGIN = 32.0
-"""Pixels by which a region's ellipse grows, along each axis, to become its neighbourhood."""
+"""Pixels by which an ellipse grows, along each axis, to become its neighbourhood."""
 
 _ITERATIONS = 24
 
 
-def neighbours(regions: Ellipses) -> Neighbours:
-    """The regions whose centres lie in each one's grown ellipse."""
+def neighbours(ellipses: Ellipses) -> Neighbours:
+    """Link each ellipse to those whose centres lie within it once it is grown by `MARGIN`."""
     from scipy.sparse import csr_array
 
-    directions, lengths, _ = np.linalg.svd(regions.axes)
+    directions, lengths, _ = np.linalg.svd(ellipses.axes)
     to_disc = (directions.mT / (lengths + MARGIN)[..., None]).astype(np.float32)
-    centres = regions.centres.astype(np.float32)
+    centres = ellipses.centres.astype(np.float32)
     offsets = to_disc @ centres.T - to_disc @ centres[..., None]
     inside = np.square(offsets, out=offsets).sum(axis=1) <= 1
     np.fill_diagonal(inside, False)
@@ -32,12 +32,13 @@ def neighbours(regions: Ellipses) -> Neighbours:
 
 
 def compatibilities(images: Iterable[tuple[Floats, Neighbours]], classes: int) -> Floats:
-    """The correlation of each sub-class with each other one next to it, from −1 to 1.
+    """The correlation of sub-classes between neighbouring ellipses, (sub-classes, sub-classes).
 
-    That between different classes is set to 0: it tells only what was photographed together.
+    It is set to 0 between different classes, where it would tell only what was photographed
+    together.
 
     Args:
-        images: for each, its regions' (n, sub-classes) posteriors and their neighbours.
+        images: for each, its ellipses' (n, sub-classes) posteriors and their neighbours.
     """
     joint = sum(shares.T.astype(np.float64) @ (near @ shares) for shares, near in images)
     assert isinstance(joint, np.ndarray)
@@ -50,9 +51,10 @@ def compatibilities(images: Iterable[tuple[Floats, Neighbours]], classes: int) -
 
 
 def relaxed(shares: Floats, near: Neighbours, compatible: Floats) -> Floats:
-    """Move (n, labels) probabilities towards the labels that their neighbours' labels support.
+    """Update (n, labels) probabilities P towards the labels that their neighbours support.
 
-    Each region's support is scaled to at most one, so that few steps are needed.
+    Each step sets P ← P · (1 + Q) and renormalises the rows, with support Q = near @ P @
+    compatible. Each row of Q is scaled to a largest magnitude of one, so that few steps are needed.
     """
     for _ in range(_ITERATIONS):
         support = near @ (shares @ compatible)

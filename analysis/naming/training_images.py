@@ -1,4 +1,4 @@
-"""The images that materials are learnt from: those of a collection, or of a table of tags."""
+"""Chooses the training images for naming, from a collection's labels or from a table of tags."""
 
 import os
 import random
@@ -26,8 +26,8 @@ _MOST_MATERIALS = {"cells": 1000, "regions": 100}
 _IMAGES_PER_MATERIAL = 16
 
 
-class Lesson(NamedTuple):
-    """An image, the materials that are somewhere in it, and its id if it is indexed."""
+class TrainingImage(NamedTuple):
+    """A file, the materials that are somewhere in it, and its id if it is indexed."""
 
     path: Path
     tags: tuple[str, ...]
@@ -38,62 +38,76 @@ class Lesson(NamedTuple):
         return load(self.path, page=self.page)
 
     def allowed(self, classes: Sequence[str]) -> Flags:
+        """Which of the classes are among its tags, (classes,)."""
         return np.array([one in self.tags for one in classes])
 
 
 def check_method(method: str) -> None:
+    """Raise `QueryError` unless this is a method of naming."""
     if method not in _MOST_MATERIALS:
         raise QueryError(f"there is no method {method!r}; choose {' or '.join(_MOST_MATERIALS)}")
 
 
-def classes_of(lessons: Iterable[Lesson]) -> tuple[str, ...]:
-    return tuple(sorted({tag for lesson in lessons for tag in lesson.tags}))
+def classes_of(images: Iterable[TrainingImage]) -> tuple[str, ...]:
+    """Every tag of some images once, sorted."""
+    return tuple(sorted({tag for image in images for tag in image.tags}))
 
 
-def tagged_lessons(tags: Tags, method: str) -> list[Lesson]:
+def tagged_images(tags: Tags, method: str) -> list[TrainingImage]:
+    """Choose training images from a table of tags, at random but the same each time."""
     table = tags if isinstance(tags, Mapping) else _read_tags(Path(tags))
-    lessons = [
-        Lesson(Path(path), (some,) if isinstance(some, str) else tuple(set(some)))
+    images = [
+        TrainingImage(Path(path), (some,) if isinstance(some, str) else tuple(set(some)))
         for path, some in table.items()
     ]
-    random.Random(0).shuffle(lessons)
-    return _first_few(lessons, method)
+    random.Random(0).shuffle(images)
+    return _within_quota(images, method)
 
 
-def labelled_lessons(catalogue: Catalogue, method: str) -> list[Lesson]:
-    """A library with no labels teaches the names of its PBR materials."""
+def labelled_images(catalogue: Catalogue, method: str) -> list[TrainingImage]:
+    """Choose training images from a collection, preferring files that are online.
+
+    If the collection has no labels, the names of its PBR materials serve as labels.
+    """
     entries = catalogue.entries()
-    # Scrambled by name: the choice survives most changes, whatever the order of indexing.
+    # Ordered by a hash of the name, so the choice survives most changes and any indexing order.
     entries.sort(key=lambda entry: (not entry.online, zlib.crc32(os.fsencode(entry.path.name))))
     names = [entry.label for entry in entries]
     if not any(names):
         names = [entry.material for entry in entries]
-    lessons = [
-        Lesson(entry.path, (name,), entry.page, entry.image_id)
+    images = [
+        TrainingImage(entry.path, (name,), entry.page, entry.image_id)
         for entry, name in zip(entries, names, strict=True)
         if name
     ]
-    return _first_few(lessons, method)
+    return _within_quota(images, method)
 
 
-def _first_few(lessons: Sequence[Lesson], method: str) -> list[Lesson]:
-    """Of each material. The more materials there are, the fewer, down to four."""
-    count, most = len(classes_of(lessons)), _MOST_MATERIALS[method]
+def _within_quota(images: Sequence[TrainingImage], method: str) -> list[TrainingImage]:
+    """Keep the first 16 images of each material, or as few as 4 if there are many materials.
+
+    Raises:
+        CollectionError: There are fewer than two materials, or more than the method takes.
+    """
+    count, most = len(classes_of(images)), _MOST_MATERIALS[method]
     if count < 2:
         raise CollectionError(f"naming materials needs two labels or more; {HOW_TO_LABEL}")
     if count > most:
         raise CollectionError(f"the method {method} learns up to {most} labels, not {count:,}")
     quota, chosen = min(_IMAGES_PER_MATERIAL, 4 * most // count), []
     seen: Counter[str] = Counter()
-    for lesson in lessons:
-        if any(seen[tag] < quota for tag in lesson.tags):
-            chosen.append(lesson)
-            seen.update(lesson.tags)
+    for image in images:
+        if any(seen[tag] < quota for tag in image.tags):
+            chosen.append(image)
+            seen.update(image.tags)
     return chosen
 
 
 def _read_tags(path: Path) -> dict[AnyPath, set[str]]:
-    """Paths lead from the file's folder. A first row that starts with `path` is a heading."""
+    """Read a CSV file whose rows are a path, relative to the file's folder, and its materials.
+
+    A first row that starts with `path` is a heading.
+    """
     tags: dict[AnyPath, set[str]] = defaultdict(set)
     for number, (_, (name, *materials)) in enumerate(read_csv(path, delimiter=",")):
         if number or name.casefold() != "path":

@@ -13,16 +13,17 @@ from graindex.analysis.segmentation.statistics import means, regularised, renumb
 from graindex.core.arrays import Floats, Integers
 
 _SHRINKAGE = 0.3
-_BAND = 2  # The cells on either side of a border that show its step.
+_BAND = 2  # The step at a border is measured over this many cells on either side.
 
 
-class Model(Protocol):
+class MergeCriterion(Protocol):
     """What is known of each region."""
 
     def losses(self, first: Integers, second: Integers) -> Floats:
         """How much worse one region would fit the cells than two, for each pair."""
 
-    def join(self, kept: int, gone: int) -> None: ...
+    def join(self, kept: int, absorbed: int) -> None:
+        """Update the statistics after one region has absorbed another."""
 
 
 class Ward:
@@ -33,14 +34,14 @@ class Ward:
         self.means = means(vectors, labels)
 
     def losses(self, first: Integers, second: Integers) -> Floats:
-        return self._evidence(first, second) * self._separations(first, second)
+        return self._effective_size(first, second) * self._separations(first, second)
 
-    def join(self, kept: int, gone: int) -> None:
-        self.sizes[kept] += self.sizes[gone]
-        share = self.sizes[gone] / self.sizes[kept]
-        self.means[kept] += share * (self.means[gone] - self.means[kept])
+    def join(self, kept: int, absorbed: int) -> None:
+        self.sizes[kept] += self.sizes[absorbed]
+        share = self.sizes[absorbed] / self.sizes[kept]
+        self.means[kept] += share * (self.means[absorbed] - self.means[kept])
 
-    def _evidence(self, first: Integers | int, second: Integers | int) -> Floats:
+    def _effective_size(self, first: Integers | int, second: Integers | int) -> Floats:
         return np.asarray(1 / (1 / self.sizes[first] + 1 / self.sizes[second]))
 
     def _separations(self, first: Integers, second: Integers) -> Floats:
@@ -55,11 +56,11 @@ class _Gaussians(Ward):
         residuals = (vectors[labels == label] - mean for label, mean in enumerate(self.means))
         self.scatters = np.stack([residual.T @ residual for residual in residuals])
 
-    def join(self, kept: int, gone: int) -> None:
-        step = self.means[kept] - self.means[gone]
-        between = np.outer(step, step) * self._evidence(kept, gone)
-        self.scatters[kept] += self.scatters[gone] + between
-        super().join(kept, gone)
+    def join(self, kept: int, absorbed: int) -> None:
+        step = self.means[kept] - self.means[absorbed]
+        between = np.outer(step, step) * self._effective_size(kept, absorbed)
+        self.scatters[kept] += self.scatters[absorbed] + between
+        super().join(kept, absorbed)
 
     def _pooled(self, first: Integers, second: Integers) -> Floats:
         sizes = self.sizes[first] + self.sizes[second]
@@ -83,7 +84,7 @@ class Fisher(_Gaussians):
         return np.asarray(super()._separations(first, second) / (variances + 1))
 
 
-class Steps(_Gaussians):
+class BorderStep(_Gaussians):
     """How abruptly the cells change at a border, against how they vary within the two regions.
 
     Light, focus and perspective drift across one material. That sets the means of its parts far
@@ -102,12 +103,13 @@ class Steps(_Gaussians):
         pooled = self._pooled(first, second)
         variances = np.trace(pooled, axis1=1, axis2=2)
         abruptness = _mahalanobis(steps, regularised(pooled))
-        # In a large region a step is no accident, and in a smooth one a small step would stand out.
-        return np.asarray(abruptness * np.sqrt(self._evidence(first, second) * variances))
+        # Weighted by size, since large regions give more evidence, and by variance, since the
+        # Mahalanobis distance alone would magnify a tiny step between smooth regions.
+        return np.asarray(abruptness * np.sqrt(self._effective_size(first, second) * variances))
 
-    def join(self, kept: int, gone: int) -> None:
-        self.labels[self.labels == gone] = kept
-        super().join(kept, gone)
+    def join(self, kept: int, absorbed: int) -> None:
+        self.labels[self.labels == absorbed] = kept
+        super().join(kept, absorbed)
 
     def _beside(self, region: int, other: int) -> Floats:
         """The mean of a region's cells along its border with another."""
@@ -118,31 +120,31 @@ class Steps(_Gaussians):
 class Blend(NamedTuple):
     """The geometric mean of two models' losses, with that `share` for the other."""
 
-    main: Model
-    other: Model
+    main: MergeCriterion
+    other: MergeCriterion
     share: float
 
     def losses(self, first: Integers, second: Integers) -> Floats:
         main, other = self.main.losses(first, second), self.other.losses(first, second)
         return np.asarray(main ** (1 - self.share) * other**self.share)
 
-    def join(self, kept: int, gone: int) -> None:
-        self.main.join(kept, gone)
-        self.other.join(kept, gone)
+    def join(self, kept: int, absorbed: int) -> None:
+        self.main.join(kept, absorbed)
+        self.other.join(kept, absorbed)
 
 
 def agglomerate(
     labels: Integers,
-    model: Model,
+    criterion: MergeCriterion,
     *,
     count: int = 1,
     limit: Callable[[int], float] = lambda _: math.inf,
-    apart: int = 0,
+    protected: int = 0,
     border_power: float = 0.5,
 ) -> Integers:
     """Join regions until `count` are left, or the cheapest join would cost more than `limit`.
 
-    A join costs the model's loss over a power of the length of the border that it removes.
+    A join costs the criterion's loss over a power of the length of the border that it removes.
 
     Args:
         labels: (rows, columns), from 0 without gaps. So is the result.
@@ -152,30 +154,32 @@ def agglomerate(
     borders = _borders(labels)
     owners = np.arange(len(borders))
     changed = [0] * len(borders)  # The turn at which each region last changed.
-    offers: list[tuple[float, int, int, int]] = []
+    queue: list[tuple[float, int, int, int]] = []
 
-    def offer(pairs: list[tuple[int, int]], turn: int) -> None:
-        if pairs := [(kept, gone) for kept, gone in pairs if gone >= apart]:
-            for loss, (kept, gone) in zip(model.losses(*np.array(pairs).T), pairs, strict=True):
-                cost = float(loss) / borders[kept][gone] ** border_power
-                heapq.heappush(offers, (cost, kept, gone, turn))
+    def enqueue(pairs: list[tuple[int, int]], turn: int) -> None:
+        if pairs := [(kept, absorbed) for kept, absorbed in pairs if absorbed >= protected]:
+            for loss, (kept, absorbed) in zip(
+                criterion.losses(*np.array(pairs).T), pairs, strict=True
+            ):
+                cost = float(loss) / borders[kept][absorbed] ** border_power
+                heapq.heappush(queue, (cost, kept, absorbed, turn))
 
-    offer([(one, other) for one, near in enumerate(borders) for other in near if one < other], 0)
+    enqueue([(one, other) for one, near in enumerate(borders) for other in near if one < other], 0)
     turn = 0
-    while offers and len(borders) - turn > count:
-        cost, kept, gone, offered = heapq.heappop(offers)
-        if offered < max(changed[kept], changed[gone]):
+    while queue and len(borders) - turn > count:
+        cost, kept, absorbed, queued = heapq.heappop(queue)
+        if queued < max(changed[kept], changed[absorbed]):
             continue
         if cost > limit(len(borders) - turn - 1):
             break
-        changed[kept] = changed[gone] = turn = turn + 1
-        model.join(kept, gone)
-        owners[owners == gone] = kept
-        for other, length in borders[gone].items():
-            del borders[other][gone]
+        changed[kept] = changed[absorbed] = turn = turn + 1
+        criterion.join(kept, absorbed)
+        owners[owners == absorbed] = kept
+        for other, length in borders[absorbed].items():
+            del borders[other][absorbed]
             if other != kept:
                 borders[other][kept] = borders[kept][other] = borders[kept][other] + length
-        offer([(min(kept, other), max(kept, other)) for other in borders[kept]], turn)
+        enqueue([(min(kept, other), max(kept, other)) for other in borders[kept]], turn)
     return renumbered(owners)[labels]
 
 

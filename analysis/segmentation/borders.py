@@ -6,8 +6,8 @@ The steps take `pins`, an array like the labels: the label that a cell must have
 import cv2
 import numpy as np
 
+from graindex.analysis.label_maps import resampled
 from graindex.analysis.segmentation.features import FINE, Features
-from graindex.analysis.segmentation.label_maps import resampled
 from graindex.analysis.segmentation.minimum_cut import STEPS, expand
 from graindex.analysis.segmentation.statistics import means, pair_counts, renumbered, whitened
 from graindex.core.arrays import Floats, Integers, squared_distances
@@ -18,31 +18,33 @@ FREE = -1
 _LINKS = 1 / np.hypot(*STEPS.T)  # So that a border costs about its length in any direction.
 _FORBIDDEN = 1e4
 _OUTLIER = 4.0
-_STIFFNESS = 3.0
+_SMOOTHNESS = 3.0
 
 _REACH = 2  # How far a border may move onto an edge, in cells.
 _TEXTURE_WEIGHT = 0.1
 _SHADE_WEIGHT = 0.3
-_FINE_STIFFNESS = 2.0
+_FINE_SMOOTHNESS = 2.0
 _EDGE_DISCOUNT = 0.8
 
 
-def settled(features: Features, labels: Integers, pins: Integers | None = None) -> Integers:
+def refine_by_texture(
+    features: Features, labels: Integers, pins: Integers | None = None
+) -> Integers:
     """Give each cell to the region that it looks like, keeping borders short. Some may vanish."""
-    costs = _pinned(_texture_costs(features, labels), pins)
-    links = np.broadcast_to(_STIFFNESS * _LINKS, (*labels.shape, len(STEPS)))
+    costs = _with_pins(_texture_costs(features, labels), pins)
+    links = np.broadcast_to(_SMOOTHNESS * _LINKS, (*labels.shape, len(STEPS)))
     return expand(labels, costs, links)
 
 
-def tidied(
+def refine_pieces(
     features: Features, pieces: Integers, pins: Integers | None = None, *, least: int
 ) -> Integers:
-    """`settled` and renumbered, unless fewer than `least` pieces would be left."""
-    moved = renumbered(settled(features, pieces, pins))
+    """`refine_by_texture` and renumbered, unless fewer than `least` pieces would be left."""
+    moved = renumbered(refine_by_texture(features, pieces, pins))
     return moved if moved.max() + 1 >= least else pieces
 
 
-def aligned(features: Features, labels: Integers, pins: Integers | None = None) -> Integers:
+def snap_to_edges(features: Features, labels: Integers, pins: Integers | None = None) -> Integers:
     """The same regions on the fine grid, as `pins` is, with their borders drawn to nearby edges."""
     rows, columns = features.shades.shape
     start = resampled(labels, (columns, rows))
@@ -54,11 +56,11 @@ def aligned(features: Features, labels: Integers, pins: Integers | None = None) 
         costs[..., label] += _TEXTURE_WEIGHT * resize(texture_costs[..., label], columns, rows)
         near = cv2.dilate((start == label).view(np.uint8), np.ones((2 * _REACH * FINE + 1,) * 2))
         costs[near == 0, label] = _FORBIDDEN
-    moved = expand(start, _pinned(costs, pins), _FINE_STIFFNESS * _edge_links(features.colours))
-    return with_every_region(moved, start, least=FINE**2)
+    moved = expand(start, _with_pins(costs, pins), _FINE_SMOOTHNESS * _edge_links(features.colours))
+    return restore_lost_regions(moved, start, least=FINE**2)
 
 
-def with_every_region(moved: Integers, start: Integers, *, least: int = 1) -> Integers:
+def restore_lost_regions(moved: Integers, start: Integers, *, least: int = 1) -> Integers:
     """Undo the moves that left a region with fewer than `least` points, as none had at first."""
     while (lost := np.bincount(moved.ravel(), minlength=start.max() + 1) < least).any():
         moved = np.where(lost[start], start, moved)
@@ -83,11 +85,11 @@ def _edge_links(colours: Floats) -> Floats:
     beside = (np.roll(padded, -step, axis=(0, 1))[1:-1, 1:-1] for step in STEPS)
     changes = np.stack([np.square(other - colours) @ np.ones(3) for other in beside], axis=-1)
     usual = cv2.GaussianBlur(changes @ np.full(len(STEPS), 1 / len(STEPS)), (0, 0), FINE) + 1
-    likeness = np.exp(-changes / (2 * usual[..., None]))
-    return np.asarray(_LINKS * (1 - _EDGE_DISCOUNT * (1 - likeness)))
+    similarity = np.exp(-changes / (2 * usual[..., None]))
+    return np.asarray(_LINKS * (1 - _EDGE_DISCOUNT * (1 - similarity)))
 
 
-def _pinned(costs: Floats, pins: Integers | None) -> Floats:
+def _with_pins(costs: Floats, pins: Integers | None) -> Floats:
     if pins is not None:
         held = pins != FREE
         costs[held] = _FORBIDDEN * (pins[held, None] != np.arange(costs.shape[-1]))

@@ -27,13 +27,13 @@ SHADES = 24
 
 _LEAST_PIXELS, _USUAL_PIXELS, _MOST_PIXELS = 256 * 256, 512 * 512, 600 * 600
 _DIMENSIONS = 64
-_TELLING_DIMENSIONS, _PLAIN_DIMENSIONS = 12, 6
+_DISCRIMINANT_DIMENSIONS, _PLAIN_DIMENSIONS = 12, 6
 _PLAIN_WEIGHT = 4
-_PLACE_WEIGHT = 12  # What the side of the picture counts for, beside the features.
+_POSITION_WEIGHT = 12  # The picture's longer side, in units of the features.
 _MEDIAN_SIDE = 31
 _SMOOTHING = 0.8  # In cells.
 _NEIGHBOURHOOD = 8  # The side, in cells, of the blocks that are mostly of one texture.
-_QUIET = 0.004  # A response that 8-bit rounding could give.
+_NOISE_FLOOR = 0.004  # The response that 8-bit rounding could give.
 _INTENSITY_BINS = 8
 _CHROMA_UNIT = 5  # The step in a or b that counts as much as one in a logarithm of energy.
 
@@ -76,13 +76,13 @@ class Features:
         return whitened(self.smooth, blocks(self.grid, _NEIGHBOURHOOD))
 
     @cached_property
-    def placed_points(self) -> Floats:
+    def clustering_points(self) -> Floats:
         """(cells, dimensions) to cluster: the main axes of `points` and `smooth`, and the place."""
-        telling = principal_components(self.points, _TELLING_DIMENSIONS)
+        discriminant = principal_components(self.points, _DISCRIMINANT_DIMENSIONS)
         plain = principal_components(self.smooth, _PLAIN_DIMENSIONS)
         plain *= _PLAIN_WEIGHT / math.sqrt(plain.var(axis=(0, 1)).sum() + 1e-6)
-        places = np.indices(self.grid).transpose(1, 2, 0) * _PLACE_WEIGHT / max(self.grid)
-        joined = np.dstack([telling, plain, places])
+        places = np.indices(self.grid).transpose(1, 2, 0) * _POSITION_WEIGHT / max(self.grid)
+        joined = np.dstack([discriminant, plain, places])
         return joined.reshape(-1, joined.shape[-1]).astype(np.float32)
 
     @cached_property
@@ -100,21 +100,23 @@ def extract(picture: Picture) -> Features:
         return [resize(plane, columns, rows) for plane in planes]
 
     colours = resize(lab(picture), FINE * columns, FINE * rows)
-    # A median keeps steps, so what it leaves has none. Otherwise the filters' response to the
-    # border between two smooth areas would pass for a third texture.
+    # Subtracting the median removes step edges. Otherwise the filters' response to the border
+    # between two smooth areas would look like a third texture.
     steps = cv2.medianBlur(cv2.convertScaleAbs(picture.grey, alpha=255), _MEDIAN_SIDE)
     detail = picture.grey - np.asarray(steps, np.float32) / 255
     responses = respond(detail, spectral.BANK, (FINE * rows, FINE * columns))[0]
     differences = [np.asarray(cv2.filter2D(detail, -1, one)) for one in _DIFFERENCES]
-    sizes = [np.abs(response) + _QUIET for response in (*responses[1:], *differences)]
+    sizes = [np.abs(response) + _NOISE_FLOOR for response in (*responses[1:], *differences)]
     blobs = responses[spectral.LAPLACIAN_ROWS]
     level = picture.grey * (_INTENSITY_BINS - 1)
     chroma = colours.transpose(2, 0, 1)[1:] / _CHROMA_UNIT
     planes = [
-        # The arithmetic mean follows a cell's strongest edge, the geometric one what lies between.
+        # The arithmetic mean is led by a cell's strongest edge, the geometric mean by the rest.
         *map(np.log, pooled(sizes)),
         *pooled(map(np.log, sizes)),
-        *pooled(2 * blobs / (np.abs(blobs) + 3 * _QUIET)),  # Dark spots on light, or the reverse.
+        *pooled(
+            2 * blobs / (np.abs(blobs) + 3 * _NOISE_FLOOR)
+        ),  # Dark spots on light, or the reverse.
         *pooled(3 * (1 - np.abs(level - bin_)).clip(0) for bin_ in range(_INTENSITY_BINS)),
         *pooled(chroma),
     ]
@@ -122,7 +124,7 @@ def extract(picture: Picture) -> Features:
     if picture.mask is not None:
         from scipy.ndimage import distance_transform_edt
 
-        # Transparent cells copy the nearest that shows, or they would make a region of their own.
+        # Transparent cells copy the nearest opaque one, or they would form a region of their own.
         hidden = ~picture.mask_at((rows, columns))
         vectors = vectors[*distance_transform_edt(hidden, None, False, return_indices=True)]
     return Features(picture, colours, principal_components(vectors, _DIMENSIONS))

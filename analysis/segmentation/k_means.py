@@ -17,7 +17,7 @@ _LEAST_GAIN = 0.06
 
 
 def segment(features: Features, regions: int | None) -> Integers:
-    points = features.placed_points
+    points = features.clustering_points
     centres = _fit(points, regions)[1] if regions else _fit_at_elbow(points)
     return renumbered(nearest_centre(points, centres)).reshape(features.grid)
 

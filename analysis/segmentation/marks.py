@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graindex.analysis.label_maps import enlarged
 from graindex.analysis.segmentation import merging
-from graindex.analysis.segmentation.borders import FREE, aligned, settled
+from graindex.analysis.segmentation.borders import FREE, refine_by_texture, snap_to_edges
 from graindex.analysis.segmentation.features import MAX_PIXELS, MAX_REGIONS, Features
-from graindex.analysis.segmentation.label_maps import enlarged
 from graindex.analysis.segmentation.statistics import pair_counts
 from graindex.core.arrays import Integers
 from graindex.core.errors import ImageError
@@ -84,7 +84,7 @@ def segment(features: Features, marks: Marks) -> Integers:
     )
     # A stroke is too small a sample of its texture, so it first grows by merging.
     grown = merging.segment(features, len(values), pins)
-    cut = aligned(features, settled(features, grown, pins), fine_pins)
+    cut = snap_to_edges(features, refine_by_texture(features, grown, pins), fine_pins)
     labels = enlarged(values[cut], marks.size)
     labels[marks.rows, marks.columns] = marks.labels
     return labels

@@ -19,7 +19,7 @@ _LEAST_SHARE = 0.015
 
 def segment(features: Features, regions: int | None) -> Integers:
     """Given a number of regions, the kernel narrows until there are enough modes to join."""
-    points = features.placed_points
+    points = features.clustering_points
     seeds = np.random.default_rng(0).permutation(points)[:_SEEDS]
     least_share = min(_LEAST_SHARE, 0.1 / (regions or 1))
     for bandwidth in _BANDWIDTH * _NARROWING ** np.arange(_NARROWINGS):

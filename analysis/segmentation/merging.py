@@ -6,13 +6,13 @@ import numpy as np
 
 from graindex.analysis.segmentation.agglomeration import (
     Blend,
+    BorderStep,
     Fisher,
     Hotelling,
-    Steps,
     Ward,
     agglomerate,
 )
-from graindex.analysis.segmentation.borders import FREE, tidied
+from graindex.analysis.segmentation.borders import FREE, refine_pieces
 from graindex.analysis.segmentation.features import Features
 from graindex.analysis.segmentation.statistics import (
     blocks,
@@ -26,7 +26,7 @@ _PIECES = 32
 _DIMENSIONS = 24
 _PLAIN_SHARE = 0.4
 _BORDER_POWER = 0.3
-_DISTINCT = 62
+_MERGE_THRESHOLD = 62
 """Textures differ if joining them costs more than this times the fourth root of the cell count."""
 
 _LEAST_STEP = 1000
@@ -35,33 +35,35 @@ _LEAST_STEP = 1000
 
 def segment(features: Features, regions: int | None, pins: Integers | None = None) -> Integers:
     """Cells pinned to different labels, which count from 0, end in the regions of those labels."""
-    apart = 0 if pins is None else int(pins.max()) + 1
-    pieces = _pieces(features, max(_PIECES + apart, 2 * (regions or 0)), pins, apart)
-    telling = principal_components(whitened(features.smooth, pieces), _DIMENSIONS)
-    # The discriminant sees the faintest steady difference, even a drift of focus within one
-    # material. The plain features say how large a difference is.
-    model = Blend(Hotelling(telling, pieces), Fisher(features.smooth, pieces), _PLAIN_SHARE)
-    limit = math.inf if regions else _DISTINCT * pieces.size**0.25
+    protected = 0 if pins is None else int(pins.max()) + 1
+    pieces = _pieces(features, max(_PIECES + protected, 2 * (regions or 0)), pins, protected)
+    discriminant = principal_components(whitened(features.smooth, pieces), _DIMENSIONS)
+    # The discriminant responds to any consistent difference, even a drift of focus within one
+    # material. Blending in the unwhitened features makes the size of the difference count too.
+    criterion = Blend(
+        Hotelling(discriminant, pieces), Fisher(features.smooth, pieces), _PLAIN_SHARE
+    )
+    limit = math.inf if regions else _MERGE_THRESHOLD * pieces.size**0.25
     return agglomerate(
         pieces,
-        model,
+        criterion,
         count=regions or 1,
         limit=lambda _: limit,
-        apart=apart,
+        protected=protected,
         border_power=_BORDER_POWER,
     )
 
 
 def without_faint_borders(features: Features, labels: Integers) -> Integers:
     """Join the regions that pass gradually into each other, as the parts of one material do."""
-    steps = Steps(features.vectors, labels)
+    steps = BorderStep(features.vectors, labels)
     return agglomerate(labels, steps, limit=lambda left: _LEAST_STEP / left**0.5, border_power=0)
 
 
-def _pieces(features: Features, count: int, pins: Integers | None, apart: int) -> Integers:
+def _pieces(features: Features, count: int, pins: Integers | None, protected: int) -> Integers:
     """From half of `count` to `count` pieces, each of one texture."""
     start = blocks(features.grid, 2)
     if pins is not None:
-        start = renumbered(np.where(pins == FREE, start + apart, pins))
-    pieces = agglomerate(start, Ward(features.points, start), count=count, apart=apart)
-    return tidied(features, pieces, pins, least=math.ceil(count / 2))
+        start = renumbered(np.where(pins == FREE, start + protected, pins))
+    pieces = agglomerate(start, Ward(features.points, start), count=count, protected=protected)
+    return refine_pieces(features, pieces, pins, least=math.ceil(count / 2))

@@ -4,10 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from graindex.analysis.label_maps import enlarged
 from graindex.analysis.segmentation import k_means, mean_shift, merging, normalised_cuts
-from graindex.analysis.segmentation.borders import aligned, settled, with_every_region
+from graindex.analysis.segmentation.borders import (
+    refine_by_texture,
+    restore_lost_regions,
+    snap_to_edges,
+)
 from graindex.analysis.segmentation.features import Features
-from graindex.analysis.segmentation.label_maps import enlarged
 from graindex.analysis.segmentation.statistics import renumbered
 from graindex.core.arrays import Integers
 
@@ -23,12 +27,12 @@ METHODS: dict[str, Callable[[Features, int | None], Integers]] = {
 def partition(features: Features, method: str, regions: int | None) -> Integers:
     """uint8 labels of the original's size: 1 for the largest region, 2 for the next, and so on."""
     found = METHODS[method](features, regions)
-    moved = settled(features, found)
+    moved = refine_by_texture(features, found)
     if regions:
-        kept = with_every_region(moved, found)
+        kept = restore_lost_regions(moved, found)
     else:
         kept = merging.without_faint_borders(features, renumbered(moved))
-    labels = aligned(features, kept)
+    labels = snap_to_edges(features, kept)
     sizes = np.bincount(labels[features.picture.mask_at(labels.shape)], minlength=labels.max() + 1)
     ranks = np.argsort(-sizes, kind="stable").argsort().astype(np.uint8)
     return enlarged(ranks[labels] + 1, features.picture.size)

@@ -23,37 +23,37 @@ def expand(labels: Integers, costs: Floats, links: Floats) -> Integers:
         links: (rows, columns, 4), what it costs to differ from the neighbour at each of `STEPS`.
     """
     rows, columns, count = costs.shape
-    # A frame of cells that nothing links to saves every test for the grid's edge.
+    # With a frame of unlinked cells, the inner loops need no bounds checks.
     frame = ((1, 1), (1, 1), (0, 0))
     inside = np.pad(np.ones((rows, columns), np.bool_), 1).ravel()
     offsets = np.concatenate([STEPS, -STEPS]) @ (columns + 2, 1)
-    forward = _whole(np.pad(links, frame)).reshape(-1, len(STEPS))
+    forward = _to_integers(np.pad(links, frame)).reshape(-1, len(STEPS))
     for step, offset in enumerate(offsets[: len(STEPS)]):
         forward[:, step] *= np.roll(inside, -offset)
     backward = [np.roll(forward[:, step], offsets[step]) for step in range(len(STEPS))]
     weights = np.column_stack([forward, *backward])
-    prices = _whole(np.pad(costs, frame)).reshape(-1, count)
+    unaries = _to_integers(np.pad(costs, frame)).reshape(-1, count)
     result = np.pad(labels.astype(np.intp), 1)
     for label in range(count):
-        gain, capacity = _expansion_graph(result.ravel(), label, prices, weights, offsets)
+        gain, capacity = _expansion_graph(result.ravel(), label, unaries, weights, offsets)
         result.ravel()[_source_side(gain, capacity, offsets)] = label
     return result[1:-1, 1:-1]
 
 
-def _whole(values: Floats) -> Integers:
+def _to_integers(values: Floats) -> Integers:
     """Even numbers, so that half a link is whole too."""
     return np.asarray(2 * np.rint(values / _QUANTUM), np.int64)
 
 
 @compiled
 def _expansion_graph(
-    labels: Integers, label: int, prices: Integers, weights: Integers, offsets: Integers
+    labels: Integers, label: int, unaries: Integers, weights: Integers, offsets: Integers
 ) -> tuple[Integers, Integers]:
     """What each cell gains by taking the label, and the cost of leaving each neighbour behind."""
     gain = np.empty(len(labels), np.int64)
     capacity = np.zeros_like(weights)
     for cell, own in enumerate(labels):
-        gain[cell] = prices[cell, own] - prices[cell, label] - 1  # In a tie it stays.
+        gain[cell] = unaries[cell, own] - unaries[cell, label] - 1  # A tie keeps the old label.
         if own == label:
             continue
         for step in range(8):

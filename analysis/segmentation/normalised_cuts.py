@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graindex.analysis.segmentation.borders import tidied
+from graindex.analysis.label_maps import outlines
+from graindex.analysis.segmentation.borders import refine_pieces
 from graindex.analysis.segmentation.cues import Cues, chi_square, measure, window_histograms
 from graindex.analysis.segmentation.features import Features, quantised
-from graindex.analysis.segmentation.label_maps import outlines
 from graindex.analysis.segmentation.statistics import means, renumbered
 from graindex.core.arrays import Flags, Floats, Integers, squared_distances
 
@@ -39,14 +39,14 @@ def segment(features: Features, regions: int | None) -> Integers:
     cues = measure(features)
     histograms = window_histograms(cues.counts, cues.radii).reshape(cues.radii.size, -1)
 
-    def likeness(first: Integers, second: Integers) -> Floats:
+    def similarity(first: Integers, second: Integers) -> Floats:
         return np.asarray(
             np.exp(-chi_square(histograms[first], histograms[second]) / _TEXTURE_SIGMA)
         )
 
-    embedded = _embedding(_affinities(likeness, cues.contours)).reshape(*features.grid, -1)
+    embedded = _embedding(_affinities(similarity, cues.contours)).reshape(*features.grid, -1)
     count = max(_PIECES, 2 * (regions or 0))
-    pieces = tidied(features, renumbered(quantised(embedded, count)), least=count // 2)
+    pieces = refine_pieces(features, renumbered(quantised(embedded, count)), least=count // 2)
     limit = math.inf if regions else _THRESHOLD / math.sqrt(pieces.size)
     labels = recursive_cuts(_coarse_graph(features, cues, pieces), count=regions, limit=limit)
     return np.asarray(labels[pieces])
@@ -86,7 +86,7 @@ def best_cut(weights: Floats) -> Cut:
     return Cut(float(values.min()), sides[values.argmin()])
 
 
-def _affinities(likeness: Callable[[Integers, Integers], Floats], contours: Floats) -> Any:
+def _affinities(similarity: Callable[[Integers, Integers], Floats], contours: Floats) -> Any:
     """The sparse (cells, cells) product of the texture cue and the intervening-contour cue."""
     from scipy.sparse import coo_array
 
@@ -99,7 +99,7 @@ def _affinities(likeness: Callable[[Integers, Integers], Floats], contours: Floa
         line = np.linspace((0, 0), (down, across), max(down, abs(across)) + 1)
         path = start + (line.round().astype(np.intp) @ (columns, 1))[:, None]
         unbroken = 1 - contours.ravel()[path].max(axis=0)
-        links.append((likeness(start, path[-1]) * unbroken, start, path[-1]))
+        links.append((similarity(start, path[-1]) * unbroken, start, path[-1]))
     weights, starts, ends = map(np.concatenate, zip(*links, strict=True))
     half = coo_array((weights + _LEAST_WEIGHT, (starts, ends)), (contours.size,) * 2, np.float64)
     return (half + half.T).tocsr()

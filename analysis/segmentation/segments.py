@@ -9,11 +9,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from graindex.analysis.label_maps import enlarged, resampled
+from graindex.analysis.overlays import Rgb, label_colours, label_overlay
 from graindex.analysis.segmentation import marks as marking
 from graindex.analysis.segmentation.features import MAX_PIXELS, MAX_REGIONS, extract
-from graindex.analysis.segmentation.label_maps import enlarged, resampled
 from graindex.analysis.segmentation.methods import METHODS, partition
-from graindex.analysis.segmentation.overlays import Rgb, label_colours, label_overlay
 from graindex.core.arrays import Flags, Integers
 from graindex.core.errors import ImageError, QueryError
 from graindex.indexer.decoding.picture import Box, Picture, shrunk_size

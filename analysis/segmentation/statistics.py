@@ -3,6 +3,7 @@
 import numpy as np
 
 from graindex.core.arrays import Floats, Integers
+from graindex.core.pca import principal_axes
 from graindex.indexer.decoding.picture import Grid
 
 _SHRINKAGE = 0.015
@@ -37,24 +38,24 @@ def means(vectors: Floats, labels: Integers) -> Floats:
 
 def principal_components(vectors: Floats, count: int) -> Floats:
     centred = vectors - vectors.mean(axis=(0, 1))
-    axes = np.linalg.eigh(_covariance(centred)).eigenvectors
-    return np.asarray(centred @ axes[:, : -count - 1 : -1], np.float32)
+    axes = principal_axes(centred.reshape(-1, centred.shape[-1]), count).axes
+    return np.asarray(centred @ axes, np.float32)
 
 
 def whitened(vectors: Floats, labels: Integers) -> Floats:
     """Rescale so that the variance within regions is near one in every direction, as in LDA."""
-    within = _covariance(vectors - means(vectors, labels)[labels])
-    variances, axes = np.linalg.eigh(regularised(within))
+    residuals = vectors - means(vectors, labels)[labels]
+    axes, variances = principal_axes(residuals.reshape(labels.size, -1))
+    variances = variances + _ridge(variances)
     return np.asarray(vectors @ (axes / np.sqrt(variances)).astype(np.float32))
 
 
 def regularised(covariances: Floats) -> Floats:
     """(..., d, d), with some variance in every direction, so that they can be inverted."""
-    usual = covariances.diagonal(axis1=-2, axis2=-1).mean(axis=-1)[..., None, None]
-    ridge = (_SHRINKAGE * usual + _LEAST_VARIANCE) * np.eye(covariances.shape[-1])
-    return np.asarray(covariances + ridge)
+    ridge = _ridge(covariances.diagonal(axis1=-2, axis2=-1))
+    return np.asarray(covariances + ridge[..., None] * np.eye(covariances.shape[-1]))
 
 
-def _covariance(centred: Floats) -> Floats:
-    points = centred.reshape(-1, centred.shape[-1])
-    return np.asarray(points.T @ points / len(points))
+def _ridge(variances: Floats) -> Floats:
+    """The variance to add in every direction, (..., 1), given the (..., d) variances there are."""
+    return np.asarray(_SHRINKAGE * variances.mean(axis=-1, keepdims=True) + _LEAST_VARIANCE)

@@ -1,1 +1,1 @@
-"""Shape from texture: how a surface lies, and what it looks like square on."""
+"""Shape from texture: estimates a surface's orientation, and rectifies it to a frontal view."""

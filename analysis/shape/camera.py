@@ -1,4 +1,4 @@
-"""The pinhole camera that took an image."""
+"""The pinhole camera of an image: its focal length, given or from EXIF, and its principal point."""
 
 import math
 from contextlib import suppress
@@ -29,22 +29,28 @@ class Camera(NamedTuple):
     y: float
 
     def places(self, pixels: Floats) -> Floats:
-        """From the principal point, in focal lengths: x to the right and y down."""
+        """Convert (..., 2) pixel coordinates to normalised image coordinates, here called places.
+
+        A place is measured from the principal point in focal lengths, x to the right and y down.
+        """
         places: Floats = (pixels - np.array([self.x, self.y])) / self.focal_length
         return places
 
 
 def _in_pixels(millimetres: float, size: tuple[int, int]) -> float:
-    """Of a 35 mm equivalent, which is defined by the diagonal of the whole (width, height)."""
+    """Convert a 35 mm equivalent focal length to pixels, by the diagonal of a (width, height)."""
     return millimetres * math.hypot(*size) / _FILM_DIAGONAL
 
 
 def camera_of(
     image: ImageSource, *, page: int, corner: tuple[int, int], focal_length: FocalLength | None
 ) -> Camera:
-    """For the part of an upright image that starts at an (x, y) corner.
+    """The camera for the crop of an upright image that starts at an (x, y) corner.
 
     The focal length is the one given, or else that of the EXIF data, or else the longer side.
+
+    Raises:
+        QueryError: The given focal length is no number, or is implausible for the image's size.
     """
     with opened(image, page=page) as raster:
         (width, height), recorded = raster.size, _recorded_focal_length(raster)
@@ -62,7 +68,7 @@ def camera_of(
 
 
 def _parsed(focal_length: FocalLength, size: tuple[int, int]) -> float:
-    """In pixels; NaN if it is no number."""
+    """A user's focal length in pixels; NaN if it is no number."""
     number, millimetres, rest = str(focal_length).lower().partition("mm")
     with suppress(ValueError):
         length = float(number + rest)
@@ -71,7 +77,7 @@ def _parsed(focal_length: FocalLength, size: tuple[int, int]) -> float:
 
 
 def _recorded_focal_length(raster: Raster) -> float:
-    """In pixels; 0 if it is unknown, as in EXIF itself."""
+    """The EXIF focal length in pixels; 0 if it is unknown, as in EXIF itself."""
     if isinstance(raster, PillowRaster):
         with quietly(), suppress(*DECODING_ERRORS):
             tags = exif_of(raster.image).get_ifd(ExifTags.IFD.Exif)

@@ -1,29 +1,41 @@
-"""Turns a surface that was photographed at an angle into a frontal swatch."""
+"""Flattens a surface that was photographed at an angle, to save the swatch or to search with it."""
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from graindex.analysis.segmentation.overlays import Rgb
-from graindex.analysis.shape.camera import Camera
+from graindex.analysis.overlays import Rgb
+from graindex.analysis.shape.camera import Camera, FocalLength, camera_of
+from graindex.analysis.shape.frontal_view import frontal_view
 from graindex.analysis.shape.needles import Needles, local_normals, needle_overlay
-from graindex.analysis.shape.planes import Plane, fit_plane, stretch
-from graindex.core.arrays import Floats
-from graindex.indexer.decoding.picture import Picture
+from graindex.analysis.shape.planes import Plane, fit_plane
+from graindex.core.errors import QueryError
+from graindex.indexer.catalogue.reader import Catalogue
+from graindex.indexer.catalogue.stored_values import held_descriptors
+from graindex.indexer.decoding.picture import WORKING_PIXELS, Picture
+from graindex.indexer.descriptors.base.described import describe
+from graindex.indexer.loader import ImageSource
+from graindex.search.ranking.examples import (
+    AnyBox,
+    Example,
+    Examples,
+    as_list,
+    picture_of,
+    source_of,
+)
 
 _LEAST_EVIDENCE = 0.4
 _LEAST_SLANT, _MOST_SLANT = 8.0, 75.0
-_FURTHEST = 1.6
-"""In depths of the picture's middle. What lies beyond is too blurred to go into a swatch."""
 
 
 @dataclass(frozen=True, eq=False)
 class Flattened:
-    """
+    """The result of `flatten`.
+
     Attributes:
         picture: the frontal swatch, of the size of `original`; without a plane, `original` itself.
+        original: the image, or its box, as it was read.
         plane: its slant, tilt and normal; None if the image was left alone.
         focal_length: the one that was used, in pixels.
         remark: one line that says what was found.
@@ -36,7 +48,7 @@ class Flattened:
     remark: str
 
     def samples(self) -> NDArray[np.uint8 | np.uint16]:
-        """`picture` to save: in 16 bits if the original has more than 8, and any mask as alpha."""
+        """`picture` as integers to save: 16 bits if the original has over 8, any mask as alpha."""
         pixels, mask = self.picture.pixels, self.picture.mask
         if mask is not None:
             pixels = np.dstack([pixels, mask])
@@ -44,7 +56,7 @@ class Flattened:
         return np.asarray(pixels * np.iinfo(kind).max + 0.5, kind)
 
     def needles(self) -> Needles:
-        """The plane's normal, or without a plane the local normals of a curved surface."""
+        """Surface normals on a grid: the plane's, or without one those of a curved surface."""
         return local_normals(self.original, self.plane)
 
     def overlay(self) -> Rgb:
@@ -52,8 +64,63 @@ class Flattened:
         return needle_overlay(self.original.shrunk(), self.needles())
 
 
-def flatten_picture(picture: Picture, camera: Camera) -> Flattened:
-    """With too little evidence of a slant, the picture is left alone."""
+def flatten(
+    image: Example,
+    *,
+    focal_length: FocalLength | None = None,
+    box: AnyBox | None = None,
+    max_pixels: int = 50_000_000,
+) -> Flattened:
+    """Estimate a textured plane's slant and tilt, and undo them.
+
+    Args:
+        focal_length: pixels, or a 35 mm equivalent such as "26mm". By default that of the EXIF
+            data, or else the longer side.
+        box: (x, y, width, height), the part of the image that the plane fills.
+        max_pixels: a larger image is shrunk to this area first.
+    """
+    return _flattened(None, image, focal_length, box, max_pixels)
+
+
+def with_frontal_view(
+    catalogue: Catalogue,
+    examples: Examples,
+    box: AnyBox | None,
+    mask: ImageSource | None,
+    focal_length: FocalLength | None,
+) -> list[Example]:
+    """A search's examples, followed by the first one's frontal swatch if it is slanted.
+
+    The photograph stays among them because the swatch is enlarged, and so blurred. Alone, the
+    swatch finds the right kind of material but may rank a similar one before the source.
+    """
+    if mask is not None:
+        raise QueryError("flatten takes a box, not a mask")
+    examples = as_list(examples)
+    for first in examples[:1]:
+        # Flattening enlarges, so the photograph is read in more detail than is described.
+        flat = _flattened(catalogue, first, focal_length, box, 4 * WORKING_PIXELS)
+        if flat.plane:
+            examples.append(describe(flat.picture.shrunk(), held_descriptors(catalogue)))
+    return examples
+
+
+def _flattened(
+    catalogue: Catalogue | None,
+    image: Example,
+    focal_length: FocalLength | None,
+    box: AnyBox | None,
+    max_pixels: int,
+) -> Flattened:
+    """`flatten`, reading the image at the bit depth of a collection if one is given."""
+    picture = picture_of(catalogue, image, box=box, max_pixels=max_pixels)
+    (source, page), corner = source_of(image), (box[0], box[1]) if box else (0, 0)
+    camera = camera_of(source, page=page, corner=corner, focal_length=focal_length)
+    return _flatten_picture(picture, camera)
+
+
+def _flatten_picture(picture: Picture, camera: Camera) -> Flattened:
+    """Fit a plane and rectify the picture, unless the slant is slight, extreme or uncertain."""
     plane, focal_length = fit_plane(picture, camera), camera.focal_length
     if plane is None:
         remark = "too little texture to tell a slant from"
@@ -65,37 +132,3 @@ def flatten_picture(picture: Picture, camera: Camera) -> Flattened:
         remark = f"flattened from a slant of {plane.slant:.0f}° and a tilt of {plane.tilt:.0f}°"
         return Flattened(frontal_view(picture, camera, plane), picture, plane, focal_length, remark)
     return Flattened(picture, picture, None, focal_length, f"{remark}; the image is left as it is")
-
-
-def frontal_view(picture: Picture, camera: Camera, plane: Plane) -> Picture:
-    """The largest part of the plane that fills a picture like this one, as seen square on."""
-    from scipy.optimize import linprog
-
-    height, width = picture.pixels.shape[:2]
-    gradient, half = plane.gradient, np.array([width, height]) / (2 * width)
-    (left, top), (right, bottom) = camera.places(np.array([(0, 0), picture.size]))
-    # Homogeneous, from the plane to places. The last coordinate is then the depth.
-    to_places = np.linalg.inv(np.block([[stretch(gradient), np.zeros((2, 1))], [-gradient, 1]]))
-    middle = max(1 - gradient @ [left + right, top + bottom] / 2, 0.05)
-    # Lines with what is to be kept on their positive side: the four edges, and the far limit.
-    edges = [[1, 0, -left], [-1, 0, right], [0, 1, -top], [0, -1, bottom]]
-    lines = np.array([*edges, [*-gradient, 1 - middle / _FURTHEST]]) @ to_places
-    reach = np.column_stack([-lines[:, :2], np.abs(lines[:, :2]) @ half])
-    x, y, across = linprog([0, 0, -1], reach, lines[:, 2], bounds=(None, None)).x
-
-    def from_pixels(x: float, y: float, step: float) -> Floats:
-        return np.array([[step, 0, x + step / 2], [0, step, y + step / 2], [0, 0, 1]])
-
-    homography = (
-        np.linalg.inv(from_pixels(left, top, (right - left) / width))
-        @ to_places
-        @ from_pixels(x - across * half[0], y - across * half[1], across / width)
-    )
-
-    def warped(layer: Floats) -> Floats:
-        flags, border = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, cv2.BORDER_REPLICATE
-        seen = cv2.warpPerspective(layer, homography, (width, height), None, flags, border)
-        return np.asarray(seen, np.float32)
-
-    mask = None if picture.mask is None else warped(picture.mask.astype(np.float32)) > 0.5
-    return Picture(warped(picture.pixels), picture.size, mask, picture.bit_depth)

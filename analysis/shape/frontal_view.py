@@ -1,72 +1,46 @@
-"""Flattening a surface that was photographed at an angle, to save it or to search with it."""
+"""Rectifies a picture of a known plane by a homography."""
 
-from graindex.analysis.shape.camera import FocalLength, camera_of
-from graindex.analysis.shape.flattening import Flattened, flatten_picture
-from graindex.core.errors import QueryError
-from graindex.indexer.catalogue.reader import Catalogue
-from graindex.indexer.catalogue.stored_values import held_descriptors
-from graindex.indexer.decoding.picture import WORKING_PIXELS
-from graindex.indexer.descriptors.base.described import describe
-from graindex.indexer.loader import ImageSource
-from graindex.search.ranking.examples import (
-    AnyBox,
-    Example,
-    Examples,
-    as_list,
-    picture_of,
-    source_of,
-)
+import cv2
+import numpy as np
+
+from graindex.analysis.shape.camera import Camera
+from graindex.analysis.shape.planes import Plane, stretch
+from graindex.core.arrays import Floats
+from graindex.indexer.decoding.picture import Picture
+
+_FURTHEST = 1.6
+"""In depths of the picture's middle. What lies beyond is too blurred to go into a swatch."""
 
 
-def flatten(
-    image: Example,
-    *,
-    focal_length: FocalLength | None = None,
-    box: AnyBox | None = None,
-    max_pixels: int = 50_000_000,
-) -> Flattened:
-    """Estimate a textured plane's slant and tilt, and undo them.
+def frontal_view(picture: Picture, camera: Camera, plane: Plane) -> Picture:
+    """The largest part of the plane that fills a picture like this one, as seen square on."""
+    from scipy.optimize import linprog
 
-    Args:
-        focal_length: pixels, or a 35 mm equivalent such as "26mm". By default that of the EXIF
-            data, or else the longer side.
-        box: (x, y, width, height), the part of the image that the plane fills.
-        max_pixels: a larger image is shrunk to this area first.
-    """
-    return _flattened(None, image, focal_length, box, max_pixels)
+    height, width = picture.pixels.shape[:2]
+    gradient, half = plane.gradient, np.array([width, height]) / (2 * width)
+    (left, top), (right, bottom) = camera.places(np.array([(0, 0), picture.size]))
+    # Homogeneous, from the plane to places. The last coordinate is then the depth.
+    to_places = np.linalg.inv(np.block([[stretch(gradient), np.zeros((2, 1))], [-gradient, 1]]))
+    middle = max(1 - gradient @ [left + right, top + bottom] / 2, 0.05)
+    # Lines with what is to be kept on their positive side: the four edges, and the far limit.
+    edges = [[1, 0, -left], [-1, 0, right], [0, 1, -top], [0, -1, bottom]]
+    lines = np.array([*edges, [*-gradient, 1 - middle / _FURTHEST]]) @ to_places
+    reach = np.column_stack([-lines[:, :2], np.abs(lines[:, :2]) @ half])
+    x, y, across = linprog([0, 0, -1], reach, lines[:, 2], bounds=(None, None)).x
 
+    def from_pixels(x: float, y: float, step: float) -> Floats:
+        return np.array([[step, 0, x + step / 2], [0, step, y + step / 2], [0, 0, 1]])
 
-def with_frontal_view(
-    catalogue: Catalogue,
-    examples: Examples,
-    box: AnyBox | None,
-    mask: ImageSource | None,
-    focal_length: FocalLength | None,
-) -> list[Example]:
-    """The examples, and after them the first one flattened, if it is slanted.
+    homography = (
+        np.linalg.inv(from_pixels(left, top, (right - left) / width))
+        @ to_places
+        @ from_pixels(x - across * half[0], y - across * half[1], across / width)
+    )
 
-    The swatch is enlarged and so is softer than the material. Searched with alone, it finds the
-    right kind but may put a near twin before the source, which the photograph tells apart.
-    """
-    if mask is not None:
-        raise QueryError("flatten takes a box, not a mask")
-    examples = as_list(examples)
-    for first in examples[:1]:
-        # For the same reason, the photograph is read in more detail than is described.
-        flat = _flattened(catalogue, first, focal_length, box, 4 * WORKING_PIXELS)
-        if flat.plane:
-            examples.append(describe(flat.picture.shrunk(), held_descriptors(catalogue)))
-    return examples
+    def warped(layer: Floats) -> Floats:
+        flags, border = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, cv2.BORDER_REPLICATE
+        seen = cv2.warpPerspective(layer, homography, (width, height), None, flags, border)
+        return np.asarray(seen, np.float32)
 
-
-def _flattened(
-    catalogue: Catalogue | None,
-    image: Example,
-    focal_length: FocalLength | None,
-    box: AnyBox | None,
-    max_pixels: int,
-) -> Flattened:
-    picture = picture_of(catalogue, image, box=box, max_pixels=max_pixels)
-    (source, page), corner = source_of(image), (box[0], box[1]) if box else (0, 0)
-    camera = camera_of(source, page=page, corner=corner, focal_length=focal_length)
-    return flatten_picture(picture, camera)
+    mask = None if picture.mask is None else warped(picture.mask.astype(np.float32)) > 0.5
+    return Picture(warped(picture.pixels), picture.size, mask, picture.bit_depth)

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from graindex.analysis.segmentation.overlays import Rgb, tinted
+from graindex.analysis.overlays import Rgb, tinted
 from graindex.analysis.shape.planes import Plane
 from graindex.analysis.shape.spectra import RINGS, SECTORS, Spectra, local_spectra
 from graindex.core.arrays import Floats
@@ -17,7 +17,7 @@ from graindex.indexer.decoding.picture import Picture
 
 _PLACES = 140
 _FRONTAL_SHARE = 0.2
-_SQUEEZES, _TILTS = (
+_LOG_COMPRESSIONS, _TILTS = (
     grid.ravel() for grid in np.meshgrid(np.linspace(0, 1.5, 31), np.arange(24) * np.pi / 24)
 )
 
@@ -41,25 +41,25 @@ def local_normals(picture: Picture, plane: Plane | None = None) -> Needles:
         return Needles(spectra.places, np.tile((plane or Plane(0, 0)).normal, (count, 1)))
     by_ring = spectra.powers.reshape(count, RINGS, SECTORS).mean(axis=2)
     fineness = by_ring @ (np.arange(RINGS) - (RINGS - 1) / 2)
-    squeeze = _squeeze(spectra)
-    squeeze -= squeeze[fineness <= np.quantile(fineness, _FRONTAL_SHARE)].mean()
-    facing, tilts = np.exp(-np.abs(squeeze)), np.angle(squeeze) / 2
+    foreshortening = _foreshortening(spectra)
+    foreshortening -= foreshortening[fineness <= np.quantile(fineness, _FRONTAL_SHARE)].mean()
+    facing, tilts = np.exp(-np.abs(foreshortening)), np.angle(foreshortening) / 2
     sideways = np.column_stack([np.cos(tilts), np.sin(tilts)]) * np.sqrt(1 - facing**2)[:, None]
     # Foreshortening is the same for opposite tilts. The surface recedes where the grain gets finer.
     sideways[np.vecdot(_slopes(fineness, spectra.places / max(picture.size)), sideways) < 0] *= -1
     return Needles(spectra.places, np.column_stack([sideways * [1, -1], facing]))
 
 
-def _squeeze(spectra: Spectra) -> NDArray[np.complex128]:
+def _foreshortening(spectra: Spectra) -> NDArray[np.complex128]:
     """Per place, the logarithm of how much the texture is squeezed, at twice the squeeze's angle.
 
     It is the squeeze without which power would most nearly be a function of frequency alone.
     """
     turned = np.exp(-1j * _TILTS)[:, None] * (spectra.frequencies @ [1, 1j])
-    octaves = np.log(np.hypot(turned.real * np.exp(-_SQUEEZES)[:, None], turned.imag))
+    octaves = np.log(np.hypot(turned.real * np.exp(-_LOG_COMPRESSIONS)[:, None], turned.imag))
     bases = np.linalg.qr(octaves[..., None] ** np.arange(4)).Q
     best = np.square(spectra.powers @ bases).sum(axis=2).argmax(axis=0)
-    return np.asarray(_SQUEEZES[best] * np.exp(2j * _TILTS[best]))
+    return np.asarray(_LOG_COMPRESSIONS[best] * np.exp(2j * _TILTS[best]))
 
 
 def _slopes(values: Floats, places: Floats) -> Floats:

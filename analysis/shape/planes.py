@@ -61,7 +61,7 @@ def fit_plane(picture: Picture, camera: Camera) -> Plane | None:
     places = camera.places(pixels)
 
     def cost(gradient: Floats) -> float:
-        uniform, isotropic = _misfits(places, frequencies, powers, gradient)
+        uniform, isotropic = _fit_errors(places, frequencies, powers, gradient)
         return math.log(uniform) + _ISOTROPY * math.log(isotropic)
 
     start = min([np.zeros(2), *_STARTS], key=cost)
@@ -69,15 +69,15 @@ def fit_plane(picture: Picture, camera: Camera) -> Plane | None:
     options = {"initial_simplex": simplex, "xatol": 0.01, "fatol": 0.01, "maxfev": 80}
     gradient = minimize(cost, start, method="Nelder-Mead", options=options).x
     change = (powers - powers.mean(axis=1, keepdims=True)).var(axis=0).mean()
-    left = _misfits(places, frequencies, powers, gradient)[0]
+    unexplained = _fit_errors(places, frequencies, powers, gradient)[0]
     return Plane(
         math.degrees(math.atan(math.hypot(*gradient))),
         math.degrees(math.atan2(-gradient[1], gradient[0])) % 360,
-        float(1 - left / max(change, left)),
+        float(1 - unexplained / max(change, unexplained)),
     )
 
 
-def _misfits(
+def _fit_errors(
     places: Floats, frequencies: Floats, powers: Floats, gradient: Floats
 ) -> tuple[float, float]:
     """The mean squared errors of one smooth spectrum for the whole plane, and of an isotropic one.
@@ -85,8 +85,8 @@ def _misfits(
     Each place has its own contrast. The lens's blur is the same function of the frequency in the
     picture everywhere, and is fitted too: left out, it would pass for a gentler slope.
     """
-    nearness = np.maximum(1 - places @ gradient, 0.05)[:, None, None]
-    seen = nearness * (frequencies - (places @ frequencies.T)[..., None] * gradient)
+    inverse_depth = np.maximum(1 - places @ gradient, 0.05)[:, None, None]
+    seen = inverse_depth * (frequencies - (places @ frequencies.T)[..., None] * gradient)
     on_plane = seen @ np.linalg.inv(stretch(gradient)) @ np.array([1, 1j]) + 1e-9
     octaves = np.log(np.abs(on_plane))
     radial = chebvander(np.tanh((octaves - octaves.mean()) / (2 * octaves.std())), _RADIAL_DEGREE)

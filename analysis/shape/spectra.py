@@ -45,7 +45,7 @@ def local_spectra(picture: Picture, *, places: int) -> Spectra:
     tapered = windows * taper
     tapered -= taper * (tapered.sum(axis=(2, 3), keepdims=True) / taper.sum())
     powers = np.square(np.abs(np.fft.rfft2(tapered))).reshape(*x.shape, -1) @ pooling
-    # At equal contrast, one window with a strong edge does not speak for its neighbours.
+    # Normalised, so that one window with a strong edge does not dominate the average.
     powers /= powers.sum(axis=2, keepdims=True) + 1e-12
 
     density = min(1.0, np.sqrt(places / x.size))

@@ -4,13 +4,13 @@ from scipy.spatial.distance import mahalanobis
 from sklearn.cluster import MeanShift
 
 from graindex import Box, load
+from graindex.analysis.label_maps import enlarged
+from graindex.analysis.overlays import heat_overlay, label_colours, label_overlay
 from graindex.analysis.segmentation.agglomeration import Hotelling, Ward, agglomerate
 from graindex.analysis.segmentation.cues import local_radii, measure, window_histograms
 from graindex.analysis.segmentation.features import extract
-from graindex.analysis.segmentation.label_maps import enlarged
 from graindex.analysis.segmentation.mean_shift import modes
 from graindex.analysis.segmentation.normalised_cuts import best_cut, recursive_cuts
-from graindex.analysis.segmentation.overlays import heat_overlay, label_colours, label_overlay
 from graindex.analysis.segmentation.statistics import blocks, means, renumbered, whitened
 
 

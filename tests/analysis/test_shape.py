@@ -7,7 +7,7 @@ from PIL import ExifTags, Image
 
 from graindex import GraindexError, flatten, load
 from graindex.analysis.shape.camera import Camera
-from graindex.analysis.shape.flattening import frontal_view
+from graindex.analysis.shape.frontal_view import frontal_view
 from graindex.analysis.shape.planes import Plane
 from graindex.data.planes import slanted_view
 

@@ -1,6 +1,7 @@
 """Finding, naming and flattening, through a collection."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,11 @@ import pytest
 from PIL import Image
 
 from graindex import Collection, Filter, GraindexError, flatten, learn_materials
-from graindex.analysis.naming import cache
+from graindex.analysis.naming import cache, models
+from graindex.core.errors import DescriptorError
 from graindex.data.demo import material_view
 from graindex.data.planes import slanted_view
+from graindex.indexer.descriptors.base.registry import default_descriptors, find_descriptor
 
 FLAT = np.full((64, 64), 90, np.uint8)
 
@@ -80,7 +83,7 @@ def test_materials_are_learnt_once_and_again_after_a_change(own_library, texture
     assert sum(found.shares.values()) == pytest.approx(1)
     assert found.overlay().shape == image.shape
 
-    monkeypatch.setattr(cache, "learn", lambda *_: 1 / 0)
+    monkeypatch.setattr(cache, "train", lambda *_: 1 / 0)
     own_library.set_label(textures / "knit/0.png", "knit")  # A change that teaches nothing new.
     for library in (own_library, Collection(own_library.folder)):
         np.testing.assert_array_equal(library.name_materials(image).labels, found.labels)
@@ -94,7 +97,7 @@ def test_naming_needs_no_cache_and_changes_nothing(own_library, monkeypatch, spo
     spoil(own_library.folder / "naming-cells.npz")
     image, revision = pair("knit", "terrazzo"), own_library.revision
     assert halves_right(own_library.name_materials(image), "knit", "terrazzo") > 0.8
-    monkeypatch.setattr(cache, "learn", lambda *_: 1 / 0)
+    monkeypatch.setattr(cache, "train", lambda *_: 1 / 0)
     assert halves_right(own_library.name_materials(image), "knit", "terrazzo") > 0.8
     assert own_library.revision == revision
     assert not list(own_library.folder.glob("*.part"))
@@ -158,3 +161,69 @@ def test_a_flattened_search_is_by_both_views_of_the_box(library):
 def test_refusals(library, call, message):
     with pytest.raises(GraindexError, match=message):
         call(library)
+
+
+USERS_DESCRIPTOR = """
+import cv2
+import numpy as np
+from graindex import DenseFeatures, Descriptor, Facet, Vector
+
+def cells(picture, grid=(2, 2)):
+    bins = (picture.rgb * 2.999).astype(int) @ [9, 3, 1]
+    planes = ((bins == one).astype("f4") for one in range(27))
+    return np.dstack([cv2.resize(one, grid[::-1], interpolation=cv2.INTER_AREA) for one in planes])
+
+facets = {{
+    "constant": Facet("constant", lambda values, _: np.ones((len(values), 5))),
+    "hues": Facet("hues", lambda values, _: values / np.linalg.norm(values, axis=1)[:, None]),
+}}
+DESCRIPTOR = Descriptor(
+    "hues",
+    lambda picture: cells(picture).mean(axis=(0, 1)),
+    Vector(27),
+    facets=list(facets.values()),
+    dense=DenseFeatures(cells, "hues"),
+    tiles=Descriptor(
+        "hue-tiles", cells, Vector(27), invariances=("rotation",),
+        facets=[facets[name] for name in {tiled}],
+    ),
+)
+"""
+
+
+@pytest.mark.parametrize("tiled", [["constant", "hues"], ["constant"]], ids=["among", "absent"])
+def test_a_users_dense_features_find_and_name_whatever_the_tiles_carry(tmp_path, tiled):
+    def painted(*colours):
+        stripes = np.repeat(np.array(colours), 512 // len(colours), axis=0)
+        return (stripes + np.random.default_rng(0).integers(0, 30, (512, 512, 3))).astype(np.uint8)
+
+    colours = {"red": (200, 0, 0), "green": (0, 200, 0), "blue": (0, 0, 200), "grey": (110,) * 3}
+    red, green, blue, grey = colours.values()
+    images = {f"{name}/plain.png": painted(one) for name, one in colours.items() if name != "red"}
+    images["green/with-red.png"] = painted(green, red)
+    for name, image in images.items():
+        (tmp_path / "images" / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(tmp_path / "images" / name)
+    (tmp_path / "hues.py").write_text(USERS_DESCRIPTOR.format(tiled=tiled))
+    library = Collection(tmp_path / "library")
+    library.index(tmp_path / "images", str(tmp_path / "hues.py"), workers=1)
+
+    [located] = library.find(painted(red), 1)
+    assert located.path.stem == "with-red"
+    assert abs(located.box.x - 256) < 32
+    [unread] = library.find(painted(red), 1, heat_maps=0)
+    assert unread.box.x >= 256 if "hues" in tiled else unread.box == (0, 0, 512, 512)
+    assert halves_right(library.name_materials(painted(blue, grey)), "blue", "grey") > 0.9
+
+
+def test_tags_are_learnt_by_the_next_dense_descriptor_without_the_weights(textures, monkeypatch):
+    def offline():
+        raise DescriptorError("no weights")
+
+    defaults = [
+        replace(one, prepare=offline) if one.prepare else one for one in default_descriptors()
+    ]
+    monkeypatch.setattr(models, "default_descriptors", defaults.copy)
+    model = learn_materials({textures / f"{name}/0.png": [name] for name in ("knit", "terrazzo")})
+    assert model.dense is find_descriptor("texton").dense
+    assert halves_right(model.name_materials(pair("knit", "terrazzo")), "knit", "terrazzo") > 0.7

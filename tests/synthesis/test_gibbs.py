@@ -5,8 +5,8 @@ from graindex import descriptor_view, load, synthesize
 from graindex.data.demo import material_view
 from graindex.indexer.descriptors.spectral import BIN_CENTRES, bin_of, spectral_histogram
 from graindex.synthesis import moves, responses
+from graindex.synthesis.descriptor_view import PATCH, patch_axes
 from graindex.synthesis.gibbs import FRAME, SCALES, Sampler
-from graindex.synthesis.seeing import PATCH, principal_axes
 
 
 @pytest.mark.parametrize("tileable", [False, True])
@@ -54,7 +54,7 @@ def test_the_sampler_counts_in_the_descriptors_bins():
 
 def test_principal_components_cannot_tell_the_sample_from_noise(short_descent):
     view = descriptor_view(material_view("granite", side=70))
-    _, axes = principal_axes(view.sample)
+    _, axes = patch_axes(view.sample)
 
     def components(image):
         return image.reshape(4, PATCH, 4, PATCH).swapaxes(1, 2).reshape(16, -1) @ axes

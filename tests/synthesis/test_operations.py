@@ -86,11 +86,11 @@ def test_a_fill_meets_the_tone_of_its_rim():
 def test_transfer_follows_the_picture_as_strongly_as_asked():
     picture = np.kron([[0.0, 1], [1, 0]], np.ones((48, 60)))
 
-    def likeness(strength):
+    def correlation(strength):
         painted = transfer(picture, material_view("terrazzo", side=96), strength=strength).pixels
         return np.corrcoef(load(painted).grey.ravel(), picture.ravel())[0, 1]
 
-    assert likeness(0.9) > 0.4 > 0.2 > likeness(0)
+    assert correlation(0.9) > 0.4 > 0.2 > correlation(0)
 
 
 def test_a_match_and_a_box_are_samples(library):

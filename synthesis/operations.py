@@ -5,15 +5,13 @@ done and the steps in all.
 """
 
 from dataclasses import replace
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from graindex.core.errors import QueryError
 from graindex.core.progress import OnProgress, silently
-from graindex.indexer.catalogue.records import Entry
-from graindex.indexer.loader import ImageSource, load
-from graindex.search.ranking.examples import AnyBox, source_of
-from graindex.search.ranking.matches import Match
-from graindex.synthesis import filling, gibbs, growing, quilting, seeing, tiling, transferring
+from graindex.indexer.loader import ImageSource
+from graindex.search.ranking.examples import AnyBox
+from graindex.synthesis import filling, gibbs, growing, quilting, tiling, transferring
 from graindex.synthesis.collage import Collage, middle
 from graindex.synthesis.limits import (
     DEFAULT_SIZES,
@@ -24,10 +22,8 @@ from graindex.synthesis.limits import (
     checked_size,
     doubled,
 )
-from graindex.synthesis.sample import Sample
+from graindex.synthesis.sample import AnyImage, Sample
 from graindex.synthesis.texture import Texture
-
-AnyImage: TypeAlias = ImageSource | Entry | Match
 
 
 def synthesize(
@@ -52,21 +48,21 @@ def synthesize(
             twice as wide and high as the sample; "pixels" gives 256 and "gibbs" 128.
         method: "quilt" joins blocks, "pixels" grows pixel by pixel, and "gibbs" draws an image with
             the sample's spectral histograms.
-        tileable: Wrap around in both directions. With no `size`, quilting keeps the sample and only
+        tileable: wrap around in both directions. With no `size`, quilting keeps the sample and only
             joins its edges.
         box: (x, y, width, height), the part of the image to use.
-        block: For "quilt", a block's side. By default it suits the texture, as `window` does.
-        window: For "pixels", the odd side of the neighbourhood that must match.
-        sweeps: For "gibbs", the most passes over the image.
-        maps: If the image is a file of a PBR material, make the same cuts in its other maps.
-        copy_only: Make no new values. Otherwise steps in tone or height at the joins are levelled,
+        block: for "quilt", a block's side. By default it suits the texture, as `window` does.
+        window: for "pixels", the odd side of the neighbourhood that must match.
+        sweeps: for "gibbs", the most passes over the image.
+        maps: if the image is a file of a PBR material, make the same cuts in its other maps.
+        copy_only: make no new values. Otherwise steps in tone or height at the joins are levelled,
             and a regular tile is stretched to a whole number of periods.
     """
     check_options(method, seed, block=block, window=window, sweeps=sweeps)
     size = DEFAULT_SIZES.get(method) if size is None else size
     if size is not None:
         size = checked_size(size, f"the method {method}", MOST_PIXELS[method])
-    sample, progress = _sample(image, box, maps), progress or silently
+    sample, progress = Sample(image, box=box, maps=maps), progress or silently
     if method == "quilt" and tileable:
         sample.check_result(size or sample.size)
         collage = tiling.quilt_tile(
@@ -111,14 +107,14 @@ def fill(
     """Fill holes, or go on past the border, or both. All other pixels stay exactly as they are.
 
     Args:
-        mask: An image of the same size that is not zero in the holes.
-        extend: Pixels to add on every side, or on the (left, top, right, bottom).
+        mask: an image of the same size that is not zero in the holes.
+        extend: pixels to add on every side, or on the (left, top, right, bottom).
     """
     check_options(method, seed, block=block, window=window)
     margins = filling.Margins.of(extend)
     if mask is None and not any(margins):
         raise QueryError("there is nothing to fill: give a mask, or pixels to extend by")
-    sample, progress = _sample(image, None, maps), progress or silently
+    sample, progress = Sample(image, maps=maps), progress or silently
     sample.check_result(margins.around(sample.size))
     sample.protect(mask)
     known = filling.known_pixels(mask, sample.size)
@@ -149,12 +145,12 @@ def transfer(
     """Repaint a picture with a texture. The result has the picture's size and the texture's pixels.
 
     Args:
-        strength: From 0, only the texture, to 1, as like the picture as its blocks allow.
+        strength: from 0, only the texture, to 1, as like the picture as its blocks allow.
         box: (x, y, width, height), the part of the texture to use.
-        block: The side of the blocks in the first of three passes.
+        block: the side of the blocks in the first of three passes.
     """
     check_options("quilt", seed, block=block)
-    subject, sample = _sample(picture, None, False), _sample(texture, box, maps)
+    subject, sample = Sample(picture), Sample(texture, box=box, maps=maps)
     sample.check_result(subject.size)
     sample.protect(*subject.inputs)
     progress = progress or silently
@@ -168,16 +164,3 @@ def transfer(
         progress=progress,
     )
     return sample.texture(collage, progress, copy_only=copy_only)
-
-
-def descriptor_view(
-    image: AnyImage, *, box: AnyBox | None = None, seed: int = 0, progress: OnProgress | None = None
-) -> seeing.DescriptorView:
-    """What does the spectral descriptor see, and what would principal components of pixels?"""
-    check_options("gibbs", seed, sweeps=None)
-    source, page = source_of(image)
-    return seeing.view_of(load(source, page=page, box=box).grey, seed, progress or silently)
-
-
-def _sample(image: AnyImage, box: AnyBox | None, maps: bool) -> Sample:
-    return Sample(image.entry if isinstance(image, Match) else image, box=box, maps=maps)

@@ -5,10 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from graindex.core.arrays import Floats
-from graindex.core.progress import OnProgress
+from graindex.core.pca import principal_axes
+from graindex.core.progress import OnProgress, silently
 from graindex.indexer.decoding.picture import Picture
+from graindex.indexer.loader import load
+from graindex.search.ranking.examples import AnyBox, source_of
 from graindex.synthesis.collage import middle
 from graindex.synthesis.gibbs import sample_histograms
+from graindex.synthesis.limits import check_options
+from graindex.synthesis.sample import AnyImage
 
 PATCH = 16
 COMPONENTS = 8
@@ -21,11 +26,11 @@ class DescriptorView:
     """Grey (height, width) images in [0, 1] that two descriptions cannot tell from a sample.
 
     Attributes:
-        sample: The middle of the image, at the resolution at which it is described.
-        spectral: A random image with nearly the sample's spectral histograms.
-        errors: Its mean L1 error per histogram after each sweep.
-        reconstruction: The sample, rebuilt from the principal components of its patches' pixels.
-        lookalike: A random image with those same components.
+        sample: the middle of the image, at the resolution at which it is described.
+        spectral: a random image with nearly the sample's spectral histograms.
+        errors: its mean L1 error per histogram after each sweep.
+        reconstruction: the sample, rebuilt from the principal components of its patches' pixels.
+        lookalike: a random image with those same components.
     """
 
     sample: Floats
@@ -35,26 +40,31 @@ class DescriptorView:
     lookalike: Floats
 
 
-def view_of(grey: Floats, seed: int, progress: OnProgress) -> DescriptorView:
-    """For the middle of a (height, width) image in [0, 1]."""
+def descriptor_view(
+    image: AnyImage, *, box: AnyBox | None = None, seed: int = 0, progress: OnProgress | None = None
+) -> DescriptorView:
+    """x"""
+    check_options("gibbs", seed, sweeps=None)
+    source, page = source_of(image)
+    grey = load(source, page=page, box=box).grey
     width, height = (side - side % PATCH or side for side in grey.shape[::-1])
     x, y, width, height = middle((width, height), _SIDE)
     sample, size = np.ascontiguousarray(grey[y : y + height, x : x + width]), (width, height)
     # Wrapped, so that no pixel of the sample is kept as a frame.
     sources, errors = sample_histograms(
-        Picture(sample, size), size, tileable=True, seed=seed, progress=progress
+        Picture(sample, size), size, tileable=True, seed=seed, progress=progress or silently
     )
     return DescriptorView(sample, sample.take(sources), errors, *_component_images(sample, seed))
 
 
 def _component_images(grey: Floats, seed: int) -> tuple[Floats, Floats]:
     """The smoothest image whose patches have the same principal components, and a typical one."""
-    mean, axes = principal_axes(grey)
+    mean, axes = patch_axes(grey)
     rows, columns = (side // PATCH for side in grey.shape)
     patches = grey.reshape(rows, PATCH, columns, PATCH).swapaxes(1, 2).reshape(-1, PATCH**2)
     kept = mean + (patches - mean) @ axes @ axes.T
 
-    # Noise is moved in turn into the range of grey and onto the images with those components.
+    # Alternating projections: onto the images with those components, and into [0, 1].
     noise = np.random.default_rng(seed).random(patches.shape)
     for _ in range(_PROJECTIONS):
         noise = np.clip(noise + (patches - noise) @ axes @ axes.T, 0, 1)
@@ -66,9 +76,9 @@ def _component_images(grey: Floats, seed: int) -> tuple[Floats, Floats]:
     return image(kept), image(noise)
 
 
-def principal_axes(grey: Floats) -> tuple[Floats, Floats]:
+def patch_axes(grey: Floats) -> tuple[Floats, Floats]:
     """The mean of an image's patches, and their leading axes as (pixels, `COMPONENTS`)."""
     patches = np.lib.stride_tricks.sliding_window_view(grey, (PATCH, PATCH))[::2, ::2]
-    flat = patches.reshape(-1, PATCH**2)
-    _, axes = np.linalg.eigh(np.cov(flat.T, ddof=0))
-    return flat.mean(axis=0), axes[:, -COMPONENTS:]
+    flat = patches.reshape(-1, PATCH**2).astype(np.float64)
+    mean = flat.mean(axis=0)
+    return mean, principal_axes(flat - mean, COMPONENTS).axes

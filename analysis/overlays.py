@@ -1,4 +1,4 @@
-"""Label maps and heat maps drawn over a picture. Each is (height, width, 3) uint8 RGB."""
+"""Draws label maps and heat maps over a picture. Each result is (height, width, 3) uint8 RGB."""
 
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from graindex.analysis.segmentation.label_maps import outlines, resampled
+from graindex.analysis.label_maps import outlines, resampled
 from graindex.core.arrays import Floats, Integers
 from graindex.core.text import printable
 from graindex.indexer.decoding.picture import Box, Picture, resize
@@ -20,7 +20,7 @@ _GOLDEN_TURN = 0.381966
 
 
 def label_colours(count: int = 256) -> Rgb:
-    """(count, 3): black for label 0, which means none, then hues that lie far from each other."""
+    """The (count, 3) tints of labels: black for 0, then hues spaced by the golden angle."""
     steps = np.arange(count) - 1
     hue = (210 + 360 * _GOLDEN_TURN * steps) % 360
     shades = np.array([[0.85, 1.0], [1.0, 0.65], [0.45, 1.0]])[steps // 5 % 3]
@@ -46,7 +46,7 @@ def label_overlay(picture: Picture, labels: Integers) -> Rgb:
 def named_overlay(picture: Picture, labels: Integers, names: Sequence[str]) -> Rgb:
     """`label_overlay` at the size of the picture's pixels, with the names of labels 1, 2 and so on.
 
-    A name stands at the deepest point of its region, if there is room.
+    A name is written at the point of its region that is farthest from the border, if it fits there.
     """
     height, width = picture.grey.shape
     labels, size = resampled(labels, (width, height)), max(width, height) / 30
@@ -85,7 +85,10 @@ def heat_overlay(picture: Picture, heat: Floats, *, box: Box | None = None) -> R
 
 
 def tinted(picture: Picture, tint: Rgb) -> Rgb:
-    """Over the picture in grey, so that its own colours cannot be taken for the overlay's."""
+    """Blend a (height, width, 3) tint over the picture, at the tint's size.
+
+    The picture is shown in grey, so that its own colours cannot be taken for the overlay's.
+    """
     height, width = tint.shape[:2]
     grey = cv2.convertScaleAbs(resize(picture.grey, width, height), alpha=255)
     backdrop = cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)

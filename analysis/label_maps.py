@@ -1,4 +1,4 @@
-"""Resamples and outlines label maps, whose values must not be blended."""
+"""Resamples and outlines label maps, (height, width) integers that must not be interpolated."""
 
 import cv2
 import numpy as np
@@ -7,13 +7,13 @@ from graindex.core.arrays import Flags, Floats, Integers, compiled
 
 
 def outlines(labels: Integers, width: int) -> Flags:
-    """Where a square of that width covers more than one label."""
+    """Mark the pixels where a centred square of side `width` covers more than one label."""
     square = np.ones((width, width), np.uint8)
     return np.asarray(cv2.morphologyEx(labels.astype(np.uint16), cv2.MORPH_GRADIENT, square) > 0)
 
 
 def resampled(labels: Integers, size: tuple[int, int]) -> Integers:
-    """The nearest label at each pixel of a (width, height), in their own type."""
+    """Resample labels to a (width, height) by nearest neighbour, keeping their type."""
     (width, height), (rows, columns) = size, labels.shape
     return labels.take(_taps(rows, height)[0], axis=0).take(_taps(columns, width)[0], axis=1)
 
@@ -50,6 +50,14 @@ def _vote(
     votes: Floats,
     result: Integers,
 ) -> None:
+    """Fill `result` with the label of most weight among the 3×3 cells around each pixel.
+
+    Args:
+        padded: the labels, with a border of one cell.
+        contested: the cells that touch another label. Elsewhere no vote is needed.
+        rows: with `row_weights`, what `_taps` gives for that axis; likewise `columns`.
+        votes: (labels,) zeros, as scratch space.
+    """
     for y, row in enumerate(rows):
         for x, column in enumerate(columns):
             winner = padded[row + 1, column + 1]
