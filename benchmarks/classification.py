@@ -19,15 +19,21 @@ from benchmarks.harness import Bench, table
 from benchmarks.inputs import indexed
 from benchmarks.mixtures import large_collection
 from graindex import Collection, Entry, Filter, csv_bytes, load
-from graindex.core.arrays import Flags
+from graindex.core.arrays import Flags, Floats
 from graindex.indexer.descriptors.base.registry import find_descriptor
 from graindex.search.classification import labeller
 from graindex.search.classification.classifiers import Classifier, fit_classifier
 from graindex.search.classification.image_set import ImageSet
 from graindex.search.classification.subspaces import SUBSPACES
-from graindex.search.evaluation.measures import average_precision, calibration_error
+from graindex.search.evaluation.measures import average_precision
 
 SPLITS = 10
+
+
+def calibration_error(confidences: Floats, correct: Flags) -> float:
+    """The expected gap between confidence and accuracy, over ten bins of equal width."""
+    bins = np.minimum(confidences * 10, 9).astype(np.int64)
+    return float(np.abs(np.bincount(bins, confidences - correct)).sum() / len(correct))
 
 
 def quality(bench: Bench) -> str:

@@ -1,4 +1,4 @@
-"""Scores a classifier over splits. It sees the labels and values of training images alone."""
+"""Scores a classifier over splits, fitting it to each split's training images alone."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -15,14 +15,14 @@ from graindex.search.evaluation.sample import Sample
 from graindex.search.evaluation.splits import Split
 
 FALSE_POSITIVE_RATES = np.append(0, np.geomspace(1e-3, 1, 46))
-"""Where ROC curves are read."""
+"""The false positive rates at which ROC curves are sampled."""
 
 _TRAINING_SIZES = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 _UNTESTED = -1
 
 
 class Mistake(NamedTuple):
-    """An image, the wrong class that it got most often, and in how many of its tests."""
+    """A misclassified image. It was most often `taken_for` this class, in `times` of `tests`."""
 
     image: int
     taken_for: int
@@ -31,7 +31,7 @@ class Mistake(NamedTuple):
 
 
 class Accuracy(NamedTuple):
-    """With at most `train` images per class: the mean over splits, and its standard deviation."""
+    """Mean accuracy and its standard deviation over splits, with `train` images per class."""
 
     train: int
     mean: float
@@ -40,11 +40,13 @@ class Accuracy(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Classification:
-    """Scores run from 0 to 1. A test image gets its likeliest class, never "unknown".
+    """The scores of one classifier, from 0 to 1.
+
+    A test image is always given its likeliest class, and never "unknown".
 
     Attributes:
-        sizes: training images per class. The last is the full training set.
-        predicted: (sizes, splits, images), the class given, or -1 where it was not tested.
+        sizes: The numbers of training images per class. The last is the full training set.
+        predicted: (sizes, splits, images), the predicted class, or -1 for an image not tested.
         confidence: (splits, images), the probability of that class at the full size.
         class_roc: (classes, `FALSE_POSITIVE_RATES`), the true positive rate of each class against
             the rest, averaged over splits; NaN for a class that was never tested.
@@ -60,7 +62,7 @@ class Classification:
     class_auc: Floats
 
     def of(self, classes: Iterable[str]) -> "Classification":
-        """Only the test images of some classes, each still given any class."""
+        """Return the scores of the test images in some classes. Any class may still be given."""
         kept = self.sample.among(classes)
         return replace(
             self,
@@ -71,20 +73,22 @@ class Classification:
 
     @property
     def accuracies(self) -> list[float]:
-        """Of each split that tested anything."""
+        """The accuracy in each split that tested anything, at the full training size."""
         return self._accuracies(self.predicted[-1])
 
     @property
     def accuracy(self) -> float:
+        """The mean of `accuracies`."""
         return self.curve[-1].mean
 
     @property
     def spread(self) -> float:
+        """The sample standard deviation of `accuracies`; 0 for a single split."""
         return self.curve[-1].spread
 
     @property
     def curve(self) -> list[Accuracy]:
-        """Accuracy against training size, on the same test images."""
+        """The learning curve: accuracy at each training size, on the same test images."""
         return [
             Accuracy(size, float(np.mean(each)), float(np.std(each, ddof=min(1, len(each) - 1))))
             for size, each in zip(self.sizes, map(self._accuracies, self.predicted), strict=True)
@@ -92,19 +96,20 @@ class Classification:
 
     @property
     def class_accuracy(self) -> list[float | None]:
+        """The recall of each class over all splits; None for a class that was never tested."""
         images, given = self._tests()
         return self.sample.class_means(images, given == self.sample.targets[images])
 
     @property
     def confusion(self) -> Integers:
-        """(true class, class given): counts over all splits."""
+        """The confusion matrix, (true class, predicted class), as counts over all splits."""
         images, given = self._tests()
         counts = np.zeros((len(self.sample.classes),) * 2, np.int64)
         np.add.at(counts, (self.sample.targets[images], given), 1)
         return counts
 
     def cell(self, true: str, given: str) -> list[Entry]:
-        """The entries in one cell of `confusion`, the most frequent first."""
+        """Return the entries of class `true` that were classified as `given`, most often first."""
         sample, predicted = self.sample, self.predicted[-1]
         times = (predicted == sample.among(given).argmax()).sum(axis=0)
         times *= sample.among(true)[sample.targets]
@@ -117,11 +122,11 @@ class Classification:
 
     @property
     def auc(self) -> float | None:
-        """None if no split tested two classes."""
+        """The mean area under the classes' ROC curves; None if no split tested two classes."""
         return None if np.isnan(self.class_auc).all() else float(np.nanmean(self.class_auc))
 
     def worst(self, count: int) -> list[Mistake]:
-        """The images that were given a wrong class most often and most confidently."""
+        """Return the images that were misclassified most often and most confidently."""
         predicted = self.predicted[-1]
         tested = predicted != _UNTESTED
         wrong = tested & (predicted != self.sample.targets)
@@ -138,7 +143,7 @@ class Classification:
         return [float(a.sum() / b.sum()) for a, b in zip(right, tested, strict=True) if b.any()]
 
     def _tests(self) -> tuple[Integers, Integers]:
-        """The image and the class given, of every test in every split."""
+        """The image and the predicted class of every test in every split, each (tests,)."""
         splits, images = np.nonzero(self.predicted[-1] != _UNTESTED)
         return images, self.predicted[-1][splits, images]
 
@@ -153,6 +158,13 @@ def score_classification(
     curve: bool,
     progress: OnProgress,
 ) -> Classification:
+    """Fit and test a classifier on each split, and with `curve` on smaller training sets too.
+
+    Args:
+        name: The title of the result.
+        classifier: One of `CLASSIFIERS`.
+        images: The sample's images, in its order.
+    """
     largest = max(int(np.bincount(sample.targets[split.train]).max()) for split in splits)
     sizes = [*(size for size in _TRAINING_SIZES if curve and size < largest), largest]
     predicted = np.full((len(sizes), len(splits), len(images)), _UNTESTED, np.int16)
@@ -175,7 +187,10 @@ def score_classification(
 
 
 def _one_against_rest(targets: Integers, probabilities: Floats) -> Floats:
-    """A row per class: its ROC curve and then the area under it, or NaN where there is none."""
+    """Each class's ROC curve against the rest, (classes, `FALSE_POSITIVE_RATES` + 1).
+
+    The last column is the area under the curve. A row is NaN if its class or the rest is absent.
+    """
     from sklearn.metrics import roc_curve
 
     rows = np.full((probabilities.shape[1], len(FALSE_POSITIVE_RATES) + 1), np.nan)

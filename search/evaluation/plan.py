@@ -1,4 +1,4 @@
-"""What an evaluation is asked to do, checked before any work starts."""
+"""The options of an evaluation, which are checked before any work starts."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ from graindex.search.evaluation.protocols import Protocol, find_protocol
 
 DEFAULT_RANKING = "default"
 MOST_SPLITS = 100
+MISTAKES_SHOWN = 8
+"""How many of the worst queries and classifications a report lists."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,15 +20,20 @@ class Plan:
     """The options of `Collection.evaluate` and `evaluate_folder`.
 
     Attributes:
-        by: a ranking, or a list to compare: "default", "spin", "texton,spin", "texton:chi2" or
-            "mine.py". A mapping gives them titles.
-        metric: for the rankings that name none.
-        classifier: one, or a list to compare; "none" leaves classification out.
-        protocol: "brodatz", "uiuc", "kth-tips", "fmd" or "coil20", for its classes and splits.
-        train: images per class, or below 1 their share. By default the protocol's, or half.
-        groups: "subfolder", or a regular expression that finds a group's name in a path.
-        queries: the most to rank for, drawn at random; 0 leaves retrieval out.
-        curve: whether to train on fewer images too.
+        by: A ranking, or a list of rankings to compare, or a mapping from titles to rankings. A
+            ranking is written as "default", "spin", "texton,spin", "texton:chi2" or "mine.py".
+        metric: The metric of the rankings that name none.
+        classifier: A classifier, or a list to compare. "none" leaves classification out.
+        protocol: "brodatz", "uiuc", "kth-tips", "fmd" or "coil20", to use the published classes
+            and training size of that set.
+        train: Training images per class or, if below 1, their share of each class. By default the
+            protocol's, or half.
+        splits: The number of random splits into training and test images.
+        seed: Seeds the splits and the choice of queries.
+        groups: Keeps related images, such as views of one specimen, on one side of a split.
+            Either "subfolder", or a regular expression that finds a group's name in a path.
+        queries: The most queries, drawn at random. 0 leaves retrieval out.
+        curve: Whether to also train on fewer images per class, for a learning curve.
     """
 
     by: str | Sequence[str] | Mapping[str, str] | None = None
@@ -56,18 +63,20 @@ class Plan:
 
     @property
     def rankings(self) -> dict[str, str]:
-        """By title."""
+        """The rankings by title. Unless `by` is a mapping, each is its own title."""
         if isinstance(self.by, Mapping):
             return dict(self.by)
         return {ranking: ranking for ranking in _listed(self.by or DEFAULT_RANKING)}
 
     @property
     def classifiers(self) -> list[str]:
+        """The names of the classifiers to score."""
         names = _listed(DEFAULT_CLASSIFIER if self.classifier is None else self.classifier)
         return [name for name in names if name != "none"]
 
     @property
     def rules(self) -> Protocol | None:
+        """The `Protocol` that `protocol` names."""
         return find_protocol(self.protocol) if self.protocol else None
 
     @property
@@ -78,7 +87,10 @@ class Plan:
 
 
 def split_metric(ranking: str) -> tuple[str, Metric | None]:
-    """The descriptors and the metric of "texton:chi2". A Windows path has a colon too."""
+    """Split "texton:chi2" into its descriptors and its metric, which is None if none is named.
+
+    Only a known metric counts, because a Windows path has a colon too.
+    """
     sources, _, metric = ranking.rpartition(":")
     return (sources, cast(Metric, metric)) if metric in get_args(Metric) else (ranking, None)
 

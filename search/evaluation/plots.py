@@ -1,99 +1,92 @@
-"""The geometry of the report's plots. The template draws it as SVG."""
+"""Draws the report's curves with matplotlib, without pyplot, so that threads may draw at once.
 
-import math
+No text of a user's is drawn here. The legend is HTML, where a name in any script stays plain text.
+"""
+
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter
 from numpy.typing import ArrayLike
 
-from graindex.core.arrays import Floats
-from graindex.search.evaluation.classification import FALSE_POSITIVE_RATES
-from graindex.search.evaluation.results import Evaluation
+from graindex.search.evaluation.classification import FALSE_POSITIVE_RATES, Classification
+from graindex.search.evaluation.retrieval import Retrieval
 
-WIDTH, HEIGHT = 270, 200
+LINE_STYLES = [
+    (colour, dashes)
+    for dashes in ("solid", "dashed", "dotted")
+    for colour in ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222")
+]
+"""The colour and dashes of each curve in turn, in terms that both matplotlib and CSS know.
+
+The colours are Okabe and Ito's, which colour-blind readers can tell apart.
+"""
+
+_INCHES = 3.5, 2.9
+_TEXT, _GRID = "#57534e", "#e7e5e4"
+_Y_STARTS = 0.99, 0.95, 0.9, 0.75, 0.5
 
 
-class Series(NamedTuple):
-    """`y` and `error` run from 0 to 1."""
+class _Curve(NamedTuple):
+    """The points of one line. `y` and the half-height of its error bars run from 0 to 1."""
 
-    name: str
     x: ArrayLike
     y: ArrayLike
     error: ArrayLike | None = None
 
 
-class Line(NamedTuple):
-    """(x, y) points, and (x, y, y) error bars, in pixels from the top left of the axes."""
-
-    name: str
-    points: list[list[float]]
-    bars: list[list[float]]
-
-
-class Plot(NamedTuple):
-    """Ticks are a position and its text."""
-
-    title: str
-    x_title: str
-    x_ticks: list[tuple[float, str]]
-    y_ticks: list[tuple[float, str]]
-    lines: list[Line]
+def retrieval_plots(results: Sequence[Retrieval]) -> dict[str, Figure]:
+    """Precision and recall against the number retrieved, and against each other, by title."""
+    precision = [_Curve(one.retrieved, one.precision) for one in results]
+    recall = [_Curve(one.retrieved, one.recall) for one in results]
+    both = [_Curve(one.recall, one.precision) for one in results]
+    return {
+        "Precision": _plot(precision, "images retrieved"),
+        "Recall": _plot(recall, "images retrieved"),
+        "Precision against recall": _plot(both, "recall", logarithmic=False),
+    }
 
 
-def retrieval_plots(evaluation: Evaluation) -> list[Plot]:
-    results, retrieved = evaluation.retrieval, "images retrieved"
-    return [
-        _plot("Precision", retrieved, [Series(r.name, r.retrieved, r.precision) for r in results]),
-        _plot("Recall", retrieved, [Series(r.name, r.retrieved, r.recall) for r in results]),
-        _plot(
-            "Precision against recall",
-            "recall",
-            [Series(result.name, result.recall, result.precision) for result in results],
-            logarithmic=False,
-        ),
-    ]
-
-
-def classification_plots(evaluation: Evaluation) -> list[Plot]:
-    results, plots = evaluation.classification, []
+def classification_plots(results: Sequence[Classification]) -> dict[str, Figure]:
+    """Accuracy against training size, and ROC curves, by title. Either may lack the data."""
+    plots = {}
     if len(results[0].sizes) > 1:
-        curves = [Series(result.name, *np.transpose(result.curve)) for result in results]
-        plots.append(_plot("Accuracy, with its deviation", "training images per class", curves))
+        curves = [_Curve(*np.transpose(one.curve)) for one in results]
+        plots["Accuracy, with its deviation"] = _plot(curves, "training images per class")
     if results[0].auc is not None:
-        rocs = [Series(one.name, FALSE_POSITIVE_RATES[1:], one.roc[1:]) for one in results]
-        plots.append(_plot("ROC: true positive rate", "false positive rate", rocs))
+        # The first rate is 0, which a logarithmic axis cannot show.
+        curves = [_Curve(FALSE_POSITIVE_RATES[1:], one.roc[1:]) for one in results]
+        plots["ROC: true positive rate"] = _plot(curves, "false positive rate")
     return plots
 
 
-def _plot(title: str, x_title: str, series: Sequence[Series], *, logarithmic: bool = True) -> Plot:
-    """The y axis ends at 100%, and starts as high as the curves allow."""
-    lowest = min(float(np.min(np.subtract(y, 0 if e is None else e))) for _, _, y, e in series)
-    floor = next((start for start in (0.99, 0.95, 0.9, 0.75, 0.5) if start <= lowest), 0)
-    left, right, ticks = 0.0, 1.0, [0, 0.2, 0.4, 0.6, 0.8, 1]
+def _plot(curves: Sequence[_Curve], x_label: str, *, logarithmic: bool = True) -> Figure:
+    """One plot whose y axis ends at 100%, and starts as high as the curves allow."""
+    figure = Figure(_INCHES)
+    axes = figure.add_axes((0.14, 0.16, 0.8, 0.81), frameon=False)
+    lowest = min(np.min(np.subtract(y, 0 if error is None else error)) for _, y, error in curves)
+    for number, (x, y, error) in enumerate(curves):
+        colour, dashes = LINE_STYLES[number % len(LINE_STYLES)]
+        axes.plot(x, y, color=colour, linestyle=dashes, clip_on=False)
+        if error is not None:
+            low, high = np.clip([np.subtract(y, error), np.add(y, error)], 0, 1)
+            axes.vlines(x, low, high, color=colour, clip_on=False)
+    axes.set_ylim(next((start for start in _Y_STARTS if start <= lowest), 0), 1)
+    axes.set_yticks(np.linspace(*axes.get_ylim(), 6))
+    axes.yaxis.set_major_formatter(lambda y, _: f"{100 * y:g}%")
     if logarithmic:
-        left, right = float(np.min(series[0].x)), max(float(np.max(series[0].x)), 1)
-        right = max(right, 2 * left)
-        steps = (1, 2, 5) if right / left < 200 else (1,)
-        powers = range(math.floor(math.log10(left)), math.ceil(math.log10(right)) + 1)
-        ticks = [t for p in powers for s in steps if 0.999 * left <= (t := s * 10.0**p) <= right]
-
-    def across(x: ArrayLike) -> Floats:
-        share = np.log(np.divide(x, left)) / math.log(right / left) if logarithmic else x
-        return np.asarray(np.multiply(share, WIDTH).round(1))
-
-    def down(y: ArrayLike) -> Floats:
-        return np.asarray((np.clip(np.subtract(1, y) / (1 - floor), 0, 1) * HEIGHT).round(1))
-
-    lines = []
-    for name, x, y, error in series:
-        ends = [] if error is None else [down(np.subtract(y, error)), down(np.add(y, error))]
-        bars = np.column_stack([across(x), *ends]).tolist() if ends else []
-        lines.append(Line(name, np.column_stack([across(x), down(y)]).tolist(), bars))
-    return Plot(
-        title,
-        x_title,
-        [(float(across(x)), f"{x:g}" if logarithmic else f"{x:.0%}") for x in ticks],
-        [(float(down(y)), f"{100 * y:g}%") for y in np.linspace(floor, 1, 6)],
-        lines,
-    )
+        left, right = np.min(curves[0].x), np.max(curves[0].x)
+        axes.set(xscale="log", xlim=(left, max(right, 2 * left)))
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if right / left < 200 else (1,)))
+        axes.xaxis.set_minor_locator(NullLocator())
+        # The default labels are mathtext, whose parser is not thread-safe.
+        axes.xaxis.set_major_formatter("{x:g}")
+    else:
+        axes.set_xlim(0, 1)
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.set_xlabel(x_label, color=_TEXT, fontsize=8.5)
+    axes.tick_params(length=0, pad=5, labelcolor=_TEXT, labelsize=8.5)
+    axes.grid(color=_GRID, clip_on=False)
+    return figure

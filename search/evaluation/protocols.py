@@ -9,13 +9,15 @@ from graindex.core.errors import QueryError
 
 @dataclass(frozen=True)
 class Protocol:
-    """
+    """How one public data set is laid out and split.
+
     Attributes:
-        layout: what its files look like, for a user who named the wrong folder.
-        pattern: matches the end of the path of each of its images; a group gives the class.
-        classes: how many the whole set has.
-        train: training images per class.
-        evenly_spaced: whether those are spread over a class's numbered views, and not random.
+        layout: An example of its file names, for the message that a folder has none.
+        pattern: A regular expression for the end of an image's path, without the extension. The
+            first group that matches is the class.
+        classes: The number of classes in the whole set.
+        train: Training images per class.
+        evenly_spaced: Whether training takes evenly spaced numbered views instead of random ones.
     """
 
     name: str

@@ -1,23 +1,28 @@
 """Renders an evaluation as one HTML file, with no script and nothing to fetch."""
 
+import io
 from base64 import b64encode
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from matplotlib.figure import Figure
 
 from graindex.core.text import printable
+from graindex.indexer.catalogue.reader import Entry
 from graindex.indexer.decoding.thumbnails import THUMBNAIL_MIME
-from graindex.search.evaluation import plots as evaluation_plots
-from graindex.search.evaluation import tables as evaluation_tables
+from graindex.search.evaluation import plots, tables
 from graindex.search.evaluation.classification import Classification
-from graindex.search.evaluation.results import MISTAKES_SHOWN, Evaluation
+from graindex.search.evaluation.plan import MISTAKES_SHOWN
+from graindex.search.evaluation.retrieval import Retrieval
+from graindex.search.evaluation.sample import Sample
 
 
-class Cell(NamedTuple):
-    """A cell of the confusion matrix that is not empty, with its share of its row."""
+class _Cell(NamedTuple):
+    """A non-empty cell of the confusion matrix: its row, column, count and share of the row."""
 
     true: int
     given: int
@@ -25,7 +30,20 @@ class Cell(NamedTuple):
     share: float
 
 
-def render(evaluation: Evaluation, *, halves: bool) -> str:
+def render_report(
+    *,
+    title: str,
+    summary: Sequence[str],
+    notes: Sequence[str],
+    sample: Sample,
+    retrieval: Sequence[Retrieval],
+    classification: Sequence[Classification],
+    duplicates: Sequence[Sequence[Entry]],
+    thumbnails: Mapping[int, bytes],
+    lookalikes: Mapping[tuple[int, int], int],
+    halves: bool,
+) -> str:
+    """Fill in the template `report.html`. The arguments are explained in `Evaluation`."""
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -35,25 +53,39 @@ def render(evaluation: Evaluation, *, halves: bool) -> str:
         lstrip_blocks=True,
     )
     return environment.get_template("report.html").render(
-        evaluation=evaluation,
+        title=title,
+        summary=summary,
+        notes=notes,
+        sample=sample,
+        retrieval=retrieval,
+        classification=classification,
+        duplicates=duplicates,
+        pictures={image: _data_url(THUMBNAIL_MIME, file) for image, file in thumbnails.items()},
+        lookalikes=lookalikes,
         halves=halves,
-        sample=evaluation.sample,
-        plots=evaluation_plots,
-        tables=evaluation_tables,
+        plots=plots,
+        tables=tables,
+        svg_url=_svg_url,
         cells=_cells,
-        pictures={
-            image: f"data:{THUMBNAIL_MIME};base64,{b64encode(content).decode()}"
-            for image, content in evaluation.thumbnails.items()
-        },
         shown=MISTAKES_SHOWN,
         version=version("graindex"),
     )
 
 
-def _cells(result: Classification) -> list[Cell]:
+def _cells(result: Classification) -> list[_Cell]:
     counts = result.confusion
     totals = counts.sum(axis=1)
     return [
-        Cell(true, given, int(counts[true, given]), float(counts[true, given] / totals[true]))
+        _Cell(true, given, int(counts[true, given]), float(counts[true, given] / totals[true]))
         for true, given in np.argwhere(counts).tolist()
     ]
+
+
+def _svg_url(figure: Figure) -> str:
+    file = io.BytesIO()
+    figure.savefig(file, format="svg", transparent=True, metadata={"Date": None})
+    return _data_url("image/svg+xml", file.getvalue())
+
+
+def _data_url(mime_type: str, content: bytes) -> str:
+    return f"data:{mime_type};base64,{b64encode(content).decode()}"

@@ -1,4 +1,4 @@
-"""The outcome of an evaluation, with everything that a reader needs to judge its scores."""
+"""`Evaluation`, the result of evaluating: the scores, and how they were obtained."""
 
 import os
 from collections import Counter
@@ -9,27 +9,37 @@ from pathlib import Path
 from typing import Any
 
 from graindex.indexer.catalogue.reader import Entry
-from graindex.search.evaluation.classification import FALSE_POSITIVE_RATES, Classification
+from graindex.search.evaluation.classification import Classification
 from graindex.search.evaluation.plan import Plan
+from graindex.search.evaluation.records import classification_record, retrieval_record
 from graindex.search.evaluation.retrieval import Retrieval
 from graindex.search.evaluation.sample import Sample
 from graindex.search.evaluation.splits import Split
-
-MISTAKES_SHOWN = 8
+from graindex.search.evaluation.tables import (
+    Table,
+    class_table,
+    classification_table,
+    retrieval_table,
+    training_table,
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Evaluation:
-    """
+    """The scores of some rankings and classifiers on one set of labelled images.
+
     Attributes:
-        roots: the folders that the images came from.
-        descriptors: those that any of the rankings used.
-        retrieval: one for each ranking that was asked for.
-        classification: one for each choice of descriptors and classifier.
-        duplicates: the sets of files that show the same picture.
-        notes: whatever was left out, or bears on how to read the scores.
-        thumbnails: WebP files of the images in the worst mistakes, by place in `sample`.
-        lookalikes: for a misclassified image and the class that it got, its nearest image there.
+        plan: The options that were given.
+        sample: The images that were scored. Other attributes refer to them by their index in it.
+        roots: The folders that the images came from.
+        descriptors: The names of the descriptors that any ranking used.
+        retrieval: The scores of each ranking.
+        classification: The scores of each pair of a classifier and descriptors.
+        splits: The training and test images of each split.
+        duplicates: The groups of files that show the same picture.
+        notes: What was left out, and anything else that affects how to read the scores.
+        thumbnails: WebP files of the images in the worst mistakes, by index.
+        lookalikes: For (misclassified image, predicted class), the nearest image of that class.
     """
 
     plan: Plan
@@ -46,21 +56,21 @@ class Evaluation:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """In name order, as are the per-class results and the confusion matrix."""
+        """The class names, sorted. Per-class scores and confusion matrices are in this order."""
         return self.sample.classes
 
     @property
     def class_counts(self) -> dict[str, int]:
+        """The number of images in each class."""
         return dict(zip(self.classes, self.sample.counts.tolist(), strict=True))
 
     @property
     def halves(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The first and the second half of the classes, to pass to a result's `of`."""
-        middle = len(self.classes) // 2
-        return self.classes[:middle], self.classes[middle:]
+        return self.sample.halves
 
     def summary(self) -> list[str]:
-        """What was scored and how, in a few lines that belong beside any score."""
+        """Return a few lines that say what was scored and how, to show beside the scores."""
         sizes = Counter(self.class_counts.values())
         each = f"{min(sizes)} to {max(sizes)}" if len(sizes) > 1 else str(min(sizes))
         lines = [
@@ -87,7 +97,7 @@ class Evaluation:
         return lines
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values, ready for `json.dumps`. Scores run from 0 to 1."""
+        """Return the scores, from 0 to 1, and the options as plain values for `json.dumps`."""
         return {
             "version": version("graindex"),
             "roots": list(map(os.fspath, self.roots)),
@@ -101,73 +111,42 @@ class Evaluation:
             "groups": self.plan.groups,
             "notes": list(self.notes),
             "duplicates": [[os.fspath(one.path) for one in copies] for copies in self.duplicates],
-            "duplicates_across_splits": [list(map(self._path, one.leaked)) for one in self.splits],
-            "retrieval": list(map(self._retrieval_record, self.retrieval)),
-            "classification": list(map(self._classification_record, self.classification)),
+            "duplicates_across_splits": [
+                list(map(self.sample.path, one.leaked)) for one in self.splits
+            ],
+            "retrieval": list(map(retrieval_record, self.retrieval)),
+            "classification": list(map(classification_record, self.classification)),
         }
 
-    def tables(self, *, halves: bool = False, per_class: bool = False) -> list[list[list[str]]]:
-        """The scores as text, in percent: for each table its header, and then its rows."""
-        from graindex.search.evaluation.tables import tables
+    def tables(self, *, halves: bool = False, per_class: bool = False) -> list[Table]:
+        """Return the scores as tables of text, in percent. A table's first row is its header.
 
-        return tables(self, halves=halves, per_class=per_class)
+        Args:
+            halves: Whether to add rows for each half of the classes.
+            per_class: Whether to add a table of each class's scores.
+        """
+        found = [
+            retrieval_table(self.retrieval, halves=halves),
+            classification_table(self.classification, halves=halves),
+            training_table(self.classification),
+            class_table(self.sample, self.retrieval, self.classification) if per_class else [],
+        ]
+        return [table for table in found if len(table) > 1]
 
     def html(self, *, halves: bool = False) -> str:
-        """One page with tables, plots and the worst mistakes, which loads nothing else."""
-        from graindex.search.evaluation.report import render
+        """Return a self-contained HTML page of tables, plots and the worst mistakes."""
+        # Imported here because it loads matplotlib, which is slow and needed for nothing else.
+        from graindex.search.evaluation.report import render_report
 
-        return render(self, halves=halves)
-
-    def _retrieval_record(self, result: Retrieval) -> dict[str, Any]:
-        def scores(part: Retrieval) -> dict[str, float | None]:
-            names = "mean_ap", "r_precision", "nearest_neighbour"
-            return {name: getattr(part, name) if part.outcomes else None for name in names}
-
-        return {
-            "name": result.name,
-            "queries": len(result.outcomes),
-            **scores(result),
-            "halves": [scores(result.of(half)) for half in self.halves],
-            "retrieved": result.retrieved.tolist(),
-            "precision": result.precision.tolist(),
-            "recall": result.recall.tolist(),
-            "per_class": dict(zip(self.classes, result.class_ap, strict=True)),
-            "worst": [
-                {
-                    "path": self._path(one.query),
-                    "average_precision": one.average_precision,
-                    "results": list(map(self._path, one.first)),
-                }
-                for one in result.worst(MISTAKES_SHOWN)
-            ],
-        }
-
-    def _classification_record(self, result: Classification) -> dict[str, Any]:
-        def scores(part: Classification) -> dict[str, float | None]:
-            names = "accuracy", "spread", "auc"
-            return {name: getattr(part, name) if part.accuracies else None for name in names}
-
-        return {
-            "name": result.name,
-            **scores(result),
-            "accuracies": result.accuracies,
-            "halves": [scores(result.of(half)) for half in self.halves],
-            "training_sizes": [point._asdict() for point in result.curve],
-            "per_class": dict(zip(self.classes, result.class_accuracy, strict=True)),
-            "confusion": result.confusion.tolist(),
-            "false_positive_rates": FALSE_POSITIVE_RATES.tolist(),
-            "true_positive_rates": None if result.auc is None else result.roc.tolist(),
-            "worst": [
-                {
-                    "path": self._path(one.image),
-                    "label": self.sample.label(one.image),
-                    "taken_for": self.classes[one.taken_for],
-                    "times": one.times,
-                    "tests": one.tests,
-                }
-                for one in result.worst(MISTAKES_SHOWN)
-            ],
-        }
-
-    def _path(self, image: int) -> str:
-        return os.fspath(self.sample.entries[image].path)
+        return render_report(
+            title=self.plan.protocol or self.roots[0].name,
+            summary=self.summary(),
+            notes=self.notes,
+            sample=self.sample,
+            retrieval=self.retrieval,
+            classification=self.classification,
+            duplicates=self.duplicates,
+            thumbnails=self.thumbnails,
+            lookalikes=self.lookalikes,
+            halves=halves,
+        )

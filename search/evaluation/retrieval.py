@@ -1,4 +1,4 @@
-"""Scores a ranking: each query against all other images, with no label used to rank."""
+"""Scores a ranking by leave-one-out retrieval: each query against all the other images."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -19,13 +19,13 @@ from graindex.search.ranking.query import Query
 from graindex.search.ranking.ranker import Ranker
 
 Order: TypeAlias = Callable[[int], Integers]
-"""From a query's place in the sample to the places of its results, best first."""
+"""Maps a query's index in the sample to the indices of its results, best first."""
 
 _RESULTS_KEPT = 5
 
 
 class Method(NamedTuple):
-    """A way to rank, as `search` takes it, and what to call it."""
+    """A ranking to score: its title, and the `by` and `metric` that `search` would be given."""
 
     name: str
     by: Sequence[str]
@@ -33,12 +33,14 @@ class Method(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """One query's result.
+    """The scores of one query. A result is right if it has the query's class.
 
     Attributes:
-        relevant: how many right answers there are.
-        hits: how many of them come within each cut-off.
-        first: the first few results.
+        query: The query's index in the sample.
+        relevant: The number of right answers that exist, R.
+        r_precision: The share of right answers among the first R results.
+        hits: (cut-offs,), the number of right answers up to each of `Retrieval.retrieved`.
+        first: The indices of the first few results.
     """
 
     query: int
@@ -51,10 +53,11 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Retrieval:
-    """Scores run from 0 to 1, and are means over queries.
+    """The scores of one ranking. They are means over the queries, from 0 to 1.
 
     Attributes:
-        retrieved: the cut-offs at which `precision` and `recall` are given.
+        retrieved: (cut-offs,), the numbers of results at which `precision` and `recall` are given.
+        outcomes: The scores of each query.
     """
 
     name: str
@@ -63,45 +66,50 @@ class Retrieval:
     outcomes: Sequence[Outcome]
 
     def of(self, classes: Iterable[str]) -> "Retrieval":
-        """Only the queries of some classes, each still against all images."""
+        """Return the scores of the queries in some classes, each still ranked against all."""
         kept = self.sample.among(classes)[self.sample.targets]
         return replace(self, outcomes=[one for one in self.outcomes if kept[one.query]])
 
     @property
     def mean_ap(self) -> float:
+        """Mean average precision (mAP), not interpolated."""
         return float(np.mean([one.average_precision for one in self.outcomes]))
 
     @property
     def r_precision(self) -> float:
+        """The precision of the first R results, where R is a query's number of right answers."""
         return float(np.mean([one.r_precision for one in self.outcomes]))
 
     @property
     def nearest_neighbour(self) -> float:
-        """How often the first result is right."""
+        """The share of queries whose first result is right."""
         return float(self.precision[0])
 
     @property
     def precision(self) -> Floats:
+        """(cut-offs,), the share of results that are right, at each of `retrieved`."""
         return np.asarray(np.mean([one.hits for one in self.outcomes], axis=0) / self.retrieved)
 
     @property
     def recall(self) -> Floats:
+        """(cut-offs,), the share of right answers that were found, at each of `retrieved`."""
         return np.asarray(np.mean([one.hits / one.relevant for one in self.outcomes], axis=0))
 
     @property
     def class_ap(self) -> list[float | None]:
+        """The mAP of each class; None for a class with no query."""
         queries = np.array([one.query for one in self.outcomes], np.int64)
         precisions = np.array([one.average_precision for one in self.outcomes])
         return self.sample.class_means(queries, precisions)
 
     def worst(self, count: int) -> list[Outcome]:
-        """The imperfect queries with the lowest average precision."""
+        """Return the queries with the lowest average precision, leaving out perfect ones."""
         imperfect = [one for one in self.outcomes if one.average_precision < 1]
         return sorted(imperfect, key=lambda one: one.average_precision)[:count]
 
 
 def choose_queries(sample: Sample, limit: int, seed: int) -> Integers:
-    """The images that have a right answer, or a random `limit` of them."""
+    """The sorted indices of the images that have a right answer, or of a random `limit` of them."""
     candidates = map(int, np.random.default_rng(seed).permutation(len(sample.entries)))
     queries = []
     for image in candidates:
@@ -122,9 +130,10 @@ def score_retrieval(
     queries: Integers,
     progress: OnProgress,
 ) -> Retrieval:
+    """Rank the sample for each of `queries`, and score it. `images` is in the sample's order."""
     chosen = ranker.descriptors(method.by, method.metric)
     metric = method.metric or chosen[0].form.metrics[0]
-    # Taking each pair once pays only if most images are queries.
+    # A table of all pairs saves time only if most images are queries.
     if len(method.by) == 1 and metric != "l2" and 2 * len(queries) > len(images):
         order = paired_order(ranker, sample, images, chosen[0], metric, progress)
     else:
@@ -142,7 +151,11 @@ def score_retrieval(
 
 
 def outcome_of(sample: Sample, query: int, order: Integers, cuts: Integers) -> Outcome:
-    """A right answer that is not in `order` counts as never found."""
+    """Score one query's results, with `hits` at the ranks `cuts`.
+
+    Results that are related to the query are dropped first. A right answer that is not in `order`
+    counts as never found.
+    """
     unrelated = sample.unrelated_to(query)
     is_right = unrelated & (sample.targets == sample.targets[query])
     order, relevant = order[unrelated[order]], int(is_right.sum())
@@ -160,7 +173,7 @@ def outcome_of(sample: Sample, query: int, order: Integers, cuts: Integers) -> O
 def searched_order(
     ranker: Ranker, sample: Sample, images: Sequence[Described], method: Method
 ) -> Order:
-    """The whole ranking that `search` gives."""
+    """Rank the whole sample by running a search for each query."""
     needed = {one.name for one in ranker.descriptors(method.by, method.metric)}
     is_everything = len(images) == len(ranker.catalogue.image_ids())
     among = None if is_everything else np.sort(sample.image_ids)
@@ -170,7 +183,7 @@ def searched_order(
             return np.empty(0, np.int64)
         query = Query(like=[images[image]], by=method.by, metric=method.metric, among=among)
         found = ranker.rank(query, len(images)).image_ids
-        return sample.places(found[np.isin(found, sample.image_ids)])  # More may have arrived.
+        return sample.indices(found[np.isin(found, sample.image_ids)])  # Others may be new.
 
     return order
 
@@ -183,16 +196,19 @@ def paired_order(
     metric: Metric,
     progress: OnProgress,
 ) -> Order:
-    """What `searched_order` gives for one descriptor's exact metric, from half the distances."""
+    """Rank by one descriptor's exact metric, from a table of the distances between all pairs.
+
+    The order is that of `searched_order`, but each symmetric distance is computed only once.
+    """
     image_ids, values = ranker.value_set(descriptor, metric)
     rows = np.flatnonzero(np.isin(image_ids, sample.image_ids))
-    places = sample.places(image_ids[rows])
+    indices = sample.indices(image_ids[rows])
     table = np.zeros((len(rows), len(rows)), np.float32)
 
     def fill(at: int) -> None:
-        value = images[places[at]].values[descriptor.name]
+        value = images[indices[at]].values[descriptor.name]
         table[at, at + 1 :] = table[at + 1 :, at] = values.distances(value, rows[at + 1 :])
 
     in_threads(fill, range(len(rows) - 1), f"comparing by {descriptor.name}", progress)
-    distances = dict(zip(places.tolist(), table, strict=True))
-    return lambda image: places[np.argsort(distances.get(image, []), kind="stable")]
+    distances = dict(zip(indices.tolist(), table, strict=True))
+    return lambda image: indices[np.argsort(distances.get(image, []), kind="stable")]

@@ -1,4 +1,4 @@
-"""Carries out a plan: chooses the images, and scores each ranking and classifier on them."""
+"""Runs an evaluation: chooses the images, and scores each ranking and classifier on them."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -15,12 +15,12 @@ from graindex.indexer.descriptors.base.forms import Metric
 from graindex.indexer.descriptors.base.registry import descriptor_names
 from graindex.indexer.loader import load
 from graindex.search.browsing.browser import Browser
+from graindex.search.classification import subspaces
 from graindex.search.classification.image_set import ImageSet
-from graindex.search.classification.subspaces import SUBSPACES
 from graindex.search.evaluation.classification import Classification, score_classification
-from graindex.search.evaluation.plan import DEFAULT_RANKING, Plan, split_metric
+from graindex.search.evaluation.plan import DEFAULT_RANKING, MISTAKES_SHOWN, Plan, split_metric
 from graindex.search.evaluation.protocols import Protocol
-from graindex.search.evaluation.results import MISTAKES_SHOWN, Evaluation
+from graindex.search.evaluation.results import Evaluation
 from graindex.search.evaluation.retrieval import (
     Method,
     choose_queries,
@@ -33,6 +33,7 @@ from graindex.search.ranking.ranker import Ranker
 
 
 def evaluate(ranker: Ranker, plan: Plan, progress: OnProgress | None = None) -> Evaluation:
+    """Score the plan's rankings and classifiers on a collection's labelled images."""
     progress = progress or silently
     methods = [_method(ranker, *pair, plan.metric) for pair in plan.rankings.items()]
     entries, notes = _labelled_images(ranker.catalogue, plan.rules)
@@ -92,6 +93,7 @@ def evaluate(ranker: Ranker, plan: Plan, progress: OnProgress | None = None) -> 
 
 
 def _method(ranker: Ranker, title: str, ranking: str, metric: Metric | None) -> Method:
+    """Parse and check a ranking such as "texton:chi2". `metric` applies if it names none."""
     sources, own_metric = split_metric(ranking)
     names = [] if sources == DEFAULT_RANKING else descriptor_names(sources)
     if sources.endswith(".py") and title == ranking:
@@ -99,18 +101,22 @@ def _method(ranker: Ranker, title: str, ranking: str, metric: Metric | None) -> 
     if metric and not own_metric:
         title += f":{metric}"
     method = Method(title, names, own_metric or metric)
-    ranker.descriptors(method.by, method.metric)  # Refuses before any ranking is scored.
+    ranker.descriptors(method.by, method.metric)  # Raises now, before any work is done.
     return method
 
 
 def _trials(
     classifiers: Sequence[str], methods: Sequence[Method]
 ) -> dict[str, tuple[str, Sequence[str]]]:
-    """A classifier and its descriptors, by title. A ranking's metric makes no difference here."""
+    """The (classifier, descriptor names) pairs to score, by title.
+
+    Every classifier is paired with every ranking's descriptors, except that a subspace classifier
+    has a fixed input. Rankings that differ only in their metric give one pair.
+    """
     trials: dict[str, tuple[str, Sequence[str]]] = {}
     for method, name in product(methods, classifiers):
-        if name in SUBSPACES:
-            trials[f"{name} on spectral"] = name, ["spectral"]
+        if name in subspaces.SUBSPACES:
+            trials[f"{name} on {subspaces.DESCRIPTOR.name}"] = name, [subspaces.DESCRIPTOR.name]
         elif name.endswith("-pixels"):
             trials[name] = name, []
         else:
@@ -119,7 +125,7 @@ def _trials(
 
 
 def _labelled_images(catalogue: Catalogue, rules: Protocol | None) -> tuple[list[Entry], list[str]]:
-    """An entry for each distinct image that has one label, and notes on the others."""
+    """One entry for each distinct image whose copies agree on a label, and notes on the rest."""
     entries = catalogue.entries()
     if rules:
         entries = [replace(entry, label=rules.label(entry.path)) for entry in entries]
@@ -143,15 +149,17 @@ def _labelled_images(catalogue: Catalogue, rules: Protocol | None) -> tuple[list
 def _lookalikes(
     ranker: Ranker, images: Sequence[Described], result: Classification
 ) -> dict[tuple[int, int], int]:
+    """For each of the worst mistakes, the nearest image of the class that was wrongly predicted."""
     sample, found = result.sample, {}
     for image, taken_for, _, _ in result.worst(MISTAKES_SHOWN):
         among = np.sort(sample.image_ids[sample.targets == taken_for])
         nearest = ranker.rank(Query(like=[images[image]], among=among), 1).image_ids
-        found[image, taken_for] = int(sample.places(nearest if len(nearest) else among)[0])
+        found[image, taken_for] = int(sample.indices(nearest if len(nearest) else among)[0])
     return found
 
 
 def _caveats(evaluation: Evaluation, images: Sequence[Described]) -> Iterable[str]:
+    """Notes on missing classes or descriptors, duplicates, and classes too small for the split."""
     sample, splits = evaluation.sample, evaluation.splits
     rules, train = evaluation.plan.rules, evaluation.plan.training
     if rules and len(sample.classes) != rules.classes:
@@ -159,7 +167,7 @@ def _caveats(evaluation: Evaluation, images: Sequence[Described]) -> Iterable[st
     for name in evaluation.descriptors:
         if lacking := sum(name not in image.values for image in images):
             yield f"Images that lack {name}: {lacking:,}."
-    if repeats := len(sample.families) - len(np.unique(sample.families)):
+    if repeats := len(sample.originals) - len(np.unique(sample.originals)):
         rule = (
             "scored like any other" if rules else "not scored against the images that they repeat"
         )

@@ -1,5 +1,6 @@
-"""The labelled images that an evaluation scores, and which of them must be kept apart."""
+"""The labelled images that an evaluation scores, with their classes, groups and duplicates."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -20,21 +21,23 @@ BY_SUBFOLDER = "subfolder"
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Distinct images. Everything else in an evaluation refers to them by their place here.
+    """Labelled images of distinct content. An evaluation refers to each by its index here.
 
     Attributes:
-        classes: sorted by name.
-        targets: (n,), the class of each image.
-        groups: (n,); a group is never divided by a split, and no answer to its own queries.
-        families: (n,), equal for duplicates, which are no evidence about each other.
-        as_published: score duplicates all the same, as a published protocol does.
+        entries: One entry for each image.
+        classes: The class names, sorted.
+        targets: (images,), the index of each image's class.
+        groups: (images,), a group number. No split divides a group, and a query's own group is
+            left out of its results.
+        originals: (images,), an image id that is equal for duplicates in another size or format.
+        as_published: Whether duplicates are scored against each other, as published protocols do.
     """
 
     entries: Sequence[Entry]
     classes: tuple[str, ...]
     targets: Integers
     groups: Integers
-    families: Integers
+    originals: Integers
     as_published: bool = False
 
     @classmethod
@@ -46,10 +49,11 @@ class Sample:
         *,
         as_published: bool = False,
     ) -> "Sample":
-        """
+        """Build a sample from labelled entries, one for each image.
+
         Args:
-            entries: labelled, and one for each image.
             groups: `BY_SUBFOLDER`, or a regular expression that finds a group's name in a path.
+            duplicates: The groups of entries that show the same picture.
         """
         labels = [entry.label or "" for entry in entries]
         if groups == BY_SUBFOLDER:
@@ -67,10 +71,10 @@ class Sample:
                 f"evaluating takes up to {MAX_IMAGES:,} labelled images in {MOST_CLASSES:,} "
                 f"classes, not {len(entries):,} in {len(classes):,}"
             )
-        family = {one.image_id: copies[0].image_id for copies in duplicates for one in copies}
-        families = np.array([family.get(entry.image_id, entry.image_id) for entry in entries])
+        original = {one.image_id: copies[0].image_id for copies in duplicates for one in copies}
+        originals = np.array([original.get(entry.image_id, entry.image_id) for entry in entries])
         names = tuple(classes.tolist())
-        return cls(entries, names, targets, _groups(entries, groups), families, as_published)
+        return cls(entries, names, targets, _groups(entries, groups), originals, as_published)
 
     @cached_property
     def image_ids(self) -> Integers:
@@ -78,29 +82,39 @@ class Sample:
 
     @cached_property
     def counts(self) -> Integers:
+        """(classes,), the number of images in each class."""
         return np.bincount(self.targets)
+
+    @property
+    def halves(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The first and the second half of `classes`."""
+        middle = len(self.classes) // 2
+        return self.classes[:middle], self.classes[middle:]
+
+    def path(self, image: int) -> str:
+        return os.fspath(self.entries[image].path)
 
     def label(self, image: int) -> str:
         return self.classes[int(self.targets[image])]
 
-    def places(self, image_ids: Integers) -> Integers:
-        """Where these images of the sample are."""
+    def indices(self, image_ids: Integers) -> Integers:
+        """The index in the sample of each of these catalogue ids, which must all be in it."""
         return self._by_id[np.searchsorted(self.image_ids, image_ids, sorter=self._by_id)]
 
     def unrelated_to(self, image: int) -> Flags:
-        """All but the image, its group and its duplicates."""
+        """(images,), false for this image, its group and, unless `as_published`, its duplicates."""
         apart: Flags = self.groups != self.groups[image]
-        return apart if self.as_published else apart & (self.families != self.families[image])
+        return apart if self.as_published else apart & (self.originals != self.originals[image])
 
     def among(self, classes: Iterable[str]) -> Flags:
-        """(classes,), true for those that are named."""
+        """(classes,), true for the classes with these names."""
         wanted = {classes} if isinstance(classes, str) else set(classes)
         if unknown := wanted.difference(self.classes):
             raise QueryError(f"no class is named {min(unknown)!r}")
         return np.array([name in wanted for name in self.classes])
 
     def class_means(self, images: Integers, values: Flags | Floats) -> list[float | None]:
-        """The mean of one value per image, by class; None for a class with none of the images."""
+        """Average one value for each of `images` by class. A class with none of them gets None."""
         sums, counts = (
             np.bincount(self.targets[images], weights, len(self.classes)).tolist()
             for weights in (values, None)
@@ -113,7 +127,7 @@ class Sample:
 
 
 def copies_of_each(entries: Iterable[Entry]) -> list[list[Entry]]:
-    """Entries with identical content, together."""
+    """Group entries by their image, so that files of identical content are together."""
     copies = defaultdict(list)
     for entry in entries:
         copies[entry.image_id].append(entry)
@@ -121,6 +135,7 @@ def copies_of_each(entries: Iterable[Entry]) -> list[list[Entry]]:
 
 
 def _groups(entries: Sequence[Entry], rule: str | None) -> Integers:
+    """(entries,), the number of each entry's group. Without a rule, each is a group of its own."""
     if rule is None:
         return np.arange(len(entries))
     if rule == BY_SUBFOLDER:

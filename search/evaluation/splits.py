@@ -13,11 +13,12 @@ from graindex.search.evaluation.sample import Sample
 
 
 class Split(NamedTuple):
-    """Places in the sample.
+    """One division of a sample, as indices into it.
 
     Attributes:
-        train: in random order, so the first few of each class are a fair smaller training set.
-        leaked: the images with a duplicate in `train`. Only a published protocol tests them.
+        train: In random order, so the first few of each class are a random smaller training set.
+        test: The images to classify.
+        leaked: Other images that have a duplicate in `train`. Only a published protocol tests them.
     """
 
     train: Integers
@@ -25,7 +26,7 @@ class Split(NamedTuple):
     leaked: Integers
 
     def thinned(self, sample: Sample, per_class: int) -> Integers:
-        """At most this many training images of each class."""
+        """The first `per_class` training images of each class."""
         targets = sample.targets[self.train]
         order = np.argsort(targets, kind="stable")
         turn = np.arange(len(order)) - targets[order].searchsorted(targets[order])
@@ -33,10 +34,11 @@ class Split(NamedTuple):
 
 
 def make_splits(sample: Sample, plan: Plan) -> list[Split]:
-    """A class keeps at least one image to train on and, if it has another, one to test.
+    """Draw the plan's seeded splits, stratified by class.
 
-    Whole groups come as near to the wanted size as they can. A protocol that spaces its views
-    evenly starts each split at another view, so it has no more splits than starts.
+    A class keeps at least one image to train on and, if it has another, one to test. With groups,
+    the training sets come as near to the wanted size as whole groups allow. With evenly spaced
+    views, each split starts at another view, so there may be fewer splits than were asked for.
     """
     train, count = plan.training, plan.splits
     if train >= sample.counts.max():
@@ -51,7 +53,7 @@ def make_splits(sample: Sample, plan: Plan) -> list[Split]:
         chosen = [_drawn(sample, quotas, rng) for _ in range(count)]
     splits = []
     for trains in chosen:
-        leaks = ~trains & np.isin(sample.families, sample.families[trains])
+        leaks = ~trains & np.isin(sample.originals, sample.originals[trains])
         training = rng.permutation(np.flatnonzero(trains))
         tests = ~trains if sample.as_published else ~trains & ~leaks
         splits.append(Split(training, np.flatnonzero(tests), np.flatnonzero(leaks)))
@@ -61,7 +63,11 @@ def make_splits(sample: Sample, plan: Plan) -> list[Split]:
 
 
 def _drawn(sample: Sample, quotas: Integers, rng: np.random.Generator) -> Flags:
-    """Take groups in random order, each if it brings the classes nearer to their quotas."""
+    """(images,), true for a random training set with about `quotas` images in each class.
+
+    Groups are visited in random order. One is taken if a class in it has no training image yet, or
+    if it brings the classes nearer to their quotas and leaves each an image to test.
+    """
     members: defaultdict[int, Counter[int]] = defaultdict(Counter)
     for group, target in zip(sample.groups.tolist(), sample.targets.tolist(), strict=True):
         members[group][target] += 1
@@ -80,6 +86,10 @@ def _drawn(sample: Sample, quotas: Integers, rng: np.random.Generator) -> Flags:
 
 
 def _spaced(sample: Sample, quotas: Integers, start: int) -> Flags:
+    """(images,), true for `quotas` evenly spaced views of each class, from view `start` on.
+
+    The last number in a file's name is its view.
+    """
     views = np.array([int(re.findall(r"\d+", entry.path.stem)[-1]) for entry in sample.entries])
     trains = np.zeros(len(views), np.bool_)
     for target, quota in enumerate(quotas):

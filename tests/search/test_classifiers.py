@@ -17,7 +17,6 @@ from graindex.search.classification.calibration import Calibration, Scores
 from graindex.search.classification.classifiers import CLASSIFIERS, fit_classifier
 from graindex.search.classification.image_set import ImageSet
 from graindex.search.classification.targets import balanced_sample, halves
-from graindex.search.evaluation.measures import calibration_error
 from graindex.search.tuning.fitting import learn_tuning
 
 POINT = Descriptor("point", np.ravel, Vector(12))
@@ -120,7 +119,9 @@ def test_confidence_is_calibrated_where_classes_overlap():
     found = fit_classifier(None, training, list(map(str, targets))).probabilities(queries)
     correct = found.argmax(axis=1) == truth
     assert correct.mean() < 0.85
-    assert calibration_error(found.max(axis=1), correct) < 0.05
+    confidence = found.max(axis=1)
+    gaps, _ = np.histogram(confidence, 10, (0, 1), weights=confidence - correct)
+    assert np.abs(gaps).sum() / len(correct) < 0.05  # The expected calibration error.
 
 
 def test_calibration_recovers_a_known_temperature():
@@ -130,11 +131,6 @@ def test_calibration_recovers_a_known_temperature():
     fitted = Calibration.fit(Scores(scores, rng.random(3000)), targets, np.bincount(targets))
     assert fitted.sharpness == pytest.approx(5, rel=0.1)
     np.testing.assert_allclose(fitted.thresholds, 0.03, atol=0.01)
-
-
-def test_calibration_error_by_hand():
-    confidences, correct = np.array([0.55, 0.55, 0.9, 1.0]), np.array([1, 0, 1, 0], bool)
-    assert calibration_error(confidences, correct) == pytest.approx((0.1 + 0.9) / 4)
 
 
 @pytest.mark.parametrize("name", CLASSIFIERS)

@@ -1,6 +1,7 @@
 """Scores against scikit-learn's metrics and against `search`; splits against their promises."""
 
 import json
+import re
 import shutil
 from collections import Counter
 from html.parser import HTMLParser
@@ -12,6 +13,8 @@ from sklearn import metrics
 
 from graindex import Collection, Entry, GraindexError
 from graindex.search.evaluation import classification as evaluation_classification
+from graindex.search.evaluation import plots
+from graindex.search.evaluation.classification import FALSE_POSITIVE_RATES
 from graindex.search.evaluation.plan import Plan
 from graindex.search.evaluation.retrieval import outcome_of
 from graindex.search.evaluation.sample import Sample
@@ -103,7 +106,12 @@ def test_classification_agrees_with_scikit_learn_and_fits_no_test_image(library,
     assert result.class_accuracy == pytest.approx(metrics.recall_score(*pooled, average=None))
     areas = [metrics.roc_auc_score(np.eye(6)[t], p) for t, p in zip(truths, seen, strict=True)]
     assert result.auc == pytest.approx(np.mean(areas))
-    assert (np.diff(result.roc) >= 0).all()
+    curves = [
+        np.interp(FALSE_POSITIVE_RATES, *metrics.roc_curve(truth == c, found[:, c])[:2])
+        for truth, found in zip(truths, seen, strict=True)
+        for c in range(6)
+    ]
+    assert result.roc == pytest.approx(np.mean(curves, axis=0))
 
 
 def test_classifiers_are_named_for_what_they_read(library):
@@ -249,9 +257,9 @@ def test_a_tuning_is_left_out(own_library, monkeypatch):
 
 
 def test_the_report_is_self_contained_and_labels_stay_text(own_library, textures):
-    label = '<script>alert("x")</script>'
+    label = '<script>alert("x")</script> $\\oak$ 木目'
     own_library.set_label(list((textures / "knit").iterdir()), label)
-    page = own_library.evaluate(by=["colour:l2", "texton"], splits=2, train=2).html()
+    page = own_library.evaluate(by={label: "colour:l2", "b": "texton"}, splits=2, train=2).html()
     tags, links, texts = Counter(), [], []
 
     class Reader(HTMLParser):
@@ -265,6 +273,34 @@ def test_the_report_is_self_contained_and_labels_stay_text(own_library, textures
     Reader().feed(page)
     assert label in texts
     assert not tags["script"] + tags["link"]
-    assert tags["polyline"] == 2 * 5
-    assert links
-    assert all(link.startswith("data:image/webp;base64,UklGR") for link in links)
+    assert f"ridge on {label}" in texts
+    drawings = [link for link in links if link.startswith("data:image/svg+xml;base64,")]
+    pictures = [link for link in links if link.startswith("data:image/webp;base64,UklGR")]
+    assert len(drawings) == 5
+    assert len(pictures) == len(links) - 5 > 0
+
+
+def test_the_plots_draw_the_scores(weak):
+    [ranked], [classified] = weak.retrieval, weak.classification
+    figures = plots.retrieval_plots([ranked]) | plots.classification_plots([classified])
+    expected = {
+        "Precision": (ranked.retrieved, ranked.precision),
+        "Recall": (ranked.retrieved, ranked.recall),
+        "Precision against recall": (ranked.recall, ranked.precision),
+        "Accuracy, with its deviation": ([1, 2, 3], [point.mean for point in classified.curve]),
+        "ROC: true positive rate": (np.geomspace(1e-3, 1, 46), classified.roc[1:]),
+    }
+    assert figures.keys() == expected.keys()
+    for title, (x, y) in expected.items():
+        [axes] = figures[title].axes
+        np.testing.assert_allclose(axes.lines[0].get_xydata(), np.column_stack([x, y]))
+        assert axes.get_ylim()[0] <= min(y)
+
+
+def test_the_reports_matrix_holds_the_counts(weak):
+    cells = re.findall(r'title="(\w+) taken for (\w+): \d+"[^>]*>(\d+)<', weak.html())
+    assert {(true, given): int(count) for true, given, count in cells} == {
+        (weak.classes[true], weak.classes[given]): count
+        for (true, given), count in np.ndenumerate(weak.classification[0].confusion)
+        if count
+    }

@@ -245,7 +245,7 @@ def test_evaluate_prints_scores_beside_their_source(run, library, textures, tmp_
     assert record["retrieval"][0]["mean_ap"] == pytest.approx(expected)
 
 
-def test_tune_export_and_duplicates(run, textures, tmp_path):
+def test_tune_export_and_duplicates(run, textures, tmp_path, monkeypatch):
     for label in ("brick", "knit"):
         shutil.copytree(textures / label, tmp_path / "images" / label)
     with Image.open("images/knit/0.png") as image:
@@ -263,8 +263,12 @@ def test_tune_export_and_duplicates(run, textures, tmp_path):
     run("export", "a.npz", "-c", "c", "--label", "brick")
     with np.load("a.npz") as exported:
         assert len(exported["spectral"]) == 8
-    assert json.loads(run("tune", "-c", "c", "--json").out)["kept"] == Collection("c").is_tuned
+    for kept in (False, True):
+        monkeypatch.setattr(graindex.TuneReport, "kept", kept)
+        assert json.loads(run("tune", "-c", "c", "--json").out)["kept"] is kept
+        assert Collection("c").is_tuned is kept
     assert run("tune", "-c", "c", "--undo").out == "Search is untuned.\n"
+    assert not Collection("c").is_tuned
 
 
 def test_ui_and_demo_hand_their_collection_to_the_app(run, library, monkeypatch):

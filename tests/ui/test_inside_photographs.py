@@ -30,6 +30,8 @@ def test_the_commands(floor, own_library, capsys, monkeypatch):
     best, _ = json.loads(run("find", "-k", "2", "--json", "--overlays", "heat")[1])
     assert (best["label"], np.max(best["heat"])) == ("terrazzo", 1)
     assert sorted(path.name for path in Path("heat").iterdir()) == ["heat-01.jpg", "heat-02.jpg"]
+    found = json.loads(run("find", "-k", "2", "--json", "--heat-maps", "1")[1])
+    assert [one["heat"] is None for one in found] == [False, True]
 
     table = run("name-materials", "-o", "labels.png", "--overlay", "named.jpg")[1]
     assert table.splitlines()[1].endswith("terrazzo")
