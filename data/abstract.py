@@ -1,4 +1,4 @@
-"""Random abstract textures. They add variety to the demo's materials when priors are fitted."""
+"""Random abstract textures, which add variety to the demo's materials for `fit`."""
 
 import cv2
 import numpy as np
@@ -8,31 +8,33 @@ from graindex.data.views import Pixels
 
 
 def abstract_texture(rng: np.random.Generator, side: int) -> Pixels:
-    """(side, side, 3): two random fields, mixed, coloured, and lit as if one were a relief."""
+    """A (side, side, 3) RGB texture: two random fields, mixed, tinted and shaded as a relief."""
     kinds = (_noise, _leaves, _waves)
-    first, second = (_standard(kinds[rng.integers(len(kinds))](rng, side)) for _ in range(2))
+    first, second = (_standardised(kinds[rng.integers(len(kinds))](rng, side)) for _ in range(2))
     field = first + rng.uniform(0, 0.8) * second
     field = (field, np.tanh(3 * field), np.abs(field), np.sin(3 * field))[rng.integers(4)]
-    relief = _standard(np.roll(field, 1, axis=0) - field)
-    tone = _standard(_standard(field) + rng.uniform(0, 0.8) * relief + 0.3 * _noise(rng, side))
+    relief = _standardised(np.roll(field, 1, axis=0) - field)
+    tone = _standardised(
+        _standardised(field) + rng.uniform(0, 0.8) * relief + 0.3 * _noise(rng, side)
+    )
     tint = rng.uniform(60, 190) + rng.normal(0, 18, 3)
     image = tint + tone[..., None] * rng.uniform(8, 50) + second[..., None] * rng.normal(0, 4, 3)
     return np.asarray(image.clip(0, 255), np.uint8)
 
 
 def _noise(rng: np.random.Generator, side: int) -> Floats:
-    """Gaussian noise with a random band of wavelengths, sometimes drawn out into fibres."""
+    """Band-pass Gaussian noise, (side, side), sometimes stretched so that it looks like fibres."""
     stretch = 2 ** rng.uniform(0, 4) if rng.random() < 0.4 else 1
     frequency = np.hypot(np.fft.fftfreq(side)[:, None] * stretch, np.fft.rfftfreq(side)) + 1e-4
     octaves = np.log2(frequency * 2 ** rng.uniform(2, 6))
     gain = np.exp(-np.square(octaves / rng.uniform(0.4, 3))) / frequency
-    return _standard(
+    return _standardised(
         np.fft.irfft2(np.fft.rfft2(rng.normal(size=(side, side))) * gain, (side, side))
     )
 
 
 def _leaves(rng: np.random.Generator, side: int) -> Floats:
-    """The dead leaves model: shapes of one family, each covering those that fell before."""
+    """A dead leaves image, (side, side): random polygons, each drawn over the earlier ones."""
     size, slenderness, corners = (
         2 ** rng.uniform(1.5, 5),
         2 ** rng.uniform(0, 3),
@@ -51,7 +53,7 @@ def _leaves(rng: np.random.Generator, side: int) -> Floats:
 
 
 def _waves(rng: np.random.Generator, side: int) -> Floats:
-    """Stripes, a grid or a honeycomb, a little warped."""
+    """One to three slightly warped sine gratings, (side, side): stripes, a grid or a honeycomb."""
     y, x = np.mgrid[:side, :side] * 2 * np.pi / 2 ** rng.uniform(2.7, 6)
     angles = np.linspace(0, np.pi, rng.integers(1, 4), endpoint=False)
     wobble = rng.uniform(0, 0.6) * _noise(rng, side)
@@ -59,5 +61,5 @@ def _waves(rng: np.random.Generator, side: int) -> Floats:
     return np.asarray(waves.max(axis=0) if rng.random() < 0.5 else waves.sum(axis=0))
 
 
-def _standard(field: Floats) -> Floats:
+def _standardised(field: Floats) -> Floats:
     return np.asarray((field - field.mean()) / (field.std() + 1e-9))

@@ -1,4 +1,4 @@
-"""Photographs of a surface, each with its own framing, slant and light."""
+"""Renders a surface as photographs, each with a random framing, slant and light."""
 
 from collections.abc import Iterator
 
@@ -9,14 +9,14 @@ from graindex.data.swatch import Raster, Surface, blur
 
 
 def views(surface: Surface, rng: np.random.Generator, *, side: int) -> Iterator[Raster]:
-    """Yield (side, side, 3) uint8 RGB photographs of a surface, without end."""
+    """Yield an endless series of (side, side, 3) uint8 RGB photographs of a surface."""
     height = surface.height
     # Ambient occlusion: less light reaches what lies below its surroundings.
     hollow = np.maximum(cv2.blur(height, (17, 17)) - height, 0)
     tone = surface.tone / (1 + 0.2 * hollow)
     slopes = [cv2.Sobel(height, cv2.CV_32F, dx, 1 - dx, scale=1 / 8) for dx in (1, 0)]
     gloss = np.full_like(height, surface.gloss)
-    # The blur is the lens's: it keeps fine threads from aliasing.
+    # A little lens blur keeps fine threads from aliasing.
     relief = blur(cv2.merge([tone, *slopes, gloss]), 0.5)
     colour = blur(surface.colour, 0.55)
     while True:
@@ -33,7 +33,10 @@ def views(surface: Surface, rng: np.random.Generator, *, side: int) -> Iterator[
 
 
 def _framing(rng: np.random.Generator, turn: float, side: int, size: int) -> Raster:
-    """A homography from the picture to a part of the swatch that lies wholly inside it."""
+    """A random homography from a `side`-pixel photograph into a `size`-pixel swatch.
+
+    The view is rotated by `turn` radians, and lies wholly inside the swatch.
+    """
     corners = np.array([[0, 0], [side, 0], [side, side], [0, side]], np.float32)
     square = corners / side - 0.5
     slanted = square / (1 + square @ rng.uniform(-0.14, 0.14, 2))[:, None]
@@ -47,7 +50,13 @@ def _framing(rng: np.random.Generator, turn: float, side: int, size: int) -> Ras
 
 
 def _lit(colour: Raster, relief: Raster, rng: np.random.Generator, turn: float) -> Raster:
-    """Shade with ambient light and one lamp: Lambert's diffuse term and Blinn's highlight."""
+    """Shade a view by ambient light and one lamp, with Lambertian and Blinn-Phong terms.
+
+    Args:
+        colour: (side, side, 3) RGB.
+        relief: (side, side, 4): tone, slope along x, slope along y, and gloss.
+        turn: The view's rotation in radians.
+    """
     tone, slope_x, slope_y, gloss = cv2.split(relief)
     # The lamp stays towards the top of the picture, or bumps would read as dents.
     bearing = turn - np.pi / 2 + rng.uniform(-1.1, 1.1)

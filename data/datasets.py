@@ -18,7 +18,10 @@ _WINDOWS_ACROSS = 3
 
 
 def read_data_set(protocol: Protocol, folder: Path, work: Path) -> dict[Path, str]:
-    """The set's images below `folder`, with their classes. Only `work` is written to."""
+    """Return the class of each of a public set's images below `folder`.
+
+    Images that the protocol derives, such as Brodatz windows, are written below `work`.
+    """
     files = _brodatz_windows(folder, work) if protocol.name == "brodatz" else image_files(folder)
     labels = {path: label for path in files if (label := protocol.label(path))}
     if not labels:
@@ -27,7 +30,11 @@ def read_data_set(protocol: Protocol, folder: Path, work: Path) -> dict[Path, st
 
 
 def _brodatz_windows(folder: Path, work: Path) -> list[Path]:
-    """Cut each plate into 3×3 windows, 213 pixels square for the usual plate of 640."""
+    """Cut each Brodatz plate into 3×3 windows, save them below `work`, and return their paths.
+
+    The usual plate of 640 pixels gives windows of 213. A file that is already right is not written
+    again, so that indexing sees no change.
+    """
     plates: dict[int, Path] = {}
     for path in image_files(folder):
         found = _PLATE.fullmatch(path.stem)

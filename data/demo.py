@@ -1,4 +1,4 @@
-"""The demo's labelled images, made on the spot from a seed."""
+"""Generates the demo's labelled images from a seed."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,8 +22,8 @@ VIEWS_PER_COLOURWAY = 3
 def demo_images(*, seed: int = 0, side: int = SIDE) -> Iterator[tuple[str, str, NDArray[np.uint8]]]:
     """Yield (label, file stem, (side, side, 3) RGB image) for several views of every material.
 
-    Another seed gives other swatches, views and light. A larger `side` shows more of a generated
-    material at the same scale; the three photographs are enlarged where they run out.
+    Another seed gives other swatches, views and light. A larger `side` shows more of a procedural
+    material at the same scale. The three materials made from photographs are enlarged if need be.
     """
     for label, colourway, stems in _swatches():
         for stem, image in zip(stems, _views(label, colourway, seed, side), strict=False):
@@ -37,7 +37,7 @@ def material_view(label: str, *, seed: int = 0, side: int = SIDE) -> NDArray[np.
 
 
 def write_demo_images(folder: Path) -> None:
-    """Write whichever of the demo's `folder/<label>/<stem>.jpg` are missing, as the only writer."""
+    """Write the demo's missing images as `folder/<label>/<stem>.jpg`. The caller holds a lock."""
     for label, colourway, stems in _swatches():
         paths = [folder / label / f"{stem}.jpg" for stem in stems]
         if all(path.exists() for path in paths):
@@ -58,6 +58,7 @@ def _swatches() -> Iterator[tuple[str, str, list[str]]]:
 
 
 def _views(label: str, colourway: str, seed: int, side: int) -> Iterator[NDArray[np.uint8]]:
+    """Endless photographs of one swatch, which the label, colourway and seed determine."""
     rng = np.random.default_rng([seed, *f"{label} {colourway}".encode()])
     make, palettes = MATERIALS[label]
     swatch = Swatch(max(side * 7 // 4, 256), rng)

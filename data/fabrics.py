@@ -1,4 +1,4 @@
-"""Woven and knitted materials, built thread by thread, and leather."""
+"""Procedural textiles, wicker and leather."""
 
 import numpy as np
 
@@ -16,22 +16,26 @@ from graindex.data.swatch import (
 
 
 def linen(swatch: Swatch, palette: str) -> Surface:
+    """A plain weave. The palette is the warp's colour and the weft's."""
     warp, weft = colours(palette)[:, None]
     return _weave(swatch, np.eye(2), warp, weft, pitch=5, slub=0.1)
 
 
 def denim(swatch: Swatch, palette: str) -> Surface:
+    """A 3/1 twill. The palette is the warp's colour and the weft's."""
     warp, weft = colours(palette)[:, None]
     return _weave(swatch, _twill(np.arange(4), over=3), warp, weft, pitch=3.4, slub=0.13)
 
 
 def herringbone(swatch: Swatch, palette: str) -> Surface:
+    """A 2/2 twill whose diagonal reverses every 12 threads."""
     warp, weft = colours(palette)[:, None]
     threading = np.r_[0:12, 13:1:-1]
     return _weave(swatch, _twill(threading, over=2), warp, weft, pitch=4.6, slub=0.1)
 
 
 def tartan(swatch: Swatch, palette: str) -> Surface:
+    """A 2/2 twill with the same mirrored stripes of five colours in warp and weft."""
     half = np.repeat(colours(palette)[[3, 0, 2, 0, 2, 1, 4]], [2, 14, 2, 4, 10, 14, 1], axis=0)
     sett = np.concatenate([half, half[::-1]])
     return _weave(swatch, _twill(np.arange(4), over=2), sett, sett, pitch=2, slub=0.06)
@@ -55,7 +59,7 @@ def wicker(swatch: Swatch, palette: str) -> Surface:
 
 
 def knit(swatch: Swatch, palette: str) -> Surface:
-    """Stocking stitch: columns of Vs, each leg a plump length of twisted yarn."""
+    """Stocking stitch: columns of V-shaped stitches in twisted yarn."""
     column, across = split((swatch.x + 20 + 1.5 * swatch.noise(45)) / 32)
     outward = np.abs(across - 0.5) * 2
     rows = (swatch.y + 20 + 1.3 * swatch.noise(24)) / 21 + 1.25 * outward
@@ -70,7 +74,7 @@ def knit(swatch: Swatch, palette: str) -> Surface:
 
 
 def leather(swatch: Swatch, palette: str) -> Surface:
-    """Pebbled grain, with creases that come and go."""
+    """Pebbled leather: Voronoi cells with creases of varying depth between them."""
     depth = blur(depth_inside(swatch.cells(11, ragged=0.9)), 0.8)
     crease = np.exp(-0.6 * depth) * (1 + 0.35 * swatch.noise(12))
     pores = swatch.noise(2)
@@ -80,7 +84,10 @@ def leather(swatch: Swatch, palette: str) -> Surface:
 
 
 def _twill(threading: Raster, *, over: int) -> Raster:
-    """The draft of a four-shaft twill whose warp passes over `over` picks in every four."""
+    """The weaving draft of a twill whose warp passes over `over` of every four weft threads.
+
+    `threading` gives the offset of each warp thread's pattern.
+    """
     draft: Raster = (np.arange(4)[:, None] + threading) % 4 < over
     return draft
 
@@ -88,9 +95,13 @@ def _twill(threading: Raster, *, over: int) -> Raster:
 def _weave(
     swatch: Swatch, draft: Raster, warp: Raster, weft: Raster, *, pitch: float, slub: float
 ) -> Surface:
-    """Cloth from a `draft` (true where the warp is on top) and repeats of (n, 3) yarn colours.
+    """Woven cloth.
 
-    Threads lie `pitch` pixels apart, and `slub` is how uneven the yarn is.
+    Args:
+        draft: One repeat of the weave, (weft threads, warp threads), true where the warp is on top.
+        warp: One repeat of the warp's yarn colours, (n, 3). `weft` is the same for the weft.
+        pitch: The distance between threads in pixels.
+        slub: How much the yarn's brightness varies along its length.
     """
     end, across = split((swatch.x + 20 + 0.8 * swatch.clouds(90, 20)) / pitch)
     pick, along = split((swatch.y + 20 + 0.9 * swatch.clouds(90, 20)) / pitch)

@@ -1,4 +1,4 @@
-"""The demo's materials: how each is made, and the colourways that it comes in."""
+"""The demo's materials: the function that makes each, and its colourways (named palettes)."""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,7 +19,7 @@ class Material(NamedTuple):
 
 
 def _photograph(name: str, swatch: Swatch, palette: str) -> Surface:
-    """One of the grey photographs, tinted from its shadows to its highlights."""
+    """A flat surface from one of the grey photographs, with its grey levels mapped to a palette."""
     with (files("graindex.data") / "photographs" / name).open("rb") as file:
         grey: Raster = np.asarray(Image.open(file), np.float32)
     size = max(len(grey), swatch.size * 3 // 4)  # enlarged only as far as a view needs

@@ -1,4 +1,4 @@
-"""Stone, fired clay and metal."""
+"""Procedural stone, fired clay and metal."""
 
 import cv2
 import numpy as np
@@ -158,7 +158,7 @@ def tread_plate(swatch: Swatch, palette: str) -> Surface:
 
 
 def _inset(along: Raster, across: Raster, length: float, width: float) -> Raster:
-    """Pixels from the edge of a rectangle with rounded corners, given places (0 to 1) in it."""
+    """The distance in pixels to the edge of a rounded rectangle, from positions (0 to 1) in it."""
     corner = 7
     x = np.maximum(corner - np.minimum(along, 1 - along) * length, 0)
     y = np.maximum(corner - np.minimum(across, 1 - across) * width, 0)

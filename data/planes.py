@@ -1,4 +1,4 @@
-"""Photographs of a textured plane at a known slant and tilt."""
+"""Renders a textured plane in perspective, at a known slant and tilt."""
 
 import math
 
@@ -20,16 +20,17 @@ def slanted_view(
     side: int = 512,
     focal_length: float | None = None,
 ) -> Floats:
-    """A square picture of an endless plane.
+    """Render an infinite textured plane through a pinhole camera, as a `side`-pixel square.
 
-    At the middle, and across the tilt, a pixel of the picture is a pixel of the texture.
+    At the centre, and perpendicular to the tilt, one pixel of the view is one pixel of the texture.
 
     Args:
-        texture: (height, width) or (height, width, 3), which is repeated.
-        slant: degrees between the plane's normal and the line of sight.
-        tilt: where the plane recedes, in degrees anticlockwise from the right; 90 for a floor.
-        turn: of the texture within its plane, in degrees.
-        focal_length: in pixels; by default `side`.
+        texture: (height, width) or (height, width, 3), from 0 to 1. It is tiled over the plane.
+        slant: Degrees between the plane's normal and the line of sight.
+        tilt: The direction in which the plane recedes, in degrees anticlockwise from the right.
+            A floor has 90.
+        turn: The texture's rotation within the plane, in degrees.
+        focal_length: In pixels; by default `side`.
     """
     slant, tilt, turn = map(math.radians, (slant, tilt, turn))
     steps = (np.arange(side * _SUPERSAMPLING, dtype=np.float32) + 0.5) / _SUPERSAMPLING - side / 2

@@ -1,7 +1,8 @@
-"""What materials are made from: random fields, colour ramps and the surface that they describe.
+"""Building blocks of procedural materials: noise, Voronoi cells and colour ramps.
 
-Lengths are in pixels, so a larger swatch holds more of a material, not a larger copy of it.
-A palette is a string of hexadecimal colours, such as "1f2f4f e8e2d0".
+A material is a function from a `Swatch` and a palette to a `Surface`. A palette is a string of
+hexadecimal colours, such as "1f2f4f e8e2d0". A field is a 2-D array with a value for each pixel.
+Lengths are in pixels, so a larger swatch shows more of a material at the same scale.
 """
 
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ Raster: TypeAlias = NDArray[Any]
 
 @dataclass(frozen=True)
 class Surface:
-    """A square of material, before any light falls on it."""
+    """An unlit square of material, which `camera.views` renders."""
 
     colour: Raster  # (size, size, 3) uint8 RGB
     tone: Raster  # (size, size) float32 near 1, multiplies the colour
@@ -26,7 +27,7 @@ class Surface:
 
 
 class Swatch:
-    """The coordinates and randomness for one square of material. Fields are float32."""
+    """Pixel coordinates and random float32 fields for a square of material, `size` pixels wide."""
 
     def __init__(self, size: int, rng: np.random.Generator) -> None:
         self.size = size
@@ -35,15 +36,18 @@ class Swatch:
         self.y: Raster = self.x.T
 
     def random(self, *shape: int) -> Raster:
-        """Independent uniform values of zero mean and unit deviation."""
+        """Independent uniform values with mean 0 and standard deviation 1."""
         return (self.rng.random(shape, dtype=np.float32) - 0.5) * 12**0.5
 
     def noise(self, width: float, height: float | None = None) -> Raster:
-        """Smooth noise of about unit deviation, with features of the given size."""
+        """Value noise with a standard deviation near 1, and features of this size in pixels."""
         return self._spread(self._lattice(width, height or width), self.size, self.size)
 
     def clouds(self, coarsest: float, finest: float, *, persistence: float = 0.55) -> Raster:
-        """Fractal noise of about unit deviation: each finer octave is `persistence` as strong."""
+        """Fractal noise with a standard deviation near 1, and features between two sizes.
+
+        Each octave has `persistence` times the amplitude of the next coarser one.
+        """
         total = self._lattice(coarsest, coarsest)
         for octave in range(1, int(np.log2(coarsest / finest)) + 1):
             detail = self._lattice(coarsest / 2**octave, coarsest / 2**octave)
@@ -51,11 +55,11 @@ class Swatch:
         return self._spread(total * (1 - persistence**2) ** 0.5, self.size, self.size)
 
     def each(self, pieces: Raster) -> Raster:
-        """One random value per piece, given a map of piece numbers from zero up."""
+        """A field with one random value for each piece, from a map of piece numbers (0 and up)."""
         return self.random(int(pieces.max()) + 1).take(pieces)
 
     def cells(self, width: float, *, ragged: float = 0.0) -> Raster:
-        """Piece numbers of random Voronoi cells, their borders displaced by `ragged` pixels."""
+        """A map of numbered Voronoi cells about `width` wide, with borders warped by `ragged`."""
         count = int(self.size / width) + 1
         corners = np.mgrid[:count, :count]
         seeds = ((corners + self.rng.random(corners.shape)) * self.size / count).astype(int)
@@ -80,13 +84,13 @@ class Swatch:
 
 
 def split(position: Raster) -> tuple[Raster, Raster]:
-    """The whole part of a position, as integers, and the fraction left over."""
+    """The integer part and the fractional part of each position."""
     whole = np.floor(position)
     return whole.astype(np.int32), position - whole
 
 
 def step(field: Raster, low: Raster | float, high: Raster | float) -> Raster:
-    """Rise smoothly from 0 where `field` is `low` to 1 where it is `high`."""
+    """Smoothstep: 0 where `field` is `low`, rising smoothly to 1 where it is `high`."""
     rise = np.clip((field - low) / (high - low), 0, 1)
     eased: Raster = rise * rise * (3 - 2 * rise)
     return eased
@@ -110,7 +114,7 @@ def colours(palette: str) -> Raster:
 
 
 def ramp(field: Raster, stops: Raster) -> Raster:
-    """Colour a field, passing through the (n, 3) `stops` as it goes from 0 to 1."""
+    """Map a field from 0 to 1 to RGB, by interpolating between evenly spaced (n, 3) `stops`."""
     places = np.linspace(0, 255, len(stops))
     table = np.stack([np.interp(np.arange(256), places, channel) for channel in stops.T], axis=1)
     levels = np.clip(field * 255, 0, 255).astype(np.uint8)
@@ -118,6 +122,6 @@ def ramp(field: Raster, stops: Raster) -> Raster:
 
 
 def coat(image: Raster, colour: Raster, cover: Raster) -> Raster:
-    """Lay one RGB colour over an image, as opaquely as `cover` (0 to 1) says."""
+    """Blend one RGB colour over an image, with the opacity `cover`, a field from 0 to 1."""
     layer = np.tile(colour, (*cover.shape, 1))
     return cv2.blendLinear(layer, image, cover, 1 - cover)

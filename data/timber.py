@@ -1,4 +1,4 @@
-"""Wooden floors and cork."""
+"""Procedural wooden floors and cork."""
 
 import cv2
 import numpy as np
@@ -7,6 +7,7 @@ from graindex.data.swatch import Raster, Surface, Swatch, blur, colours, ramp, s
 
 
 def planks(swatch: Swatch, palette: str) -> Surface:
+    """Long boards in rows, with staggered joints."""
     width, length = 96, 620
     row, across = split(swatch.y / width)
     board, along = split((swatch.x + 200 * (swatch.each(row) + 2)) / length)
@@ -47,10 +48,10 @@ def _boards(
     length: float,
     width: float,
 ) -> Surface:
-    """Sawn boards, given each pixel's board number and its place (0 to 1) on that board.
+    """Sawn boards, given each pixel's board number and its position (0 to 1) on that board.
 
     Each board is a slanted cut through the cylinders of a trunk's growth rings, which makes arches
-    near the pith and straight grain far from it.
+    near the pith and straight grain far from it. `length` and `width` are in pixels.
     """
     u, v = along * length, across * width
     offset, slant, shade = (swatch.each(board) for _ in range(3))

@@ -1,4 +1,4 @@
-"""Seeded new views of an image: for the ambientCG protocol, for pieces, and for fitting priors."""
+"""Synthetic views of an image: random crops, rotations, slants and changes of light."""
 
 import io
 
@@ -13,8 +13,11 @@ Pixels = NDArray[np.uint8]
 
 
 def photograph(image: Pixels, rng: np.random.Generator) -> Pixels:
-    """A crop of 60–90% of an RGB image's side at any rotation, slanted up to 30°, under a light
-    gradient of ±20% and channel gains of ±10%, saved as JPEG 70. It has the side of the source."""
+    """Simulate a square photograph of an RGB texture, as wide as the texture's shorter side.
+
+    It is a crop of 60–90% of that side, at any rotation and slanted by up to 30°, under a light
+    gradient of ±20% and channel gains of ±10%, compressed as a JPEG of quality 70.
+    """
     side = min(image.shape[:2])
     seen = view(
         image, rng, extent=rng.uniform(0.6, 0.9) * side, side=side, slant=rng.uniform(0, 30)
@@ -31,8 +34,14 @@ def piece(image: Pixels, rng: np.random.Generator) -> Pixels:
 def view(
     image: Pixels, rng: np.random.Generator, *, extent: float, side: int, slant: float
 ) -> Pixels:
-    """A square `extent` source pixels wide, turned at random, slanted by so many degrees, and seen
-    `side` pixels wide. Corners that cannot fit in the source wrap around, as a material tiles."""
+    """Resample a random, rotated and slanted square of an image to (side, side, 3).
+
+    Where the square does not fit in the image, the image is tiled.
+
+    Args:
+        extent: The square's width in pixels of the image.
+        slant: In degrees, about a random axis.
+    """
     height, width = image.shape[:2]
     corners = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
     # The corners' rays, from a camera two widths away, meet a plane slanted about a random axis.
@@ -63,6 +72,7 @@ def light_gradient(side: int, strength: float, rng: np.random.Generator) -> Floa
 
 
 def as_jpeg(levels: Floats, *, quality: int) -> Pixels:
+    """Round levels from 0 to 255, and return the pixels after JPEG compression."""
     saved = io.BytesIO()
     Image.fromarray(levels.clip(0, 255).round().astype(np.uint8)).save(
         saved, "JPEG", quality=quality
