@@ -68,10 +68,13 @@ def _start(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run a command and exit. Typer itself ends quietly on Ctrl-C and on a closed pipe."""
-    # Imports make a great many objects and no garbage. Sweeping them costs a fifth of a search.
+    """Run a command and exit. A `GraindexError` becomes one line of text and exit status 1.
+
+    Typer itself ends quietly on Ctrl-C and on a closed pipe.
+    """
+    # Imports create many objects but no garbage, so collecting during them only costs time.
     gc.set_threshold(100_000)
-    atexit.register(_skip_last_sweep)
+    atexit.register(_skip_final_collection)
     try:
         cli(arguments, prog_name="graindex")
     except graindex.GraindexError as error:
@@ -79,10 +82,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(1)
 
 
-def _skip_last_sweep() -> None:
-    """For `atexit`: collecting garbage just before the end takes a tenth of a second or more.
+def _skip_final_collection() -> None:
+    """Skip the garbage collection at exit, which would noticeably delay every command.
 
-    Only OpenImageIO needs it, or its bindings report leaks.
+    It must still run if OpenImageIO is loaded, whose bindings would otherwise report leaks.
     """
     if "OpenImageIO" not in sys.modules:
         gc.freeze()

@@ -1,7 +1,7 @@
-"""Serves the app.
+"""Serves the Streamlit app with uvicorn.
 
-Streamlit's own launchers look up the public address, ask for an e-mail address and put a script's
-folder on `sys.path`, so its ASGI app is run here directly.
+Streamlit's own launchers are avoided because they look up the machine's public address, ask for an
+e-mail address and put the script's folder on `sys.path`.
 """
 
 import signal
@@ -56,9 +56,12 @@ SETTINGS = {
 def serve(
     collection: Path | None, *, port: int | None, host: str = "127.0.0.1", open_browser: bool
 ) -> int:
-    """Serve a collection, by default the user's own, until Ctrl-C. Gives the exit status.
+    """Serve the app for a collection until Ctrl-C, and return the exit status.
 
-    On any address but loopback the app is read-only. Without a `port`, a free one is taken.
+    Args:
+        collection: Its folder, or None for the user's default collection.
+        port: None takes a free one.
+        host: On any address but loopback, the app is read-only.
     """
     with _listening(host, port) as listener:
         address, port = listener.getsockname()[:2]
@@ -93,6 +96,7 @@ def serve(
 
 
 def _listening(host: str, port: int | None) -> socket.socket:
+    """Open a listening socket on `port`, or else on the first free usual port, or on any."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     for usual in _USUAL_PORTS if port is None else ():
         with suppress(OSError):

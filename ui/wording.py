@@ -1,9 +1,10 @@
-"""What the command line and the app both say."""
+"""Messages that both the command line and the app show."""
 
 import graindex
 
 
 def counted(number: int, noun: str) -> str:
+    """A number with its noun, such as "1 image" or "1,200 images"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
@@ -14,8 +15,8 @@ def index_counts(report: "graindex.IndexReport") -> str:
     )
 
 
-def index_gaps(report: "graindex.IndexReport") -> list[str]:
-    """What a run had to do without, apart from single files."""
+def index_warnings(report: "graindex.IndexReport") -> list[str]:
+    """A line for each descriptor that indexing left out, and for each offline folder."""
     return [
         *(f"left out {name}: {cause}" for name, cause in report.left_out.items()),
         *(f"offline, but still searchable: {root}" for root in report.offline),

@@ -1,4 +1,4 @@
-"""Keeps other web sites out of the app, and the app's pages from reaching other hosts."""
+"""Blocks requests from other web sites, and stops the app's pages from contacting other hosts."""
 
 import socket
 from ipaddress import ip_address
@@ -19,9 +19,10 @@ _HEADERS = {
 
 
 class Guard:
-    """Refuses a request under a foreign name, as in DNS rebinding, or from a foreign page.
+    """ASGI middleware that refuses a foreign Host header (DNS rebinding) or a foreign Origin.
 
-    It must come before Streamlit, which answers a foreign origin by looking up the public address.
+    It also adds a content security policy to every response. It must run before Streamlit, which
+    reacts to a foreign origin by looking up the machine's public address.
     """
 
     def __init__(self, app: ASGIApp, *, host: str, is_shared: bool) -> None:
@@ -46,6 +47,7 @@ class Guard:
             await refusal(scope, receive, send)
 
     def _admits(self, headers: Headers) -> bool:
+        """Whether a request is same-origin, and addressed to one of our names or addresses."""
         host = headers.get("host", "")
         if headers.get("origin") not in (None, f"http://{host}", f"https://{host}"):
             return False

@@ -1,7 +1,8 @@
-"""Indexing in a process of its own, which reports as lines of JSON.
+"""Runs indexing in a child process, which reports its progress to the app as lines of JSON.
 
-To stop it, the app closes the pipe: its next report then fails, and it ends with its work kept.
-The same happens if the app itself ends.
+`Run` is the app's side, and this module run as a script is the child. To stop the child, the app
+closes the pipe: the child's next report then fails, and it exits with its work kept. The same
+happens if the app itself ends.
 """
 
 import json
@@ -18,7 +19,7 @@ from typing import NamedTuple
 
 import graindex
 from graindex import GraindexError, Progress
-from graindex.ui.wording import index_counts, index_gaps
+from graindex.ui.wording import index_counts, index_warnings
 
 _REPORT_SECONDS = 0.2
 _RATE_REPORTS = 150
@@ -27,12 +28,24 @@ _MARK = b"graindex "
 
 
 class Outcome(NamedTuple):
+    """How a run ended, as a message for the user."""
+
     message: str
     failed: bool = False
 
 
 class Run:
-    """Starts at once. `progress` is None until the first report, and `outcome` until the end."""
+    """An indexing process, started on construction and followed by a background thread.
+
+    Args:
+        arguments: ["demo"], or ["index", the collection's folder, any image folders].
+        on_success: Is called with the collection's folder when the run has finished.
+
+    Attributes:
+        progress: The latest report; None until the first.
+        seconds_left: An estimate for the current stage, if there is one yet.
+        outcome: None until the run ends.
+    """
 
     def __init__(self, arguments: Sequence[str | Path], on_success: Callable[[Path], None]) -> None:
         self.progress: Progress | None = None
@@ -50,6 +63,7 @@ class Run:
         self.is_stopping = True
 
     def _follow(self) -> None:
+        """Read the child's reports until it ends or is stopped."""
         outcome = Outcome("Indexing ended unexpectedly. What was done is kept.", failed=True)
         try:
             with self._process as process:
@@ -60,7 +74,7 @@ class Run:
                             outcome = Outcome("Stopped. What was done is kept.")
                             break
                         case {"progress": progress}:
-                            self._note(Progress(*progress))
+                            self._record(Progress(*progress))
                         case {"error": message}:
                             outcome = Outcome(message, failed=True)
                         case {"summary": message, "folder": folder}:
@@ -69,7 +83,8 @@ class Run:
         finally:
             self.outcome = outcome
 
-    def _note(self, progress: Progress) -> None:
+    def _record(self, progress: Progress) -> None:
+        """Store a report, and estimate the time left from the recent rate of its stage."""
         if (self.progress and progress.stage != self.progress.stage) or not progress.done:
             self._history.clear()
         now = time.monotonic()
@@ -82,6 +97,7 @@ class Run:
 
 
 def _work(task: str, *folders: str) -> None:
+    """The child's main function. See `Run` for its arguments."""
     due = 0.0
 
     def report(progress: Progress) -> None:
@@ -102,10 +118,11 @@ def _work(task: str, *folders: str) -> None:
 
 
 def _summary(report: graindex.IndexReport) -> str:
-    return "; ".join([f"Finished: {index_counts(report)}", *index_gaps(report)]) + "."
+    return "; ".join([f"Finished: {index_counts(report)}", *index_warnings(report)]) + "."
 
 
 def _send(**report: object) -> None:
+    """Write one report. If the app has closed the pipe, stop as Ctrl-C would."""
     try:
         os.write(sys.stdout.fileno(), _MARK + json.dumps(report).encode() + b"\n")
     except OSError:

@@ -1,4 +1,7 @@
-"""The URL is a page's state: controls only change it, and a page only reads it."""
+"""Reads and writes the URL's query parameters, which hold each page's state.
+
+Controls only change the URL and pages only read it, so Back, reload and bookmarks work.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -27,29 +30,32 @@ def texts(name: str) -> list[str]:
 
 
 def number(name: str, default: int = 0) -> int:
+    """A parameter as a bounded, non-negative integer, or `default` if it is absent or malformed."""
     with suppress(ValueError):
         return min(max(0, int(text(name))), _LARGEST_NUMBER)
     return default
 
 
 def box(name: str = "box") -> Box | None:
+    """A parameter of the form X,Y,W,H, or None if it is absent or malformed."""
     with suppress(ValueError, TypeError):
         return Box(*map(int, text(name).split(",")))
     return None
 
 
 def choice(name: str, options: Iterable[Option], default: Option) -> Option:
-    return next((one for one in options if _spelt(one) == [text(name)]), default)
+    """The option that a parameter names, or `default` if it names none of them."""
+    return next((one for one in options if _as_texts(one) == [text(name)]), default)
 
 
 def change(**values: object) -> None:
-    """Change some parameters; None, False and an empty list remove one. Paging starts again."""
-    st.query_params.from_dict(_merged({**parameters(), "page": None, **values}))
+    """Set some parameters and return to page 1. None, False or an empty list removes one."""
+    st.query_params.from_dict(_as_parameters({**parameters(), "page": None, **values}))
 
 
 def go(page: str, /, **values: object) -> None:
     """From a callback, open a page with just these parameters."""
-    st.session_state["destination"] = page, _merged(values)
+    st.session_state["destination"] = page, _as_parameters(values)
 
 
 def control(
@@ -62,7 +68,15 @@ def control(
     resets: Sequence[str] = (),
     **options: Any,
 ) -> Option:
-    """Show a Streamlit widget at `value`, and have it write to the parameter `name`."""
+    """Show a Streamlit widget that is bound to a URL parameter, and return `value`.
+
+    Args:
+        name: The parameter that the widget writes when the user changes it.
+        value: What the widget shows, as the caller has read it from the URL.
+        default: The value at which the parameter is left out of the URL.
+        resets: Other parameters that a change removes.
+        options: Passed on to the widget.
+    """
     key = f"parameter-{name}"
 
     def write() -> None:
@@ -85,16 +99,17 @@ def menu(
 
 
 def views(name: str, titles: Mapping[str, str], *, resets: Sequence[str] = ()) -> str:
-    """A row of tabs, of which only the chosen one is computed."""
+    """Show a row of tabs and return the chosen key. Unlike `st.tabs`, only that view runs."""
     options = {"required": True, "label_visibility": "collapsed"}
     return menu(st.segmented_control, "View", name, titles, resets=resets, **options)
 
 
-def _merged(values: Mapping[str, object]) -> Parameters:
-    return {name: spelt for name, value in values.items() if (spelt := _spelt(value))}
+def _as_parameters(values: Mapping[str, object]) -> Parameters:
+    return {name: strings for name, value in values.items() if (strings := _as_texts(value))}
 
 
-def _spelt(value: object) -> list[str]:
+def _as_texts(value: object) -> list[str]:
+    """A value as the strings of a URL parameter; none at all for None and False."""
     if value is None or value is False:
         return []
     if isinstance(value, Box):

@@ -1,4 +1,4 @@
-"""The app's frame. To add a page, write its `show()` in `pages/` and list it in `PAGES`."""
+"""The app's entry point and menu. To add a page, write its `show()` and list it in `PAGES`."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -27,12 +27,14 @@ from graindex.ui.app.workspace import Workspace
 
 
 class Page(NamedTuple):
-    """
+    """One page of the app.
+
     Attributes:
-        name: its path in URLs, and what `links.go` calls it.
-        icon: the name of a Material symbol, for its button in the detail view.
-        in_menu: false for a page that only other pages lead to.
-        action: if given, the detail view has a button of this name, which opens `?image=` here.
+        name: Its path in URLs, and its name for `links.go`.
+        icon: The name of a Material symbol, for its button on an image's details page.
+        show: Draws the page.
+        in_menu: False for a page that only other pages lead to.
+        action: The text of a button on an image's details page that opens the image on this page.
     """
 
     name: str
@@ -62,7 +64,7 @@ _STYLE, _ICON = ((_HERE / name).read_text("utf-8") for name in ("style.css", "ic
 
 
 def run(workspace: Workspace) -> None:
-    """One run of the script, for one tab."""
+    """Draw the current page. Streamlit calls this again after every interaction in a tab."""
     state = st.session_state
     state["workspace"], state["pages"], state["styled"] = workspace, PAGES, 0
     if state.setdefault("folder", workspace.collection.folder) != workspace.collection.folder:
@@ -93,7 +95,7 @@ def run(workspace: Workspace) -> None:
 
 
 def apologise(error: Exception) -> bool:
-    """In place of a traceback, which still goes to the terminal."""
+    """Show a short message for an uncaught exception. Its traceback goes only to the terminal."""
     if isinstance(error, GraindexError):
         words.problem(error)
     else:
@@ -103,7 +105,7 @@ def apologise(error: Exception) -> bool:
 
 
 def _route(page: Page) -> st.Page:
-    """Without its icon, which Streamlit would fetch from Google for the browser's tab."""
+    """A page as Streamlit's `Page`. It gets no icon, which Streamlit would fetch from Google."""
     return st.Page(
         page.show,
         title=page.title,
@@ -114,7 +116,7 @@ def _route(page: Page) -> st.Page:
 
 
 def _resume(page: Page) -> None:
-    """The menu leads back to a page as it was left."""
+    """Remember each page's URL parameters, and restore them when the menu leads back to it."""
     state = st.session_state
     left_at = state.setdefault("left_at", {})
     if state.get("page") != page.name and not links.parameters() and left_at.get(page.name):

@@ -1,4 +1,4 @@
-"""Sharp versions of images. The browser fetches them itself, so no page waits on a large file."""
+"""Serves large previews of images at a URL of their own, so that no page waits for decoding."""
 
 import base64
 import io
@@ -16,20 +16,23 @@ from graindex.ui.app.workspace import Subject, Workspace
 
 _PIXELS, _MAP_PIXELS = 1024 * 1024, 320 * 320
 _DECODERS = threading.Semaphore(2)
-"""A material may have a dozen maps of 16K each, which must not all be decoded at once."""
+"""Limits memory: a material may have a dozen 16K maps, whose previews are requested together."""
 
 
 def preview_url(subject: Subject, *, map_number: int | None = None) -> str:
+    """The URL of an image's preview, or of that of one of its material's maps."""
     return f"/preview/{subject.token}" + ("" if map_number is None else f"?map={map_number}")
 
 
 def data_url(thumbnail: bytes) -> str:
+    """A `data:` URL of a WebP file."""
     return "data:image/webp;base64," + base64.b64encode(thumbnail).decode()
 
 
 def as_image(picture: Picture) -> Image.Image:
+    """Convert a picture to 8 bits for display, with its mask as alpha."""
     pixels = picture.rgb
-    if picture.bit_depth > 8 and 0 < np.ptp(pixels) < 0.1:  # A measurement that would look blank.
+    if picture.bit_depth > 8 and 0 < np.ptp(pixels) < 0.1:  # Stretched, or it would look blank.
         pixels = (pixels - pixels.min()) / np.ptp(pixels)
     image = Image.fromarray(np.rint(pixels * 255).astype(np.uint8))
     if picture.mask is not None:
@@ -38,6 +41,7 @@ def as_image(picture: Picture) -> Image.Image:
 
 
 def preview_response(workspace: Workspace, request: Request) -> Response:
+    """Answer a request for a `preview_url` with WebP, or with no content if it cannot be read."""
     try:
         subject = workspace.subject(request.path_params["token"])
         path, page, pixels = subject.path, subject.entry.page if subject.entry else 0, _PIXELS
@@ -51,7 +55,7 @@ def preview_response(workspace: Workspace, request: Request) -> Response:
 
 @lru_cache(maxsize=128)
 def _encoded(path: Path, page: int, max_pixels: int, modified: int) -> bytes:
-    """`modified` is part of the cache key, so that an edited file is read again."""
+    """An image as WebP. `modified` is only for the cache key, so an edited file is read again."""
     with _DECODERS:
         image = as_image(load(path, page=page, max_pixels=max_pixels))
     file = io.BytesIO()

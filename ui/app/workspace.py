@@ -1,4 +1,4 @@
-"""What all tabs share: the open collection, the indexing run and the uploads."""
+"""The state that all browser tabs share: the open collection, the indexing run and the uploads."""
 
 import hashlib
 import re
@@ -40,11 +40,13 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Subject:
-    """An image that a page is about: an entry of the collection, or an upload.
+    """The image that a page works on: an entry of the collection, or an upload.
 
     Attributes:
-        token: stands for it in a URL. It is never a path, so a URL cannot name a server's file.
+        token: Identifies it in a URL. It is never a path, so a URL cannot name a server's file.
+        name: What the user sees it called.
         size: (width, height) in pixels.
+        source: The entry, or the upload's temporary file.
     """
 
     token: str
@@ -67,6 +69,7 @@ class Subject:
         return self.source.path if isinstance(self.source, Entry) else self.source
 
     def require_file(self) -> None:
+        """Raise a `GraindexError` if the image's file is offline."""
         if self.entry and not self.entry.path.exists():
             raise GraindexError(
                 f"{self.name} is offline, and this needs the file itself. "
@@ -74,7 +77,7 @@ class Subject:
             )
 
     def picture(self, box: Box | None = None, *, max_pixels: int | None = None) -> Picture:
-        """Its pixels, by default at the size at which images are described."""
+        """Load the image, by default at the size at which descriptors are computed."""
         self.require_file()
         read = partial(load, box=box, name=self.name)
         if max_pixels:
@@ -83,7 +86,14 @@ class Subject:
 
 
 class Workspace:
-    """Every change to a collection goes through here, where a read-only app refuses it."""
+    """The open collection, with its indexing run and uploads. One serves all tabs.
+
+    Every change to the collection goes through here, so that a read-only app can refuse it.
+
+    Args:
+        folder: The collection's folder, or None for the default one.
+        is_shared: Whether other machines can connect, which makes the app read-only.
+    """
 
     def __init__(self, folder: Path | None, *, is_shared: bool) -> None:
         self.collection = Collection(folder, create=not is_shared)
@@ -103,7 +113,7 @@ class Workspace:
         return self.run is not None and self.run.outcome is None
 
     def index(self, folder: Path | None = None) -> None:
-        """Start on a new folder, or on all known ones. A user's folder never joins the demo."""
+        """Start indexing a new folder, or all known ones. A new one first leaves the demo."""
         if folder and self.is_demo:
             self.leave_demo()
         self._start(["index", self.collection.folder, *filter(None, [folder])])
@@ -132,6 +142,7 @@ class Workspace:
         self.collection.set_label([entry.path for entry in entries], label)
 
     def import_labels(self, name: str, content: bytes) -> LabelReport:
+        """Import an uploaded CSV file. Errors call it `name` instead of its temporary path."""
         self._require_owner()
         with TemporaryDirectory(prefix="graindex-") as folder:
             (path := Path(folder, "labels.csv")).write_bytes(content)
@@ -154,11 +165,11 @@ class Workspace:
         self.collection.untune()
 
     def may_download(self, subject: Subject) -> bool:
-        """Whether results at full size may be made of it. Visitors may use only their uploads."""
+        """Whether to offer full-size results made from an image: if shared, only for uploads."""
         return not (self.is_shared and subject.entry)
 
     def upload(self, name: str, content: bytes) -> Subject:
-        """Keep an image while the app runs, so that a reload or a second tab still finds it."""
+        """Store an uploaded image while the app runs, so that a reload or another tab finds it."""
         token = "upload-" + hashlib.sha256(content).hexdigest()[:24]
         size = load(content, name=name, max_pixels=64 * 64).size
         # Each has a folder of its own, since a 16-bit file takes its range from its neighbours.
@@ -172,6 +183,7 @@ class Workspace:
         return subject
 
     def subject(self, token: str) -> Subject:
+        """The image that a `Subject.token` stands for. Raises `GraindexError` if it is gone."""
         if ids := _ENTRY_TOKEN.fullmatch(token):
             if copies := self.collection.copies(int(ids[1])):
                 return Subject.of(next((e for e in copies if e.id == int(ids[2])), copies[0]))
@@ -181,6 +193,7 @@ class Workspace:
         raise GraindexError("Uploads are kept only for a while. Please add that image again.")
 
     def _drop_old_uploads(self) -> None:
+        """Delete the oldest uploads beyond the limits on their number and total size."""
         kept = 0
         for place, (token, upload) in enumerate(reversed(list(self._uploads.items()))):
             kept += upload.path.stat().st_size
@@ -213,9 +226,14 @@ def collection() -> Collection:
 def remembered(
     entries: int, *, waiting: str | None = None
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
-    """Compute once for all tabs. A `Collection` argument stands for its current revision.
+    """Make a decorator that caches a function's results for all tabs.
 
-    Results are shared, not copied, so treat them as read-only.
+    A `Collection` argument is keyed by its folder and revision, so any change to it makes old
+    results stale. Results are shared, not copied, so treat them as read-only.
+
+    Args:
+        entries: How many results to keep.
+        waiting: The text of a spinner to show while computing.
     """
     keys: dict[str | type, Callable[[Any], object]] = {
         Collection: lambda one: (repr(one.folder), one.revision),

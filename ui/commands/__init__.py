@@ -1,4 +1,4 @@
-"""The commands, a few to a file. `graindex.ui.cli` lists them.
+"""The commands, a few to a file. `graindex.ui.cli` lists them, and their docstrings are their help.
 
-They reach the library as `graindex.Name` inside their bodies, so that help loads none of it.
+They use the library as `graindex.Name` inside their bodies, so that `--help` imports none of it.
 """

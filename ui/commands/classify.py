@@ -31,7 +31,7 @@ def classify(
     collection: CollectionOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Label images by the collection's classes."""
+    """Predict the label of each image, from the collection's labelled images."""
     with open_collection(collection) as library, progress_bar() as progress:
         found = library.classify_all(
             images, classifier=classifier, by=by, box=parse_box(box), progress=progress

@@ -22,7 +22,7 @@ from graindex.ui.commands.output import note, print_json, print_table, progress_
 def evaluate(
     folder: Annotated[
         Path | None,
-        Argument(help="Labelled images, indexed apart from any collection. Or else use -c."),
+        Argument(help="Labelled images, to index on their own. By default the collection."),
     ] = None,
     protocol: Annotated[
         str | None, Option(metavar="NAME", help="brodatz, uiuc, kth-tips, fmd or coil20.")
@@ -49,9 +49,9 @@ def evaluate(
     seed: SeedOption = 0,
     groups: Annotated[
         str | None,
-        Option(metavar="subfolder|REGEX", help="What no split divides, such as one specimen."),
+        Option(metavar="subfolder|REGEX", help="Images to keep together, such as one specimen's."),
     ] = None,
-    queries: Annotated[int, Option(metavar="N", help="At most this many; 0 for none.")] = 5000,
+    queries: Annotated[int, Option(metavar="N", help="The most queries; 0 for none.")] = 5000,
     curve: Annotated[bool, Option(help="Whether to train on fewer images too.")] = True,
     per_class: Annotated[bool, Option("--per-class", help="Print each class's scores.")] = False,
     halves: Annotated[bool, Option("--halves", help="Score each half of the classes.")] = False,

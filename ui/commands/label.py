@@ -14,12 +14,12 @@ app = Typer(help="Set, import and export labels.", no_args_is_help=True)
 
 @app.command("set")
 def set_label(
-    label: Annotated[str, Argument(help='The label, or "" to take an edit back.')],
+    label: Annotated[str, Argument(help='The label, or "" to undo an earlier `set`.')],
     images: Annotated[list[Path], Argument(metavar="IMAGE", help="Indexed files.")],
     collection: CollectionOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Label files. This beats a CSV and the folder's name."""
+    """Label files, overriding any label from a CSV or a folder's name."""
     with open_collection(collection) as library:
         library.set_label(images, label or None)
     if as_json:
@@ -34,7 +34,7 @@ def import_labels(
     collection: CollectionOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Label files from a CSV. This beats the folder's name."""
+    """Label files from a CSV, overriding their folders' names."""
     with open_collection(collection) as library:
         report = library.import_labels(csv)
     for row in report.unmatched:

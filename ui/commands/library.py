@@ -1,4 +1,4 @@
-"""Commands that build a collection and say what is in it."""
+"""The commands that build and inspect a collection: index, info and forget."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ from graindex.ui.commands.options import (
     open_collection,
 )
 from graindex.ui.commands.output import note, print_json, print_table, progress_bar, say
-from graindex.ui.wording import counted, index_counts, index_gaps
+from graindex.ui.wording import counted, index_counts, index_warnings
 
 _SKIPPED_SHOWN = 50
 
@@ -42,8 +42,8 @@ def index(
             note(f"skipped {path}: {cause}")
         if (more := len(report.skipped) - _SKIPPED_SHOWN) > 0:
             note(f"skipped {more:,} more, which `graindex info` lists")
-        for gap in index_gaps(report):
-            note(gap)
+        for warning in index_warnings(report):
+            note(warning)
         if as_json:
             print_json(report)
         else:

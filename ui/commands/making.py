@@ -1,4 +1,4 @@
-"""The commands that make new pixels from a texture."""
+"""The synthesis commands: synthesize, fill and transfer."""
 
 import os
 from pathlib import Path
@@ -11,8 +11,8 @@ from graindex.ui.commands.options import BoxOption, JsonOption, SeedOption, pars
 from graindex.ui.commands.output import note, print_json, print_paths, progress_bar
 
 
-def _writable_once_made(path: Path) -> Path | None:
-    """A material's maps often go into a new folder, which saving makes."""
+def _writable_or_in_new_folder(path: Path) -> Path | None:
+    """Check as `writable` does, but allow a missing folder, which saving creates."""
     return writable(path) if os.path.lexists(path.parent) else path
 
 
@@ -22,21 +22,21 @@ OutputOption: TypeAlias = Annotated[
         "--output",
         "-o",
         metavar="FILE",
-        callback=_writable_once_made,
+        callback=_writable_or_in_new_folder,
         help="A PNG, TIFF, EXR, TGA or JPEG.",
     ),
 ]
 BlockOption: TypeAlias = Annotated[
-    int | None, Option(metavar="PIXELS", help="A quilt's blocks. By default to suit the texture.")
+    int | None, Option(metavar="PIXELS", help="The side of a quilting block. By default automatic.")
 ]
 WindowOption: TypeAlias = Annotated[
-    int | None, Option(metavar="PIXELS", help="The odd neighbourhood of the method pixels.")
+    int | None, Option(metavar="PIXELS", help="The odd window size of --method pixels.")
 ]
 MapsOption: TypeAlias = Annotated[
-    bool, Option(help="Cut the other maps of a PBR material alike, and save them beside FILE.")
+    bool, Option(help="Make the same cuts in a PBR material's other maps, saved beside FILE.")
 ]
 CopyOnlyOption: TypeAlias = Annotated[
-    bool, Option("--copy-only", help="Make no new values: level no joins, stretch no tile.")
+    bool, Option("--copy-only", help="Only copy pixels: level no joins, stretch no tile.")
 ]
 OverwriteOption: TypeAlias = Annotated[
     bool, Option("--overwrite", help="Replace existing files that have the other maps' names.")
@@ -60,7 +60,7 @@ def synthesize(
     block: BlockOption = None,
     window: WindowOption = None,
     sweeps: Annotated[
-        int | None, Option(metavar="N", help="The most passes of the method gibbs.")
+        int | None, Option(metavar="N", help="The most sweeps of --method gibbs.")
     ] = None,
     maps: MapsOption = True,
     copy_only: CopyOnlyOption = False,
@@ -165,7 +165,7 @@ def transfer(
 
 
 def _margins(text: str) -> Any:
-    """The library checks how many there are."""
+    """Parse `--extend` into whole numbers. The library checks that there are one or four."""
     try:
         return tuple(map(int, text.split(",")))
     except ValueError:

@@ -1,4 +1,4 @@
-"""Options that several commands share, and the values that they turn into."""
+"""Options that several commands share, with their checks and parsers."""
 
 import os
 from collections.abc import Callable
@@ -11,7 +11,7 @@ import graindex
 
 
 def writable(path: Path | None) -> Path | None:
-    """Refuse an output file before the work that fills it."""
+    """Check that an output file can be written, so that a command fails before doing its work."""
     if path is None:
         return None
     if os.path.isdir(path):  # noqa: PTH112 (`Path.is_dir` raises on a name that is too long)
@@ -24,7 +24,7 @@ def writable(path: Path | None) -> Path | None:
 
 
 def writable_as(suffix: str) -> Callable[[Path | None], Path | None]:
-    """`writable`, for one kind of file: a table then cannot replace an image by a slip."""
+    """Make a `writable` check that also requires a suffix, so a typo cannot overwrite an image."""
 
     def check(path: Path | None) -> Path | None:
         if writable(path) and path and path.suffix.lower() != suffix:
@@ -103,11 +103,13 @@ def parse_filter(
     min_side: int | None = None,
     max_side: int | None = None,
 ) -> "graindex.Filter | None":
+    """Build a `Filter` from the options, or None if none of them was given."""
     where = graindex.Filter(labels=labels, folder=folder, min_side=min_side, max_side=max_side)
     return None if where == graindex.Filter() else where
 
 
 def parse_box(text: str | None) -> tuple[int, int, int, int] | None:
+    """Parse "X,Y,W,H"."""
     if text is None:
         return None
     try:

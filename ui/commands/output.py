@@ -1,4 +1,4 @@
-"""Results go to standard output; notes and progress go to standard error."""
+"""Prints results to standard output, and notes and progress to standard error."""
 
 import dataclasses
 import json
@@ -15,20 +15,22 @@ import graindex
 
 
 def say(line: object = "") -> None:
+    """Print a line of results, with control characters escaped."""
     echo(graindex.printable(line))
 
 
 def note(line: object) -> None:
+    """Print a line to standard error, with control characters escaped."""
     echo(graindex.printable(line), err=True)
 
 
 def print_json(value: object) -> None:
-    """Dataclasses and named tuples become objects. The text is ASCII, whatever the names hold."""
+    """Print a value as ASCII JSON. Dataclasses and named tuples become objects."""
     echo(json.dumps(_plain(value), indent=2))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Aligned columns, a row to a line. Nothing is cut or wrapped, so a path can be copied."""
+    """Print aligned columns. Nothing is cut or wrapped, so that a path can be copied."""
     lines = [
         [graindex.printable("-" if cell is None else cell) for cell in row]
         for row in (header, *rows)
@@ -41,7 +43,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def print_paths(paths: Iterable[Path], *, null: bool) -> None:
-    """Names as the file system has them, unless they would split a line or reach a terminal."""
+    """Print paths one to a line or, with `null`, each ended by NUL.
+
+    They are the file system's exact bytes. Without `null`, a name is escaped if it holds a line
+    break or if the output is a terminal.
+    """
     for path in paths:
         name = os.fspath(path)
         if not null and (sys.stdout.isatty() or "\n" in name):
@@ -53,7 +59,11 @@ def print_paths(paths: Iterable[Path], *, null: bool) -> None:
 def progress_bar(
     first: str = "starting",
 ) -> Iterator[Callable[[tuple[str, int, int | None]], None]]:
-    """A `progress` callback that draws (stage, done, total), if a terminal is watching."""
+    """Give a `progress` callback that draws a bar on standard error, if that is a terminal.
+
+    Args:
+        first: The text to show until the first report.
+    """
     if not sys.stderr.isatty():
         yield lambda _: None
         return
@@ -83,6 +93,7 @@ def progress_bar(
 
 
 def _plain(value: object) -> object:
+    """Convert a value to types that `json` accepts, recursively."""
     if dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     elif hasattr(value, "_asdict"):

@@ -1,4 +1,4 @@
-"""The commands that look inside photographs: find, segment, name-materials and flatten."""
+"""The commands that analyse photographs: find, segment, name-materials and flatten."""
 
 from pathlib import Path
 from typing import Annotated, TypeAlias
@@ -79,7 +79,7 @@ def find(
         print_json([{**record, "heat": heat} for record, heat in records])
     elif found:
         rows = [
-            (rank, f"{one.distance:.4f}", _spelt(one.box), one.label, one.path)
+            (rank, f"{one.distance:.4f}", _box_text(one.box), one.label, one.path)
             for rank, one in enumerate(found, 1)
         ]
         print_table(("rank", "distance", "box", "label", "path"), rows)
@@ -91,7 +91,7 @@ def segment(
     image: _Image,
     output: Annotated[Path, _LABEL_MAP],
     regions: Annotated[
-        int | None, Option(metavar="K", help="How many. By default as many as there seem to be.")
+        int | None, Option(metavar="K", help="How many regions. By default it is estimated.")
     ] = None,
     method: Annotated[
         str | None, Option(metavar="NAME", help="merge (the default), ncut, kmeans or meanshift.")
@@ -116,7 +116,7 @@ def segment(
         files = {"labels": output, "overlay": overlay}
         print_json({**files, "method": found.method, "regions": found.regions})
         return
-    rows = [(one.label, f"{one.share:.1%}", _spelt(one.box)) for one in found.regions]
+    rows = [(one.label, f"{one.share:.1%}", _box_text(one.box)) for one in found.regions]
     print_table(("label", "share", "box"), rows)
     note(f"{counted(len(rows), 'region')} saved in {output}, and drawn in {overlay}")
 
@@ -126,7 +126,7 @@ def name_materials(
     output: Annotated[Path | None, _LABEL_MAP] = None,
     overlay: _Overlay = None,
     method: Annotated[str, Option(metavar="NAME", help="cells or regions.")] = "cells",
-    relax: Annotated[bool, Option(help="Whether its surroundings sway a part.")] = True,
+    relax: Annotated[bool, Option(help="Whether neighbours influence a part's label.")] = True,
     tags: Annotated[
         Path | None,
         Option(
@@ -180,12 +180,13 @@ def flatten(
         say(flat.remark)
 
 
-def _spelt(box: "graindex.Box") -> str:
-    """As `--box` takes it."""
+def _box_text(box: "graindex.Box") -> str:
+    """A box as X,Y,W,H, which `--box` accepts."""
     return ",".join(map(str, box))
 
 
 def _check_outputs(output: Path | None, overlay: Path | None, *, inputs: list[Path | None]) -> None:
+    """Refuse output files that would overwrite each other or an input."""
     if output and overlay and output.resolve() == overlay.resolve():
         raise graindex.GraindexError(f"{overlay}: the overlay needs a name of its own")
     for path in filter(None, (output, overlay)):

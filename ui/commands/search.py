@@ -104,14 +104,17 @@ def search(
     elif paths or null:
         print_paths((match.path for match in matches), null=null)
     elif matches:
-        rows = [(n, f"{m.distance:.4f}", m.label, _place(m)) for n, m in enumerate(matches, 1)]
+        rows = [
+            (n, f"{m.distance:.4f}", m.label, _path_with_remarks(m))
+            for n, m in enumerate(matches, 1)
+        ]
         print_table(("rank", "distance", "label", "path"), rows)
     else:
         note("no image passes the filters")
 
 
-def _place(match: "graindex.Match") -> str:
-    """The path, and whatever is out of the ordinary about the match."""
+def _path_with_remarks(match: "graindex.Match") -> str:
+    """A match's path, with its page, box, maps, missing descriptors or offline state, if any."""
     entry = match.entry
     remarks = {
         f"page {entry.page + 1}": entry.page,

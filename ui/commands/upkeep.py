@@ -69,7 +69,7 @@ def duplicates(
     collection: CollectionOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List copies in any size, format or turn. None is deleted."""
+    """List files that show the same picture. None is deleted."""
     with open_collection(collection) as library, progress_bar("comparing"):
         groups = library.duplicates(parse_filter(label, folder))
     header = "group", "width", "height", "page", "label", "path"

@@ -1,4 +1,4 @@
-"""Looking through the collection: as a grid, a map or automatic groups."""
+"""The Browse page: the collection as a grid, a similarity map or automatic groups."""
 
 from collections.abc import Sequence
 
@@ -72,6 +72,7 @@ def _show_page(tiles: Sequence[Tile], total: int) -> None:
 
 
 def _measured(entries: list[Entry], quality: str) -> list[Tile]:
+    """Tiles that show each entry's value of one quality."""
     values = (getattr(one, quality, None) for one in collection().qualities(entries))
     figures = ("" if value is None else f"{value:.2f}" for value in values)
     return [Tile(entry, figure=figure) for entry, figure in zip(entries, figures, strict=True)]
@@ -115,7 +116,7 @@ def _show_groups(where: Filter | None) -> None:
 
 
 def _show_part(view: str, where: Filter | None) -> None:
-    """One group, or one cell of the map."""
+    """Show the images of one group, or of one cell of the map."""
     held_for, parts = st.session_state.get("parts", (None, []))
     if held_for != _scope():
         _hold(parts := _parts(view, where))
@@ -144,11 +145,12 @@ def _label_all(images: Selection) -> None:
 
 
 def _hold(parts: list[Selection]) -> None:
-    """A click must open the part that the user saw, even if the collection has since changed."""
+    """Keep the groups or cells on show, so a click opens the same one after any later change."""
     st.session_state["parts"] = _scope(), parts
 
 
 def _scope() -> object:
+    """The URL parameters that determine the groups or cells."""
     return {k: v for k, v in links.parameters().items() if k not in ("page", "part")}
 
 

@@ -1,4 +1,4 @@
-"""Which of the collection's labels some images should have."""
+"""The Classify page: predicts a label for each uploaded image."""
 
 from collections import Counter
 from itertools import islice
@@ -65,6 +65,7 @@ def _verdict(prediction: Prediction) -> str:
 
 
 def _subjects() -> list[Subject]:
+    """The images that the URL names. A message is shown for any that are gone."""
     subjects, problems = [], set()
     for token in links.texts("image")[:_MOST_IMAGES]:
         try:

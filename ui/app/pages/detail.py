@@ -1,4 +1,4 @@
-"""One image: tiled, measured, with its maps and duplicates, and the way on to other pages."""
+"""The Details page: one image, tiled, with its qualities, maps, duplicates and actions."""
 
 import streamlit as st
 

@@ -1,4 +1,4 @@
-"""How well each descriptor and classifier does on this collection's own labels."""
+"""The Evaluate page: scores descriptors and classifiers against the collection's labels."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from graindex.ui.app.workspace import collection, info, remembered
 from graindex.ui.wording import counted
 
 _EFFORTS = {"Quick": (3, 200), "Thorough": (10, 5000)}
-"""Splits and queries."""
+"""The number of splits and of queries at each level of effort."""
 
 _CLASSES_SHOWN = 24
 
@@ -52,8 +52,11 @@ def show() -> None:
 
 
 def _form() -> Options | None:
-    rankings = ["default", *collection().metrics]
-    quick = [one for one in rankings if one in ("default", "learned", "texton", "spectral")]
+    """Show the form, and return its options if it was just submitted."""
+    metrics = collection().metrics
+    rankings = ["default", *metrics]
+    # The earth mover's distance is slow, so descriptors that rank by it start unselected.
+    quick = ["default", *(name for name, offered in metrics.items() if offered[0] != "emd")]
     with st.form("evaluate", border=False):
         by, classifiers, effort, start = st.columns([5, 3, 1.6, 1.3], vertical_alignment="bottom")
         options = Options(
@@ -72,8 +75,9 @@ def _title(ranking: str) -> str:
 
 
 def _evaluated(options: Options) -> Evaluation:
+    """Evaluate with a progress bar, unless these options already have a cached result."""
     library = collection()
-    done = _finished(library, options)
+    done = _result_slot(library, options)
     if not done:
         bar = st.progress(0.0, "Getting ready")
 
@@ -96,8 +100,8 @@ def _evaluated(options: Options) -> Evaluation:
 
 
 @remembered(4)
-def _finished(collection: Collection, options: Options) -> list[Evaluation]:
-    """A place for the result, which is made outside: a cached function cannot show progress."""
+def _result_slot(collection: Collection, options: Options) -> list[Evaluation]:
+    """A cached list for `_evaluated` to fill, since a cached function cannot show progress."""
     return []
 
 
@@ -140,6 +144,7 @@ def _classification(evaluation: Evaluation) -> None:
 
 
 def _confusion(result: Classification, classes: tuple[str, ...]) -> None:
+    """Show the confusion matrix of the most confused classes. A click selects a cell."""
     counts = result.confusion
     errors = counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal()
     shown = np.sort(np.argsort(-errors, kind="stable")[:_CLASSES_SHOWN])

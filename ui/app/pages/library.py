@@ -1,4 +1,4 @@
-"""The collection itself: its folders, its labels, its size and what was skipped."""
+"""The Collection page: its folders, labels, size and skipped files."""
 
 import streamlit as st
 

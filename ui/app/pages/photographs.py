@@ -1,4 +1,4 @@
-"""Look inside photographs: find a swatch in them, name their materials, or flatten a surface."""
+"""The Photographs page: finds a swatch in images, names materials, or flattens a surface."""
 
 import streamlit as st
 
@@ -126,7 +126,7 @@ def _flatten(subject: Subject, box: Box | None) -> None:
 def _found(
     collection: Collection, subject: Subject, box: Box | None
 ) -> list[tuple[Find, bytes | None]]:
-    """Each find with its overlay. The swatch's own image is left out."""
+    """The best finds, each with its heat map as a JPEG file, without the swatch's own image."""
     own = subject.entry and subject.entry.image_id
     found = collection.find(subject.source, _FOUND + 1, box=box)
     others = [(one, one.overlay()) for one in found if one.entry.image_id != own][:_FOUND]

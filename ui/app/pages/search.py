@@ -1,4 +1,4 @@
-"""Search by example."""
+"""The Search page: search by example, with its options and exports."""
 
 import json
 from collections.abc import Sequence
@@ -63,6 +63,8 @@ def _query(search: Search) -> None:
 
 
 def _examples(title: str, name: str, subjects: Sequence[Subject]) -> None:
+    """Show the extra examples in the URL parameter `name`. A click removes one."""
+
     def remove(entries: list[Entry]) -> None:
         links.change(**{name: [t for t in links.texts(name) if t not in grid.tokens(entries)]})
 
@@ -100,6 +102,7 @@ def _options(search: Search) -> None:
 
 
 def _ranking(side: str) -> None:
+    """Show the descriptor and metric menus. `side` is "2" for the second of two rankings."""
     offered = collection().metrics
     titles = {"": "All descriptors"} | {name: DESCRIPTOR_TITLES.get(name, name) for name in offered}
     label = "Second descriptor" if side else "Descriptor"
@@ -112,6 +115,7 @@ def _ranking(side: str) -> None:
 
 
 def _results(search: Search, side: str) -> None:
+    """Run a search and show its matches. `side` is as in `_ranking`."""
     try:
         matches = search.matches()
     except GraindexError as error:
@@ -157,13 +161,14 @@ def _title(search: Search) -> str:
 
 
 def _add(name: str, opposite: str, entries: list[Entry]) -> None:
+    """Add entries to the examples in the parameter `name`, and remove them from `opposite`."""
     added = grid.tokens(entries)
     kept = [token for token in links.texts(opposite) if token not in added]
     links.change(**{name: list(dict.fromkeys(links.texts(name) + added)), opposite: kept})
 
 
 def _export(matches: list[Match], side: str) -> None:
-    """Each file is made only when it is asked for."""
+    """Show the export menu. Each file is made only when it is downloaded."""
     library = collection()
     files = {
         "Spreadsheet (CSV)": ("csv", lambda: matches_csv(matches)),

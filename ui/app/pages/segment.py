@@ -1,4 +1,4 @@
-"""Divide a photograph into its textures, and search with the one that is clicked."""
+"""The Segment page: divides a photograph into regions, and searches with the one clicked."""
 
 import io
 from collections.abc import Sequence
@@ -87,12 +87,13 @@ def show() -> None:
 
 
 def _options() -> tuple[int | None, str]:
+    """Show the menus, and return the number of regions (None for automatic) and the method."""
     regions = links.menu(st.selectbox, "Regions", "regions", _COUNT_TITLES, width=140)
     return regions or None, links.menu(st.selectbox, "Method", "method", _METHOD_TITLES, width=190)
 
 
 def _paints(strokes: list[Stroke]) -> str:
-    """The colour to paint with."""
+    """Show the painting controls, and return the colour to paint with."""
     titles = {
         label: f':color[■]{{foreground="{colour}"}} {label}' for colour, label in _PAINTS.items()
     }
@@ -106,7 +107,10 @@ def _choose(click: Stroke) -> None:
 
 
 def _clicked_label(found: Segmentation) -> int:
-    """The URL holds the point, which keeps its meaning when the regions change. 0 is none."""
+    """The label of the region that was clicked, or 0 for none.
+
+    The URL holds the point and not the label, since labels change with the options.
+    """
     x, y = links.number("x", -1), links.number("y", -1)
     height, width = found.labels.shape
     return int(found.labels[y, x]) if 0 <= x < width and 0 <= y < height else 0
@@ -154,7 +158,10 @@ def _overlay_url(found: Segmentation, label: int) -> str:
 def _matches(
     collection: Collection, subject: Subject, regions: str, _found: Segmentation, label: int
 ) -> list[Match]:
-    """The photograph itself is left out. `regions` stands for `_found` in the cache's key."""
+    """Search with one region, and leave out the photograph itself.
+
+    Streamlit does not hash `_found`, so `regions` stands for it in the cache key.
+    """
     matches = collection.search(subject.source, _MATCHES + 1, mask=_found.mask(label))
     own = subject.entry and subject.entry.image_id
     return [match for match in matches if match.entry.image_id != own][:_MATCHES]

@@ -1,4 +1,4 @@
-"""Stands in for every page while the collection is empty."""
+"""The welcome page, which replaces every other page while the collection is empty."""
 
 import streamlit as st
 

@@ -1,4 +1,4 @@
-"""Using a texture: larger, seamless or mended, as paint, and as its descriptor sees it."""
+"""The Synthesize page: enlarges, tiles, fills or transfers a texture, or inverts a descriptor."""
 
 import io
 from collections.abc import Callable, Sequence
@@ -32,6 +32,8 @@ Result = TypeVar("Result")
 
 
 class _Made(NamedTuple):
+    """A synthesized texture, its encoded file, and a PNG preview."""
+
     texture: "graindex.Texture"
     content: bytes
     preview: bytes
@@ -122,6 +124,7 @@ def _paint(subject: Subject) -> None:
 
 
 def _sees(subject: Subject) -> None:
+    """Show images that were synthesized to have the same descriptor as the subject."""
     words.aside(
         "A description stands for every image that fits it. Drawing one of those at random shows "
         "what the description keeps of a texture, and what it leaves open."
@@ -153,6 +156,7 @@ def _sees(subject: Subject) -> None:
 
 
 def _sample(subject: Subject) -> "graindex.Box | None":
+    """Show the texture with a box to drag, and return the box."""
     box = links.box()
     canvas("sample", subject, box=box, on_box=lambda new: links.change(box=new), height=_CANVAS)
     words.aside("Drag a box to use only part of it.")
@@ -160,13 +164,14 @@ def _sample(subject: Subject) -> "graindex.Box | None":
 
 
 def _number(label: str, most: int, hint: str) -> int:
+    """Show a number input from 0 to `most`, bound to the URL parameter named as its label."""
     value = min(links.number(label.lower()), most)
     options: dict[str, Any] = {"min_value": 0, "max_value": most, "help": hint, "width": 130}
     return links.control(st.number_input, label, label.lower(), value, 0, **options)
 
 
 def _side(label: str) -> int | None:
-    """A length in pixels that is chosen automatically while it is empty."""
+    """Show an input for a length in pixels. Left empty it gives None, which means automatic."""
     options: dict[str, Any] = {
         "min_value": 1,
         "max_value": _MAX_SIDE,
@@ -186,6 +191,7 @@ def _undo(strokes: list[Stroke]) -> None:
 
 
 def _mask(strokes: Sequence[Stroke], size: tuple[int, int]) -> Image.Image:
+    """Rasterise painted strokes into a 1-bit mask of (width, height) `size`."""
     mask = Image.new("1", size)
     pen = ImageDraw.Draw(mask)
     for points, width, _ in strokes:
@@ -196,7 +202,10 @@ def _mask(strokes: Sequence[Stroke], size: tuple[int, int]) -> Image.Image:
 
 
 def _latest(key: object, work: Callable[..., Result], pressed: bool) -> Result | None:
-    """Work on request, with a progress bar. A tab keeps one result, since they can be large."""
+    """Run `work` with a progress bar if `pressed`, and return the last result made for `key`.
+
+    A tab keeps only one result, since results can be large.
+    """
     if pressed:
         st.session_state.pop("made", None)
         bar = st.progress(0.0, "Getting ready")
@@ -220,6 +229,10 @@ def _latest(key: object, work: Callable[..., Result], pressed: bool) -> Result |
 def _offer(
     subject: Subject, kind: str, work: Callable[..., "graindex.Texture"], pressed: bool
 ) -> None:
+    """Synthesize if `pressed`, and show the latest result with its download buttons.
+
+    `kind` ends the file's name, and "tile" previews the result 2 × 2.
+    """
     if not workspace().may_download(subject):
         words.notice("This app is shared, so it makes textures only from images that you upload.")
         return

@@ -1,4 +1,4 @@
-"""Putting a library in order: suggested labels, likely mislabels and duplicates."""
+"""The Tidy up page: suggested labels, likely mislabels and duplicates."""
 
 from collections import defaultdict
 

@@ -1,1 +1,1 @@
-"""What pages are made of: the thumbnail grid, the canvas, the image picker and plain text."""
+"""Widgets that several pages share, such as the thumbnail grid, the canvas and the image picker."""

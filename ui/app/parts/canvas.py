@@ -1,4 +1,4 @@
-"""One image, large: to look at, to see tiled, or to drag a box on, click or paint."""
+"""A widget that shows one image large, on which the user can drag a box, click or paint."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -13,7 +13,7 @@ Point: TypeAlias = tuple[int, int]
 
 
 class Stroke(NamedTuple):
-    """A line of `width` pixels of the original in a CSS colour. A click is one of one point."""
+    """A painted line, `width` pixels of the original wide, in a CSS colour. A click is a point."""
 
     points: Sequence[Point]
     width: float
@@ -33,14 +33,16 @@ def canvas(
     repeat: int = 1,
     height: str = "70vh",
 ) -> None:
-    """Show the thumbnail at once, and the sharp image when the browser has it.
+    """Show an image: its thumbnail at once, and its large preview when that has loaded.
 
     Args:
-        on_box: lets a box be dragged. A click, which clears the box, gives None.
-        brush: lets strokes of its width and colour be painted, each of which goes to `on_stroke`.
-        overlay: the URL of an image to lay over this one; a data URL will do.
-        repeat: how many times the image is tiled, across and down.
-        height: the most that it may take, as a CSS length.
+        box: A box to outline.
+        on_box: Lets the user drag a box, and is called with it. A click calls it with None.
+        strokes: Strokes to draw over the image.
+        brush: Lets the user paint in its width and colour. Each stroke goes to `on_stroke`.
+        overlay: The URL, or data URL, of an image to lay over this one.
+        repeat: How many times the image is tiled, across and down.
+        height: The greatest height, as a CSS length.
     """
 
     def handle(event: dict[str, Any]) -> None:

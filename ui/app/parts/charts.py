@@ -9,13 +9,13 @@ from graindex.ui.app.parts.component import mount
 
 
 def shares(key: str, values: Mapping[str, float], style: str = "{:.0%}") -> None:
-    """A labelled bar for each value from 0 to 1."""
+    """Show a labelled bar for each value from 0 to 1. `style` formats the number beside it."""
     rows = [[printable(name), value, style.format(value)] for name, value in values.items()]
     mount("shares", key, {"rows": rows}, lambda _: None)
 
 
 def curves(lines: Mapping[str, tuple[Iterable[float], Iterable[float]]], x: str, y: str) -> None:
-    """A line for each name, through its x and y values from 0 to 1."""
+    """Plot a line for each name, from its x and y values (0 to 1). `x` and `y` title the axes."""
     points = [
         {"name": printable(name), "x": float(across), "y": float(up)}
         for name, line in lines.items()
@@ -36,5 +36,5 @@ def matrix(
     counts: Sequence[Sequence[int]],
     on_cell: Callable[[int, int], None],
 ) -> None:
-    """A confusion matrix. A click on a cell that is not empty gives its row and column."""
+    """Show a confusion matrix. A click on a non-empty cell calls `on_cell(row, column)`."""
     mount("matrix", key, {"names": names, "counts": counts}, lambda cell: on_cell(*cell))

@@ -14,7 +14,10 @@ from graindex.ui.app.parts import words
 
 
 def mount(name: str, key: str, data: Mapping[str, object], on_event: Callable[[Any], None]) -> None:
-    """`on_event` gets what the script passes to `setTriggerValue("event", ...)`, as a callback."""
+    """Show the component `name`, and pass `data` to its script.
+
+    `on_event` is called back with whatever the script passes to `setTriggerValue("event", ...)`.
+    """
 
     def deliver() -> None:
         try:

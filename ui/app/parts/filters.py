@@ -1,4 +1,4 @@
-"""Narrowing a page down by label, folder and size."""
+"""The controls that filter a page's images by label, folder and size."""
 
 from collections import Counter
 from pathlib import Path
@@ -30,11 +30,8 @@ def current() -> Filter | None:
     return None if where == Filter() else where
 
 
-def count() -> int:
-    return sum(bool(links.texts(name)) for name in ("label", "folder", "side"))
-
-
 def controls(*, labelled: bool = True) -> None:
+    """Show the label, folder and size menus, which write to the URL."""
     options = {"label_visibility": "visible" if labelled else "collapsed", "resets": _RESETS}
     held, chosen = info(collection()), links.texts("label")
     counts = dict(held.labels)
@@ -56,7 +53,10 @@ def controls(*, labelled: bool = True) -> None:
 
 
 def _nearby_folders() -> dict[str, str]:
-    """The way down to the chosen folder, and the step below it: a short list in any library."""
+    """The folder menu's titles: the roots, and the subfolders along the path to the chosen one.
+
+    Leaving the other branches closed keeps the menu short in a large library.
+    """
     tree = _tree(collection())
     here = tree.get(links.text("folder"), (None,))[0]
     titles = {"": "Any folder"}
@@ -72,7 +72,7 @@ def _nearby_folders() -> dict[str, str]:
 
 @remembered(2)
 def _tree(collection: Collection) -> dict[str, tuple[Path, int, int]]:
-    """By its name in URLs, each folder with the images in and below it and its depth."""
+    """Each folder's (path, images in and below it, depth below its root), by its name in URLs."""
     roots = {root.path for root in info(collection).roots}
     totals, depths = Counter[Path](), {}
     for folder, images in collection.folders().items():

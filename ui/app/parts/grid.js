@@ -116,7 +116,7 @@ export default function ({ data, parentElement, setTriggerValue }) {
     if (tile.badge) frame.append(make("span", { className: "badge", textContent: tile.badge }));
     if (data.layout === "map") return make("figure", {}, frame);
 
-    // A page of buttons costs more than its pictures, so a tile gets its own when it is reached.
+    // Building every tile's buttons up front is slow, so they are built when a tile is reached.
     frame.onpointerenter = picture.onfocus = () => addTools(frame, place);
     if (selectable) {
       frame.append(make("button", {

@@ -22,7 +22,7 @@ Icon: TypeAlias = Literal["search", "info", "plus", "minus", "why", "tick", "cro
 
 
 class Action(NamedTuple):
-    """Something to do with entries. `run` is a callback: it may change links, not draw."""
+    """A command on some entries. `run` is a callback, so it may change the URL but not draw."""
 
     title: str
     icon: Icon
@@ -31,12 +31,13 @@ class Action(NamedTuple):
 
 @dataclass(frozen=True)
 class Tile:
-    """
+    """One thumbnail in a grid.
+
     Attributes:
-        note: under the name; by default the label.
-        figure: a short number beside the note.
-        badge: shown on the picture.
-        box: a part of the image to outline.
+        note: The text under the name; by default the label.
+        figure: A short number beside the note.
+        badge: Text shown on the picture.
+        box: A part of the image to outline.
     """
 
     entry: Entry
@@ -47,6 +48,7 @@ class Tile:
 
     @classmethod
     def of(cls, match: Match, badge: str = "") -> "Tile":
+        """The tile of a search result, with its distance and the part that matched."""
         is_whole = match.box[2:] == (match.entry.width, match.entry.height)
         note = f"ranked without {', '.join(match.missing)}" if match.missing else None
         return cls(
@@ -59,11 +61,12 @@ class Tile:
 
 
 def tokens(entries: Sequence[Entry]) -> list[str]:
+    """The `Subject.token` of each entry, for URLs."""
     return [Subject.of(entry).token for entry in entries]
 
 
 def set_label(entries: Sequence[Entry], label: str) -> None:
-    """An empty label takes earlier edits back."""
+    """Label entries and tell the user. An empty label undoes earlier edits."""
     workspace().set_label(entries, label.strip() or None)
     images = counted(len(entries), "image")
     words.tell(f"Labelled {images} as {label}" if label.strip() else f"Reset the label of {images}")
@@ -88,15 +91,15 @@ def grid(
     layout: Literal["large", "small", "row", "tiny"] = "large",
     columns: int | None = None,
 ) -> None:
-    """Show tiles. Hovering and selecting stay in the browser, so they cost no rerun.
+    """Show a grid of thumbnails. Hovering and selecting happen in the browser, with no rerun.
 
     Args:
-        click: what a click on a picture does.
-        buttons: what each tile offers under the pointer, beside copying its path.
-        on_selection: what can be done with several tiles. With any, tiles can be selected.
-        labels: lets a selection be labelled, and are offered as its name is typed.
-        layout: "row" shows as many as fit on one line, and "tiny" has no captions.
-        columns: packs the tiles without gaps or captions, as a map.
+        click: What a click on a picture does.
+        buttons: The actions that a tile offers under the pointer, besides copying its path.
+        on_selection: The actions on several selected tiles.
+        labels: If given, a selection can be labelled, and these are suggested during typing.
+        layout: The tiles' size. "row" shows as many as fit on one line; "tiny" has no captions.
+        columns: If given, the tiles are packed in this many columns without gaps or captions.
     """
     actions = [click, *buttons, *on_selection]
     entries = [tile.entry for tile in tiles]
@@ -125,12 +128,13 @@ def grid(
 
 
 def page_of(total: int, size: int = PAGE_SIZE) -> slice:
-    """The part of a list that the URL asks for. `pager` shows the buttons."""
+    """The slice of a list of `total` items that the URL's page number selects."""
     page = min(max(1, links.number("page")), max(1, math.ceil(total / size)))
     return slice((page - 1) * size, page * size)
 
 
 def pager(total: int, size: int = PAGE_SIZE) -> None:
+    """Show the page buttons for `page_of`, if there is more than one page."""
     if total > size:
 
         def pagination(_: str, **options: Any) -> None:
@@ -141,6 +145,7 @@ def pager(total: int, size: int = PAGE_SIZE) -> None:
 
 
 def _plain(tile: Tile, thumbnail: bytes) -> dict[str, object]:
+    """A tile as the data that `grid.js` draws."""
     entry = tile.entry
     return {
         "id": entry.id,

@@ -1,4 +1,4 @@
-"""Choosing the image that a page works on: an upload, or one of the collection."""
+"""Lets the user choose the image that a page works on: an upload, or one of the collection."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,12 @@ from graindex.ui.app.workspace import Subject, collection, info, remembered, wor
 
 
 def chosen_image(invitation: str, action: str = "Choose") -> Subject | None:
-    """The image in the URL. While there is none, this shows the ways to choose one."""
+    """Return the image in the URL. If there is none, show an uploader and a grid to pick from.
+
+    Args:
+        invitation: The heading above them.
+        action: What a click on a picture is called.
+    """
     if token := links.text("image"):
         return workspace().subject(token)
     st.subheader(invitation)
@@ -52,7 +57,10 @@ def choose(token: str | None) -> None:
 
 
 def uploader(on_upload: Callable[[list[Subject]], None], *, several: bool = False) -> None:
-    """Hands over the images that could be read, reports the rest, and is then empty again."""
+    """Show a drop zone that passes readable images to `on_upload`, and reports the others.
+
+    It gets a new key after each upload, which empties it.
+    """
     key = f"upload-{st.session_state.setdefault('uploads', 0)}"
 
     def receive() -> None:
@@ -78,7 +86,7 @@ def uploader(on_upload: Callable[[list[Subject]], None], *, several: bool = Fals
 
 
 def back_button() -> None:
-    """Leads from a page outside the menu to where the user came from."""
+    """Show a button that returns to the last menu page, as the user left it."""
     page, parameters = st.session_state.get("way_back", (st.session_state["pages"][0], {}))
     st.button(
         page.title,

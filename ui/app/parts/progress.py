@@ -1,4 +1,4 @@
-"""Starting an indexing run, and following it from any page."""
+"""The form that starts an indexing run, and the progress bar that every page shows for it."""
 
 import os
 from contextlib import suppress
@@ -19,7 +19,7 @@ _STAGES = {
 
 
 def show(workspace: Workspace, *, in_full: bool) -> None:
-    """The run's progress. Its outcome shows once, and stays on the pages that want it `in_full`."""
+    """Show the indexing run's progress, or its outcome: once, or always if `in_full`."""
     if not (run := workspace.run):
         return
     if run.outcome is None:
@@ -30,7 +30,7 @@ def show(workspace: Workspace, *, in_full: bool) -> None:
 
 
 def folder_form() -> None:
-    """A path can be pasted, or reached by stepping through the folders of this machine."""
+    """Show a form to index a folder, whose path is pasted or found by stepping through folders."""
     typed = st.text_input("Folder of images", key="folder-path", placeholder="Paste a path")
     folder = Path(os.path.expanduser(typed.strip().strip("\"'") or "~")).absolute()  # noqa: PTH111
     st.selectbox(
@@ -55,6 +55,7 @@ def folder_form() -> None:
 
 @st.fragment(run_every=1)
 def _follow(run: Run) -> None:
+    """Show the progress bar, refreshed every second. The whole page reruns when the run ends."""
     if run.outcome is not None:
         st.rerun()
     share, text = 0.0, "Getting ready"

@@ -1,4 +1,4 @@
-"""Text that may hold a user's file names and labels. It is never read as Markdown or HTML."""
+"""Shows styled text that may hold a user's names and labels, never as Markdown or HTML."""
 
 import streamlit as st
 
@@ -31,15 +31,17 @@ def tell(text: object, *, is_problem: bool = False) -> None:
 
 
 def show_waiting() -> None:
+    """Show the message that `tell` left, if any."""
     if waiting := st.session_state.pop("waiting", None):
         _styled(*waiting)
 
 
 def distance(value: float) -> str:
-    """With enough places to tell a close match from a copy."""
+    """Format a distance with enough decimals to tell a close match from a copy."""
     return f"{value:.{5 if 0 < value < 0.001 else 3}f}"
 
 
 def _styled(style: str, text: object) -> None:
+    """Show plain text in a container whose key begins with `style`, which `style.css` selects."""
     st.session_state["styled"] = number = st.session_state.get("styled", 0) + 1
     st.container(key=f"{style}-{number}").text(printable(text), width="stretch")
