@@ -33,6 +33,14 @@ from .indexer.decoding.saving import save_image as save_image
 from .indexer.descriptors.base.declaration import DenseFeatures as DenseFeatures
 from .indexer.descriptors.base.declaration import Descriptor as Descriptor
 from .indexer.descriptors.base.described import Described as Described
+from .indexer.descriptors.base.drawings import Bars as Bars
+from .indexer.descriptors.base.drawings import Curves as Curves
+from .indexer.descriptors.base.drawings import Drawing as Drawing
+from .indexer.descriptors.base.drawings import Explainer as Explainer
+from .indexer.descriptors.base.drawings import Flow as Flow
+from .indexer.descriptors.base.drawings import Outlines as Outlines
+from .indexer.descriptors.base.drawings import PixelMap as PixelMap
+from .indexer.descriptors.base.drawings import Ribbons as Ribbons
 from .indexer.descriptors.base.facets import Facet as Facet
 from .indexer.descriptors.base.forms import Histograms as Histograms
 from .indexer.descriptors.base.forms import Metric as Metric
@@ -55,7 +63,7 @@ from .search.evaluation.results import Evaluation as Evaluation
 from .search.evaluation.retrieval import Retrieval as Retrieval
 from .search.ranking.explanation import Evidence as Evidence
 from .search.ranking.explanation import Explanation as Explanation
-from .search.ranking.explanation import Flow as Flow
+from .search.ranking.explanation import collection_descriptors as collection_descriptors
 from .search.ranking.matches import Match as Match
 from .search.ranking.reports import contact_sheet as contact_sheet
 from .search.ranking.reports import match_records as match_records

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ from graindex.core.arrays import Floats, unit_length
 from graindex.core.kmeans import kmeans
 from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors.base.declaration import Descriptor
+from graindex.indexer.descriptors.base.drawings import Drawing, Explainer, Flow, Ribbons
 from graindex.indexer.descriptors.base.facets import Facet, Sizes, lifted
 from graindex.indexer.descriptors.base.forms import Signature, Signatures
 
@@ -25,14 +27,27 @@ MID_GREY = np.repeat(_AXES @ [50, 0, 0], len(_QUANTILES) - 1)
 """The `sliced_quantiles` of a plain mid-grey picture."""
 
 
+class Swatches(NamedTuple):
+    """A palette from dark to light: (n,) weights, and (n, 3) sRGB colours in [0, 1]."""
+
+    weights: Floats
+    colours: Floats
+
+
 def lab(picture: Picture) -> Floats:
-    """(height, width, 3): lightness from 0 to 100, and a and b, which are exactly 0 for grey."""
+    """CIE Lab colours, (height, width, 3). L runs from 0 to 100; a and b are exactly 0 for grey."""
     colours = np.asarray(cv2.cvtColor(picture.rgb, cv2.COLOR_RGB2Lab), np.float32)
     colours[np.ptp(picture.rgb, axis=2) == 0, 1:] = 0
     return colours
 
 
+def lab_to_srgb(colours: Floats) -> Floats:
+    """Convert (n, 3) CIE Lab colours to sRGB in [0, 1]."""
+    return np.asarray(cv2.cvtColor(colours[None].astype(np.float32), cv2.COLOR_Lab2RGB)[0], "f4")
+
+
 def palette(picture: Picture) -> tuple[Signature]:
+    """Up to `COLOURS` k-means centres of the picture's Lab colours, weighted by their area."""
     small = picture.shrunk(SAMPLES)
     colours = lab(small)[small.mask_at(small.pixels.shape)]
     # Sorted by lightness, k-means starts alike however the picture is turned.
@@ -40,12 +55,12 @@ def palette(picture: Picture) -> tuple[Signature]:
 
 
 def has_colour(value: Sequence[Signature]) -> bool:
-    """Whether a palette has more colour than its storage's rounding."""
+    """Whether any colour of a palette differs from grey by more than the rounding of storage."""
     return bool(np.abs(value[0].centres[:, 1:]).max() >= 0.5)
 
 
 def sliced_quantiles(value: Sequence[Signature]) -> Floats:
-    """The mean colour of each sextile along several axes, flattened from (axes, sextiles).
+    """A palette's mean in each sextile along several axes of Lab, flattened from (axes, sextiles).
 
     L2 between these is the sliced Wasserstein distance, which follows the EMD closely.
     """
@@ -64,8 +79,34 @@ def _around_grey(embeddings: Floats, _: Sizes) -> Floats:
     return lifted((embeddings - MID_GREY) / math.sqrt(len(MID_GREY)), height=14)
 
 
+def _dark_to_light(picture: Picture) -> Signature:
+    """The picture's palette in Lab, sorted by lightness."""
+    [(weights, centres)] = palette(picture)
+    order = centres[:, 0].argsort()
+    return Signature(weights[order], centres[order])
+
+
+def _swatches(picture: Picture) -> Swatches:
+    weights, centres = _dark_to_light(picture)
+    return Swatches(weights, lab_to_srgb(centres))
+
+
+def _flow(query: Picture, result: Picture) -> Flow:
+    return Flow.between(_dark_to_light(query), _dark_to_light(result))
+
+
+def _draw(query: Picture, result: Picture) -> Drawing:
+    flow = _flow(query, result)
+    return Drawing(
+        "The two palettes, and the cheapest way to repaint one as the other. "
+        f"On average a colour moves by {flow.distance:.1f} units of CIE Lab; 2 is just visible.",
+        [[Ribbons(flow, colours=(_swatches(query).colours, _swatches(result).colours))]],
+    )
+
+
 DESCRIPTOR = Descriptor(
     name="colour",
+    title="Colour",
     compute=palette,
     form=Signatures((3,), embedding=sliced_quantiles),
     parameters={"colours": COLOURS, "samples": SAMPLES},
@@ -73,4 +114,9 @@ DESCRIPTOR = Descriptor(
     facets=[
         Facet("colour", _around_grey, aspect="colour", classifier_weight=0.1, applies_to=has_colour)
     ],
+    explainer=Explainer(
+        _draw,
+        of_picture={"palette": _swatches, "colour_signature": _dark_to_light},
+        of_pair={"colour_flow": _flow},
+    ),
 )

@@ -52,6 +52,7 @@ def _parts(names: tuple[str, ...], embeddings: Floats, _: Sizes) -> Floats:
 _NETWORK = {"weights": DINOV2_SMALL.weights.sha256, "depths": DINOV2_SMALL.depths}
 DESCRIPTOR = Descriptor(
     name="learned",
+    title="Learned features",
     compute=token_statistics,
     form=Vector(len(PARTS) * DINOV2_SMALL.width),
     parameters={**_NETWORK, "patches": PATCHES, "parts": PARTS},

@@ -8,6 +8,7 @@ import numpy as np
 from graindex.core.arrays import Floats, Integers
 from graindex.indexer.decoding.picture import WORKING_PIXELS, Grid, Picture, resize
 from graindex.indexer.descriptors.base.declaration import Descriptor
+from graindex.indexer.descriptors.base.drawings import Curves, Drawing, Explainer
 from graindex.indexer.descriptors.base.facets import Facet, Sizes, lifted
 from graindex.indexer.descriptors.base.forms import Histograms
 from graindex.indexer.descriptors.base.nuisance import FROZEN, NuisanceProjection
@@ -38,21 +39,21 @@ FILTER_COUNT = sum(len(filters.kernels) * len(filters.levels) for filters in BAN
 LAPLACIAN_ROWS, ORIENTED_ROWS = slice(1, 9), slice(9, None)
 LAPLACIAN_SIGMAS = np.outer([1, 2, 4, 8], [0.75, 1.2]).ravel()
 ORIENTED_SHAPE = (3, 3, len(ANGLES))
-"""Octaves; first derivative, second derivative and Gabor; angles."""
+"""The axes of `ORIENTED_ROWS`: octave, kind (first derivative, second, Gabor) and angle."""
 
 BINS = 11
 SAMPLES = 12000
 CONTRAST_POWER = 0.5
-"""Half the contrast is normalised away: it is partly the light's and partly the material's."""
+"""Intensity is divided by its deviation to this power: contrast is only partly the material's."""
 
-# Bins are even in response / (|response| + _KNEE): narrow near zero, wide in the long tails.
+# Bins are evenly spaced in response / (|response| + _KNEE): narrow near zero, wide in the tails.
 _KNEE = 0.08
 _MIDPOINTS = np.linspace(-1, 1, 2 * BINS + 1)[1::2]
 BIN_CENTRES = _KNEE * _MIDPOINTS / (1 - np.abs(_MIDPOINTS))
 
 
 def spectral_responses(picture: Picture, grid: Grid) -> Floats:
-    """(filters, rows, columns), in the order of `BANK`."""
+    """The responses of `BANK` at the points of a grid, (filters, rows, columns)."""
     image = normalised_intensity(picture, power=CONTRAST_POWER)
     responses: Floats = respond(image, BANK, grid)[0]
     return responses
@@ -65,7 +66,7 @@ def bin_of(responses: Floats) -> Integers:
 
 
 def spectral_histogram(picture: Picture) -> Floats:
-    """One histogram per filter, (filters, bins)."""
+    """The histogram of each filter's responses inside the mask, (filters, bins)."""
     grid = sample_grid(picture, SAMPLES)
     inside = picture.mask_at(grid)
     counted = inside.astype(np.uint8)
@@ -77,10 +78,7 @@ def spectral_histogram(picture: Picture) -> Floats:
 
 
 def window_statistics(picture: Picture, windows: Grid = (1, 1)) -> tuple[Floats, Floats]:
-    """Mean and deviation of each response in a grid of windows, each (filters, rows, columns).
-
-    This is the simplest texture representation: two moments of what the histograms hold in full.
-    """
+    """Mean and deviation of each response in a grid of windows, each (filters, rows, columns)."""
     rows, columns = windows
     grid = sample_grid(picture, max(SAMPLES, 256 * rows * columns))
     responses = spectral_responses(picture, grid)
@@ -91,8 +89,8 @@ def window_statistics(picture: Picture, windows: Grid = (1, 1)) -> tuple[Floats,
     return mean, np.sqrt(np.maximum(power - mean**2, 0))
 
 
-def _in_any_direction(embeddings: Floats, _: Sizes) -> Floats:
-    """Spectral histograms that do not turn with the image.
+def _rotation_invariant(embeddings: Floats, _: Sizes) -> Floats:
+    """Spectral histograms made invariant to rotation by a Fourier transform over angle.
 
     A rotation shifts the oriented filters cyclically, which leaves the magnitudes of their Fourier
     coefficients over angle alone. Those still say how strongly the texture is oriented.
@@ -117,7 +115,7 @@ def filter_strengths(embeddings: Floats) -> Floats:
 
 
 def _direction(embeddings: Floats, _: Sizes) -> Floats:
-    """How the response varies with angle: once for a grain, twice for a grid."""
+    """The first two harmonics of response strength over angle: of a grain, and of a grid."""
     strengths = filter_strengths(embeddings)[:, ORIENTED_ROWS]
     by_angle = strengths.reshape(len(embeddings), -1, ORIENTED_SHAPE[-1]).sum(axis=1)
     harmonics = np.fft.rfft(by_angle / by_angle.sum(axis=1, keepdims=True))[:, 1:3]
@@ -125,18 +123,42 @@ def _direction(embeddings: Floats, _: Sizes) -> Floats:
 
 
 def _grain_size(embeddings: Floats, sizes: Sizes) -> Floats:
-    """How the response is spread over scale, in octaves of the original's pixels."""
+    """A soft histogram of Laplacian strength over scale, in octaves of the original's pixels."""
     strengths = filter_strengths(embeddings)[:, LAPLACIAN_ROWS]
     shrunk_by = np.log2(np.maximum(sizes.prod(axis=1) / WORKING_PIXELS, 1)) / 2
     octaves = np.log2(LAPLACIAN_SIGMAS) + shrunk_by[:, None]
-    bumps = np.exp(-2 * np.square(octaves[..., None] - np.arange(-0.5, 9.5, 0.625)))
+    soft_bins = np.exp(-2 * np.square(octaves[..., None] - np.arange(-0.5, 9.5, 0.625)))
     peaks = (strengths / strengths.max(axis=1, keepdims=True)) ** 4
-    spread: Floats = np.einsum("ns,nsb->nb", peaks, bumps)
+    spread: Floats = np.einsum("ns,nsb->nb", peaks, soft_bins)
     return spread
+
+
+def _histograms_by_kind(picture: Picture) -> dict[str, Floats]:
+    """For each kind of filter, (octaves, bins) from fine to coarse, averaged over angle."""
+    histograms = spectral_histogram(picture)
+    spots = histograms[LAPLACIAN_ROWS][1::2][: ORIENTED_SHAPE[0]]
+    oriented = histograms[ORIENTED_ROWS].reshape(*ORIENTED_SHAPE, -1)
+    edges, bars, ripples = oriented.mean(axis=2).swapaxes(0, 1)
+    return {"spots": spots, "edges": edges, "bars": bars, "ripples": ripples}
+
+
+def _draw(query: Picture, result: Picture) -> Drawing:
+    ours, theirs = _histograms_by_kind(query), _histograms_by_kind(result)
+    scales = list(enumerate(("fine", "medium", "coarse")))
+    panels = [
+        Curves({scale: (ours[kind][n], theirs[kind][n]) for n, scale in scales}, kind.capitalize())
+        for kind in ours
+    ]
+    return Drawing(
+        "How strongly each kind of filter responds, from dark through nothing to light. "
+        "A narrow peak means a smooth surface at that scale. Like textures have like curves.",
+        [panels],
+    )
 
 
 DESCRIPTOR = Descriptor(
     name="spectral",
+    title="Spectral histograms",
     compute=spectral_histogram,
     form=Histograms((FILTER_COUNT, BINS)),
     parameters={
@@ -149,11 +171,12 @@ DESCRIPTOR = Descriptor(
     facets=[
         Facet(
             "spectral",
-            _in_any_direction,
+            _rotation_invariant,
             0.3,
             nuisance=NuisanceProjection(FROZEN / "nuisance-spectral.npz", 30),
         ),
         Facet("direction", _direction, aspect="direction", classifier_weight=0.03),
         Facet("size", _grain_size, aspect="size", classifier_weight=0.1),
     ],
+    explainer=Explainer(_draw, of_picture={"spectral_histograms": _histograms_by_kind}),
 )

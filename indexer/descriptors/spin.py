@@ -6,15 +6,26 @@ There are two channels, Harris regions and Laplacian regions. See docs/spin.md.
 import hashlib
 from collections.abc import Iterable, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from graindex.core.arrays import Floats, unit_length
 from graindex.core.kmeans import kmeans
+from graindex.core.pca import principal_axes
 from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors.affine.detection import MAX_REGIONS, detect_regions
 from graindex.indexer.descriptors.affine.patches import Ellipses, ScaleSpace
 from graindex.indexer.descriptors.base.declaration import Descriptor
+from graindex.indexer.descriptors.base.drawings import (
+    SIDES,
+    Drawing,
+    Explainer,
+    Flow,
+    Outlines,
+    Panel,
+    Ribbons,
+)
 from graindex.indexer.descriptors.base.facets import Facet
 from graindex.indexer.descriptors.base.forms import Signature, Signatures
 from graindex.indexer.descriptors.base.nuisance import FROZEN, NuisanceProjection
@@ -27,6 +38,19 @@ WHITENING = FROZEN / "spin_whitening.npy"
 
 _EMBEDDED_DIMENSIONS = 27
 _EMBEDDING_POWER = 0.35
+_REGIONS_SHOWN = 40
+
+
+class ShownRegions(NamedTuple):
+    """The regions of one channel that are drawn, strongest first.
+
+    Attributes:
+        outlines: (n, points, 2), x and y as shares of the picture's width and height.
+        spin_images: (n, distance from the centre, intensity).
+    """
+
+    outlines: Floats
+    spin_images: Floats
 
 
 def find_regions(picture: Picture) -> tuple[Ellipses, Ellipses]:
@@ -35,14 +59,14 @@ def find_regions(picture: Picture) -> tuple[Ellipses, Ellipses]:
 
 
 def region_spin_images(picture: Picture, regions: Ellipses) -> Floats:
-    """(regions, distance from the centre, intensity); each row sums to one."""
+    """The regions' spin images, (regions, distance from the centre, intensity); rows sum to one."""
     from graindex.indexer.descriptors.affine.rings import polar_patches, spin_images
 
     return spin_images(polar_patches(regions, ScaleSpace(picture.grey)))
 
 
 def spin_signatures(picture: Picture) -> tuple[Signature, ...]:
-    """Per channel, the whitened appearances of its regions, clustered."""
+    """For each channel, the k-means signature of its regions' whitened appearances."""
     mean, axes = _whitening()
     return tuple(
         Signature(*kmeans(unit_length((appearances - mean) @ axes), CENTRES, iterations=4))
@@ -51,10 +75,10 @@ def spin_signatures(picture: Picture) -> tuple[Signature, ...]:
 
 
 def embed(signatures: Sequence[Signature]) -> Floats:
-    """Per channel, a root of the matrix of the centres' second moments.
+    """Power-normalised second-order pooling: per channel, the lower triangle of (Σ w c cᵀ)^0.35.
 
-    The root keeps a few frequent kinds of region from drowning out the rest. Whitened axes come in
-    order of variance, and the last few are left out.
+    Here w and c are the weights and centres, less their last few dimensions, which have the least
+    variance. The matrix power keeps a few frequent kinds of region from outweighing the rest.
     """
     parts = []
     for weights, centres in signatures:
@@ -66,15 +90,14 @@ def embed(signatures: Sequence[Signature]) -> Floats:
 
 
 def fit_whitening(pictures: Iterable[Picture]) -> Floats:
-    """What `WHITENING` holds: a column for the mean appearance, then one per principal axis.
+    """Fit the PCA whitening of appearances: a column for the mean, then one per scaled axis.
 
     Unwhitened, the one difference between dark and bright centres outweighs all the others.
     """
     sample = np.concatenate([found[::4] for one in pictures for found in _appearances(one)])
-    variances, axes = np.linalg.eigh(np.cov(sample.T))
-    leading = np.argsort(-variances)[:DIMENSIONS]
-    scaled = axes[:, leading] / np.sqrt(variances[leading])
-    return np.column_stack([sample.mean(axis=0), scaled]).astype(np.float32)
+    mean = sample.mean(axis=0, dtype=np.float64)
+    axes, variances = principal_axes(sample - mean, DIMENSIONS)
+    return np.column_stack([mean, axes / np.sqrt(variances)]).astype(np.float32)
 
 
 def _appearances(picture: Picture) -> list[Floats]:
@@ -95,13 +118,63 @@ def _appearances(picture: Picture) -> list[Floats]:
 
 @cache
 def _whitening() -> tuple[Floats, Floats]:
+    """The shipped mean appearance, and the (length, DIMENSIONS) whitening matrix."""
     columns = np.load(WHITENING)
     return columns[:, 0].copy(), columns[:, 1:].copy()
 
 
+def _shown_regions(picture: Picture) -> dict[str, ShownRegions]:
+    """By channel, some strong regions with their spin images."""
+    height, width = picture.grey.shape
+    shown = {}
+    for channel, regions in zip(CHANNELS, find_regions(picture), strict=True):
+        few = _without_overlap(regions, largest_radius=min(height, width) / 6)
+        outlines = (few.outlines() + 0.5) / [width, height]
+        shown[channel] = ShownRegions(outlines, region_spin_images(picture, few))
+    return shown
+
+
+def _without_overlap(regions: Ellipses, largest_radius: float) -> Ellipses:
+    """Greedy non-maximum suppression: the strongest regions that hardly overlap."""
+    centres, radii = regions.centres, regions.radii
+    free, chosen = radii <= max(largest_radius, radii.min()), list[int]()
+    while free.any() and len(chosen) < _REGIONS_SHOWN:
+        chosen.append(best := int(free.argmax()))
+        free &= np.linalg.norm(centres - centres[best], axis=1) > 0.8 * (radii + radii[best])
+    return Ellipses(centres[chosen], regions.axes[chosen])
+
+
+def _signatures_by_channel(picture: Picture) -> dict[str, Signature]:
+    return dict(zip(CHANNELS, spin_signatures(picture), strict=True))
+
+
+def _flows(query: Picture, result: Picture) -> dict[str, Flow]:
+    ours, theirs = _signatures_by_channel(query), _signatures_by_channel(result)
+    return {channel: Flow.between(ours[channel], theirs[channel]) for channel in CHANNELS}
+
+
+def _draw(query: Picture, result: Picture) -> Drawing:
+    sides = [(one, _shown_regions(one)) for one in (query, result)]
+    rows: list[list[Panel]] = []
+    for channel, flow in _flows(query, result).items():
+        pictures = (
+            Outlines(picture, *shown[channel], caption=f"{side}, {channel}")
+            for side, (picture, shown) in zip(SIDES, sides, strict=True)
+        )
+        caption = f"{channel} regions: an earth mover's distance of {flow.distance:.3f}"
+        rows.append([*pictures, Ribbons(flow, caption)])
+    return Drawing(
+        "Ellipses follow corners (Harris) and blobs (Laplacian) through slant and distance. Below "
+        "are the strongest ones' spin images: brightness across, distance from the centre down. "
+        "The flow is the cheapest way to turn one image's kinds of region into the other's.",
+        rows,
+    )
+
+
 DESCRIPTOR = Descriptor(
-    "spin",
-    spin_signatures,
+    name="spin",
+    title="Spin images",
+    compute=spin_signatures,
     form=Signatures((DIMENSIONS,) * len(CHANNELS), embedding=embed),
     parameters={
         "version": 2,
@@ -118,4 +191,9 @@ DESCRIPTOR = Descriptor(
             nuisance=NuisanceProjection(FROZEN / "nuisance-spin.npz", 10),
         )
     ],
+    explainer=Explainer(
+        _draw,
+        of_picture={"ellipses": _shown_regions, "spin_signatures": _signatures_by_channel},
+        of_pair={"spin_flows": _flows},
+    ),
 )

@@ -5,6 +5,7 @@ the histogram changes slowly with distance. The vocabularies ship frozen, so a s
 does not depend on what else is in the collection.
 """
 
+import colorsys
 import hashlib
 from dataclasses import replace
 from functools import cache, partial
@@ -13,11 +14,14 @@ import numpy as np
 
 from graindex.core.arrays import Floats, Integers, batches, unit_length
 from graindex.core.kmeans import nearest_centre
-from graindex.indexer.decoding.picture import Grid, Picture
+from graindex.core.pca import principal_axes
+from graindex.indexer.decoding.picture import Grid, Picture, shrunk_size
 from graindex.indexer.descriptors.base.declaration import DenseFeatures, Descriptor, Invariance
+from graindex.indexer.descriptors.base.drawings import SIDES, Bars, Drawing, Explainer, PixelMap
 from graindex.indexer.descriptors.base.facets import Facet
 from graindex.indexer.descriptors.base.forms import Histograms
 from graindex.indexer.descriptors.base.nuisance import FROZEN, NuisanceProjection
+from graindex.indexer.descriptors.colour import lab_to_srgb
 from graindex.indexer.descriptors.filters.banks import BANKS
 from graindex.indexer.descriptors.filters.filtering import (
     normalised_intensity,
@@ -31,6 +35,7 @@ SAMPLES = 6000
 ZOOMS = 4
 WEBER_CONTRAST = 0.03
 _SAMPLES_PER_CELL_SIDE = 4
+_DRAWN_PIXELS = 320 * 320
 
 
 @cache
@@ -60,13 +65,14 @@ def texton_map(picture: Picture, *, bank: str = DEFAULT_BANK, grid: Grid | None 
 
 
 def texton_histogram(picture: Picture, *, bank: str = DEFAULT_BANK) -> Floats:
-    """The share of each texton, (textons,)."""
+    """The share of each texton inside the mask, over all zooms: (textons,)."""
     grid = sample_grid(picture, SAMPLES)
     textons = _nearest_texton(weber_responses(picture, bank, grid), bank)
     return _shares(textons[:, picture.mask_at(grid)], bank)
 
 
 def _quadrant_histograms(picture: Picture) -> Floats:
+    """The texton histogram of each quadrant of a picture, (2, 2, textons)."""
     rows, columns = (2 * max(1, count // 2) for count in sample_grid(picture, SAMPLES))
     textons = _nearest_texton(weber_responses(picture, DEFAULT_BANK, (rows, columns)), DEFAULT_BANK)
     halves = np.split(textons, 2, axis=1)
@@ -84,7 +90,7 @@ def _cell_counts(picture: Picture, grid: Grid) -> Floats:
 
 
 def _hellinger(counts: Floats) -> Floats:
-    """The square roots of the shares."""
+    """The square roots of counts' shares, between which L2 is the Hellinger distance."""
     return unit_length(np.sqrt(counts))
 
 
@@ -93,6 +99,7 @@ def _shares(textons: Integers, bank: str) -> Floats:
 
 
 def _nearest_texton(responses: Floats, bank: str) -> Integers:
+    """The index of the nearest texton for each of (..., responses) vectors."""
     points = responses.reshape(-1, responses.shape[-1])
     # In blocks, so that the table of distances stays in the processor's cache.
     blocks = batches(len(points), 256)
@@ -100,7 +107,36 @@ def _nearest_texton(responses: Floats, bank: str) -> Integers:
     return nearest.reshape(responses.shape[:-1])
 
 
+@cache
+def _texton_colours() -> Floats:
+    """An sRGB colour for each texton, (textons, 3): its first three principal components as Lab."""
+    centred = vocabulary() - vocabulary().mean(axis=0)
+    axes, variances = principal_axes(centred, 3)
+    components = centred @ axes / np.sqrt(variances)
+    components *= -np.sign(components[0])  # PCA leaves the signs open; fix them.
+    return lab_to_srgb(np.tanh(components / 1.5) * [35, 55, 55] + [58, 0, 0])
+
+
+def _coloured_map(picture: Picture) -> Floats:
+    """The texton map in `_texton_colours`, (rows, columns, 3)."""
+    height, width = picture.grey.shape
+    return _texton_colours()[texton_map(picture, grid=shrunk_size(height, width, _DRAWN_PIXELS))]
+
+
+def _draw(query: Picture, result: Picture) -> Drawing:
+    pictures, colours = (query, result), _texton_colours()
+    by_hue = np.argsort([colorsys.rgb_to_hsv(*colour)[0] for colour in colours])
+    ours, theirs = (np.sqrt(texton_histogram(picture))[by_hue] for picture in pictures)
+    maps = map(PixelMap, map(_coloured_map, pictures), SIDES)
+    return Drawing(
+        "Each spot is coloured by its texton, the nearest of a fixed set of tiny patterns. "
+        "Like textures use the same textons about as often, wherever they lie.",
+        [[*maps, Bars(ours, theirs, "how often each texton occurs", colours[by_hue])]],
+    )
+
+
 def _declare(name: str, bank: str, *invariances: Invariance) -> Descriptor:
+    """The texton histogram of one bank, with the invariances that this bank adds."""
     return Descriptor(
         name=name,
         compute=partial(texton_histogram, bank=bank),
@@ -126,6 +162,7 @@ _TILES = replace(
 )
 DESCRIPTOR = replace(
     _WHOLE,
+    title="Textons",
     facets=[
         Facet(
             "texton",
@@ -137,6 +174,14 @@ DESCRIPTOR = replace(
     tiles=_TILES,
     fallback_tiles=True,
     dense=DenseFeatures(_cell_counts, "texton", _hellinger),
+    explainer=Explainer(
+        _draw,
+        of_picture={
+            "texton_map": _coloured_map,
+            "texton_colours": lambda _: _texton_colours(),
+            "texton_histogram": texton_histogram,
+        },
+    ),
 )
 # The published banks, offered through this package's entry points.
 MR8 = _declare("texton-mr8", "mr8", "rotation")

@@ -1,4 +1,4 @@
-"""What a descriptor declares about itself. Ours and a user's are declared alike."""
+"""The `Descriptor` class: all that a descriptor declares, whether Graindex's or a user's."""
 
 import hashlib
 import json
@@ -11,6 +11,7 @@ import numpy as np
 from graindex.core.arrays import Floats, unit_length
 from graindex.core.errors import DescriptorError
 from graindex.indexer.decoding.picture import WORKING_PIXELS, Grid, Picture
+from graindex.indexer.descriptors.base.drawings import Explainer
 from graindex.indexer.descriptors.base.facets import Facet
 from graindex.indexer.descriptors.base.forms import Form, Signatures, Value
 
@@ -58,8 +59,10 @@ class Descriptor:
         facets: the vectors that fused search and the default classifier compare. Left out, the
             form's embedding is one facet, and a search by this descriptor alone uses plain L2.
         fallback_tiles: compute `tiles` only if no other descriptor's tiles have more weight.
-        dense: its features on a grid.
+        dense: its features at every cell of a grid, for `find` and `name_materials`.
         is_ready: whether `prepare` would succeed without a download.
+        title: what the app calls it; by default `name`.
+        explainer: what it shows in "Why this match".
     """
 
     name: str
@@ -73,12 +76,33 @@ class Descriptor:
     fallback_tiles: bool = False
     dense: DenseFeatures | None = None
     is_ready: Callable[[], bool] = lambda: True
+    title: str = ""
+    explainer: Explainer | None = None
 
     def __post_init__(self) -> None:
-        if tiles := self.tiles:
+        if not isinstance(self.form, Form):
+            raise DescriptorError(f"{self.name}: its form is a Vector, Histograms or Signatures")
+        if not isinstance(self.facets, Sequence) or not all(
+            isinstance(facet, Facet) for facet in self.facets
+        ):
+            raise DescriptorError(f"{self.name}: facets must be a list of graindex.Facet")
+        if len({facet.name for facet in self.facets}) < len(self.facets):
+            raise DescriptorError(f"{self.name}: two of its facets have the same name")
+        for part, kind in ("tiles", Descriptor), ("dense", DenseFeatures), ("explainer", Explainer):
+            if not isinstance(getattr(self, part), kind | None):
+                raise DescriptorError(f"{self.name}: {part} must be a graindex.{kind.__name__}")
+        self._check_comparable()
+
+    def _check_comparable(self) -> None:
+        """Require that tiles and dense features have a pattern facet to be compared with."""
+        if tiles := self.tile_descriptor:
+            if tiles.name == self.name:
+                raise DescriptorError(f"{self.name}: give its tiles a name of their own")
             if isinstance(tiles.form, Signatures):
                 raise DescriptorError(f"{self.name}: tiles are averaged, which signatures are not")
-            if not tiles.facets and _shape(tiles.form) != _shape(self.form):
+            if not tiles.facets:
+                raise DescriptorError(f"{self.name}: tiles need a pattern facet, and it has none")
+            if self.tiles and not self.tiles.facets and _shape(tiles.form) != _shape(self.form):
                 raise DescriptorError(f"{self.name}: give its tiles the same form, or facets")
         compared = [facet.name for facet in tiles.facets] if tiles else []
         compared += [self.dense.facet] if self.dense else []
@@ -105,12 +129,12 @@ class Descriptor:
 
     @property
     def fingerprint(self) -> str:
-        """Values are comparable exactly when their fingerprints are equal."""
+        """A hash of the name and parameters. Values are comparable only under the same one."""
         identity = json.dumps([self.name, dict(self.parameters), PREPROCESSING], sort_keys=True)
         return hashlib.sha256(identity.encode()).hexdigest()[:16]
 
     def stored_value(self, picture: Picture) -> bytes:
-        """Describe a picture at working size, as the catalogue stores it."""
+        """Compute the value of a picture at working size, and encode it for the catalogue."""
         value = self.compute(picture)
         arrays = (
             [a for pair in value for a in pair] if isinstance(self.form, Signatures) else [value]
@@ -156,5 +180,5 @@ def densest(descriptors: Iterable[Descriptor]) -> Descriptor:
 
 
 def _shape(form: Form) -> object:
-    """A form without its precision."""
+    """A form with its precision set aside, for comparing two forms."""
     return form if isinstance(form, Signatures) else replace(form, bits=8)

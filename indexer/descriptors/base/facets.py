@@ -1,12 +1,14 @@
 """Facets: the vectors that a descriptor gives to the fused search and the default classifier."""
 
+import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
 from graindex.core.arrays import Floats, unit_length
+from graindex.core.errors import DescriptorError
 from graindex.indexer.descriptors.base.forms import Value
 from graindex.indexer.descriptors.base.nuisance import NuisanceProjection
 
@@ -44,11 +46,11 @@ class Facet:
         weight: its share of the distance, relative to the other facets of its aspect.
         aspect: the search control that it belongs to. A "pattern" facet is centred and reduced by
             PCA for each collection; the others are compared by cosine as they are read.
-        broad: it tells the kind of material, where a fine facet tells one surface from the next.
+        broad: true if it tells the kind of material, false if it tells one surface from another.
         classifier_weight: its prior weight in the default classifier; by default `weight`.
         nuisance: applied before PCA, to suppress changes of viewpoint and light.
-        applies_to: whether a query's value says anything in this facet, as a grey image's palette
-            does not. If not, the facet is left out unless the search has nothing else.
+        applies_to: whether this facet is informative for a query's value; a grey image's palette,
+            for example, is not. If not, the facet is left out unless the search has no other.
     """
 
     name: str
@@ -60,3 +62,12 @@ class Facet:
     classifier_weight: float | None = None
     nuisance: NuisanceProjection | None = None
     applies_to: Callable[[Value], bool] | None = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.read):
+            raise DescriptorError(f"facet {self.name!r}: read must be a function")
+        if self.aspect not in get_args(Aspect):
+            choices = ", ".join(get_args(Aspect))
+            raise DescriptorError(f"facet {self.name!r}: its aspect must be one of {choices}")
+        if not all(0 <= weight < math.inf for weight in (self.weight, self.classifier_weight or 0)):
+            raise DescriptorError(f"facet {self.name!r}: weights must be finite and not negative")

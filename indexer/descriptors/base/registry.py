@@ -7,7 +7,7 @@ of a `.py` file that sets `DESCRIPTOR`.
 import hashlib
 import os
 import runpy
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
@@ -20,6 +20,7 @@ from platformdirs import user_data_path
 
 from graindex.core.errors import DescriptorError
 from graindex.indexer import descriptors
+from graindex.indexer.descriptors.base.checks import blaming, try_out
 from graindex.indexer.descriptors.base.declaration import Descriptor
 
 DEFAULT_DESCRIPTORS = ("texton", "spectral", "spin", "colour", "learned")
@@ -53,9 +54,11 @@ def find_descriptor(source: str) -> Descriptor:
     if source in DEFAULT_DESCRIPTORS:
         return _shipped(source)
     if source.endswith(".py"):
-        descriptor = _from_user(source, lambda: _run_file(source, Path(source).read_bytes()))
+        with blaming(source):
+            descriptor = _run_file(source, Path(source).read_bytes())
     elif source in (installed := entry_points(group=ENTRY_POINT_GROUP)).names:
-        descriptor = _from_user(source, installed[source].load)
+        with blaming(source):
+            descriptor = _declared(installed[source].load())
     elif source in shipped_names():
         return _shipped(source)
     else:
@@ -109,17 +112,17 @@ def _shipped(name: str) -> Descriptor:
     return descriptor
 
 
-def _from_user(source: str, load: Callable[[], object]) -> Descriptor:
-    """Load a user's descriptor, turning whatever their code raises into a `DescriptorError`."""
-    try:
-        descriptor = load()
-    except DescriptorError as error:
-        raise DescriptorError(f"{source}: {error}") from error
-    except Exception as error:
-        raise DescriptorError(f"{source}: {type(error).__name__}: {error}") from error
-    if not isinstance(descriptor, Descriptor):
-        raise DescriptorError(f"{source}: set DESCRIPTOR to a graindex.Descriptor")
-    return descriptor
+def _declared(value: object) -> Descriptor:
+    """A user's descriptor, with `try_out` added to its `prepare`."""
+    if not isinstance(value, Descriptor):
+        raise DescriptorError("set DESCRIPTOR to a graindex.Descriptor")
+
+    def prepare() -> None:
+        if value.prepare:
+            value.prepare()
+        try_out(value)
+
+    return replace(value, prepare=prepare)
 
 
 def _approval(source: str) -> Path:
@@ -129,10 +132,10 @@ def _approval(source: str) -> Path:
 
 
 @cache
-def _run_file(path: str, code: bytes) -> object:
+def _run_file(path: str, code: bytes) -> Descriptor:
     """A file's `DESCRIPTOR`, with a hash of the code as a parameter: an edit voids its values."""
-    descriptor = runpy.run_path(path).get("DESCRIPTOR")
-    if not isinstance(descriptor, Descriptor):
-        return None
-    digest = hashlib.sha256(code).hexdigest()
-    return replace(descriptor, parameters={**descriptor.parameters, "code": digest})
+    descriptor = _declared(runpy.run_path(path).get("DESCRIPTOR"))
+    version = {"code": hashlib.sha256(code).hexdigest()}
+    if tiles := descriptor.tiles:
+        tiles = replace(tiles, parameters={**tiles.parameters, **version})
+    return replace(descriptor, parameters={**descriptor.parameters, **version}, tiles=tiles)

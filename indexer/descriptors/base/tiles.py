@@ -1,11 +1,12 @@
-"""Tiles: the parts of a large image that let a detail find its source.
+"""Tiles: overlapping parts of a large image, by which a close-up finds the image it came from.
 
-An image is cut into about nine cells, each described once, by quadrant. A tile is any two-by-two
-group of quadrants, so 25 tiles that overlap by half cost only those nine descriptions.
+An image is cut into about nine cells. Each cell is described once, giving a value per quadrant. A
+tile is any two-by-two group of quadrants and has their mean, so 25 tiles that overlap by half cost
+only nine descriptions.
 
-A detail may be photographed at any angle. So a descriptor that heeds direction sees two corner
-cells turned, and some tile of a texture is always near to the detail's angle. The other cells stay
-upright, as most queries are.
+A close-up may be taken at any angle. For a descriptor that is not invariant to rotation, two corner
+cells are therefore rotated first, so that some tile is always near the close-up's angle. The other
+cells stay upright, as most queries are.
 """
 
 import math
@@ -16,6 +17,7 @@ import cv2
 import numpy as np
 
 from graindex.core.arrays import Floats
+from graindex.core.errors import DescriptorError
 from graindex.indexer.decoding.picture import Box, Picture, resize
 from graindex.indexer.descriptors.base.declaration import Descriptor
 
@@ -27,17 +29,24 @@ CORNER_ANGLES = (60, 120)
 """Of the first and the last cell, in degrees. With the others' 0 they divide half a turn evenly."""
 
 _CELLS = 9
-_TURNED_SIDE = 196
-"""All that `learned` sees of a cell."""
+_ROTATED_SIDE = 196
+"""In pixels, of a rotated cell: 14 patches of 14 pixels, all that a network sees of it."""
 
 
 def tile_descriptors(descriptors: Sequence[Descriptor]) -> list[Descriptor]:
-    """The descriptors that tiles carry: all on offer, but for fallbacks that another outweighs."""
+    """The descriptors to compute for tiles: all declared, except fallbacks that are outweighed.
+
+    Raises:
+        DescriptorError: Two have one name, under which their values would displace each other.
+    """
     offers = [
         (one, tiles, one.facet_weight(facet.name for facet in tiles.facets))
         for one in descriptors
         if (tiles := one.tile_descriptor)
     ]
+    names = [tiles.name for _, tiles, _ in offers]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise DescriptorError(f"two descriptors call their tiles {repeated[0]!r}; rename one")
     most = max((weight for _, _, weight in offers), default=0)
     return [tiles for one, tiles, weight in offers if weight == most or not one.fallback_tiles]
 
@@ -52,7 +61,7 @@ def tile_boxes(width: int, height: int) -> list[Box]:
 def describe_tiles(
     picture: Picture, descriptors: Sequence[Descriptor]
 ) -> dict[Box, dict[str, bytes]]:
-    """Stored values by tile and fingerprint. Tiles that are mostly cut away are left out."""
+    """Encoded values by tile and fingerprint. Tiles mostly outside the mask are left out."""
     boxes = tile_boxes(*picture.size)
     if not boxes:
         return {}
@@ -62,32 +71,32 @@ def describe_tiles(
     angles[[0, -1]] = CORNER_ANGLES
     described: dict[Box, dict[str, bytes]] = {box: {} for box in boxes}
     for descriptor in descriptors:
-        turns = angles * ("rotation" not in descriptor.invariances)
-        values = np.array(list(map(partial(_by_quadrant, descriptor), cells, turns)))
+        rotations = angles * ("rotation" not in descriptor.invariances)
+        values = np.array(list(map(partial(_by_quadrant, descriptor), cells, rotations)))
         by_cell = values.reshape(len(down) // 2, len(across) // 2, 2, 2, -1)
         quadrants = by_cell.swapaxes(1, 2).reshape(len(down) - 1, len(across) - 1, -1)
         stacked = quadrants[:-1] + quadrants[1:]
         means = (stacked[:, :-1] + stacked[:, 1:]).reshape(len(boxes), -1) / 4
         for box, mean in zip(boxes, means, strict=True):
             described[box][descriptor.fingerprint] = descriptor.form.encode(mean)
-    return {box: stored for box, stored in described.items() if _is_texture(picture, box)}
+    return {box: stored for box, stored in described.items() if _is_mostly_inside(picture, box)}
 
 
 def _by_quadrant(descriptor: Descriptor, cell: Picture, angle: float) -> Floats:
     """(4, length): the mean of the descriptor's map over each quadrant of the upright cell."""
     if angle:
-        side = min(_TURNED_SIDE, *cell.pixels.shape[:2])
-        cell = Picture(_turned(resize(cell.pixels, side, side), angle, _TURNED_SIDE), cell.size)
+        side = min(_ROTATED_SIDE, *cell.pixels.shape[:2])
+        cell = Picture(_rotated(resize(cell.pixels, side, side), angle, _ROTATED_SIDE), cell.size)
     values = descriptor.compute(cell)
     side = len(values)
     upright = np.eye(4, dtype=np.float32).reshape(2, 2, 4).repeat(side // 2, 0).repeat(side // 2, 1)
-    shares = _turned(upright, angle, side).reshape(side * side, 4)
+    shares = _rotated(upright, angle, side).reshape(side * side, 4)
     means: Floats = (shares / shares.sum(axis=0)).T @ values.reshape(side * side, -1)
     return means
 
 
-def _turned(square: Floats, angle: float, side: int) -> Floats:
-    """Turned and enlarged in one step, which blurs less than two. Reflections fill the corners."""
+def _rotated(square: Floats, angle: float, side: int) -> Floats:
+    """Rotate by `angle` degrees and resize to `side` in one resampling; corners are mirrored."""
     matrix = cv2.getRotationMatrix2D(((len(square) - 1) / 2,) * 2, angle, side / len(square))
     matrix[:, 2] = matrix[:, 2] + (side - len(square)) / 2
     turned = cv2.warpAffine(
@@ -96,13 +105,13 @@ def _turned(square: Floats, angle: float, side: int) -> Floats:
     return np.asarray(turned, np.float32)
 
 
-def _is_texture(picture: Picture, box: Box) -> bool:
+def _is_mostly_inside(picture: Picture, box: Box) -> bool:
     mask = None if picture.mask is None else picture.crop(box).mask
     return mask is None or bool(mask.mean() > 0.5)
 
 
 def _quadrant_edges(width: int, height: int) -> tuple[list[int], list[int]]:
-    """Where the quadrants of nearly square cells meet, across and down."""
+    """The x and the y coordinates of the quadrants' edges, for nearly square cells."""
     fewer = max(1, round(math.sqrt(_CELLS * min(width, height) / max(width, height))))
     more = min(round(fewer * max(width, height) / min(width, height)), (_CELLS + 1) // fewer)
     columns, rows = (more, fewer) if width >= height else (fewer, more)

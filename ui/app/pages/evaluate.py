@@ -8,7 +8,7 @@ import streamlit as st
 from graindex import CLASSIFIERS, Classification, Collection, Evaluation, Progress, printable
 from graindex.ui.app import links
 from graindex.ui.app.parts import charts, grid, words
-from graindex.ui.app.parts.query import DESCRIPTOR_TITLES
+from graindex.ui.app.parts.query import descriptor_title
 from graindex.ui.app.workspace import collection, info, remembered
 from graindex.ui.wording import counted
 
@@ -71,7 +71,7 @@ def _form() -> Options | None:
 
 
 def _title(ranking: str) -> str:
-    return "All descriptors" if ranking == "default" else DESCRIPTOR_TITLES.get(ranking, ranking)
+    return "All descriptors" if ranking == "default" else descriptor_title(ranking)
 
 
 def _evaluated(options: Options) -> Evaluation:

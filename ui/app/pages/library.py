@@ -5,7 +5,7 @@ import streamlit as st
 from graindex import GraindexError, Info, printable
 from graindex.ui.app.parts import progress, words
 from graindex.ui.app.parts.charts import shares
-from graindex.ui.app.parts.query import DESCRIPTOR_TITLES
+from graindex.ui.app.parts.query import descriptor_title
 from graindex.ui.app.workspace import READ_ONLY, Workspace, collection, info, workspace
 from graindex.ui.wording import counted, tuning_outcome
 
@@ -29,7 +29,7 @@ def show() -> None:
             st.dataframe(rows, hide_index=True)
         with st.expander("What is stored"):
             most = max(held.descriptors.values(), default=1)
-            done = {DESCRIPTOR_TITLES.get(k, k): n / most for k, n in held.descriptors.items()}
+            done = {descriptor_title(k): n / most for k, n in held.descriptors.items()}
             shares("descriptors", done)
             words.aside(f"The index is in {held.folder}")
 

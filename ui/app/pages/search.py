@@ -18,7 +18,7 @@ from graindex.ui.app import links
 from graindex.ui.app.parts import filters, grid, picker, words
 from graindex.ui.app.parts.canvas import canvas
 from graindex.ui.app.parts.grid import Action, Tile
-from graindex.ui.app.parts.query import COLOUR_STEPS, DESCRIPTOR_TITLES, MOST_RESULTS, STEP, Search
+from graindex.ui.app.parts.query import COLOUR_STEPS, MOST_RESULTS, STEP, Search, descriptor_title
 from graindex.ui.app.workspace import Subject, collection
 
 _METRIC_TITLES = {"l2": "Euclidean", "chi2": "Chi-squared", "emd": "Earth mover's distance"}
@@ -104,7 +104,7 @@ def _options(search: Search) -> None:
 def _ranking(side: str) -> None:
     """Show the descriptor and metric menus. `side` is "2" for the second of two rankings."""
     offered = collection().metrics
-    titles = {"": "All descriptors"} | {name: DESCRIPTOR_TITLES.get(name, name) for name in offered}
+    titles = {"": "All descriptors"} | {name: descriptor_title(name) for name in offered}
     label = "Second descriptor" if side else "Descriptor"
     by = links.menu(st.selectbox, label, f"by{side}", titles, resets=[f"metric{side}"])
     metrics = (
@@ -155,7 +155,7 @@ def _results(search: Search, side: str) -> None:
 def _title(search: Search) -> str:
     title = "Closest matches"
     if search.by or search.metric or links.text("compare"):
-        title = DESCRIPTOR_TITLES.get(search.by, search.by) if search.by else "All descriptors"
+        title = descriptor_title(search.by) if search.by else "All descriptors"
         title += f" ({search.metric})" if search.metric else ""
     return f"{title}, filtered" if search.where else title
 

@@ -2,16 +2,20 @@
 
 import streamlit as st
 
-from graindex import Box, Evidence, Explanation, GraindexError
+from graindex import Bars, Box, Collection, Drawing, Explanation, GraindexError, Ribbons
 from graindex.ui.app import links
 from graindex.ui.app.parts import figures, grid, picker, words
 from graindex.ui.app.parts.canvas import canvas
 from graindex.ui.app.parts.charts import shares
-from graindex.ui.app.parts.query import DESCRIPTOR_TITLES, Search
-from graindex.ui.app.workspace import Subject, remembered, workspace
+from graindex.ui.app.parts.query import Search, descriptor_title, descriptors
+from graindex.ui.app.workspace import Subject, collection, remembered, workspace
+
+_LONE_WIDTH = 320
+"""In pixels, of a picture that is alone in its row."""
 
 
 def show() -> None:
+    """The pair, each descriptor's share of their distance, and a tab for each drawing."""
     picker.back_button()
     search = Search.in_url(links.text("ranking"))
     result, matches = workspace().subject(links.text("result")), search.matches()
@@ -34,78 +38,44 @@ def show() -> None:
         if (total := sum(match.contributions.values())) > 0:
             st.caption("Each descriptor's share of that distance. Unrelated images lie near 1.")
             parts = match.contributions.items()
-            shares("shares", {DESCRIPTOR_TITLES.get(k, k): part / total for k, part in parts})
+            shares("shares", {descriptor_title(k): part / total for k, part in parts})
         else:
             st.caption("The descriptors see no difference between them.")
         if match.missing:
             words.aside(f"It was ranked without {', '.join(match.missing)}, which it lacks.")
 
-    views = {"texton": _textons, "spectral": _spectra, "spin": _spin_images, "colour": _palettes}
+    drawn = [name for name, one in descriptors(collection()).items() if one.explainer]
     with st.container(horizontal=True, horizontal_alignment="distribute"):
-        view = links.views("view", {name: DESCRIPTOR_TITLES[name] for name in views})
+        view = drawn and links.views("view", {name: descriptor_title(name) for name in drawn})
         st.button("Details of the result", on_click=lambda: links.go("detail", image=result.token))
+    if not view:
+        words.aside("None of this collection's descriptors has a drawing.")
+        return
     try:
-        explanation = _explanation(search.subject, search.box, result, box)
+        _show_drawing(_drawing(collection(), view, search.subject, search.box, result, box))
     except GraindexError as error:
         words.notice(error)
-    else:
-        views[view](explanation)
 
 
-def _sides(explanation: Explanation) -> dict[str, Evidence]:
-    return {"Query": explanation.query, "Result": explanation.result}
+def _show_drawing(drawing: Drawing) -> None:
+    """Lay each row of panels out in columns. Charts are twice as wide as pictures."""
+    st.caption(drawing.text)
+    for row in drawing.rows:
+        widths = [2 if isinstance(panel, Bars | Ribbons) else 1 for panel in row]
+        area = st.container(width=_LONE_WIDTH * widths[0] if len(row) == 1 else "stretch")
+        for column, panel in zip(area.columns(widths, gap="medium"), row, strict=True):
+            for image, caption in figures.render(panel):
+                column.image(image, caption or None, width="stretch")
 
 
-def _textons(explanation: Explanation) -> None:
-    st.caption(
-        "Each spot is coloured by its texton, the nearest of a fixed set of tiny patterns. "
-        "Like textures use the same textons about as often, wherever they lie."
-    )
-    *maps, chart = st.columns([1, 1, 2], gap="medium")
-    for column, (title, side) in zip(maps, _sides(explanation).items(), strict=True):
-        column.image(side.texton_map.clip(0, 1), title, width="stretch")
-    chart.image(figures.texton_histograms(explanation), width="stretch")
-
-
-def _spectra(explanation: Explanation) -> None:
-    st.caption(
-        "How strongly each kind of filter responds, from dark through nothing to light. "
-        "A narrow peak means a smooth surface at that scale. Like textures have like curves."
-    )
-    sides = _sides(explanation)
-    kinds = explanation.query.spectral_histograms
-    for column, kind in zip(st.columns(len(kinds), gap="medium"), kinds, strict=True):
-        curves = {title: side.spectral_histograms[kind] for title, side in sides.items()}
-        column.image(figures.spectra(kind, curves), width="stretch")
-
-
-def _spin_images(explanation: Explanation) -> None:
-    st.caption(
-        "Ellipses follow corners (Harris) and blobs (Laplacian) through slant and distance. Below "
-        "are the strongest ones' spin images: brightness across, distance from the centre down. "
-        "The flow is the cheapest way to turn one image's kinds of region into the other's."
-    )
-    for name, flow in explanation.spin_flows.items():
-        *pictures, chart = st.columns([1, 1, 2], gap="medium")
-        for column, (title, side) in zip(pictures, _sides(explanation).items(), strict=True):
-            column.image(figures.ellipses(side, name), width="stretch")
-            column.image(figures.spin_images(side, name), f"{title}, {name}", width="stretch")
-        caption = f"{name} regions: an earth mover's distance of {flow.distance:.3f}"
-        chart.image(figures.flow(flow), caption, width="stretch")
-
-
-def _palettes(explanation: Explanation) -> None:
-    flow = explanation.colour_flow
-    st.caption(
-        "The two palettes, and the cheapest way to repaint one as the other. "
-        f"On average a colour moves by {flow.distance:.1f} units of CIE Lab; 2 is just visible."
-    )
-    colours = explanation.query.palette.colours, explanation.result.palette.colours
-    st.image(figures.flow(flow, colours), width=640)
-
-
-@remembered(8, waiting="Reading both images")
-def _explanation(
-    query: Subject, query_box: Box | None, result: Subject, result_box: Box | None
-) -> Explanation:
-    return Explanation.of(query.picture(query_box), result.picture(result_box))
+@remembered(32, waiting="Reading both images")
+def _drawing(
+    collection: Collection,
+    name: str,
+    query: Subject,
+    query_box: Box | None,
+    result: Subject,
+    result_box: Box | None,
+) -> Drawing:
+    pictures = query.picture(query_box), result.picture(result_box)
+    return Explanation.of(*pictures, descriptors(collection).values()).drawing(name)

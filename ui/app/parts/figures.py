@@ -1,14 +1,13 @@
-"""Drawings of the evidence for a match. The SVG holds only numbers and our own words."""
+"""Renders the panels of a descriptor's `Drawing`: pictures as pixels, and charts as SVG."""
 
-import colorsys
-from collections.abc import Mapping
+import html
 from typing import Any, TypeAlias
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from graindex import Evidence, Explanation, Flow
+from graindex import Bars, Curves, Flow, Outlines, PixelMap, Ribbons
 from graindex.ui.app.previews import as_image
 
 Array: TypeAlias = NDArray[Any]
@@ -18,70 +17,85 @@ _GREY = "#858585"
 
 _SIDE_COLOURS = {"Query": "#3f8fc4", "Result": "#d9692f"}
 _WIDTH = 600
-_SPIN_IMAGES = 12
+_HEAT_MAPS = 12
 
 
-def texton_histograms(explanation: Explanation) -> str:
-    """The query's histogram upwards and the result's downwards, in order of hue."""
-    colours = explanation.query.texton_colours
-    order = np.argsort([colorsys.rgb_to_hsv(*colour)[0] for colour in colours])
-    up, down = (np.sqrt(side.texton_histogram) for side in (explanation.query, explanation.result))
-    scale, step = 125 / max(up.max(), down.max()), _WIDTH / len(order)
-    bars = [
-        _rect(place * step, top, step + 0.3, length, _css(colours[texton]))
-        for place, texton in enumerate(order)
-        for top, length in (
-            (144 - up[texton] * scale, up[texton] * scale),
-            (146, down[texton] * scale),
-        )
-    ]
-    captions = _text(0, 13, "Query: how often each texton occurs"), _text(0, 286, "Result")
-    return _svg(_WIDTH, 290, *bars, *captions)
+def render(panel: PixelMap | Outlines | Bars | Curves | Ribbons) -> list[tuple[Array | str, str]]:
+    """The images that show a panel, from the top down, each with the caption to put under it."""
+    match panel:
+        case PixelMap():
+            return [(panel.pixels.clip(0, 1), panel.caption)]
+        case Outlines() if panel.heat_maps is not None:
+            return [(_outlined(panel), ""), (_heat_maps(panel.heat_maps), panel.caption)]
+        case Outlines():
+            return [(_outlined(panel), panel.caption)]
+        case Bars():
+            return [(_bars(panel), "")]
+        case Curves():
+            return [(_curves(panel), "")]
+        case Ribbons():
+            return [(_ribbons(panel.flow, panel.colours), panel.caption)]
 
 
-def spectra(kind: str, histograms: Mapping[str, Array]) -> str:
-    """A small plot for each scale, with a curve for each side."""
-    parts = [_text(0, 14, kind.capitalize(), weight=600)]
+def _bars(panel: Bars) -> str:
+    """The query's bars upwards and the result's downwards, on one scale."""
+    scale = 125 / (max(panel.query.max(), panel.result.max()) or 1)
+    step = _WIDTH / len(panel.query)
+    width = step - 1 if step > 4 else step + 0.3  # Thin bars overlap, so that no seams show.
+    parts = []
+    for place, (up, down) in enumerate(zip(panel.query * scale, panel.result * scale, strict=True)):
+        own = None if panel.colours is None else _css(panel.colours[place])
+        parts.append(_rect(place * step, 144 - up, width, up, own or _SIDE_COLOURS["Query"]))
+        parts.append(_rect(place * step, 146, width, down, own or _SIDE_COLOURS["Result"]))
+    heading = f"Query: {panel.caption}" if panel.caption else "Query"
+    return _svg(_WIDTH, 290, *parts, _text(0, 13, heading), _text(0, 286, "Result"))
+
+
+def _curves(panel: Curves) -> str:
+    """A small plot for each label, with a curve for each side. Its range includes zero."""
+    parts = [_text(0, 14, panel.caption, weight=600)]
     for place, (title, colour) in enumerate(_SIDE_COLOURS.items()):
         parts.append(_text(200 + 50 * place, 14, title, colour=colour))
-    for row, scale in enumerate(("fine", "medium", "coarse")):
-        floor, peak = 105 + 90 * row, max(curves[row].max() for curves in histograms.values())
-        parts += [_text(0, floor - 62, scale), _rect(0, floor, 300, 0.5, _GREY)]
-        for title, curves in histograms.items():
-            xs, ys = np.linspace(0, 300, curves.shape[1]), floor - 72 * curves[row] / peak
+    for row, (label, curves) in enumerate(panel.plots.items()):
+        floor, values = 105 + 90 * row, np.concatenate([[0], *curves])
+        parts += [_text(0, floor - 62, label), _rect(0, floor, 300, 0.5, _GREY)]
+        for curve, colour in zip(curves, _SIDE_COLOURS.values(), strict=True):
+            xs = np.linspace(0, 300, len(curve))
+            ys = floor - 72 * (curve - values.min()) / (np.ptp(values) or 1)
             points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
-            style = f'fill="none" stroke="{_SIDE_COLOURS[title]}" stroke-width="2"'
+            style = f'fill="none" stroke="{colour}" stroke-width="2"'
             parts.append(f'<polyline points="{points}" {style}/>')
-    return _svg(300, 290, *parts)
+    return _svg(300, 20 + 90 * len(panel.plots), *parts)
 
 
-def ellipses(side: Evidence, detector: str) -> Array:
-    image = as_image(side.picture).convert("RGB")
+def _outlined(panel: Outlines) -> Array:
+    """The picture, 640 pixels long, with its polygons in yellow on black."""
+    image = as_image(panel.picture).convert("RGB")
     size = np.maximum(np.array(image.size) * 640 // max(image.size), 1)
     pixels = np.array(image.resize(tuple(size)))
-    outlines = list(np.rint(side.ellipses[detector].outlines * size * 16).astype(np.int32))
+    polygons = list(np.rint(panel.polygons * size * 16).astype(np.int32))  # In 1/16 pixels.
     for colour, thickness in (((20, 20, 20), 4), ((255, 224, 70), 2)):
-        cv2.polylines(pixels, outlines, True, colour, thickness, cv2.LINE_AA, shift=4)
+        cv2.polylines(pixels, polygons, True, colour, thickness, cv2.LINE_AA, shift=4)
     return pixels
 
 
-def spin_images(side: Evidence, detector: str) -> Array:
-    """The first few, in two rows, as RGBA with clear gaps."""
-    cells = np.zeros((_SPIN_IMAGES, 104, 104, 4), np.uint8)
-    for cell, image in zip(cells, side.ellipses[detector].spin_images, strict=False):
-        levels = np.rint(255 * np.sqrt(image / image.max())).astype(np.uint8)
+def _heat_maps(maps: Array) -> Array:
+    """The first few heat maps in two rows, as RGBA with transparent gaps."""
+    cells = np.zeros((_HEAT_MAPS, 104, 104, 4), np.uint8)
+    for cell, heat in zip(cells, maps, strict=False):
+        levels = np.rint(255 * np.sqrt(heat / (heat.max() or 1))).astype(np.uint8)
         enlarged = cv2.resize(levels, (98, 98), interpolation=cv2.INTER_NEAREST)
         coloured = cv2.applyColorMap(enlarged, cv2.COLORMAP_MAGMA)
         cell[3:-3, 3:-3] = cv2.cvtColor(coloured, cv2.COLOR_BGR2RGBA)
     return np.vstack([np.hstack(list(row)) for row in np.split(cells, 2)])
 
 
-def flow(moved: Flow, colours: tuple[Array, Array] | None = None) -> str:
+def _ribbons(flow: Flow, colours: tuple[Array, Array] | None) -> str:
     """Two rows of clusters, joined by ribbons as wide as the weight that moves.
 
     Without `colours`, a ribbon's colour says how far it carries its weight.
     """
-    plan, costs = moved
+    plan, costs = flow
     if colours is None:  # Put each of the result's clusters under those that feed it.
         order = np.argsort(np.arange(len(plan)) @ plan / plan.sum(axis=0))
         plan, costs = plan[:, order], costs[:, order]
@@ -123,7 +137,9 @@ def _rect(x: float, y: float, width: float, height: float, fill: str) -> str:
 
 
 def _text(x: float, y: float, text: str, *, colour: str = _GREY, weight: int = 400) -> str:
-    return f'<text x="{x}" y="{y}" fill="{colour}" font-weight="{weight}">{text}</text>'
+    return (
+        f'<text x="{x}" y="{y}" fill="{colour}" font-weight="{weight}">{html.escape(text)}</text>'
+    )
 
 
 def _svg(width: int, height: int, *parts: str) -> str:

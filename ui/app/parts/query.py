@@ -4,7 +4,18 @@ from dataclasses import dataclass
 from functools import partial
 from typing import get_args
 
-from graindex import DEFAULT_COLOUR, Box, Collection, Described, Entry, Filter, Match, Metric
+from graindex import (
+    DEFAULT_COLOUR,
+    Box,
+    Collection,
+    Described,
+    Descriptor,
+    Entry,
+    Filter,
+    Match,
+    Metric,
+    collection_descriptors,
+)
 from graindex.ui.app import links
 from graindex.ui.app.parts import filters
 from graindex.ui.app.workspace import Subject, collection, remembered, workspace
@@ -17,17 +28,12 @@ COLOUR_STEPS = {
     1.0: "Colour only",
 }
 STEP, MOST_RESULTS = 48, 960
-DESCRIPTOR_TITLES = {
-    "learned": "Learned features",
-    "texton": "Textons",
-    "spectral": "Spectral histograms",
-    "spin": "Spin images",
-    "colour": "Colour",
-}
 
 
 @dataclass(frozen=True)
 class Search:
+    """The arguments of `Collection.search`, with images as the app knows them."""
+
     subject: Subject
     box: Box | None
     like: tuple[Subject, ...]
@@ -43,7 +49,7 @@ class Search:
 
     @classmethod
     def in_url(cls, side: str = "") -> "Search":
-        """`side` is "2" for the second of two rankings."""
+        """Read the search from the page's URL. `side` is "2" for the second of two rankings."""
         subject = workspace().subject
         return cls(
             subject=subject(links.text("image")),
@@ -62,7 +68,20 @@ class Search:
         )
 
     def matches(self) -> list[Match]:
+        """Run the search, or give its remembered result."""
         return _matches(collection(), repr(self), self)
+
+
+@remembered(2)
+def descriptors(collection: Collection) -> dict[str, Descriptor]:
+    """The descriptors that a collection holds, by name."""
+    return collection_descriptors(collection.folder)
+
+
+def descriptor_title(name: str) -> str:
+    """The title that a descriptor of the open collection declares, or else its name."""
+    descriptor = descriptors(collection()).get(name)
+    return descriptor.title if descriptor and descriptor.title else name
 
 
 def example(collection: Collection, subject: Subject, box: Box | None = None) -> Described | Entry:
@@ -82,7 +101,7 @@ def _described(
 
 @remembered(64)
 def _matches(collection: Collection, key: str, _search: Search) -> list[Match]:
-    """Streamlit leaves an argument with a leading underscore out of the cache's key."""
+    """Run a search. `key` stands for it in the cache, which ignores arguments that start with _."""
     described = partial(example, collection)
     subject, box, flatten = _search.subject, _search.box, _search.flatten
     if flatten:  # It needs the pixels, not just their description.
