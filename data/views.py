@@ -12,25 +12,6 @@ from graindex.core.arrays import Floats
 Pixels = NDArray[np.uint8]
 
 
-def photograph(image: Pixels, rng: np.random.Generator) -> Pixels:
-    """Simulate a square photograph of an RGB texture, as wide as the texture's shorter side.
-
-    It is a crop of 60–90% of that side, at any rotation and slanted by up to 30°, under a light
-    gradient of ±20% and channel gains of ±10%, compressed as a JPEG of quality 70.
-    """
-    side = min(image.shape[:2])
-    seen = view(
-        image, rng, extent=rng.uniform(0.6, 0.9) * side, side=side, slant=rng.uniform(0, 30)
-    )
-    return as_jpeg(seen * light_gradient(side, 0.2, rng) * rng.uniform(0.9, 1.1, 3), quality=70)
-
-
-def piece(image: Pixels, rng: np.random.Generator) -> Pixels:
-    """A crop of a quarter to a half of the side, at any rotation, rescaled by 0.5 to 2."""
-    extent = rng.uniform(0.25, 0.5) * min(image.shape[:2])
-    return view(image, rng, extent=extent, side=round(extent * 2 ** rng.uniform(-1, 1)), slant=0)
-
-
 def view(
     image: Pixels, rng: np.random.Generator, *, extent: float, side: int, slant: float
 ) -> Pixels:

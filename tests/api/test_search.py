@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 
 from graindex import Collection, Descriptor, Filter, GraindexError
 from graindex.data.demo import material_view
-from graindex.data.views import piece
+from graindex.data.views import view
 from graindex.search.ranking.settings import RankingSettings
 
 RANKINGS = [
@@ -30,6 +30,12 @@ RANKINGS = [
     {"metric": "l2"},
     {"direction": True, "size": True, "colour": 0.5},
 ]
+
+
+def piece(image, rng):
+    """A crop of a quarter to a half of the side, at any rotation, rescaled by 0.5 to 2."""
+    extent = rng.uniform(0.25, 0.5) * min(image.shape[:2])
+    return view(image, rng, extent=extent, side=round(extent * 2 ** rng.uniform(-1, 1)), slant=0)
 
 
 def collection_of(tmp_path, images, descriptors="texton,spectral,colour"):
