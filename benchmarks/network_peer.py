@@ -1,15 +1,18 @@
-"""The network peers, as an engineer would script them: `transformers` on PyTorch, in float32.
+"""The network peers, as an engineer would script them: `transformers` on PyTorch.
 
 `dinov2` is DINOv2-small's class token for the centre square at 224 pixels. `siglip` is SigLIP's
 image vector for the whole image at 224 × 224, as its own processor resizes it.
 
-Each runs as a process of its own, since FAISS and PyTorch can crash together on macOS:
+They run in float32, or in the type that PEER_DTYPE names: bfloat16 is several times as fast on
+processors that have it. Each runs as a process of its own, since FAISS and PyTorch can crash
+together on macOS:
 
     python -m benchmarks.network_peer PEER VECTORS.npy < paths   describe the images named on stdin,
                                                                  and print the seconds that it took
     python -m benchmarks.network_peer PEER VECTORS.npy QUERY     print the ten nearest to an image
 """
 
+import os
 import sys
 import time
 from collections.abc import Sequence
@@ -23,13 +26,16 @@ from PIL import Image, ImageOps
 
 _BATCH = 4
 _SIZE = (224, 224)
+_DTYPE = getattr(torch, os.environ.get("PEER_DTYPE", "float32"))
 
 
 @cache
 def model(peer: str) -> Any:
     if peer == "siglip":
-        return transformers.SiglipVisionModel.from_pretrained("google/siglip-base-patch16-224")
-    return transformers.Dinov2Model.from_pretrained("facebook/dinov2-small")
+        network = transformers.SiglipVisionModel.from_pretrained("google/siglip-base-patch16-224")
+    else:
+        network = transformers.Dinov2Model.from_pretrained("facebook/dinov2-small")
+    return network.to(_DTYPE)
 
 
 def vectors_of(peer: str, paths: Sequence[str]) -> np.ndarray:
@@ -41,8 +47,8 @@ def vectors_of(peer: str, paths: Sequence[str]) -> np.ndarray:
         squares = np.array([ImageOps.fit(image, _SIZE) for image in images])
         pixels = (squares / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     with torch.inference_mode():
-        pooled = model(peer)(torch.from_numpy(pixels).float().permute(0, 3, 1, 2)).pooler_output
-    return torch.nn.functional.normalize(pooled).numpy()
+        pooled = model(peer)(torch.from_numpy(pixels).to(_DTYPE).permute(0, 3, 1, 2)).pooler_output
+    return torch.nn.functional.normalize(pooled.float()).numpy()
 
 
 def main(peer: str, vectors: str, query: str | None = None) -> None:
