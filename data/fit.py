@@ -1,15 +1,14 @@
-"""Makes the files that ship frozen, from generated and CC0 images alone.
+"""Fits the files that ship in `indexer/descriptors/frozen`, to generated and CC0 images alone.
 
-    python -m graindex.data.fit vocabularies
-    python -m graindex.data.fit priors
+    python -m graindex.data.fit vocabularies    # textons, and the whitening of spin images
+    python -m graindex.data.fit priors          # each facet's nuisance projection
 
-Stored descriptors depend on the vocabularies: with new ones, collections describe their images
-again. Priors depend on every descriptor, and only caches depend on them.
+New vocabularies change stored values, so collections describe their images again. Nuisance
+projections must be fitted again after any descriptor changes; only caches depend on them.
 """
 
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -34,7 +33,7 @@ SEED = 77
 
 
 def fit_vocabularies() -> None:
-    """The textons of each bank, and the whitening of spin's appearances."""
+    """Fit each filter bank's textons by k-means, and the PCA whitening of spin images and RIFT."""
     pictures = [load(image) for _, _, image in demo_images(seed=SEED)]
     vocabularies = {}
     for bank in BANKS:
@@ -42,11 +41,12 @@ def fit_vocabularies() -> None:
         points = np.concatenate([sampled.reshape(-1, sampled.shape[-1]) for sampled in responses])
         np.random.default_rng(SEED).shuffle(points)
         vocabularies[bank] = kmeans(points, TEXTONS, iterations=20).centres.astype(np.float16)
-    np.savez_compressed(Path(str(texton.VOCABULARIES)), allow_pickle=False, **vocabularies)
-    np.save(Path(str(spin.WHITENING)), spin.fit_whitening(pictures))
+    np.savez_compressed(texton.VOCABULARIES, allow_pickle=False, **vocabularies)
+    np.save(spin.WHITENING, spin.fit_whitening(pictures))
 
 
-def fit_priors() -> None:
+def fit_nuisance_projections() -> None:
+    """Fit each default facet's nuisance projection to the `training_views`."""
     descriptors = default_descriptors()
     for descriptor in descriptors:
         if descriptor.prepare:
@@ -60,7 +60,7 @@ def fit_priors() -> None:
 
 
 def training_views() -> Iterator[Pixels]:
-    """`VIEWS` photographs in a row of each of 480 surfaces, half of them grey."""
+    """`VIEWS` consecutive simulated photographs of each of 480 surfaces, half of them grey."""
     rng = np.random.default_rng(SEED)
     materials = [image for _, _, image in demo_images(seed=SEED, side=640)]
     for index in rng.permutation(2 * len(materials)):
@@ -77,4 +77,4 @@ def training_views() -> Iterator[Pixels]:
 
 
 if __name__ == "__main__":
-    {"vocabularies": fit_vocabularies, "priors": fit_priors}[sys.argv[1]]()
+    {"vocabularies": fit_vocabularies, "priors": fit_nuisance_projections}[sys.argv[1]]()

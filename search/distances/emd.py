@@ -21,11 +21,11 @@ _BATCH = 128
 
 _PACKED_AT_ONCE = 2048
 _SINKHORN_ITERATIONS = (0, 8)
-"""The cascade of dual bounds, cheapest first."""
+"""For each dual bound that a candidate must pass, cheapest first."""
 
 
 class SignatureSet:
-    """Values packed once for many queries. It never changes, so threads may share it.
+    """Signature values, packed for exact EMD queries. It is immutable, so threads may share it.
 
     Quantised signatures stay in 8 bits, a quarter of the memory, and give the same distances.
     """
@@ -77,6 +77,7 @@ class SignatureSet:
             best, distances = np.append(best, found), np.append(distances, exact)
 
     def _distances(self, query: Sequence[Signature], rows: Integers) -> Floats:
+        """`distances`, for a query and rows that have been checked."""
         distances = np.zeros(len(rows))
         for batch in batches(len(rows), _BATCH):
             for channel, signature in zip(self._channels, query, strict=True):
@@ -117,11 +118,12 @@ class SignatureSet:
 
 
 class _Channel(NamedTuple):
-    """The signatures of one channel, end to end.
+    """The signatures of one channel, concatenated.
 
     Attributes:
         spans: (signatures, 2), where each starts and stops in `weights` and `levels`.
         scales: (signatures, 2), the step and the lowest value that turn levels into centres.
+        centroids: (signatures, dimensions), the weighted mean of each.
     """
 
     weights: Floats
@@ -132,6 +134,7 @@ class _Channel(NamedTuple):
 
     @classmethod
     def of(cls, signatures: Sequence[Signature | Quantised]) -> "_Channel":
+        """Pack signatures. A plain one is kept in floats, with a step of one."""
         unscaled = np.float32(1), np.float32(0)
         given = [
             one if isinstance(one, Quantised) else Quantised(*_checked(one), *unscaled)
@@ -146,11 +149,12 @@ class _Channel(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["_Channel"]) -> "_Channel":
+        """Concatenate channels that were packed in batches."""
         whole = cls(*map(np.concatenate, zip(*parts, strict=True)))
         return whole._replace(spans=_spans(np.diff(whole.spans)[:, 0]))
 
     def centroid_bounds(self, query: Signature, rows: Integers) -> Floats:
-        """No plan does less work than moving the centre of mass."""
+        """A lower bound on each row's EMD: the distance between centroids, less rounding error."""
         centroid = (query.weights @ query.centres).astype(np.float32)
         apart = _ground_distances(self.centroids[rows], centroid[None])[:, 0].astype(np.float64)
         slack = ROUNDING * (apart + np.linalg.norm(query.centres, axis=1).max())
@@ -158,7 +162,7 @@ class _Channel(NamedTuple):
         return bounds
 
     def problems(self, query: Signature, rows: Integers) -> Problems:
-        """The transport of each row's signature onto the query's."""
+        """The transportation problems from each row's signature to the query's."""
         spans = self.spans[rows]
         starts = np.append(0, (spans[:, 1] - spans[:, 0]).cumsum())
         weights = np.empty(starts[-1])
@@ -168,6 +172,7 @@ class _Channel(NamedTuple):
 
 
 def _spans(sizes: Integers) -> Integers:
+    """The (n, 2) starts and stops of consecutive runs of these sizes."""
     return np.column_stack([sizes.cumsum() - sizes, sizes.cumsum()])
 
 
@@ -180,6 +185,7 @@ def _gather(
     weights: Floats,
     centres: Floats,
 ) -> None:
+    """Copy the signatures at `spans` into `weights` and `centres`, turning levels into floats."""
     at = 0
     for row in range(len(spans)):
         step, lowest = scales[row, 0], scales[row, 1]
@@ -194,7 +200,7 @@ def _gather(
 
 
 def _checked(signature: Signature) -> Signature:
-    """In the types that compiled code takes, and free of what would make it misbehave."""
+    """A signature with float64 weights of sum one and float32 centres; ValueError if invalid."""
     weights, centres = unit_mass(signature[0]), np.require(signature[1], np.float32, ["C", "W"])
     if centres.ndim != 2 or len(centres) != len(weights) or not np.abs(centres).max() < 1e15:
         raise ValueError("a signature needs one finite centre per weight")
@@ -216,6 +222,7 @@ def _ground_distances(points: Floats, targets: Floats) -> Floats:
 
 @compiled
 def _squared_differences(points: Floats, targets: Floats, out: Floats) -> None:
+    """Fill `out`, (points, targets), with squared Euclidean distances."""
     last = len(targets) - 1
     for i in range(len(points)):
         point = points[i]

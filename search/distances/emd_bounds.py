@@ -1,8 +1,8 @@
 """Lower bounds on the cost of transport, from feasible points of the dual problem.
 
 Any potentials with u[i] + v[j] <= cost[i, j] prove that the cost is at least
-supply @ u + demand @ v. A few Sinkhorn iterations (Cuturi, 2013) guess good ones, and taking minima
-makes the guess feasible. So the guess may be as rough as speed demands: it cannot break the bound.
+supply @ u + demand @ v. A few Sinkhorn iterations (Cuturi, 2013) estimate good ones, and
+c-transforms make them feasible. A rough estimate therefore loosens the bound but never breaks it.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ ROUNDING = 2e-6
 """Relative slack by which every bound is lowered: many times the error of float32."""
 
 _TEMPERATURE = 0.15
-"""Of Sinkhorn's kernel, as a share of the mean reduced cost."""
+"""Sinkhorn's entropic regularisation, as a share of the mean reduced cost."""
 
 _ONE, _TINY = np.float32(1), np.float32(1e-12)
 
@@ -43,6 +43,7 @@ def _bound_each(
     by_column: Floats,
     bounds: Floats,
 ) -> None:
+    """Fill `bounds` for `dual_bounds`. `kernel`, `u` and `by_column` are scratch space."""
     v = by_column[0]
     for index, problem in enumerate(which):
         rows = slice(starts[problem], starts[problem + 1])
@@ -65,7 +66,7 @@ def _bound_each(
 
 @compiled
 def _raise_rows(cost: Floats, u: Floats, v: Floats) -> None:
-    """Make each of `u` as high as `v` allows."""
+    """The c-transform u[i] = min over j of cost[i, j] − v[j], in place."""
     for i in range(len(cost)):
         least = cost[i, 0] - v[0]
         for j in range(len(v)):
@@ -75,7 +76,7 @@ def _raise_rows(cost: Floats, u: Floats, v: Floats) -> None:
 
 @compiled
 def _raise_columns(cost: Floats, u: Floats, v: Floats) -> None:
-    """Make each of `v` as high as `u` allows."""
+    """The c-transform v[j] = min over i of cost[i, j] − u[i], in place."""
     for j in range(len(v)):
         v[j] = np.inf
     for i in range(len(cost)):
@@ -94,7 +95,7 @@ def _sinkhorn(
     u: Floats,
     by_column: Floats,
 ) -> None:
-    """From feasible potentials, guess a better v, `by_column[0]`. `u` is used up."""
+    """Improve v, which is `by_column[0]`, by Sinkhorn iterations. `u` is overwritten."""
     n, m = cost.shape
     v, scaling, received = by_column[0], by_column[1], by_column[2]
     total = _TINY

@@ -17,7 +17,7 @@ import numpy as np
 
 from graindex.core.arrays import Floats, Integers, compiled
 
-# Rows of the tree. _FLOW is that between a node and its parent; _CHILD is its first.
+# Rows of the tree array. _FLOW is between a node and its parent; _CHILD is its first child.
 _PARENT, _FLOW, _CHILD, _SIBLING, _DEPTH, _POTENTIAL, _QUEUE = range(7)
 _NONE = -1
 _LARGE = 1 << 62
@@ -55,9 +55,10 @@ class Problems(NamedTuple):
 
 
 def transport_cost(supply: Floats, demand: Floats, cost: Floats) -> Transport:
-    """Move (n,) `supply` onto (m,) `demand`, each scaled to sum to one, at least (n, m) `cost`.
+    """Optimal transport from (n,) `supply` to (m,) `demand` under an (n, m) `cost`.
 
-    Errors are relative to the largest cost, so do not forbid an arc by a vast one.
+    Both are scaled to sum to one. Errors are relative to the largest cost, so do not forbid an arc
+    by giving it a huge one.
     """
     supply, demand = unit_mass(supply), unit_mass(demand)
     cost = np.array(cost, np.float64, order="C")
@@ -109,7 +110,7 @@ def _solve(supply: Floats, demand: Floats, cost: Floats, duals: Floats, plan: Fl
             prices[i, j] = int(cost[i, j] * scale) & ~low
 
     tree = np.empty((7, n + m), np.int64)
-    _plant(supply, demand, prices, low, tree)
+    _initial_basis(supply, demand, prices, low, tree)
     row, rows_without_gain = n - 1, 0
     while rows_without_gain < n:
         best, source = 0, row
@@ -135,7 +136,7 @@ def _solve(supply: Floats, demand: Floats, cost: Floats, duals: Floats, plan: Fl
 
 @compiled
 def _cheapest(prices: Integers, potentials: Integers) -> int:
-    """The least of prices less potentials, with its index in the low bits."""
+    """The minimum of prices − potentials, with its index in the low bits."""
     least = _LARGE
     for j in range(len(prices)):
         least = min(least, (prices[j] - potentials[j]) | j)
@@ -143,10 +144,13 @@ def _cheapest(prices: Integers, potentials: Integers) -> int:
 
 
 @compiled
-def _plant(supply: Floats, demand: Floats, prices: Integers, low: int, tree: Integers) -> None:
-    """A first basis: each source in turn fills the sinks that are cheapest against their average.
+def _initial_basis(
+    supply: Floats, demand: Floats, prices: Integers, low: int, tree: Integers
+) -> None:
+    """Fill `tree` with a feasible basis, by a greedy rule.
 
-    Every shipment spends one of its ends, which becomes a child of the other.
+    Each source in turn ships to the sinks whose price is lowest relative to their mean price. Every
+    shipment exhausts its source or its sink, which becomes a child of the other.
     """
     n, m = prices.shape
     mass, potential, spent_nodes = tree[_FLOW], tree[_POTENTIAL], tree[_QUEUE]

@@ -14,7 +14,8 @@ _ROWS_IN_CACHE = 256
 class ValueSet(Protocol):
     """Values packed once for many queries. `rows` limits a call to some of them."""
 
-    def distances(self, query: Value, rows: Integers | None = None) -> Floats: ...
+    def distances(self, query: Value, rows: Integers | None = None) -> Floats:
+        """The distance from the query to each row."""
 
     def nearest(
         self, query: Value, k: int, rows: Integers | None = None
@@ -23,7 +24,10 @@ class ValueSet(Protocol):
 
 
 def value_set(form: Form, metric: Metric, values: Sequence[Value]) -> ValueSet:
-    """`l2` here is between the form's plain embeddings, with nothing fitted to a collection."""
+    """Pack values for queries under a metric.
+
+    `l2` here is between the form's plain embeddings, with nothing fitted to a collection.
+    """
     if metric == "l2":
         return _Elementwise(values, form.embed, _euclidean)
     if metric == "chi2":
@@ -38,7 +42,7 @@ def value_set(form: Form, metric: Metric, values: Sequence[Value]) -> ValueSet:
 
 
 def stored_value_set(form: Form, metric: Metric, stored: Iterable[bytes]) -> ValueSet:
-    """`value_set` of a whole collection, whose signatures would be too large once decoded."""
+    """`value_set` from stored bytes. Signatures stay in 8 bits, so a whole collection fits."""
     if metric == "emd" and isinstance(form, Signatures):
         from graindex.search.distances.emd import SignatureSet
 
@@ -56,12 +60,12 @@ def _chi_square(rows: Floats, query: Floats) -> Floats:
 
 
 def _manhattan(rows: Floats, query: Floats) -> Floats:
-    """Between cumulative histograms, this is the EMD on a line."""
+    """The L1 distance. Between cumulative histograms, it is the EMD on a line."""
     return np.asarray(np.abs(rows - query).sum(axis=1))
 
 
 class _Elementwise:
-    """A metric in closed form, cheap enough to take to every row."""
+    """A `ValueSet` for a closed-form metric, which is computed for every row."""
 
     def __init__(
         self,
@@ -86,7 +90,7 @@ class _Elementwise:
 
 
 class _HistogramSet:
-    """EMD between histograms whose bins are points, such as textons.
+    """A `ValueSet` for the EMD between histograms whose bins are points, such as textons.
 
     Every pair has the same ground distance, which is a metric. So mass that both share stays put,
     and any 1-Lipschitz function f over the bins bounds every EMD: f · (g − h) ≤ EMD(g, h). Each
@@ -120,7 +124,7 @@ class _HistogramSet:
         return smallest(rows, exact, k)
 
     def _solve(self, surplus: Floats) -> tuple[float, Floats]:
-        """The EMD, and a 1-Lipschitz potential over all bins that attains it."""
+        """From the difference of two histograms, their EMD and an optimal 1-Lipschitz potential."""
         from graindex.search.distances.transport import transport_cost
 
         sources, sinks = surplus > 0, surplus < 0

@@ -21,10 +21,10 @@ from graindex.indexer.descriptors.affine.patches import (
 )
 
 MAX_REGIONS = 1500
-"""Per detector."""
+"""The most that each detector keeps."""
 
 RADIUS = 7.0
-"""Of a region, in pixels of the level at its scale."""
+"""The radius of a region, in pixels of the pyramid level at which it was detected."""
 
 MAX_ELONGATION = 5.0
 ADAPTATIONS = 3
@@ -32,7 +32,7 @@ ADAPTATIONS = 3
 _LAPLACIAN_BLUR = 0.9
 _HARRIS_BLUR = 1.3
 _WEAKEST = 0.1
-"""Share of a strong response below which a peak is taken for noise."""
+"""A peak below this share of the 90th percentile of strengths is dropped as noise."""
 
 _ADAPTATION_REACH = 1.3
 """Radius of the window for second moments, in region radii."""
@@ -48,7 +48,7 @@ def detect_regions(space: ScaleSpace, mask: Flags | None = None) -> tuple[Ellips
 
 
 def adapt(regions: Ellipses, space: ScaleSpace) -> Ellipses:
-    """Reshape regions, at constant area, towards patches whose gradients favour no direction."""
+    """Affine adaptation: reshape regions, at constant area, until their gradients are isotropic."""
     grid, operator = _gradient_operator()
     for _ in range(ADAPTATIONS):
         gradients = (space.patches(regions, grid, detail=14) @ operator).astype(np.float64)
@@ -69,7 +69,7 @@ def adapt(regions: Ellipses, space: ScaleSpace) -> Ellipses:
 
 
 def _cornerness(level: Floats) -> Floats:
-    """Noble's form of the Harris measure, as a root: like blobness, it is linear in contrast."""
+    """Noble's corner measure √(det M / trace M). Like the Laplacian, it is linear in contrast."""
     dx, dy = cv2.Sobel(level, -1, 1, 0, ksize=1), cv2.Sobel(level, -1, 0, 1, ksize=1)
     xx, xy, yy = (blur(a * b, _HARRIS_BLUR) for a, b in [(dx, dx), (dx, dy), (dy, dy)])
     measure: Floats = np.sqrt(np.abs(xx * yy - xy * xy) / (xx + yy + 1e-20))
@@ -84,9 +84,10 @@ def _circles(
     *,
     strict: bool,
 ) -> Ellipses:
-    """Circles at the strongest peaks of `responses`, each sized to where blobness is highest.
+    """Circles at the strongest peaks of `responses`, at the scale of greatest `blobness`.
 
-    If `strict`, a peak is dropped when that is on another level; else it moves towards that level.
+    Both lists have an image per pyramid level. If the greatest blobness is on a neighbouring level,
+    a peak is dropped when `strict`, and otherwise moves up to half a level towards it.
     """
     found = []
     for depth, response in enumerate(responses):
@@ -95,29 +96,29 @@ def _circles(
             continue
         points = (points + 0.5) / space.zooms[depth, :, None]
         finer, here, coarser = (
-            _read(blobness[near], points, space.zooms[near])
+            _values_at(blobness[near], points, space.zooms[near])
             for near in (max(depth - 1, 0), depth, depth + 1)
         )
-        scales = LEVEL_RATIO ** (depth + _vertex(finer, here, coarser) * (depth > 0))
+        scales = LEVEL_RATIO ** (depth + _parabola_peak(finer, here, coarser) * (depth > 0))
         keep = here >= np.maximum(finer, coarser) if strict else np.ones(len(here), np.bool_)
         if mask is not None:
             x, y = points.astype(int)
             keep &= mask[y, x]
             # Regions that reach far outside the mask lose their strength.
             inside = blur(resize(mask.astype(np.float32), *response.shape[::-1]), RADIUS / 2)
-            strength *= _read(inside, points, space.zooms[depth]) ** 4
+            strength *= _values_at(inside, points, space.zooms[depth]) ** 4
         found.append(np.vstack([points - 0.5, scales, strength])[:, keep])
     x, y, scales, strength = np.hstack([np.empty((4, 0)), *found])
     if not len(x):
-        return _lone_circle(space, mask)
-    # Large regions are few, and outlast a change of distance or focus.
+        return _central_circle(space, mask)
+    # Large regions are few, and best survive a change of distance or focus.
     best = np.argsort(-strength * scales)[:MAX_REGIONS]
     best = best[strength[best] >= _WEAKEST * np.quantile(strength[best], 0.9)]
     return Ellipses(np.column_stack([x, y])[best], RADIUS * scales[best, None, None] * np.eye(2))
 
 
-def _lone_circle(space: ScaleSpace, mask: Flags | None) -> Ellipses:
-    """What stands for a picture with no peak: a circle on its middle pixel."""
+def _central_circle(space: ScaleSpace, mask: Flags | None) -> Ellipses:
+    """One circle on the middle pixel of the mask, for a picture that has no peak."""
     rows, columns = np.nonzero(np.ones(space.shape) if mask is None else mask)
     middle = np.hypot(rows - rows.mean(), columns - columns.mean()).argmin()
     return Ellipses(np.array([[columns[middle], rows[middle]]], float), RADIUS * np.eye(2)[None])
@@ -131,20 +132,20 @@ def _peaks(response: Floats) -> tuple[Floats, Floats]:
     highest = np.argsort(-response[y, x])[: 4 * MAX_REGIONS]
     x, y = x[highest], y[highest]
     heights = response[y, x]
-    across = x + _vertex(response[y, x - 1], heights, response[y, x + 1])
-    down = y + _vertex(response[y - 1, x], heights, response[y + 1, x])
+    across = x + _parabola_peak(response[y, x - 1], heights, response[y, x + 1])
+    down = y + _parabola_peak(response[y - 1, x], heights, response[y + 1, x])
     return np.array([across, down], np.float32), heights
 
 
-def _read(level: Floats, points: Floats, zoom: Floats) -> Floats:
-    """A level's values at (2, n) points, measured from the picture's corner."""
+def _values_at(level: Floats, points: Floats, zoom: Floats) -> Floats:
+    """Interpolate a level at (2, n) points, given in picture pixels from the top left corner."""
     x, y = (points * zoom[:, None] - 0.5)[:, None]
     # Bilinear samples would flatten a peak by more than it differs from level to level.
     values: Floats = interpolate(level, x, y, cv2.INTER_CUBIC)[0]
     return values
 
 
-def _vertex(before: Floats, middle: Floats, after: Floats) -> Floats:
+def _parabola_peak(before: Floats, middle: Floats, after: Floats) -> Floats:
     """Where the parabola through three evenly spaced values is highest, within half a step."""
     curvature = np.maximum(4 * middle - 2 * (before + after), 1e-20)
     return np.clip((after - before) / curvature, -0.5, 0.5)
@@ -164,8 +165,8 @@ def _gradient_operator() -> tuple[Floats, Floats]:
 
     grid, sites = disc(15), 0.75 * disc(9)
     offsets = grid[:, :, None] - sites[:, None]
-    bells = np.exp(-np.square(offsets).sum(axis=0) / (2 * 0.1**2))
-    bells /= bells.sum(axis=0)
-    derivatives = bells * (offsets - (bells * offsets).sum(axis=1, keepdims=True))
+    gaussians = np.exp(-np.square(offsets).sum(axis=0) / (2 * 0.1**2))
+    gaussians /= gaussians.sum(axis=0)
+    derivatives = gaussians * (offsets - (gaussians * offsets).sum(axis=1, keepdims=True))
     window = np.exp(-np.square(sites).sum(axis=0))
     return _ADAPTATION_REACH * grid, np.hstack(list(derivatives * window), dtype=np.float32)

@@ -10,7 +10,7 @@ from graindex.core.arrays import Floats
 
 LEVEL_RATIO = math.sqrt(2)
 LEVEL_BLUR = 0.7
-"""The blur of every level, in its own pixels."""
+"""The Gaussian sigma of every level, in its own pixels."""
 
 _CAMERA_BLUR = 0.5
 _SMALLEST_SIDE = 8
@@ -48,12 +48,13 @@ def unit_circle(count: int) -> Floats:
 
 
 def blur(image: Floats, sigma: float) -> Floats:
+    """Gaussian blur, with the kernel cut off at 2.5 sigma."""
     side = 2 * math.ceil(2.5 * sigma) + 1
     return np.asarray(cv2.GaussianBlur(image, (side, side), sigma), np.float32)
 
 
 def interpolate(image: Floats, x: Floats, y: Floats, method: int = cv2.INTER_LINEAR) -> Floats:
-    """Samples at two-dimensional float32 arrays of positions; the image is mirrored."""
+    """Sample an image, mirrored at its edges, at positions given as two 2-D float32 arrays."""
     samples = cv2.remap(image, x, y, method, borderMode=cv2.BORDER_REFLECT_101)
     return np.asarray(samples, np.float32)
 

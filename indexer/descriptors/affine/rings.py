@@ -32,7 +32,7 @@ def polar_patches(regions: Ellipses, space: ScaleSpace) -> Floats:
 
 
 def spin_images(patches: Floats) -> Floats:
-    """(patches, *SPIN_SHAPE): from the centre outwards, soft histograms from dark to bright."""
+    """Soft histograms of intensity by distance from the centre, (patches, *SPIN_SHAPE)."""
     rings, bins = SPIN_SHAPE
     counts = np.empty((len(patches), RINGS, bins), np.float32)
     _count_intensities(patches.reshape(-1, SPOKES), counts.reshape(-1, bins))
@@ -40,7 +40,10 @@ def spin_images(patches: Floats) -> Floats:
 
 
 def rift(patches: Floats) -> Floats:
-    """(patches, *RIFT_SHAPE): soft histograms of gradient direction, weighted by its strength."""
+    """Soft histograms of gradient angle by distance from the centre, (patches, *RIFT_SHAPE).
+
+    This is the rotation-invariant feature transform. Gradients count by their magnitude.
+    """
     rings, bins = RIFT_SHAPE
     counts = np.empty((len(patches), RINGS - 2, bins), np.float32)
     spoke_spacings = (_RADII * RINGS * 2 * np.pi / SPOKES).astype(np.float32)
@@ -49,6 +52,7 @@ def rift(patches: Floats) -> Floats:
 
 
 def _pool_rings(counts: Floats, pooled: int) -> Floats:
+    """Merge (patches, rings, bins) counts into `pooled` wider rings."""
     patches, rings, bins = counts.shape
     shares: Floats = counts.reshape(patches, -1) @ _pooling(rings, pooled, bins)
     return shares.reshape(patches, pooled, bins)
@@ -56,7 +60,7 @@ def _pool_rings(counts: Floats, pooled: int) -> Floats:
 
 @cache
 def _pooling(rings: int, pooled: int, bins: int) -> Floats:
-    """Soft binning by distance from the centre, as one matrix."""
+    """The (rings × bins, pooled × bins) matrix of soft binning by distance from the centre."""
     apart = (np.arange(rings)[:, None] + 0.5) * pooled / rings - (np.arange(pooled) + 0.5)
     shares = np.maximum(1 - np.abs(apart), 0)
     return np.kron(shares / shares.sum(axis=0) / SPOKES, np.eye(bins)).astype(np.float32)
@@ -67,6 +71,7 @@ def _pooling(rings: int, pooled: int, bins: int) -> Floats:
 
 @compiled
 def _count_intensities(rings: Floats, counts: Floats) -> None:
+    """Fill (n, bins) `counts` with the linearly binned values of (n, spokes) `rings`."""
     middle = np.float32((counts.shape[1] - 1) / 2)
     per_deviation = np.float32(middle / _INTENSITY_RANGE)
     for ring in range(len(rings)):
@@ -80,6 +85,10 @@ def _count_intensities(rings: Floats, counts: Floats) -> None:
 
 @compiled
 def _count_gradients(patches: Floats, spacings: Floats, directions: Floats, counts: Floats) -> None:
+    """Fill (patches, inner rings, bins) `counts` with gradients, binned by (2, bins) `directions`.
+
+    `spacings` are the distances between the spokes of each ring, in ring widths.
+    """
     spokes = patches.shape[2]
     work = np.empty((3, spokes), np.float32)
     outward, around, threshold = work[0], work[1], work[2]

@@ -1,1 +1,1 @@
-"""What every descriptor is built from: its declaration, forms, facets and tiles."""
+"""What every descriptor is built from: declaration, forms, facets, tiles and drawings."""

@@ -1,4 +1,4 @@
-"""An image as the rest of Graindex sees it: the values of its descriptors."""
+"""Computes the values of several descriptors for one picture, such as a query."""
 
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -13,9 +13,10 @@ from graindex.indexer.descriptors.base.forms import Value
 
 @dataclass(frozen=True, eq=False)
 class Described:
-    """Values by descriptor name, as storage rounds them.
+    """The descriptor values of one image.
 
     Attributes:
+        values: by descriptor name, rounded as storage rounds them.
         size: (width, height) in pixels of the original.
         image_id: the indexed image that these are the values of, if any.
     """
@@ -26,11 +27,11 @@ class Described:
 
 
 def describe(picture: Picture, descriptors: Iterable[Descriptor]) -> Described:
-    """Compute the descriptors of a picture, side by side, rounded as storage would round them.
+    """Compute the descriptors of a picture in parallel, rounded as storage would round them.
 
     A descriptor that is not available here is left out, unless that leaves none.
     """
-    # BLAS rounds otherwise on several threads than in the workers, which have one each.
+    # Indexing uses one BLAS thread. Several would round differently, and give other values.
     with one_blas_thread(), ThreadPoolExecutor(1 if cores_are_busy() else None) as threads:
         started = [(one, threads.submit(one.stored_value, picture)) for one in descriptors]
     values, failures = {}, []

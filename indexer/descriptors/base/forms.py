@@ -1,4 +1,8 @@
-"""The forms that a descriptor's value can take. A form fixes storage and the metrics on offer."""
+"""The forms that a descriptor's value can take: a vector, histograms or signatures.
+
+Every form has `metrics`, the distances on offer with the default first; `encode` and `decode`,
+between a value and its stored bytes; and `embed`, from a value to the vector that facets read.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,7 +24,7 @@ class Signature(NamedTuple):
 
 
 class Quantised(NamedTuple):
-    """A signature as it is stored: its centres are `levels * step + lowest`, in float32."""
+    """A `Signature` as it is stored: its centres are `levels * step + lowest`, in float32."""
 
     weights: Floats
     levels: NDArray[Any]
@@ -34,7 +38,7 @@ Value: TypeAlias = Any
 
 @dataclass(frozen=True)
 class Vector:
-    """A fixed-length vector, compared by L2. Each entry is stored as a share of the largest."""
+    """A fixed-length vector, compared by L2. It is stored as `bits`-bit integers and a scale."""
 
     length: int
     bits: Literal[8, 16] = 16
@@ -44,6 +48,7 @@ class Vector:
         return ("l2",)
 
     def encode(self, value: Floats) -> bytes:
+        """The step as float32, then each entry as a signed number of steps."""
         vector = np.reshape(value, self.length)
         step = (float(np.abs(vector).max()) or 1.0) / (2 ** (self.bits - 1) - 1)
         levels: Floats = np.rint(vector / step)
@@ -61,7 +66,7 @@ class Vector:
 class Histograms:
     """Histograms that each sum to one: shape (bins,), or (count, bins) for marginals.
 
-    Square roots are stored: they spend precision on the rare bins, as the metrics do.
+    Square roots are stored, which keeps precision in the rare bins that the metrics emphasise.
 
     Attributes:
         shape: of the value.
@@ -80,6 +85,7 @@ class Histograms:
         return ("l2", "chi2", "emd") if has_ground_distance else ("l2", "chi2")
 
     def encode(self, value: Floats) -> bytes:
+        """Each bin's square root as an unsigned integer, relative to its histogram's largest."""
         mass = np.reshape(value, self.shape)
         if mass.min() < 0 or not mass.any(axis=-1).all():
             raise ValueError("a histogram is empty or has a negative bin")
@@ -135,6 +141,7 @@ class Signatures:
         )
 
     def unpack(self, stored: bytes) -> list[Quantised]:
+        """Read stored bytes into a signature per channel, leaving the centres in 8 bits."""
         signatures, offset = [], 0
         for dimensions in self.dimensions:
             header = np.frombuffer(stored, "<f4", 3, offset)
@@ -147,6 +154,7 @@ class Signatures:
         return signatures
 
     def embed(self, value: Sequence[Signature]) -> Floats:
+        """The result of `embedding`, or else the channels' weighted means, concatenated."""
         if self.embedding is not None:
             return self.embedding(value)
         return np.concatenate([weights @ centres for weights, centres in value])

@@ -32,7 +32,7 @@ class NuisanceProjection:
 
     Attributes:
         file: an `.npz` file written by `fit`.
-        strength: 0 leaves vectors as they are; larger values buy invariance with detail.
+        strength: 0 leaves vectors as they are; larger values give more invariance and less detail.
     """
 
     file: Path

@@ -30,6 +30,7 @@ def _strongest_of_each_sign(responses: Floats) -> Floats:
 
 
 def _schmid_rings(sigma: float, cycles: range, level: int) -> Filters:
+    """Schmid's filters of one `sigma`, in picture pixels, scaled down for a pyramid level."""
     reduced = sigma * 2 ** (-level / 2)
     radius = round(2.5 * reduced)
     return Filters(np.stack([kernels.schmid(radius, reduced, n) for n in cycles]), (level,))

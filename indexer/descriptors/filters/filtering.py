@@ -1,4 +1,4 @@
-"""Applies filter banks cheaply: small kernels on a pyramid, evaluated only where they are sampled.
+"""Computes filter bank responses at a grid of points, with small kernels on an image pyramid.
 
 A histogram needs some thousands of samples, not every pixel, and a kernel twice as large is the
 same kernel two half-octave levels up. So a whole bank costs one matrix product per level.
@@ -42,7 +42,7 @@ def sample_grid(picture: Picture, samples: int) -> Grid:
 
 
 def normalised_intensity(picture: Picture, *, power: float = 1.0) -> Floats:
-    """Intensity less its mean, over its deviation to the given power.
+    """(intensity − mean) / deviation^power, with both moments taken inside the mask.
 
     Power one removes contrast altogether. The floor keeps a flat picture's rounding noise small.
     """
@@ -68,6 +68,7 @@ def respond(image: Floats, bank: Bank, grid: Grid, *, zooms: int = 1) -> Floats:
 
 
 def _half_octaves(image: Floats, count: int) -> list[Floats]:
+    """A Gaussian pyramid of `count` levels, each √2 times smaller than the last."""
     height, width = image.shape
     levels = [image]
     for level in range(1, count):
@@ -77,9 +78,9 @@ def _half_octaves(image: Floats, count: int) -> list[Floats]:
 
 
 def _respond_at(image: Floats, filters: Filters, grid: Grid) -> Floats:
-    """Correlate at the pixels under the grid's points; interpolate if those are fewer."""
+    """Responses on a grid, (count, rows, columns); interpolated if the image is smaller."""
     count, side, _ = filters.kernels.shape
-    rows, columns = (_spread(*sizes) for sizes in zip(image.shape, grid, strict=True))
+    rows, columns = (_even_positions(*sizes) for sizes in zip(image.shape, grid, strict=True))
     padded = np.pad(image, side // 2, mode="symmetric")
     # With the columns gathered once, the patches of a row of points are one contiguous matrix.
     strips = padded.take(np.arange(side)[:, None] + columns, axis=1).reshape(-1, len(columns))
@@ -93,7 +94,7 @@ def _respond_at(image: Floats, filters: Filters, grid: Grid) -> Floats:
     return np.stack([resize(response, grid[1], grid[0]) for response in responses])
 
 
-def _spread(length: int, count: int) -> Integers:
+def _even_positions(length: int, count: int) -> Integers:
     """Up to `count` evenly spaced pixel positions."""
     count = min(count, length)
     return ((np.arange(count) + 0.5) * length / count).astype(np.intp)

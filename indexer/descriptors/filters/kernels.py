@@ -10,12 +10,14 @@ from graindex.core.arrays import Floats
 
 
 def gaussian(radius: int, sigma: float) -> Floats:
+    """An isotropic smoothing filter."""
     across, along = _axes(radius)
     envelope: Floats = np.exp(-(across**2 + along**2) / (2 * sigma**2))
     return np.asarray(envelope / envelope.sum(), np.float32)
 
 
 def laplacian_of_gaussian(radius: int, sigma: float) -> Floats:
+    """An isotropic centre-surround filter, which responds to spots."""
     distance = np.hypot(*_axes(radius))
     return _zero_mean((distance / sigma) ** 2, gaussian(radius, sigma))
 
@@ -42,11 +44,12 @@ def schmid(radius: int, sigma: float, cycles: int) -> Floats:
 
 
 def _axes(radius: int, angle: float = 0.0) -> tuple[Floats, Floats]:
+    """Each kernel pixel's coordinates in the direction of `angle`, and at right angles to it."""
     y, x = np.mgrid[-radius : radius + 1, -radius : radius + 1].astype(np.float64)
     return x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
 
 
 def _zero_mean(carrier: Floats, envelope: Floats) -> Floats:
-    """The mean is taken out under the envelope, so the kernel's square outline stays at zero."""
+    """carrier × envelope, with sum zero and L1 norm one. It still fades to zero at its edges."""
     kernel: Floats = (carrier - np.average(carrier, weights=envelope)) * envelope
     return np.asarray(kernel / np.abs(kernel).sum(), np.float32)

@@ -1,6 +1,6 @@
-"""Where an image is light and dark, in a form that survives resizing, quarter turns and flips.
+"""A perceptual hash from low DCT coefficients, invariant to resizing, quarter turns and flips.
 
-Every image gets it, as the key by which copies are shortlisted. No ranking uses it.
+Every image gets it, to shortlist near-duplicates. No ranking uses it.
 """
 
 import cv2
@@ -14,24 +14,26 @@ from graindex.indexer.descriptors.base.forms import Vector
 COLOUR, SHADING = slice(0, 3), slice(3, None)
 
 _SIDE = 32
-_WAVES = 7
+_FREQUENCIES = 7
 
 
 def layout(picture: Picture) -> Floats:
-    """The mean colour, then the amplitudes of the longest waves in luma; all in 8-bit levels.
+    """The mean colour, then the magnitudes of the lowest DCT coefficients of luma, in 8-bit levels.
 
     A flip changes only the signs of cosine coefficients, and a quarter turn also transposes them.
     """
     small = Picture(resize(picture.pixels, _SIDE, _SIDE) * 255, picture.size)
-    waves = np.abs(cv2.dct(small.grey))[:_WAVES, :_WAVES] / _SIDE
-    upper = np.tri(_WAVES, dtype=np.bool_)
-    unturned = np.where(upper, np.maximum(waves, waves.T), np.minimum(waves, waves.T))
-    return np.append(small.rgb.mean(axis=(0, 1)), unturned.ravel()[1:])
+    magnitudes = np.abs(cv2.dct(small.grey))[:_FREQUENCIES, :_FREQUENCIES] / _SIDE
+    upper = np.tri(_FREQUENCIES, dtype=np.bool_)
+    invariant = np.where(
+        upper, np.maximum(magnitudes, magnitudes.T), np.minimum(magnitudes, magnitudes.T)
+    )
+    return np.append(small.rgb.mean(axis=(0, 1)), invariant.ravel()[1:])
 
 
 DESCRIPTOR = Descriptor(
     name="layout of copies",
     compute=layout,
-    form=Vector(3 + _WAVES**2 - 1),
-    parameters={"side": _SIDE, "waves": _WAVES},
+    form=Vector(3 + _FREQUENCIES**2 - 1),
+    parameters={"side": _SIDE, "waves": _FREQUENCIES},
 )

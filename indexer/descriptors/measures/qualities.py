@@ -20,19 +20,22 @@ _FLAT = 0.002
 
 _DOWN, _ACROSS = np.meshgrid(np.fft.fftfreq(_SIDE), np.fft.rfftfreq(_SIDE), indexing="ij")
 _FREQUENCY = np.hypot(_ACROSS, _DOWN)
-# Weighting by frequency leaves the lighting out. The first column holds both halves of its line.
-_EMPHASIS = (_FREQUENCY * (_FREQUENCY < 0.5)).astype(np.float32)
-_ONCE = np.where(_ACROSS == 0, 0.5, 1)
+# Weighting by frequency suppresses uneven lighting.
+_FREQUENCY_WEIGHT = (_FREQUENCY * (_FREQUENCY < 0.5)).astype(np.float32)
+# The first column of a real FFT holds each frequency twice.
+_COLUMN_WEIGHT = np.where(_ACROSS == 0, 0.5, 1)
 _OCTAVES = -np.log2(2 * _FREQUENCY.clip(2 / _SIDE)) / np.log2(_SIDE / 4)
-_TURNS = [wave(n * np.arctan2(_DOWN, _ACROSS)) for n in (2, 4) for wave in (np.cos, np.sin)]
-_MOMENTS = np.array([(_ONCE * part).ravel() for part in (1, _OCTAVES, *_TURNS)], np.float32)
+_HARMONICS = [wave(n * np.arctan2(_DOWN, _ACROSS)) for n in (2, 4) for wave in (np.cos, np.sin)]
+_MOMENTS = np.array(
+    [(_COLUMN_WEIGHT * part).ravel() for part in (1, _OCTAVES, *_HARMONICS)], np.float32
+)
 _TAPER = np.sqrt(np.sin(np.pi * (np.arange(_SIDE, dtype=np.float32) + 0.5) / _SIDE))
-_OVERLAP = np.fft.irfft(np.abs(np.fft.rfft(_TAPER)) ** 2) / np.square(_TAPER).sum()
+_TAPER_OVERLAP = np.fft.irfft(np.abs(np.fft.rfft(_TAPER)) ** 2) / np.square(_TAPER).sum()
 _LAGS = np.arange(-_LONGEST_PERIOD, _LONGEST_PERIOD + 1)
 
 
 class Qualities(NamedTuple):
-    """Each runs from 0 to 1.
+    """Perceptual qualities of a texture, each from 0 to 1.
 
     Attributes:
         coarseness: the size of the grain against the image, from fine sand to boulders.
@@ -50,6 +53,7 @@ class Qualities(NamedTuple):
 
 
 def measure(picture: Picture) -> Qualities:
+    """The qualities of a picture. Those from the spectrum are of its central square."""
     grey = picture.grey
     seamlessness = min(_seamlessness(grey), _seamlessness(grey.T))
     side = min(grey.shape)
@@ -59,10 +63,10 @@ def measure(picture: Picture) -> Qualities:
     if square.std() < _FLAT:
         return Qualities(0, contrast, 0, 0, seamlessness)
     spectrum = np.fft.rfft2((square - square.mean()) * np.outer(_TAPER, _TAPER))
-    power = np.square(np.abs(spectrum)) * _EMPHASIS
+    power = np.square(np.abs(spectrum)) * _FREQUENCY_WEIGHT
     total, *moments = _MOMENTS @ power.ravel()
-    coarseness, *turns = np.array(moments) / total
-    directionality = max(np.hypot(*turns[:2]), np.hypot(*turns[2:]))
+    coarseness, *harmonics = np.array(moments) / total
+    directionality = max(np.hypot(*harmonics[:2]), np.hypot(*harmonics[2:]))
     values = coarseness, contrast, directionality, _regularity(power), seamlessness
     return Qualities(*np.clip(values, 0, 1).tolist())
 
@@ -75,14 +79,14 @@ def _regularity(power: Floats) -> float:
     correlation = np.fft.irfft2(power)
     down, across = _LAGS[_LONGEST_PERIOD:], _LAGS
     whole, half = (
-        correlation[rows][:, columns] / np.outer(_OVERLAP[rows], _OVERLAP[columns])
+        correlation[rows][:, columns] / np.outer(_TAPER_OVERLAP[rows], _TAPER_OVERLAP[columns])
         for rows, columns in ((down, across), (down // 2, across // 2))
     )
     return float(np.minimum(whole, whole - half).max() / correlation[0, 0])
 
 
 def _seamlessness(grey: Floats) -> float:
-    """The step between neighbouring rows, against that from the last row to the first."""
+    """The usual difference between adjacent rows over that between the last and first, up to 1."""
     height, width = grey.shape
     if height < 2:
         return 1.0
