@@ -19,7 +19,7 @@ def gradient_histogram(picture: Picture) -> np.ndarray:
 def draw(query: Picture, result: Picture) -> Drawing:
     """The optional tab in "Why this match"."""
     bars = Bars(gradient_histogram(query), gradient_histogram(result), "from flat to sharp")
-    return Drawing("How much of each image is how steep.", [[bars]])
+    return Drawing("The share of pixels at each gradient magnitude.", [[bars]])
 
 
 DESCRIPTOR = Descriptor(
