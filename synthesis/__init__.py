@@ -1,1 +1,1 @@
-"""One sample to new pixels."""
+"""Texture synthesis: enlarges, tiles, fills and transfers a texture from one sample."""

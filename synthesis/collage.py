@@ -1,7 +1,8 @@
-"""What every method makes: a record of which pixel of the sample goes where.
+"""The result of every synthesis method: a map of which pixel of the sample goes where.
 
-Methods compare pixels on a guide and never compute new values. Copying stored samples afterwards
-keeps any type, alpha and range, and lets one result serve all the maps of a material.
+Methods compare pixels on a guide (see `guide.py`) and never compute new values. Copying stored
+samples afterwards keeps any type, alpha and range, and lets one result serve all the maps of a
+material.
 """
 
 import math
@@ -18,20 +19,21 @@ from graindex.indexer.decoding.raster import Samples
 from graindex.synthesis.limits import Size
 
 EMPTY = -1
+"""The source of a pixel that has not been painted yet."""
 
 
 @dataclass(frozen=True, eq=False)
 class Collage:
-    """Pieces of a sample, and what levelling needs to know about their joins.
+    """The source of each pixel of a result, and what levelling needs to know about its joins.
 
     Attributes:
         sources: (height, width) int32, for each pixel the flat index of one of the sample's.
         sample_shape: (height, width).
-        reach: Over how many pixels a step at a join may be spread; 0 for no levelling.
-        wraps: its opposite edges meet.
+        reach: over how many pixels a step at a join may be spread; 0 for no levelling.
+        wraps: whether its opposite edges meet.
         new: (height, width), the pixels that a fill made. The others must stay as they are.
         size: (width, height) that a tile is to be stretched to.
-        unseen: Joins need no levelling while their steps are within so many times the sample's own.
+        step_tolerance: joins are levelled if their steps exceed this multiple of the sample's own.
     """
 
     sources: Integers
@@ -44,16 +46,16 @@ class Collage:
 
     @classmethod
     def of_part(cls, sources: Integers, part: Box, sample_shape: tuple[int, ...]) -> Self:
-        """From sources that index only a part of the sample."""
+        """Make a collage from sources that index only a box of the sample."""
         rows, columns = np.divmod(sources, part.width)
         return cls((part.y + rows) * sample_shape[1] + part.x + columns, sample_shape)
 
     def render(self, samples: Samples) -> Samples:
-        """The collage made of (height, width, channels) samples."""
+        """Copy the collage's pixels from (height, width, channels) samples."""
         return samples.reshape(-1, samples.shape[2]).take(self.sources, axis=0)
 
     def rescaled(self, shape: tuple[int, ...]) -> Self:
-        """The same cuts in the sample at another resolution, (height, width)."""
+        """The same collage for a copy of the sample at another resolution, (height, width)."""
         if shape == self.sample_shape:
             return self
         width, height = scaled(self.sources.shape[::-1], self.sample_shape, shape)
@@ -69,9 +71,10 @@ class Collage:
 
 
 def stretched(pixels: Samples, size: Size, *, mixing: bool) -> Samples:
-    """(height, width, channels) samples at a slightly different size, in their type and range.
+    """Resize (height, width, channels) samples slightly, keeping their type and range.
 
-    Lanczos's filter keeps the grain evenly sharp. Classes, and holes in the data, bear no `mixing`.
+    With `mixing`, Lanczos's filter keeps the grain evenly sharp. Without it, as class labels need,
+    or if values are missing, the nearest pixel is taken.
     """
     if (
         mixing
@@ -84,7 +87,7 @@ def stretched(pixels: Samples, size: Size, *, mixing: bool) -> Samples:
 
 
 def _nearest(count: int, others: int) -> Integers:
-    """For each of so many pixels along a line, the one of the others that it lies in."""
+    """Nearest-neighbour indices for resampling a line of `others` pixels to `count`."""
     return ((np.arange(count) + 0.5) * others / count).astype(np.intp)
 
 
@@ -94,7 +97,7 @@ def identity_sources(shape: tuple[int, ...]) -> Integers:
 
 
 def scaled(size: tuple[int, ...], shape: tuple[int, ...], other: tuple[int, ...]) -> Size:
-    """A size in pixels of an image of one shape, in those of the same image at another."""
+    """Convert a (width, height) from pixels of an image of `shape` to those of it at `other`."""
     width, height = size[0] * other[1] / shape[1], size[1] * other[0] / shape[0]
     return max(1, round(width)), max(1, round(height))
 
@@ -109,7 +112,11 @@ def middle(size: Size, side: int) -> Box:
 def _rescaled(
     sources: Integers, rows: Integers, columns: Integers, old: tuple[int, ...], new: tuple[int, ...]
 ) -> Integers:
-    """Move each pixel by the scaled shift of the one that it lies in, by `rows` and `columns`."""
+    """Resample sources from a sample of shape `old` to one of shape `new`.
+
+    Each pixel takes the scaled displacement of the old pixel that `rows` and `columns` assign to
+    it.
+    """
     moved = np.empty((len(rows), len(columns)), np.int32)
     for y, row in enumerate(rows):
         for x, column in enumerate(columns):

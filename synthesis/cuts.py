@@ -1,4 +1,4 @@
-"""Lays a block over a collage along minimum-error boundaries."""
+"""The minimum-error boundary cut of image quilting, which joins a block to what it overlaps."""
 
 from typing import Any
 
@@ -9,12 +9,12 @@ from graindex.core.arrays import Flags, Floats, Integers, compiled
 
 
 def inside_cuts(old: Floats, new: Floats, painted: Flags, overlaps: list[int]) -> Flags:
-    """Which pixels a new block takes.
+    """Which pixels of a new block to keep, (side, side), after cutting along each overlap.
 
     Args:
-        old: (channels, side, side), what lies there, as is `new` for the block.
-        painted: (side, side). The block takes every pixel that is not.
-        overlaps: How deep a cut may go from the left, top, right and bottom; 0 for no cut.
+        old: (channels, side, side), the guide's values already there, as `new` is the block's.
+        painted: (side, side), where `old` is valid. The block takes all the other pixels.
+        overlaps: how deep a cut may go from the left, top, right and bottom; 0 for no cut.
     """
     errors = np.square(old - new).sum(axis=0) * painted
     kept = np.zeros_like(painted)
@@ -35,7 +35,11 @@ def _edges(square: NDArray[Any]) -> tuple[NDArray[Any], ...]:
 
 @compiled
 def cheapest_path(errors: Floats) -> Integers:
-    """The column in each row of the connected path, top to bottom, with the least total error."""
+    """Find the connected top-to-bottom path of least total error, by dynamic programming.
+
+    Returns:
+        (rows,), its column in each row of the (rows, columns) errors.
+    """
     rows, columns = errors.shape
     totals = np.empty((rows, columns), np.float32)
     for y in range(rows):

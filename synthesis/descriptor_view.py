@@ -1,4 +1,4 @@
-"""Images that a description cannot tell from a sample, which show what it leaves open."""
+"""Shows what a description leaves open, by synthesising images that share it with a sample."""
 
 from dataclasses import dataclass
 
@@ -43,7 +43,11 @@ class DescriptorView:
 def descriptor_view(
     image: AnyImage, *, box: AnyBox | None = None, seed: int = 0, progress: OnProgress | None = None
 ) -> DescriptorView:
-    """x"""
+    """Compare what spectral histograms, and principal components of patches, keep of an image.
+
+    Args:
+        box: (x, y, width, height), the part of the image to use. Its central 128² pixels are shown.
+    """
     check_options("gibbs", seed, sweeps=None)
     source, page = source_of(image)
     grey = load(source, page=page, box=box).grey
@@ -58,7 +62,7 @@ def descriptor_view(
 
 
 def _component_images(grey: Floats, seed: int) -> tuple[Floats, Floats]:
-    """The smoothest image whose patches have the same principal components, and a typical one."""
+    """Two images whose patches have the sample's principal components: rebuilt, and from noise."""
     mean, axes = patch_axes(grey)
     rows, columns = (side // PATCH for side in grey.shape)
     patches = grey.reshape(rows, PATCH, columns, PATCH).swapaxes(1, 2).reshape(-1, PATCH**2)

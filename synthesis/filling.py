@@ -1,4 +1,4 @@
-"""Fills holes and extends borders from the rest of the same image. Known pixels never change."""
+"""Inpainting and outpainting from the rest of the same image. Known pixels never change."""
 
 import math
 from functools import cached_property
@@ -21,11 +21,11 @@ from graindex.synthesis.scale import MIN_BLOCK, choose_block, exact_periods, gra
 
 _THINNEST_BLOCK = 24
 _BLOCK_PER_DEPTH = 0.75
-"""A hole's depth is the distance from its rim to its farthest pixel."""
+"""A block's side per pixel of a hole's depth, the distance from its rim to its farthest pixel."""
 _REACH = 0.25
-"""Of levelling, in blocks."""
+"""`Collage.reach`, in blocks."""
 _STEP_TOLERANCE = 1.4
-"""Less than in a quilt, since no cut can wander on the rim."""
+"""Lower than a quilt's, since the join at the rim is fixed and cannot follow a cheap path."""
 _LEAST_SOURCE_SHARE = 0.1
 """A block shrinks until it has this many places to come from, as a share of the known pixels."""
 
@@ -40,17 +40,23 @@ class Margins(NamedTuple):
 
     @classmethod
     def of(cls, extend: int | tuple[int, int, int, int]) -> Self:
+        """Check and expand the `extend` of `fill`: one number for all sides, or four."""
         sides = np.ravel(extend)
         if sides.dtype.kind not in "iu" or len(sides) not in (1, 4) or sides.min() < 0:
             raise QueryError(f"extend by one or four whole numbers, none negative, not by {extend}")
         return cls(*np.resize(sides, 4).tolist())
 
     def around(self, size: Size) -> Size:
+        """The (width, height) of an image with these margins added."""
         return self.left + size[0] + self.right, self.top + size[1] + self.bottom
 
 
 def known_pixels(mask: ImageSource | None, size: Size) -> Flags:
-    """Where a mask of this (width, height) marks no hole."""
+    """Read a mask of this (width, height), and give the pixels outside its holes.
+
+    Raises:
+        ImageError: The mask is empty, or covers everything.
+    """
     if mask is None:
         return np.ones(size[::-1], np.bool_)
     holes = load_mask(mask, size)
@@ -70,7 +76,7 @@ def fill_by_quilting(
     seed: int = 0,
     progress: OnProgress = silently,
 ) -> Collage:
-    """Lay blocks over all that is not `known`, from its rim inward."""
+    """Quilt over the margins and all that is not `known`, from the rim inward."""
     sources = _canvas(known, margins)
     missing = sources == EMPTY
     depths = cv2.distanceTransform(missing.view(np.uint8), cv2.DIST_C, 3)
@@ -105,7 +111,7 @@ def fill_by_pixels(
     seed: int = 0,
     progress: OnProgress = silently,
 ) -> Collage:
-    """Grow the known pixels over the rest, one at a time."""
+    """Fill the margins and all that is not `known` one pixel at a time, after Efros and Leung."""
     sources, side = _canvas(known, margins), growing.choose_window(guide[0], window)
     if (missing := np.count_nonzero(sources == EMPTY)) > (most := MOST_PIXELS["pixels"]):
         raise QueryError(
@@ -116,7 +122,7 @@ def fill_by_pixels(
 
 
 class _HoleFiller(Patchwork):
-    """Takes blocks from nearby, where light and scale are most alike."""
+    """Quilts into a hole with blocks from nearby, where light and scale are most alike."""
 
     @cached_property
     def _nearest(self) -> Integers:
@@ -129,7 +135,7 @@ class _HoleFiller(Patchwork):
         )
 
     def lay(self, row: int, column: int) -> None:
-        """Only if the neighbours' overlaps have left something to do."""
+        """Lay a block, unless its neighbours have already covered all of it."""
         top, left = self.grid.tops[row], self.grid.lefts[column]
         under = self.sources[max(0, top) : top + self.block, max(0, left) : left + self.block]
         if (under == EMPTY).any():
@@ -138,7 +144,7 @@ class _HoleFiller(Patchwork):
     def template_for(
         self, top: int, left: int, old: Floats, painted: Flags, overlaps: list[int]
     ) -> tuple[Floats, Floats]:
-        """What lies next to the gap counts most, since lines must run on across its rim."""
+        """Weight painted pixels by nearness to the gap, since lines must run on across its rim."""
         distances = cv2.distanceTransform(painted.view(np.uint8), cv2.DIST_L2, 3)
         nearness = np.square(np.maximum(1 - distances / overlap_of(self.block), 0)) * painted
         return old, np.repeat(nearness[None], len(old), axis=0)
@@ -150,7 +156,7 @@ class _HoleFiller(Patchwork):
 
 
 def _canvas(known: Flags, margins: Margins) -> Integers:
-    """The collage in which each known pixel is its own source."""
+    """The sources before filling: each known pixel is its own; holes and margins are `EMPTY`."""
     own = identity_sources(known.shape)
     own[~known] = EMPTY
     left, top, right, bottom = margins
@@ -160,7 +166,7 @@ def _canvas(known: Flags, margins: Margins) -> Integers:
 def _covering(
     missing: Flags, depths: Floats, block: int
 ) -> tuple[BlockGrid, list[tuple[int, int]]]:
-    """A grid centred on what is missing, and the cells that it needs, the shallowest first."""
+    """A grid of blocks centred on what is missing, and the cells to lay, nearest the rim first."""
     box, overlap = bounding_box(missing), overlap_of(block)
     step = block - overlap
     starts = []

@@ -1,8 +1,8 @@
-"""Samples the Julesz ensemble of the spectral descriptor (Zhu, Liu and Wu, 2000).
+"""Synthesis by matching filter histograms: the Julesz ensemble of Zhu, Liu and Wu (2000).
 
-An annealed Gibbs sampler turns noise into an image that has a sample's filter histograms. One pixel
-barely moves a coarse filter, so each sweep also resamples spots eight, four and two pixels apart.
-Single draws cannot build lines or lattices either, so the noise first descends as a whole.
+An annealed Gibbs sampler turns noise into an image with a sample's spectral histograms. One pixel
+barely moves a coarse filter, so each sweep also resamples smooth spots eight, four and two pixels
+apart. Single draws cannot build lines or lattices, so gradient descent on all pixels comes first.
 """
 
 import math
@@ -25,16 +25,16 @@ SWEEPS, MAX_SWEEPS = 8, 500
 CLOSE_ENOUGH = 0.04
 """The sampler stops at this error."""
 FRAME = 1
-"""Without wrapping, the edge is the sample's own and stays fixed. More would clash inside."""
+"""Pixels at the edge that stay the sample's own, unless it wraps. More would leave a seam."""
 SCALES = (8, 4, 2, 1)
 _SHADES = 1024
 _ROUNDS, _DESCENT_TARGET = (30, 90, 360), 0.05
-"""Of each descent. A longer one follows while the error is above `_DESCENT_TARGET`."""
+"""Iterations of each descent. A longer one follows while the error is above the target."""
 _STRIDES = (0.4, 0.04)
-"""In the first and the last round of descent, in deviations of the sample."""
+"""The first and the last step size of a descent, in standard deviations of the sample."""
 _MOMENTUM, _LEARNING, _MEMORY = 0.8, 0.2, 0.95
 _STEPS, _TEMPERATURES = (0.3, 0.1), (0.003, 0.0005)
-"""In the first and the last sweep."""
+"""`step` and `temperature` of `Sampler.resample` in the first and the last sweep."""
 
 
 def sample_histograms(
@@ -46,7 +46,7 @@ def sample_histograms(
     seed: int = 0,
     progress: OnProgress = silently,
 ) -> tuple[Integers, tuple[float, ...]]:
-    """An image with the filter histograms of `picture`, and otherwise random.
+    """Draw a random image of a (width, height) that has the filter histograms of `picture`.
 
     Returns:
         The (height, width) flat index of the sample's pixel that each pixel is, and the mean L1
@@ -73,7 +73,12 @@ def sample_histograms(
 
 
 class Sampler:
-    """The state of the chain, which is a grey `image` within the sample's range."""
+    """The Markov chain, which starts from noise with the sample's power spectrum.
+
+    Attributes:
+        image: (height, width), the current grey image, within the sample's range.
+        target: (filters, bins), the sample's histograms.
+    """
 
     def __init__(self, picture: Picture, size: Size, *, tileable: bool, seed: int) -> None:
         grey, (width, height) = picture.grey, size
@@ -113,22 +118,23 @@ class Sampler:
         return float(np.abs(self.excess()).sum(axis=1).mean())
 
     def sources(self) -> Integers:
-        """The image in the sample's own pixels."""
+        """For each pixel, the flat index of a pixel of the sample with the nearest shade."""
         sources = self._surround.copy()
         sources[self._free] = self._palette[_shade_of(self.image[self._free])]
         return sources
 
     def shape_noise(self, progress: OnProgress) -> None:
-        """Bring the start of the chain near enough for single draws to finish the work."""
+        """Run gradient descent until the error is small enough for Gibbs sampling to finish."""
         for number, rounds in enumerate(_ROUNDS, 1):
             if self.error() > _DESCENT_TARGET:
                 self._descend(rounds, f"descent {number}", progress)
 
     def _descend(self, rounds: int, stage: str, progress: OnProgress) -> None:
-        """Move all pixels at once down the slope of the histograms' error, in shrinking strides.
+        """Minimise the histograms' error by gradient descent with momentum and shrinking steps.
 
-        The error is that of the bins and of their running sums, which have a slope even across
-        empty bins. What stays wrong builds up a multiplier, as in FRAME (Zhu, Wu and Mumford).
+        The error is that of the bins and of their cumulative sums, which have a gradient even
+        across empty bins. A lasting error accumulates in a Lagrange multiplier, as in the FRAME
+        model of Zhu, Wu and Mumford.
         """
         height, width = self.image.shape
         multipliers, velocity = np.zeros(1), np.zeros(1)
@@ -144,12 +150,14 @@ class Sampler:
             progress(Progress(stage, done, rounds))
 
     def resample(self, scale: int, step: float, temperature: float) -> None:
-        """Draw a brightness for each spot of one scale in turn, given all the others.
+        """Make one Gibbs pass: draw a brightness for each spot of one scale, given the others.
 
         It starts from the descriptor's own measurement, so the stamps' errors never add up.
 
         Args:
-            step: Roughly how far candidates lie apart, in deviations of the sample.
+            scale: pixels between spots.
+            step: roughly how far candidates lie apart, in standard deviations of the sample.
+            temperature: divides the energy; lower is greedier.
         """
         image, padded = self.image, self._padded()
         field = responses.field(padded)
@@ -174,13 +182,13 @@ class Sampler:
         self._restore_mean_and_range()
 
     def _padded(self) -> Floats:
-        """The image as the filters take it, with its margin, and in whole periods."""
+        """The contrast-normalised image, padded by its margin and to a multiple of `PERIOD`."""
         normalised = normalised_intensity(_picture(self.image), power=spectral.CONTRAST_POWER)
         padding = [(self._margin, self._margin + -side % PERIOD) for side in normalised.shape]
         return np.pad(normalised, padding, "wrap" if self._margin else "symmetric")
 
     def _restore_mean_and_range(self) -> None:
-        """Keep the sample's range, and its brightness, which the descriptor would let drift."""
+        """Shift and clip the image to the sample's mean and range, which the histograms ignore."""
         shifted = self.image[self._free] + self._mean - self.image.mean()
         self.image[self._free] = np.clip(shifted, *self._limits)
 

@@ -30,7 +30,7 @@ def grow(
     seed: int = 0,
     progress: OnProgress = silently,
 ) -> Collage:
-    """Grow a (channels, height, width) guide outward from three by three of its pixels."""
+    """Synthesise a (width, height) from a (channels, height, width) guide, from a 3×3 seed."""
     _, height, width = guide.shape
     window = choose_window(guide[0], window)
     if tileable and min(size) < window:
@@ -52,7 +52,11 @@ def grow(
 
 
 def choose_window(image: Floats, asked: int | None) -> int:
-    """An odd side that spans a few grains or one period of a (height, width) sample."""
+    """Check the window's side, or choose an odd one that spans a few grains or one period.
+
+    Args:
+        image: (height, width), the sample.
+    """
     height, width = image.shape
     if asked is not None and (asked % 2 == 0 or not 3 <= asked <= MAX_WINDOW):
         raise QueryError(f"a window must be odd and from 3 to {MAX_WINDOW} pixels, not {asked}")
@@ -67,7 +71,7 @@ def choose_window(image: Floats, asked: int | None) -> int:
 
 
 def window_weights(window: int) -> Floats:
-    """The paper's Gaussian, (window, window)."""
+    """The paper's Gaussian weights over a neighbourhood, (window, window)."""
     profile = cv2.getGaussianKernel(window, window / 6.4)
     return np.asarray(profile * profile.T, np.float32)
 
@@ -81,7 +85,11 @@ def complete(
     progress: OnProgress,
     wraps: bool = False,
 ) -> None:
-    """Paint the empty pixels of `sources`, nearest to the painted first, from `known` windows."""
+    """Paint the `EMPTY` pixels of `sources` in place, those nearest to painted ones first.
+
+    Each is copied from the centre of a window of the guide that is wholly `known` and that matches
+    its painted neighbours.
+    """
     starts = whole_windows(known, window)
     if not starts.any():
         raise ImageError(f"the mask leaves no whole window of {window} pixels to copy from")
@@ -112,11 +120,13 @@ def _grow(
     places: Integers,
     weights: Floats,
 ) -> None:
-    """Paint each flat place of the `batch`, choosing among its matches by its `uniforms`.
+    """Paint the pixels whose flat indices are in `batch`, in order.
 
     Args:
-        spare: a start to search around when there is none near where the neighbours came from.
-        places: (y, x) of each pixel of a window, the heaviest first.
+        starts: where a window of the guide may have its top left corner.
+        fallback: a start to search around when none is near where the neighbours came from.
+        uniforms: a random number in [0, 1) for each pixel, which chooses among its matches.
+        places: (y, x) of each pixel of a window, in descending order of `weights`.
     """
     (channels, height, width), radius = guide.shape, len(weights) // 2
     colours, most = guide.ravel(), channels * len(places) + _STRIDE
@@ -159,10 +169,16 @@ def _near_best(
     matches: Integers,
     errors: Floats,
 ) -> int:
-    """Put in `matches` every start around `near` within the tolerance of the best, and count them.
+    """Put in `matches` the starts around `near` within the tolerance of the best; count them.
 
-    The result is that of a full comparison, but a row of starts is dropped as soon as all are out
-    of reach. The row of `near` goes first, since it usually holds a good match.
+    The result is that of a full comparison, but a row of starts is dropped as soon as all its
+    partial errors pass the bound. The row of `near` goes first, since it usually holds a good
+    match.
+
+    Args:
+        colours: the flat guide, whose rows are `width` long.
+        template: its taps: the offsets into `colours`, values and weights of the known neighbours.
+        errors: scratch space.
     """
     offsets, values, shares = template
     rows, columns = min(SEARCHED, starts.shape[0]), min(SEARCHED, starts.shape[1])
@@ -202,7 +218,7 @@ def _add_taps(
     sums: Floats,
     bound: np.float32,
 ) -> bool:
-    """Add a stride of taps to a row of errors; whether any is still within the bound."""
+    """Add `_STRIDE` taps' squared errors to a row of `sums`; tell if any is within `bound`."""
     # Four at a time, the sums are loaded and stored a quarter as often.
     for tap in range(first, first + _STRIDE, 4):
         at = (

@@ -1,4 +1,4 @@
-"""What the pixels of a sample are compared by."""
+"""The guide: the few channels on which synthesis compares the pixels of a sample."""
 
 import numpy as np
 
@@ -13,10 +13,14 @@ _SURVEYED = 2**16
 
 
 def guide_of(*maps: Original, known: Flags | None = None) -> Floats:
-    """(channels, height, width) float32 at the first map's resolution, of mean 0 and variance 1.
+    """Reduce one or more maps of a sample to their principal components.
 
-    The channels are the principal axes of the maps' values, in which each map counts alike. Those
-    that hardly vary are left out, which usually leaves one or two. What is not `known` is 0.
+    Each map counts alike. Components that hardly vary are left out, which usually leaves one or
+    two.
+
+    Returns:
+        (channels, height, width) float32 at the first map's resolution, of mean 0 and total
+        variance 1. It is 0 where not `known`.
     """
     height, width, _ = maps[0].samples.shape
     usable = np.ones(height * width, np.bool_) if known is None else known.flatten()

@@ -15,16 +15,17 @@ from graindex.indexer.decoding.raster import Samples
 from graindex.synthesis.collage import Collage
 
 _SQUARE = 32
-"""Steps are first summed along so many pixels, where grain cancels and a change of tone adds up."""
+"""Steps are summed in squares of this side, where grain cancels and a change of tone adds up."""
 _CYCLES, _SWEEPS = 2, 2
 _DAMPING = 0.8
 _USUAL_HUES = 2.0  # In medians.
 
 
 def level(pixels: Samples, samples: Samples, collage: Collage, *, always: bool = False) -> None:
-    """Change the colours that a collage made of `samples`, if its joins show or `always`.
+    """Level in place the `pixels` that a collage made of `samples`, if joins show or `always`.
 
-    Both arrays are (height, width, channels). Alpha stays, and so does the sample's range.
+    Both arrays are (height, width, channels). Alpha is left alone, and values stay within the
+    sample's range.
     """
     area: tuple[slice, slice] = np.s_[:, :]
     given = np.ones(samples.shape[:2], np.bool_)
@@ -55,9 +56,9 @@ def level(pixels: Samples, samples: Samples, collage: Collage, *, always: bool =
 
 
 def _hue_limited(errors: Floats) -> Floats:
-    """Limit the changes of hue among (joins, channels) errors to the usual ones.
+    """Clip the chromatic part of (joins, channels) errors to a multiple of its median.
 
-    Where a cut meets a coloured chip or thread, its colour would stain the ground far around.
+    Otherwise, where a cut meets a coloured chip or thread, its colour would spread far around.
     """
     brightness = errors.mean(axis=1, keepdims=True)
     limit = _USUAL_HUES * np.median(np.abs(errors - brightness)) if len(errors) else 0
@@ -67,11 +68,12 @@ def _hue_limited(errors: Floats) -> Floats:
 def _joins(
     sources: Integers, samples: Samples, given: Flags, wraps: bool
 ) -> tuple[Integers, Floats, Floats]:
-    """The neighbours in a collage that were no neighbours in the sample.
+    """Find the pairs of adjacent pixels in a collage that were not adjacent in the sample.
 
     Returns:
-        Their (2, joins) flat places, the (joins, channels) steps from the first to the second, and
-        the sample's own steps there: how the first goes on, or if that is not `given`, the second.
+        Their (2, joins) flat indices; the (joins, channels) steps from the first to the second; and
+        the sample's own steps there, onward from the first's source or, if that neighbour is not
+        `given`, up to the second's.
     """
     (height, width), found = given.shape, []
 
@@ -92,13 +94,14 @@ def _joins(
 
 
 def _step_size(pairs: Integers, steps: Floats, width: int) -> float:
+    """How visible some steps are: the L2 norm of their sums by square and direction."""
     (y, next_y), (x, _) = np.divmod(pairs, width)
     squares = 2 * (y // _SQUARE * (width // _SQUARE + 1) + x // _SQUARE) + (y == next_y)
     return float(np.linalg.norm([np.bincount(squares, channel) for channel in steps.T]))
 
 
 def _breaks(sources: Integers, down: int, across: int, sample_width: int, wraps: bool) -> Integers:
-    """The (2, count) flat places of pixels that the next one, down or across, does not continue."""
+    """The (2, count) flat indices of pixels and their neighbours that come from another piece."""
     height, width = sources.shape
     following = np.roll(sources, (-down, -across), axis=(0, 1))
     following -= sources
@@ -108,7 +111,7 @@ def _breaks(sources: Integers, down: int, across: int, sample_width: int, wraps:
 
 
 def _field(pairs: Integers, steps: Floats, free: Flags, collage: Collage) -> Floats:
-    """A field that has these steps between pairs of places, and is otherwise smooth and small."""
+    """Solve a screened Poisson equation for a smooth, small field with these steps across pairs."""
     divergence, shift = np.zeros(free.shape, np.float32), np.zeros(free.shape, np.float32)
     np.add.at(divergence.ravel(), pairs[1], steps)
     np.subtract.at(divergence.ravel(), pairs[0], steps)
@@ -118,7 +121,7 @@ def _field(pairs: Integers, steps: Floats, free: Flags, collage: Collage) -> Flo
 
 
 def _v_cycle(shift: Floats, divergence: Floats, free: Flags, decay: float, wraps: bool) -> None:
-    """One multigrid cycle on (decay − Laplacian) shift = pulls, with shift 0 where not `free`."""
+    """One multigrid V-cycle on (decay − Laplacian) shift = divergence; 0 where not `free`."""
     (height, width), change = shift.shape, np.empty_like(shift)
 
     def smooth() -> None:
@@ -144,7 +147,7 @@ def _v_cycle(shift: Floats, divergence: Floats, free: Flags, decay: float, wraps
 def _residual(
     shift: Floats, divergence: Floats, free: Flags, decay: np.float32, wraps: bool, out: Floats
 ) -> None:
-    """What the equation still lacks. Past an edge lies the opposite one, or the same again."""
+    """Write the residual of `_v_cycle`'s equation to `out`. Edges wrap, or are replicated."""
     (height, width), centre = shift.shape, np.float32(4) + decay
     row = np.empty(width + 2, np.float32)
     for y in range(height):

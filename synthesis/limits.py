@@ -1,4 +1,4 @@
-"""What the methods accept, checked before any work."""
+"""Checks the options and sizes of synthesis before any work is done."""
 
 import math
 import re
@@ -15,14 +15,18 @@ Size: TypeAlias = tuple[int, int]
 
 MAX_PIXELS = 8192 * 8192
 MOST_PIXELS = {"quilt": MAX_PIXELS, "pixels": 1024 * 1024, "gibbs": 512 * 512}
-"""That each method may make."""
+"""The most pixels that each method may make."""
 DEFAULT_SIZES = {"pixels": (256, 256), "gibbs": (128, 128)}
 _MAX_SIDE = 32768
 _OWN_OPTION = {"quilt": "block", "pixels": "window", "gibbs": "sweeps"}
 
 
 def check_options(method: str, seed: int, **options: int | None) -> None:
-    """Refuse a method whose own option is not among `options`, and a value for another's."""
+    """Raise `QueryError` for an unknown method, a negative seed, or another method's option.
+
+    Args:
+        options: the option of each method that the caller offers, None where it was not given.
+    """
     methods = [name for name, option in _OWN_OPTION.items() if option in options]
     if method not in methods:
         raise QueryError(f"unknown method {method!r}: choose {', '.join(methods)}")
@@ -39,7 +43,11 @@ def doubled(size: Size) -> Size:
 
 
 def checked_size(size: int | Size | str, what: str, limit: int = MAX_PIXELS) -> Size:
-    """A (width, height), a square's side, or text such as "1024x512" or "4K"; within `limit`."""
+    """Parse a (width, height), a square's side, or text such as "1024x512" or "4K".
+
+    Raises:
+        QueryError: It is no size, or has over `limit` pixels, which is called the limit of `what`.
+    """
     sides = np.ravel(_parsed(size) if isinstance(size, str) else size)
     if sides.dtype.kind not in "iu" or len(sides) not in (1, 2):
         raise QueryError(f"a size is a width and a height in whole pixels, or 4K, not {size}")
@@ -56,6 +64,7 @@ def checked_size(size: int | Size | str, what: str, limit: int = MAX_PIXELS) -> 
 
 
 def _parsed(size: str) -> list[int]:
+    """The numbers in a size such as "1024x512" or "4K"; empty if any is malformed."""
     sides = [re.fullmatch(r"\s*(\d+)(k?)\s*", side) for side in re.split("[x×]", size.lower())]
     numbers = [int(side[1]) * (1024 if side[2] else 1) for side in sides if side]
     return numbers if len(numbers) == len(sides) else []

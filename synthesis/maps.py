@@ -14,7 +14,7 @@ _WORD = re.compile(r"[^\s_.()/\\-]+")
 
 
 class MapFile(NamedTuple):
-    """`Oak_2K_NormalGL.png` has the name `NormalGL` and the role `normal`."""
+    """One map of a material: `Oak_2K_NormalGL.png` has the name `NormalGL`, the role `normal`."""
 
     path: Path
     name: str
@@ -22,7 +22,7 @@ class MapFile(NamedTuple):
 
 
 def main_map(folder: Path) -> Path:
-    """The file that the one material in a folder is searched by."""
+    """The main map of the one material in a folder: the file that a collection would index."""
     members = _members(folder)
     if len({one.key for one in members.values()}) != 1:
         raise ImageError(f"{folder}: is a folder, and not that of one material; name a file")
@@ -30,7 +30,7 @@ def main_map(folder: Path) -> Path:
 
 
 def roles_beside(path: Path) -> dict[Path, str]:
-    """The role of each file of a material in the folder of one of them; empty if there is none."""
+    """The role of each file of `path`'s material in its folder; empty if it belongs to none."""
     members = _members(path.parent)
     if path.name not in members:
         return {}

@@ -1,7 +1,8 @@
 """Finds the blocks of a sample that best match a weighted template, from coarse to fine.
 
-Every position is tried on a reduced copy, and the best few are refined up a pyramid. The work for
-one block is therefore the same whatever the sizes of the block and the sample.
+Every position is tried on a reduced copy, and the best few are refined up a pyramid. The error is
+the weighted sum of squared differences over a limited number of the template's pixels, its taps.
+The work for one block is therefore the same whatever the sizes of the block and the sample.
 """
 
 import cv2
@@ -53,11 +54,12 @@ class Matcher:
     def candidates(
         self, template: Floats, weights: Floats, window: tuple[slice, slice], penalty: Floats
     ) -> tuple[Integers, Floats]:
-        """Good (y, x) positions, apart from each other, with their mean squared errors.
+        """Find a few well-separated matches: their (n, 2) positions as (y, x), and (n,) errors.
 
         Args:
             template: (channels, block, block), as is `weights`.
-            handicap: Multiplies the error at each position of `window`, and the errors returned.
+            window: the coarse positions to try.
+            penalty: multiplies the error at each position of `window`, and the errors returned.
         """
         pyramid: list[tuple[Floats, Floats]] = [(template * weights, weights)]
         for _ in self._levels[1:]:
@@ -92,6 +94,7 @@ def whole_windows(known: Flags, side: int) -> Flags:
 
 @compiled
 def _halved(planes: Floats) -> Floats:
+    """Reduce (channels, height, width) planes by averaging 2×2 pixels."""
     half = np.empty((len(planes), planes.shape[1] // 2, planes.shape[2] // 2), np.float32)
     for channel in range(len(planes)):
         for y in range(half.shape[1]):
@@ -106,7 +109,15 @@ def _halved(planes: Floats) -> Floats:
 def _taps(
     weighted: Floats, weights: Floats, height: int, width: int, limit: int
 ) -> tuple[Integers, Floats, Floats]:
-    """Up to `limit` weighted pixels, evenly spread: offsets into a guide, values and shares."""
+    """Sample up to `limit` of a template's pixels that have weight, evenly spread.
+
+    Args:
+        weighted: (channels, side, side), the template times its `weights`.
+
+    Returns:
+        Their offsets into a flat guide of this height and width, their values, and weights that sum
+        to one.
+    """
     channels, side, _ = weights.shape
     offsets, values = np.empty(limit, np.intp), np.empty(limit, np.float32)
     shares = np.empty(limit, np.float32)
@@ -135,7 +146,7 @@ def _taps(
 def _add_errors(
     guide: Floats, offsets: Integers, values: Floats, weights: Floats, errors: Floats
 ) -> None:
-    """Add the error at each flat position. Rows run on into each other, so that this vectorises."""
+    """Add the taps' squared error at each flat position. Ignoring row ends lets it vectorise."""
     for tap in range(len(offsets)):
         shifted, value, weight = guide[offsets[tap] :], values[tap], weights[tap]
         for position in range(len(errors)):
@@ -145,7 +156,7 @@ def _add_errors(
 
 @compiled
 def _minima(costs: Floats, radius: int) -> Integers:
-    """The (y, x) of the least finite costs, more than `radius` apart. It uses the costs up."""
+    """The (y, x) of the lowest finite costs, more than `radius` apart. Overwrites `costs`."""
     rows, columns = costs.shape
     places, least = np.empty((_CANDIDATES, 2), np.intp), np.empty(rows, np.float32)
     for row in range(rows):
@@ -185,7 +196,7 @@ def _refine(
     places: Integers,
     found: Floats,
 ) -> None:
-    """Move places from the level above to the best of 3×3 positions here, with errors `found`."""
+    """Move `places` to the next finer level, each to the best of 3×3; put errors in `found`."""
     for place in range(len(places)):
         found[place] = np.inf
         middle_y, middle_x = 2 * places[place, 0], 2 * places[place, 1]

@@ -1,4 +1,4 @@
-"""The Gibbs sampler's inner loop: one draw for each site, scored by what it does to histograms."""
+"""The Gibbs sampler's inner loop: one draw at each site, scored by its effect on histograms."""
 
 import math
 
@@ -9,7 +9,7 @@ from graindex.indexer.descriptors.spectral import BINS
 from graindex.synthesis.responses import GUARD, KNEE, OCTAVES, PERIOD, Stamps
 
 CANDIDATES = 3
-"""Darker, as it is, and brighter."""
+"""The values that a draw chooses among: darker, unchanged and brighter."""
 _OWN = 1
 
 
@@ -32,8 +32,9 @@ def visit(
 
     Args:
         field: the responses to `gain` times the image, with a `margin` of pixels around it.
-        excess: Counts over the target's, flat. The energy is Σ weights × excess².
-        steps: Between the candidates at each site, as `uniforms` is a uniform number for each.
+        excess: histogram counts less the target's, flat. The energy is Σ weights × excess².
+        steps: the difference in brightness between the candidates, for each site.
+        uniforms: a random number in [0, 1) for each site.
         limits: the darkest and the brightest that a site may become.
     """
     flat, scale, most = field.ravel(), (len(spot) + 1) // 2, len(stamps.effects)
@@ -84,10 +85,11 @@ def _count(
     parts: Floats,
     counts: Floats,
 ) -> None:
-    """The histograms that responses would have after a change. `cells` and `parts` are scratch.
+    """Write to `counts` the histograms of `values` + `change` × `effects`.
 
-    A response is shared between its two nearest bins. With whole counts the chain learns to nudge
-    responses just over the edges, which does nothing for the image.
+    A response is shared between its two nearest bins. With hard binning the chain would only nudge
+    responses over the bins' edges, which does nothing for the image. `cells` and `parts` are
+    scratch space.
     """
     for entry in range(len(effects)):
         value = values[entry] + change * effects[entry]
@@ -104,7 +106,7 @@ def _count(
 
 @compiled
 def _draw(excess: Floats, weights: Floats, counts: Floats, odds: Floats, uniforms: float) -> int:
-    """A candidate, with probability in proportion to exp(−energy). `odds` is scratch."""
+    """Draw a candidate with probability in proportion to exp(−energy). `odds` is scratch space."""
     least = np.inf
     for candidate in range(CANDIDATES):
         rise = np.float32(0)

@@ -1,7 +1,7 @@
-"""Using a texture: making it larger or seamless, mending it, and painting with it.
+"""The public `synthesize`, `fill` and `transfer`: each reads a sample, runs a method, renders.
 
-Each function gives the same result for the same `seed`, and tells `progress` the stage, the steps
-done and the steps in all.
+Each gives the same result for the same `seed`, and tells `progress` the stage, the steps done and
+the steps in all.
 """
 
 from dataclasses import replace
@@ -41,7 +41,7 @@ def synthesize(
     seed: int = 0,
     progress: OnProgress | None = None,
 ) -> Texture:
-    """More of a texture.
+    """Synthesise a larger or a seamless texture from a sample.
 
     Args:
         size: (width, height), the side of a square, or text such as "4K". A quilt is by default
@@ -104,7 +104,9 @@ def fill(
     seed: int = 0,
     progress: OnProgress | None = None,
 ) -> Texture:
-    """Fill holes, or go on past the border, or both. All other pixels stay exactly as they are.
+    """Fill holes in an image, extend it past its border, or both. Other pixels never change.
+
+    The options not listed here are those of `synthesize`.
 
     Args:
         mask: an image of the same size that is not zero in the holes.

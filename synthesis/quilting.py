@@ -17,18 +17,21 @@ from graindex.synthesis.scale import choose_block, exact_periods, grain_and_peri
 TOLERANCE = 0.1
 """A block is drawn from those whose error is within this share of the least."""
 _REUSE_PENALTY, _IRREGULAR_REUSE_PENALTY = 2.0, 30.0
-"""The most by which use raises the error of one part of the sample over another's. Without it a
-quilt sticks in the flattest parts, which match anything fairly well. A lattice bears only a little,
-since a block out of phase is worse than a repeated one."""
+"""The largest factor by which earlier use raises the error of one part of the sample.
+
+Without it a quilt keeps to the flattest parts, which match anything fairly well. It is small for a
+regular texture, where a block out of phase is worse than a repeated one.
+"""
 REACH = 0.5
-"""Of levelling, in blocks."""
+"""`Collage.reach`, in blocks."""
 _CONTINUATION_PENALTY, _PHASE_PENALTY = 1e9, 1e18
-"""The handicaps of a block that continues its neighbour, and of one that is out of phase."""
+"""Factors on the error of a block that continues its neighbour, and of one out of phase."""
 _SIDES = ((0, -1), (-1, 0), (0, 1), (1, 0))
 _AROUND = (*_SIDES, (-1, -1), (-1, 1), (1, -1), (1, 1))
 
 
 def overlap_of(block: int) -> int:
+    """The pixels by which neighbouring blocks of this side overlap."""
     return block // 3
 
 
@@ -41,6 +44,7 @@ class BlockGrid(NamedTuple):
 
     @classmethod
     def covering(cls, shape: tuple[int, ...], block: int) -> Self:
+        """The grid of overlapping blocks that covers a (height, width)."""
         overlap = overlap_of(block)
         tops, lefts = (range(0, max(1, side - overlap), block - overlap) for side in shape)
         return cls(tops, lefts)
@@ -58,7 +62,7 @@ def quilt(
     seed: int = 0,
     progress: OnProgress = silently,
 ) -> Collage:
-    """Grow a (channels, height, width) guide to any size."""
+    """Quilt a (width, height) from a (channels, height, width) guide, in reading order."""
     side, sources = choose_block(guide[0], block), np.full(size[::-1], EMPTY, np.int32)
     patchwork = Patchwork(guide, sources, side, BlockGrid.covering(sources.shape, side), seed)
     patchwork.keep_in_phase(exact_periods(guide))
@@ -68,17 +72,19 @@ def quilt(
 
 
 class Patchwork:
-    """A collage that blocks are being laid on. Tiling, filling and transfer change their choice.
+    """Lays blocks on a collage. Tiling, filling and transfer override how blocks are chosen.
 
     Args:
-        guide: (channels, height, width) of the sample, by which joins are cut.
-        sources: of the collage; changed in place.
-        matcher: Finds blocks, by default anywhere in the guide.
+        guide: (channels, height, width) of the sample, on which joins are cut.
+        sources: those of the collage; changed in place.
+        block: a block's side in pixels.
+        matcher: finds blocks, by default anywhere in the guide.
 
     Attributes:
         origins: for each laid (row, column), the (y, x) in the sample that its block came from.
         fixed: the pixels of `sources` that must stay; empty if none.
-        offset: By how many pixels, down and across, the collage's lattice follows the sample's.
+        offset: pixels, down and across, by which the collage's lattice is shifted from the
+            sample's.
     """
 
     def __init__(
@@ -103,11 +109,10 @@ class Patchwork:
         self._footprint = np.outer(ramp, ramp)
 
     def keep_in_phase(self, periods: Sequence[float], *, choices: int = 2) -> None:
-        """Keep to the sample's exact periods down and across.
+        """Take blocks only from whole `periods` away, (down, across) in pixels; 0 for none.
 
-        Matching keeps a fine weave in phase by itself, but loses the thin joints of bricks or tiles
-        among their tones. Such blocks come only from whole periods away, if the sample has room for
-        so many `choices`.
+        Matching keeps a fine weave in phase by itself, but the tones of bricks or tiles outweigh
+        their thin joints. A period is ignored unless the sample has room for `choices` of them.
         """
         for axis, period in enumerate(periods):
             if (
@@ -118,7 +123,7 @@ class Patchwork:
                 self._periods[axis] = period
 
     def penalise_reuse(self) -> None:
-        """Press harder for unused parts of the sample, unless it is regular."""
+        """Raise the penalty on parts of the sample that were used before, unless it is regular."""
         if not grain_and_period(self.guide[0])[1]:
             self._reuse_penalty = _IRREGULAR_REUSE_PENALTY
 
@@ -134,7 +139,10 @@ class Patchwork:
     def template_for(
         self, top: int, left: int, old: Floats, painted: Flags, overlaps: list[int]
     ) -> tuple[Floats, Floats]:
-        """The template for a block and its weights: here, whatever it will overlap."""
+        """The template that a block must match and its weights, both (channels, block, block).
+
+        Here it is whatever the block will overlap. The arguments are as in `inside_cuts`.
+        """
         return old, np.repeat(painted[None].astype(np.float32), len(old), axis=0)
 
     def search_centre(self, top: int, left: int) -> tuple[int, int]:
@@ -143,12 +151,12 @@ class Patchwork:
         return int(self._rng.random() * rows), int(self._rng.random() * columns)
 
     def pick(self, top: int, left: int, places: Integers, errors: Floats) -> Integers:
-        """One of the (y, x) in the sample that match nearly as well as the best."""
+        """Draw one of the (n, 2) places whose error is within `TOLERANCE` of the least."""
         good = places[errors <= (1 + TOLERANCE) * errors.min()]
         return np.asarray(good[self._rng.integers(len(good))])
 
     def lay(self, row: int, column: int) -> None:
-        """Choose a block for one cell, and cut it in."""
+        """Choose a block for one cell, and join it along minimum-error cuts."""
         top, left = self.grid.tops[row], self.grid.lefts[column]
         wraps, block = self.grid.wraps, self.block
         neighbours = self._neighbours(row, column)
@@ -167,7 +175,7 @@ class Patchwork:
     def _neighbours(
         self, row: int, column: int
     ) -> dict[tuple[int, int], tuple[tuple[int, int], tuple[int, int]]]:
-        """By direction, how far this cell is from each laid one, and where that one came from."""
+        """The laid neighbours by direction: this cell's (y, x) offset from each, and its origin."""
         tops, lefts, wraps = self.grid
         height, width = self.sources.shape
         found = {}
@@ -190,10 +198,10 @@ class Patchwork:
         weights: Floats,
         continuations: list[tuple[int, int]],
     ) -> tuple[int, int]:
-        """Where in the sample a block comes from.
+        """Choose the (y, x) in the sample of the block at (top, left).
 
-        An echo is where a neighbour simply goes on. It matches perfectly, and taking it would copy
-        the sample whole, so it and its surroundings are a last resort.
+        `continuations` are the places that simply carry on a neighbour. They match perfectly, and
+        taking them would copy the sample whole, so they and their surroundings are a last resort.
         """
         window = self.matcher.window(*self.search_centre(top, left))
         usage, step = self._usage[window], self.matcher.step
@@ -217,7 +225,7 @@ class Patchwork:
         return y, x
 
     def _in_phase(self, starts: Integers, corner: tuple[int, int], axis: int) -> Integers:
-        """The nearest starts in the sample, along one axis, for a block with this corner."""
+        """Round starts along one axis to the nearest that are in phase for a block at `corner`."""
         period, last = self._periods[axis], self.guide.shape[1 + axis] - self.block
         first = (corner[axis] - self.offset[axis]) % period
         count = np.clip(np.rint((starts - first) / period), 0, (last - first) // period)
@@ -259,6 +267,7 @@ def _write(
     sample_width: int,
     wraps: bool,
 ) -> None:
+    """Set the `taken` pixels of the block at (top, left) to the sample's from (from_y, from_x)."""
     for y in range(len(taken)):
         row = _along(top + y, sources.shape[0], wraps)
         for x in range(len(taken) if row >= 0 else 0):
@@ -269,7 +278,7 @@ def _write(
 
 @compiled
 def _along(position: int, length: int, wraps: bool) -> int:
-    """A position on one axis of the collage; negative if it is outside."""
+    """Wrap a position on one axis of the collage if it `wraps`; negative if it is outside."""
     if position < length:
         return position
     return position - length if wraps else -1

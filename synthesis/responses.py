@@ -17,9 +17,9 @@ from graindex.indexer.descriptors.spectral import BANK, BIN_CENTRES
 
 OCTAVES = 4
 PERIOD = 2 ** (OCTAVES - 1)
-"""Spots this many pixels apart lie alike on every level, so they share a stamp."""
+"""Spots this many pixels apart have the same phase on every octave, so they share a stamp."""
 GUARD = 12
-"""Responses beyond each edge, for stamps to fall on. They are too large ever to change bin."""
+"""Dummy responses beyond each edge, which save bounds checks. They are too large to change bin."""
 _FAR = 1e9
 _FAINT = 0.08
 """A stamp leaves out what is under this share of its peak for that filter."""
@@ -31,11 +31,11 @@ _DEPTH = int(np.bincount(OCTAVE_OF).max())
 KNEE = np.float32(BIN_CENTRES[-1] / (len(BIN_CENTRES) - 1))
 """Bins are even in response / (|response| + KNEE)."""
 _COARSE_GAIN = 1.5
-"""How much more each octave counts in a slope than the next finer one."""
+"""How much more each octave counts in `slope` than the next finer one."""
 
 
 class Stamps(NamedTuple):
-    """For each place of a spot within the period, in reading order, one run of entries.
+    """The sparse change of responses that a spot causes, for each phase in reading order.
 
     Attributes:
         bounds: (places, octaves + 1), where each octave's entries start, and the last's end.
@@ -64,11 +64,11 @@ def field(image: Floats) -> Floats:
 
 
 def slope(image: Floats, pushes: Floats) -> Floats:
-    """The change of each pixel that pushes responses along: the filters' transpose, nearly.
+    """Back-propagate wanted changes of responses to pixels, by the filters' rough transpose.
 
     Args:
-        image: its sides are multiples of `PERIOD`.
-        pushes: (filters, bins + 1), how hard to raise a response that lies on each edge of a bin.
+        image: (height, width), as is the result. Both are multiples of `PERIOD`.
+        pushes: (filters, bins + 1), how much to raise a response that lies on each edge of a bin.
     """
     total, edges = np.zeros((1, 1), np.float32), np.linspace(-1, 1, pushes.shape[1])
     for octave in reversed(range(OCTAVES)):
@@ -90,7 +90,7 @@ def _on_octave(image: Floats, octave: int) -> Floats:
 
 
 def spot(scale: int) -> Floats:
-    """A tent of height 1 and side 2 × scale − 1. Those `scale` apart add up to a constant."""
+    """A bilinear bump of height 1 and side 2 × scale − 1. Those `scale` apart sum to a constant."""
     ramp = 1 - np.abs(np.arange(1 - scale, scale, dtype=np.float32)) / scale
     return np.outer(ramp, ramp)
 
@@ -105,6 +105,12 @@ def stamps(scale: int, field_width: int) -> Stamps:
 
 @cache
 def _entries(scale: int) -> tuple[Integers, Integers, Integers, Integers, Floats, Integers]:
+    """Measure the stamps of one scale by filtering a spot at each phase.
+
+    Returns:
+        `Stamps.bounds`; each entry's row and column from the spot, and its filter in the `field`;
+        `Stamps.effects`; and `Stamps.rows`.
+    """
     side, runs, counts = 10 * PERIOD, [], []
     for place in np.ndindex(PERIOD // scale, PERIOD // scale):
         y, x = (side // 2 + scale * at for at in place)

@@ -1,4 +1,4 @@
-"""What synthesis reads: an image's stored samples, with the other maps of its material."""
+"""Reads the input of synthesis, with the other maps of its PBR material, and renders results."""
 
 import os
 from functools import cache
@@ -23,7 +23,7 @@ AnyImage: TypeAlias = ImageSource | Entry | Match
 
 _GUIDING = ("colour", "height", "normal")
 _LEVELLED = ("colour", "height", "roughness", "gloss", "occlusion")
-"""The others hold directions, masks or classes, which must not be mixed."""
+"""The roles that are levelled. Others hold directions, masks or classes, which must not mix."""
 
 
 class _Map(NamedTuple):
@@ -33,7 +33,7 @@ class _Map(NamedTuple):
 
 
 class Sample:
-    """An image that has been read, or the `box` of it, and if `maps` the rest of its material.
+    """The stored samples of an image or its `box`, and with `maps` those of its whole material.
 
     Attributes:
         inputs: the files of the image and of its whole material.
@@ -72,13 +72,13 @@ class Sample:
         ]
 
     def protect(self, *others: object) -> None:
-        """Count the files among further inputs as its own."""
+        """Add the paths among `others` to `inputs`, so that saving cannot overwrite them."""
         self.inputs += tuple(
             Path(one).absolute() for one in others if isinstance(one, str | os.PathLike)
         )
 
     def guide(self, known: Flags | None = None) -> Floats:
-        """The image joined with a second main map, since relief may not show in the colours."""
+        """The guide of the image and of a second main map, as relief may not show in colour."""
         own, *others = self._maps
         seconds = [one for role in _GUIDING for one in others if one.role == role != own.role]
         return guide_of(*(one.original for one in (own, *seconds[:1])), known=known)
@@ -96,7 +96,7 @@ class Sample:
             checked_size(larger, f"the map {one.name}" if one.name else "a result")
 
     def texture(self, collage: Collage, progress: OnProgress, *, copy_only: bool) -> Texture:
-        """Make a collage's cuts in every map."""
+        """Render a collage in every map, and level and stretch each as its role allows."""
         made, rescaled = [], cache(collage.rescaled)
         for done, (name, role, (samples, _, profile)) in enumerate(self._maps, 1):
             cuts = rescaled(samples.shape[:2])
@@ -113,7 +113,7 @@ class Sample:
         return made[0]
 
     def _cropped(self, original: Original) -> Original:
-        """The same part of a map, whatever its resolution."""
+        """Crop a map to the sample's box, scaled to the map's resolution."""
         down, across = (original.samples.shape[axis] / self._shape[axis] for axis in (0, 1))
         width, height = scaled(self.size, self._shape, original.samples.shape)
         part = original.samples[int(self._box.y * down) :, int(self._box.x * across) :]

@@ -10,18 +10,18 @@ from graindex.indexer.decoding.picture import resize, shrunk_size
 MIN_BLOCK = 8
 _ANALYSED_PIXELS = 256 * 256
 _PATCHY = 0.2
-"""If the means of the smallest blocks keep this share of the deviation, they are too small."""
+"""If the means of 5×5 parts keep this share of the deviation, the largest block is used."""
 _STRICT = 0.4
-"""The correlation that a strict lattice keeps with itself, whole periods apart."""
+"""The least autocorrelation, at whole periods, of a strict lattice."""
 _PEAK = 0.25
 """How far the autocorrelation must climb again after a dip, for the texture to count as regular."""
 
 
 def choose_block(image: Floats, asked: int | None = None) -> int:
-    """A block that holds several grains or a few periods of a (height, width) sample.
+    """Check a block's side, or choose one that holds several grains or a few periods.
 
-    It is from a fifth to two fifths of the shorter side: smaller blocks only add joins, and larger
-    ones have too few places to come from.
+    `image` is the (height, width) sample. The chosen side is from a fifth to two fifths of its
+    shorter side: smaller blocks only add joins, and larger ones have too few places to come from.
     """
     height, width = image.shape
     side = min(height, width)
@@ -39,7 +39,11 @@ def choose_block(image: Floats, asked: int | None = None) -> int:
 
 
 def grain_and_period(image: Floats) -> tuple[float, float]:
-    """In pixels, the radius within which values stay alike, and the longer period or else 0."""
+    """Measure the grain and period of a (height, width) image by autocorrelation, in pixels.
+
+    The grain is the median radius at which the autocorrelation falls to one half. The period is the
+    longer of a lattice's two, or 0 if the texture is irregular.
+    """
     height, width = image.shape
     small = resize(image, *shrunk_size(width, height, _ANALYSED_PIXELS))
     reduction = max(width / small.shape[1], height / small.shape[0])
@@ -63,7 +67,7 @@ def grain_and_period(image: Floats) -> tuple[float, float]:
 
 
 def exact_periods(guide: Floats) -> tuple[float, float]:
-    """After how many pixels down, and across, a sample repeats; 0 unless it does so strictly."""
+    """A guide's period down and across, in pixels; 0 on an axis that does not strictly repeat."""
     # Only the outlines repeat: each brick or tile has a tone of its own.
     side = min(guide.shape[1:]) // 32 * 2 + 3
     detail = np.array([plane - cv2.blur(plane, (side, side)) for plane in guide])
@@ -71,7 +75,7 @@ def exact_periods(guide: Floats) -> tuple[float, float]:
 
 
 def _exact_period(planes: Floats) -> float:
-    """Along the rows of (channels, height, width), on the channel that shows it best."""
+    """The period along the rows of (channels, height, width), on the best channel; or else 0."""
     _, height, width = planes.shape
     rows = planes[:, :: 1 + height // 128]
     power = np.square(np.abs(np.fft.rfft(rows - rows.mean(axis=2, keepdims=True), 2 * width)))
@@ -92,7 +96,7 @@ def _exact_period(planes: Floats) -> float:
 
 
 def _autocorrelation(image: Floats, reach: int) -> Floats:
-    """At lags from -reach to reach both ways, 1 at the centre. Uneven light is ignored."""
+    """The autocorrelation of the high-passed image at lags up to ±`reach`, 1 at the centre."""
     detail = image - cv2.blur(image, (reach | 1, reach | 1))
     height, width = image.shape
     padded = np.zeros([cv2.getOptimalDFTSize(side + reach) for side in image.shape], np.float32)

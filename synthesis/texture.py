@@ -1,4 +1,4 @@
-"""What synthesis gives back, and how it is saved."""
+"""The result of synthesis, and how it is saved with the other maps of its material."""
 
 import io
 import os
@@ -24,7 +24,7 @@ from graindex.synthesis.limits import Size
 
 @dataclass(frozen=True, eq=False)
 class Texture:
-    """New pixels. `numpy.asarray` takes it as an array.
+    """A synthesised image. `numpy.asarray` takes it as an array.
 
     Attributes:
         pixels: (height, width), or (height, width, channels), of the sample's type and channels.
@@ -47,15 +47,16 @@ class Texture:
 
     @property
     def size(self) -> Size:
+        """(width, height) in pixels."""
         return self.pixels.shape[1], self.pixels.shape[0]
 
     @property
     def suffix(self) -> str:
-        """The extension of a format that loses nothing of it."""
+        """The extension of a file format that holds its pixels without loss."""
         return next(iter(suffixes_holding(self.pixels)), ".tif")
 
     def encode(self) -> bytes:
-        """The content of a file with that extension."""
+        """The content of an image file in the format of `suffix`."""
         return encode_image(self.pixels, self.suffix, profile=self.profile)
 
     def archive(self, stem: str) -> bytes:
@@ -73,7 +74,8 @@ class Texture:
         cannot hold the map.
 
         Args:
-            overwrite: replace existing files that have those maps' names. `path` always is.
+            overwrite: replace existing files that have those maps' names. `path` is always
+                replaced.
         """
         first = Path(path)
         files, stem = {first: self}, first.stem.removesuffix(f"_{self.name}")

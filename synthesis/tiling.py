@@ -1,4 +1,4 @@
-"""Quilting on a torus, for textures whose opposite edges meet."""
+"""Seamless tiles, by quilting on a torus so that opposite edges meet."""
 
 import math
 from dataclasses import replace
@@ -16,7 +16,7 @@ from graindex.synthesis.quilting import REACH, BlockGrid, Patchwork, overlap_of
 from graindex.synthesis.scale import MIN_BLOCK, choose_block, exact_periods
 
 _EDGE_TOLERANCE = 0.6
-"""How much worse than the best a block may match, if it gives the tile a calmer edge."""
+"""How much worse than the best a block may match, if it gives a smaller step at the edge."""
 _MOST_STRETCH = 0.12
 _SEAM = 1.3
 """Edges do not meet if the step across them is this many times the steps beside them."""
@@ -31,7 +31,7 @@ def quilt_tile(
     seed: int = 0,
     progress: OnProgress = silently,
 ) -> Collage:
-    """A tile from a (channels, height, width) guide.
+    """Make a seamless tile of a (width, height) from a (channels, height, width) guide.
 
     Args:
         size: if None, the sample is kept, and blocks are laid only over its edges.
@@ -55,7 +55,7 @@ def quilt_tile(
 
 
 def rolled_to_quiet_edges(guide: Floats, sources: Integers) -> Integers:
-    """Roll a tile so that its edges fall where it changes least. A torus may be opened anywhere."""
+    """Roll a tile's sources so that its edges fall on the row and column that change least."""
     down, across = np.zeros(sources.shape[0]), np.zeros(sources.shape[1])
     for plane in guide:
         tile = plane.take(sources)
@@ -65,7 +65,7 @@ def rolled_to_quiet_edges(guide: Floats, sources: Integers) -> Integers:
 
 
 class _Torus(Patchwork):
-    """Its cells are spread evenly, so that the last overlap the first."""
+    """Quilts with wrap-around. Its blocks are spread evenly, so the last overlap the first."""
 
     def __init__(
         self, guide: Floats, size: Size, block: int | None, stretch: bool, seed: int
@@ -91,7 +91,7 @@ class _Torus(Patchwork):
         self.penalise_reuse()
 
     def join_edges(self, progress: OnProgress) -> Integers:
-        """The sample itself, but for the first row and column of cells, which cover its edges."""
+        """Keep the sample, lay a row and a column of blocks over its edges; give the sources."""
         (tops, lefts, _), (height, width) = self.grid, self.sources.shape
         whole, half = identity_sources(self.guide.shape[1:])[:height, :width], self.block // 2
         self.sources[: len(whole), : whole.shape[1]] = whole
@@ -104,7 +104,7 @@ class _Torus(Patchwork):
         return np.roll(self.sources, (-half, -half), axis=(0, 1))
 
     def pick(self, top: int, left: int, places: Integers, errors: Floats) -> Integers:
-        """In the first row and column, the block with the calmest middle, for the tile's edges."""
+        """In the first row and column, prefer the least step where the tile's edges will fall."""
         if top and left:
             return super().pick(top, left, places, errors)
 
@@ -121,7 +121,7 @@ class _Torus(Patchwork):
 
 
 def _whole_periods(length: int, period: float, stretch: bool) -> tuple[int, float]:
-    """A length near this one that holds whole periods, and the period; else this length and 0."""
+    """Round a length to whole periods, if it may stretch that far: (length, period or else 0)."""
     whole = round(round(length / period) * period) if period else length
     if abs(whole - length) <= 1:
         return length, period
@@ -129,7 +129,7 @@ def _whole_periods(length: int, period: float, stretch: bool) -> tuple[int, floa
 
 
 def _edges_meet(image: Floats) -> bool:
-    """In the fine grain, and also in a reduced copy, which shows broad tones and shapes."""
+    """Whether an image tiles already, at full size and at an eighth, which shows broad tones."""
     height, width = image.shape
     for view in (image, resize(image, width // 8, height // 8)):
         for lines in (view, view.T):

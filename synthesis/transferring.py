@@ -1,7 +1,7 @@
 """Texture transfer (Efros and Freeman, 2001): quilting under a correspondence map.
 
-The map is luminance. The picture's tones are first moved onto the texture's, rank for rank, so that
-a dark texture can draw a light picture.
+The map is luminance. The picture's histogram is first matched to the texture's, so that a dark
+texture can draw a light picture.
 """
 
 import cv2
@@ -19,9 +19,9 @@ PASSES = 3
 _SHRINK = 2 / 3
 _BLOCKS_ACROSS = 8
 _REACH = 0.05
-"""Of levelling, in blocks. It is short, because the picture's own edges are joins."""
+"""`Collage.reach`, in blocks. It is short, because the picture's own edges are joins."""
 _MEMORY = 0.1
-"""The weight of what the pass before left under a block, beside 1 for its overlaps."""
+"""The weight of the previous pass's pixels under a block, against 1 for its overlaps."""
 
 
 def repaint(
@@ -34,7 +34,7 @@ def repaint(
     seed: int = 0,
     progress: OnProgress = silently,
 ) -> Collage:
-    """Quilt several times over, each with smaller blocks that also agree with the time before.
+    """Quilt a picture in `PASSES` passes, each with smaller blocks that also match the last.
 
     Args:
         picture: (height, width) luminance, which gives the size of the result.
@@ -60,7 +60,7 @@ def repaint(
 
 
 class _TransferPass(Patchwork):
-    """Its blocks must also match the `target` tones, by so much `strength`."""
+    """One pass, whose blocks also match the (height, width) `target` tones, by `strength`."""
 
     target: Floats
     strength: float
@@ -68,6 +68,7 @@ class _TransferPass(Patchwork):
     def template_for(
         self, top: int, left: int, old: Floats, painted: Flags, overlaps: list[int]
     ) -> tuple[Floats, Floats]:
+        """Match the overlaps, faintly the last pass, and in one more channel the target's tones."""
         template = np.concatenate([old, np.zeros_like(old[:1])])
         weights = np.zeros_like(template)
         weights[:-1] = _MEMORY
@@ -80,7 +81,7 @@ class _TransferPass(Patchwork):
 
 
 def _correspondence(picture: Floats, luminance: Floats, *, blur: float) -> tuple[Floats, Floats]:
-    """The texture's blurred tones at unit variance, and the picture in the same tones."""
+    """The texture's blurred luminance at unit variance, and the picture histogram-matched to it."""
     tones = cv2.GaussianBlur(luminance, (0, 0), blur)
     tones = (tones - tones.mean()) / max(tones.std(), 1e-6)
     ranks = np.linspace(0, 1, 65)

@@ -84,7 +84,11 @@ def _diffused(parts: Floats, similarities: Floats) -> Floats:
 
 
 def _mutual_neighbour_graph(parts: Floats) -> Floats:
-    """(n, n) edge weights: the cubed cosine between neighbours, far less unless they are mutual."""
+    """(n, n) edge weights: the cubed cosine between neighbours, far less unless mutual.
+
+    The ranking's `neighbour_graph` does as well on tiles, but worse in collections of untiled
+    images.
+    """
     cosines = np.maximum(parts @ parts.T, 0)
     np.fill_diagonal(cosines, 0)
     near = cosines > np.sort(cosines, axis=1)[:, -1 - min(_NEIGHBOURS, len(parts) // 4), None]

@@ -58,6 +58,7 @@ class ModelCache:
         return self._model(method).name_picture(picture, relax=relax)
 
     def _model(self, method: str) -> MaterialModel:
+        """The model of the present labels: from memory, from the file, or newly trained."""
         check_method(method)
         catalogue, path = self._catalogue, self._catalogue.folder / f"naming-{method}.npz"
         descriptor, dense = by_ellipses.DESCRIPTOR, None
@@ -97,6 +98,7 @@ def _digest(*parts: object) -> str:
 
 
 def _read(path: Path, key: str, dense: DenseFeatures | None) -> _Cached | None:
+    """The cached model in a file; None if that is missing, damaged or for another `key`."""
     if not (saved := load_cache(path, key)):
         return None
     revision, training, _descriptor, *classes = saved["words"].tolist()

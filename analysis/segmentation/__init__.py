@@ -1,1 +1,1 @@
-"""One image to regions."""
+"""Texture segmentation: divides one image into regions of one texture each, without training."""

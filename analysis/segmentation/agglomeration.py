@@ -1,4 +1,7 @@
-"""Joins touching regions, the most alike first."""
+"""Greedy agglomerative merging of adjacent regions, and the criteria that price a merge.
+
+The criteria take (rows, columns, dimensions) vectors and (rows, columns) labels from 0.
+"""
 
 import heapq
 import math
@@ -17,17 +20,17 @@ _BAND = 2  # The step at a border is measured over this many cells on either sid
 
 
 class MergeCriterion(Protocol):
-    """What is known of each region."""
+    """Keeps statistics of each region, and prices the merging of two."""
 
     def losses(self, first: Integers, second: Integers) -> Floats:
-        """How much worse one region would fit the cells than two, for each pair."""
+        """The loss of merging each pair of regions, (pairs,), given their labels."""
 
     def join(self, kept: int, absorbed: int) -> None:
         """Update the statistics after one region has absorbed another."""
 
 
 class Ward:
-    """Regions are means, and the loss is the growth of the squared error (Ward, 1963)."""
+    """Ward's criterion (1963): the growth of the squared error, |m₁ − m₂|² · n₁n₂ / (n₁ + n₂)."""
 
     def __init__(self, vectors: Floats, labels: Integers) -> None:
         self.sizes = np.bincount(labels.ravel())
@@ -49,7 +52,7 @@ class Ward:
 
 
 class _Gaussians(Ward):
-    """Regions have a covariance as well as a mean."""
+    """Keeps each region's scatter matrix as well as its mean."""
 
     def __init__(self, vectors: Floats, labels: Integers) -> None:
         super().__init__(vectors, labels)
@@ -63,12 +66,13 @@ class _Gaussians(Ward):
         super().join(kept, absorbed)
 
     def _pooled(self, first: Integers, second: Integers) -> Floats:
+        """The pooled covariance of each pair of regions, (pairs, dimensions, dimensions)."""
         sizes = self.sizes[first] + self.sizes[second]
         return np.asarray((self.scatters[first] + self.scatters[second]) / sizes[:, None, None])
 
 
 class Hotelling(_Gaussians):
-    """Hotelling's T²: a difference counts for little in a direction in which the regions vary."""
+    """Hotelling's T²: Ward's criterion with the Mahalanobis distance of the pooled covariance."""
 
     def _separations(self, first: Integers, second: Integers) -> Floats:
         steps = self.means[first] - self.means[second]
@@ -77,7 +81,7 @@ class Hotelling(_Gaussians):
 
 
 class Fisher(_Gaussians):
-    """Fisher's ratio: Ward's loss over the regions' whole variance, whatever its direction."""
+    """Fisher's ratio: Ward's criterion divided by one plus the trace of the pooled covariance."""
 
     def _separations(self, first: Integers, second: Integers) -> Floats:
         variances = np.trace(self._pooled(first, second), axis1=1, axis2=2)
@@ -85,7 +89,7 @@ class Fisher(_Gaussians):
 
 
 class BorderStep(_Gaussians):
-    """How abruptly the cells change at a border, against how they vary within the two regions.
+    """The step in features across two regions' border, relative to the variation within them.
 
     Light, focus and perspective drift across one material. That sets the means of its parts far
     apart, but leaves no step between them.
@@ -118,7 +122,7 @@ class BorderStep(_Gaussians):
 
 
 class Blend(NamedTuple):
-    """The geometric mean of two models' losses, with that `share` for the other."""
+    """The weighted geometric mean of two criteria: main^(1 − share) · other^share."""
 
     main: MergeCriterion
     other: MergeCriterion
@@ -142,14 +146,14 @@ def agglomerate(
     protected: int = 0,
     border_power: float = 0.5,
 ) -> Integers:
-    """Join regions until `count` are left, or the cheapest join would cost more than `limit`.
+    """Merge adjacent regions, cheapest first, until `count` are left or a cost passes `limit`.
 
-    A join costs the criterion's loss over a power of the length of the border that it removes.
+    A merge costs the criterion's loss divided by (length of the shared border)^`border_power`.
 
     Args:
         labels: (rows, columns), from 0 without gaps. So is the result.
-        limit: a function of the number of regions that the join would leave.
-        apart: the labels below this never join each other, and keep their numbers.
+        limit: the highest cost, as a function of the number of regions that the merge would leave.
+        protected: the labels below this never merge with each other, and keep their numbers.
     """
     borders = _borders(labels)
     owners = np.arange(len(borders))

@@ -1,6 +1,7 @@
-"""Moves the borders of given regions by minimum cuts: first by texture, then onto edges.
+"""Refines the borders of given regions by graph cuts: first by texture, then onto colour edges.
 
-The steps take `pins`, an array like the labels: the label that a cell must have, or `FREE`.
+Each step may take `pins`, hard constraints shaped like the labels: the label that a cell must have,
+or `FREE`.
 """
 
 import cv2
@@ -30,7 +31,7 @@ _EDGE_DISCOUNT = 0.8
 def refine_by_texture(
     features: Features, labels: Integers, pins: Integers | None = None
 ) -> Integers:
-    """Give each cell to the region that it looks like, keeping borders short. Some may vanish."""
+    """Relabel cells to minimise texture cost plus border length. Regions may vanish."""
     costs = _with_pins(_texture_costs(features, labels), pins)
     links = np.broadcast_to(_SMOOTHNESS * _LINKS, (*labels.shape, len(STEPS)))
     return expand(labels, costs, links)
@@ -39,13 +40,17 @@ def refine_by_texture(
 def refine_pieces(
     features: Features, pieces: Integers, pins: Integers | None = None, *, least: int
 ) -> Integers:
-    """`refine_by_texture` and renumbered, unless fewer than `least` pieces would be left."""
+    """`refine_by_texture` and renumber, unless fewer than `least` pieces would be left."""
     moved = renumbered(refine_by_texture(features, pieces, pins))
     return moved if moved.max() + 1 >= least else pieces
 
 
 def snap_to_edges(features: Features, labels: Integers, pins: Integers | None = None) -> Integers:
-    """The same regions on the fine grid, as `pins` is, with their borders drawn to nearby edges."""
+    """Resample labels to the fine grid, and move their borders onto nearby colour edges.
+
+    A point's cost for a label combines its texture cost with the negative log-likelihood of its
+    shade in that region. `pins` is on the fine grid, like the result.
+    """
     rows, columns = features.shades.shape
     start = resampled(labels, (columns, rows))
     seen = pair_counts(start, features.shades) + 1
@@ -61,14 +66,14 @@ def snap_to_edges(features: Features, labels: Integers, pins: Integers | None = 
 
 
 def restore_lost_regions(moved: Integers, start: Integers, *, least: int = 1) -> Integers:
-    """Undo the moves that left a region with fewer than `least` points, as none had at first."""
+    """Give each region with under `least` points in `moved` the points that it had in `start`."""
     while (lost := np.bincount(moved.ravel(), minlength=start.max() + 1) < least).any():
         moved = np.where(lost[start], start, moved)
     return moved
 
 
 def _texture_costs(features: Features, labels: Integers) -> Floats:
-    """(rows, columns, labels): how unlike each region a cell is, by a linear discriminant."""
+    """Each cell's cost for each label, (rows, columns, labels): a robust Mahalanobis distance."""
     vectors = whitened(features.vectors, labels)
     costs = squared_distances(vectors.reshape(labels.size, -1), means(vectors, labels)) / 2
     costs -= costs.min(axis=1, keepdims=True)
@@ -77,9 +82,10 @@ def _texture_costs(features: Features, labels: Integers) -> Floats:
 
 
 def _edge_links(colours: Floats) -> Floats:
-    """Links that are weak across a change of colour (Boykov and Jolly, 2001).
+    """Contrast-sensitive link weights (Boykov and Jolly, 2001), (rows, columns, 4).
 
-    A change is measured against those around it, or borders would drift into the busier texture.
+    A change of colour is measured against those around it, or borders would drift into the busier
+    texture.
     """
     padded = np.pad(colours, ((1, 1), (1, 1), (0, 0)), mode="edge")
     beside = (np.roll(padded, -step, axis=(0, 1))[1:-1, 1:-1] for step in STEPS)
@@ -90,6 +96,7 @@ def _edge_links(colours: Floats) -> Floats:
 
 
 def _with_pins(costs: Floats, pins: Integers | None) -> Floats:
+    """Forbid every label but the pinned one at each pinned cell. Changes `costs` in place."""
     if pins is not None:
         held = pins != FREE
         costs[held] = _FORBIDDEN * (pins[held, None] != np.arange(costs.shape[-1]))

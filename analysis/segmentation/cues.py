@@ -21,12 +21,12 @@ _TEXTURE_STEP, _TEXTURE_SOFTNESS = 0.3, 0.04
 
 
 class Cues(NamedTuple):
-    """Each is on the grid of cells.
+    """Texture and contour cues on the grid of cells.
 
     Attributes:
-        counts: (rows, columns, bins): of each texton in the cell, then of each main colour.
-        radii: half the side of the window that holds the texture here.
-        contours: the probability of a contour that is no part of a texture.
+        counts: (rows, columns, bins), each cell's histogram of textons and then of shades.
+        radii: (rows, columns), half the side of the window that texture is measured in, in cells.
+        contours: (rows, columns), the probability of a contour that is no part of a texture.
     """
 
     counts: Floats
@@ -35,6 +35,7 @@ class Cues(NamedTuple):
 
 
 def measure(features: Features) -> Cues:
+    """Compute the cues, with textons clustered from this picture's Leung-Malik responses."""
     responses = weber_responses(features.picture, "lm", features.shades.shape[:2], zooms=1)[0]
     textons = quantised(responses, _TEXTONS)
     cells = blocks(textons.shape[:2], FINE)
@@ -46,10 +47,10 @@ def measure(features: Features) -> Cues:
 
 
 def local_radii(textons: Integers, grid: Grid) -> Integers:
-    """The scale of the texture at each cell: how far apart the occurrences of its textons lie.
+    """Choose each cell's window radius from the local spacing in a (height, width) texton map.
 
-    An occurrence is a connected patch of one texton. Its spacing is the median distance to its six
-    nearest fellows, which stand for the paper's Delaunay neighbours and need no triangulation.
+    An occurrence is a connected patch of one texton. Its spacing is the median distance to the six
+    nearest occurrences of that texton, which replace the paper's Delaunay neighbours.
     """
     from scipy.spatial import KDTree
 
@@ -65,17 +66,23 @@ def local_radii(textons: Integers, grid: Grid) -> Integers:
 
 
 def window_histograms(counts: Floats, radii: Integers) -> Floats:
-    """(rows, columns, bins), each summing to one or, if its window holds no count, to zero."""
+    """Sum cell counts over each cell's window, and normalise: (rows, columns, bins).
+
+    A window that holds no count gives zeros.
+    """
     return _histograms(_integral(counts), -radii, radii, -radii, radii)
 
 
 def chi_square(first: Floats, second: Floats) -> Floats:
-    """Between histograms along the last axis: 0 if they are equal, 1 if they share nothing."""
+    """The χ² distance of histograms along the last axis, from 0 if equal to 1 if disjoint."""
     return np.asarray((np.square(first - second) / (first + second + 1e-9)).sum(axis=-1) / 2)
 
 
 def _contour_probability(features: Features) -> Floats:
-    """From the oriented energy: the strongest sum of squares of an edge and a bar filter."""
+    """The probability of a contour in each cell, from its strongest oriented energy.
+
+    Oriented energy is the sum of squares of an edge filter's and a bar filter's response.
+    """
     bank = [BANKS["lm"][0]._replace(levels=(2,))]  # Its edges and bars, at one scale.
     responses = respond(features.picture.grey, bank, features.shades.shape[:2])[0]
     edges, bars = np.split(np.square(responses), 2)
@@ -85,7 +92,7 @@ def _contour_probability(features: Features) -> Floats:
 
 
 def _texture_probability(counts: Floats, radii: Integers) -> Floats:
-    """High where the window's halves are alike, so that a contour here lies inside a texture."""
+    """The probability that a cell lies inside a texture: high if its window's halves are alike."""
     table, one = _integral(counts), np.ones_like(radii)
     above, below = (_histograms(table, *s, -radii, radii) for s in ((-radii, -one), (one, radii)))
     left, right = (_histograms(table, -radii, radii, *s) for s in ((-radii, -one), (one, radii)))
@@ -100,7 +107,10 @@ def _integral(counts: Floats) -> Floats:
 def _histograms(
     table: Floats, up: Integers, down: Integers, back: Integers, forth: Integers
 ) -> Floats:
-    """Of the boxes that reach from each cell by these offsets, held inside the grid."""
+    """Normalised histograms of a box around each cell, from an integral image of counts.
+
+    The box reaches from each cell by the four (rows, columns) offsets, and is clipped to the grid.
+    """
     rows, columns = up.shape
     row, column = np.indices(up.shape)
     top, bottom = ((row + offset).clip(0, rows - 1) for offset in (up, down))

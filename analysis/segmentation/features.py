@@ -1,4 +1,4 @@
-"""The stage that every method shares: intensity, colour and texture on a grid of small cells."""
+"""The features that all segmentation methods share: intensity, colour and texture by cell."""
 
 import math
 from collections.abc import Iterable
@@ -45,7 +45,8 @@ _DIFFERENCES = (_SECOND, _SECOND.T, _FOURTH, _FOURTH.T, _CROSS, _SECOND.T @ _SEC
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """
+    """A picture's features for segmentation, and forms derived from them on first use.
+
     Attributes:
         picture: at the working size.
         colours: CIE Lab on the fine grid, (FINE × rows, FINE × columns, 3).
@@ -62,22 +63,22 @@ class Features:
 
     @cached_property
     def smooth(self) -> Floats:
-        """The vectors over a window of five cells. The median keeps borders sharp."""
+        """`vectors` after a 5×5 median filter, which keeps borders sharp, and a slight blur."""
         medians = cv2.merge([cv2.medianBlur(plane, 5) for plane in cv2.split(self.vectors)])
         return np.asarray(cv2.GaussianBlur(medians, (0, 0), _SMOOTHING), np.float32)
 
     @cached_property
     def points(self) -> Floats:
-        """The smooth vectors, in units of how much they vary within a neighbourhood.
+        """`smooth`, whitened by its covariance within small blocks.
 
-        What changes from one leaf to the next then counts for little, and what is steady within a
-        texture counts for much.
+        Directions that vary within one texture, as from leaf to leaf, then count for little, and
+        those that are steady within it count for much.
         """
         return whitened(self.smooth, blocks(self.grid, _NEIGHBOURHOOD))
 
     @cached_property
     def clustering_points(self) -> Floats:
-        """(cells, dimensions) to cluster: the main axes of `points` and `smooth`, and the place."""
+        """(cells, dimensions): principal components of `points` and `smooth`, and the position."""
         discriminant = principal_components(self.points, _DISCRIMINANT_DIMENSIONS)
         plain = principal_components(self.smooth, _PLAIN_DIMENSIONS)
         plain *= _PLAIN_WEIGHT / math.sqrt(plain.var(axis=(0, 1)).sum() + 1e-6)
@@ -87,12 +88,15 @@ class Features:
 
     @cached_property
     def shades(self) -> Integers:
-        """The nearest of the picture's own `SHADES` main colours, on the fine grid."""
+        """The picture quantised to its own `SHADES` main colours, as indices on the fine grid."""
         return quantised(self.colours, SHADES)
 
 
 def extract(picture: Picture) -> Features:
-    """Describe each cell of a picture."""
+    """Compute each cell's filter energies, blob polarity, intensity histogram and chroma.
+
+    The vectors are reduced to `_DIMENSIONS` principal components.
+    """
     picture = _at_working_size(picture)
     rows, columns = (max(1, round(side / CELL)) for side in picture.grey.shape)
 
@@ -131,13 +135,14 @@ def extract(picture: Picture) -> Features:
 
 
 def quantised(vectors: Floats, count: int) -> Integers:
-    """Which of up to `count` clusters each of (rows, columns, dimensions) vectors falls in."""
+    """Cluster (rows, columns, dimensions) vectors by k-means into up to `count` labels."""
     points = vectors.reshape(-1, vectors.shape[-1])
     sample = np.random.default_rng(0).choice(points, 100 * count)
     return nearest_centre(points, kmeans(sample, count).centres).reshape(vectors.shape[:2])
 
 
 def _at_working_size(picture: Picture) -> Picture:
+    """Shrink a large picture to the area of 512², or enlarge a tiny one by a whole factor."""
     height, width = picture.grey.shape
     # Shrinking only a little would blur in bands, which the finest filters would report.
     if width * height > _MOST_PIXELS:

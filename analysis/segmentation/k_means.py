@@ -1,4 +1,4 @@
-"""k-means over each cell's features and place."""
+"""Segmentation by k-means on each cell's features and position."""
 
 from itertools import pairwise
 
@@ -17,6 +17,7 @@ _LEAST_GAIN = 0.06
 
 
 def segment(features: Features, regions: int | None) -> Integers:
+    """Label the cells from 0, with `regions` clusters or as many as the elbow method finds."""
     points = features.clustering_points
     centres = _fit(points, regions)[1] if regions else _fit_at_elbow(points)
     return renumbered(nearest_centre(points, centres)).reshape(features.grid)
@@ -31,6 +32,7 @@ def _fit(points: Floats, count: int) -> tuple[float, Floats]:
 
 
 def _fit_at_elbow(points: Floats) -> Floats:
+    """The centres for the least k at which one more cluster would gain under `_LEAST_GAIN`."""
     variance = points.var(axis=0).sum()
     fits = (_fit(points, count) for count in range(1, _MOST_CLUSTERS + 1))
     for (error, centres), (next_error, _) in pairwise(fits):

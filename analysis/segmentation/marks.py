@@ -1,4 +1,4 @@
-"""Segmentation from a few strokes in each region."""
+"""Interactive segmentation: grows regions from a few strokes that the user has painted in each."""
 
 import os
 from pathlib import Path
@@ -19,7 +19,13 @@ from graindex.indexer.loader import ImageSource, load_original
 
 
 class Marks(NamedTuple):
-    """The marked pixels of an image of a (width, height): their places, and their labels from 1."""
+    """The marked pixels of an image.
+
+    Attributes:
+        size: (width, height) of the image.
+        rows: (n,), each marked pixel's row, as `columns` is its column.
+        labels: (n,), from 1.
+    """
 
     size: tuple[int, int]
     rows: Integers
@@ -37,7 +43,9 @@ class Marks(NamedTuple):
 
 
 def read_marks(source: ImageSource, size: tuple[int, int]) -> Marks:
-    """Zero and transparent pixels are unmarked. Grey values are labels; colours are numbered.
+    """Read an image of strokes. Grey values are labels, and colours are numbered from 1.
+
+    Zero and transparent pixels are unmarked.
 
     Raises:
         ImageError: It is unreadable or of another (width, height), or does not mark regions.
@@ -75,7 +83,7 @@ def read_marks(source: ImageSource, size: tuple[int, int]) -> Marks:
 
 
 def segment(features: Features, marks: Marks) -> Integers:
-    """The marks' labels at their size. Every marked pixel keeps its own."""
+    """Give every pixel, (height, width), one of the marks' labels. Marked ones keep theirs."""
     coarse, fine = marks.on_grid(features.grid), marks.on_grid(features.shades.shape[:2])
     values = np.unique(coarse[coarse > 0])
     pins, fine_pins = (

@@ -1,4 +1,4 @@
-"""Mean shift over each cell's features and place (Comaniciu and Meer, 2002)."""
+"""Segmentation by mean shift on each cell's features and position (Comaniciu and Meer, 2002)."""
 
 import numpy as np
 
@@ -14,11 +14,14 @@ _BANDWIDTH = 7.0
 _NARROWING = 0.85
 _NARROWINGS = 12
 _LEAST_SHARE = 0.015
-"""A mode that draws less of the picture is a border or a blemish."""
+"""A mode that attracts a smaller share of the cells is a border or a blemish, and is dropped."""
 
 
 def segment(features: Features, regions: int | None) -> Integers:
-    """Given a number of regions, the kernel narrows until there are enough modes to join."""
+    """Label the cells from 0 by their nearest mode.
+
+    Given `regions`, the bandwidth narrows until there are enough modes, and any surplus is merged.
+    """
     points = features.clustering_points
     seeds = np.random.default_rng(0).permutation(points)[:_SEEDS]
     least_share = min(_LEAST_SHARE, 0.1 / (regions or 1))
@@ -33,9 +36,9 @@ def segment(features: Features, regions: int | None) -> Integers:
 
 
 def modes(points: Floats, seeds: Floats, bandwidth: float) -> Floats:
-    """The peaks of the density of (n, d) points that the seeds climb to, the highest first.
+    """The density modes of (n, d) points that mean shift reaches from seeds, highest first.
 
-    The kernel is Epanechnikov's, under which a step goes to the mean of the points in reach.
+    The kernel is Epanechnikov's, so a step goes to the mean of the points within the bandwidth.
     """
     for _ in range(_STEPS):
         in_reach = (squared_distances(seeds, points) < bandwidth**2).astype(points.dtype)

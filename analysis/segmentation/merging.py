@@ -1,4 +1,4 @@
-"""Region merging: cut the picture into pieces, learn from them what varies, and join them."""
+"""Segmentation by region merging: over-segment, fit a discriminant to the pieces, merge them."""
 
 import math
 
@@ -27,14 +27,18 @@ _DIMENSIONS = 24
 _PLAIN_SHARE = 0.4
 _BORDER_POWER = 0.3
 _MERGE_THRESHOLD = 62
-"""Textures differ if joining them costs more than this times the fourth root of the cell count."""
+"""Merging stops at a cost of this times the fourth root of the number of cells."""
 
 _LEAST_STEP = 1000
-"""Of the only border in a picture. Where there are several materials, a fainter one is believed."""
+"""The `BorderStep` loss that a picture's only border needs; with more regions, less will do."""
 
 
 def segment(features: Features, regions: int | None, pins: Integers | None = None) -> Integers:
-    """Cells pinned to different labels, which count from 0, end in the regions of those labels."""
+    """Label the cells from 0, merging down to `regions` or, given None, up to the threshold.
+
+    Args:
+        pins: (rows, columns), the label from 0 that a cell must end with, or `FREE`.
+    """
     protected = 0 if pins is None else int(pins.max()) + 1
     pieces = _pieces(features, max(_PIECES + protected, 2 * (regions or 0)), pins, protected)
     discriminant = principal_components(whitened(features.smooth, pieces), _DIMENSIONS)
@@ -55,13 +59,13 @@ def segment(features: Features, regions: int | None, pins: Integers | None = Non
 
 
 def without_faint_borders(features: Features, labels: Integers) -> Integers:
-    """Join the regions that pass gradually into each other, as the parts of one material do."""
+    """Merge the regions that pass gradually into each other, as the parts of one material do."""
     steps = BorderStep(features.vectors, labels)
     return agglomerate(labels, steps, limit=lambda left: _LEAST_STEP / left**0.5, border_power=0)
 
 
 def _pieces(features: Features, count: int, pins: Integers | None, protected: int) -> Integers:
-    """From half of `count` to `count` pieces, each of one texture."""
+    """Over-segment by Ward's criterion into `count` / 2 to `count` pieces, each of one texture."""
     start = blocks(features.grid, 2)
     if pins is not None:
         start = renumbered(np.where(pins == FREE, start + protected, pins))

@@ -1,4 +1,4 @@
-"""The methods by name, and the steps that follow each of them."""
+"""The segmentation methods by name, and the refinement of borders that follows each of them."""
 
 from collections.abc import Callable
 
@@ -25,7 +25,11 @@ METHODS: dict[str, Callable[[Features, int | None], Integers]] = {
 
 
 def partition(features: Features, method: str, regions: int | None) -> Integers:
-    """uint8 labels of the original's size: 1 for the largest region, 2 for the next, and so on."""
+    """Segment by one method and refine the borders.
+
+    Returns:
+        uint8 labels of the original's size: 1 for the largest region, 2 for the next, and so on.
+    """
     found = METHODS[method](features, regions)
     moved = refine_by_texture(features, found)
     if regions:

@@ -1,4 +1,4 @@
-"""Labels a grid by minimum cuts: the expansion moves of Boykov, Veksler and Zabih (2001).
+"""Labels a grid by graph cuts: the alpha-expansion of Boykov, Veksler and Zabih (2001).
 
 The energy is the sum of each cell's cost for its label, and of the weights of the links between
 cells that differ (the Potts model). With two labels the result is its exact minimum.
@@ -15,7 +15,9 @@ _QUANTUM = 1e-3  # Flows are whole numbers of this, so that saturation is exact.
 
 
 def expand(labels: Integers, costs: Floats, links: Floats) -> Integers:
-    """Let each label in turn take over whichever cells lower the energy most.
+    """Make one expansion move for each label in turn, and give the new (rows, columns) labels.
+
+    In a move, that label takes over whichever set of cells lowers the energy most.
 
     Args:
         labels: (rows, columns), to start from.
@@ -41,7 +43,7 @@ def expand(labels: Integers, costs: Floats, links: Floats) -> Integers:
 
 
 def _to_integers(values: Floats) -> Integers:
-    """Even numbers, so that half a link is whole too."""
+    """Quantise costs to even integers, so that half a link is an integer too."""
     return np.asarray(2 * np.rint(values / _QUANTUM), np.int64)
 
 
@@ -49,7 +51,12 @@ def _to_integers(values: Floats) -> Integers:
 def _expansion_graph(
     labels: Integers, label: int, unaries: Integers, weights: Integers, offsets: Integers
 ) -> tuple[Integers, Integers]:
-    """What each cell gains by taking the label, and the cost of leaving each neighbour behind."""
+    """Build the flow network of one expansion move, over the flat cells.
+
+    Returns:
+        What each cell gains by taking the label, (cells,), and what it pays if it does and a
+        neighbour does not, (cells, 8).
+    """
     gain = np.empty(len(labels), np.int64)
     capacity = np.zeros_like(weights)
     for cell, own in enumerate(labels):
@@ -69,11 +76,12 @@ def _expansion_graph(
 
 @compiled
 def _source_side(excess: Integers, capacity: Integers, offsets: Integers) -> Flags:
-    """The source's side of a minimum cut, by Goldberg and Tarjan's push and relabel.
+    """Which cells lie on the source's side of a minimum cut (Goldberg and Tarjan's push-relabel).
 
     Args:
-        excess: (cells,), the capacity from the source or, if negative, to the sink. Used up.
-        capacity: (cells, 8), to each neighbour. Used up.
+        excess: (cells,), the capacity from the source or, if negative, to the sink. Overwritten.
+        capacity: (cells, 8), to each neighbour. Overwritten.
+        offsets: (8,), from a cell's flat index to those of its neighbours.
     """
     cells = len(excess)
     while True:

@@ -31,11 +31,14 @@ _OFFSETS = [
 
 
 class Cut(NamedTuple):
+    """A bipartition of a graph: its normalised cut value, and (nodes,) flags for one side."""
+
     value: float
     side: Flags
 
 
 def segment(features: Features, regions: int | None) -> Integers:
+    """Label the cells from 0: over-segment in a spectral embedding, then cut the pieces' graph."""
     cues = measure(features)
     histograms = window_histograms(cues.counts, cues.radii).reshape(cues.radii.size, -1)
 
@@ -55,7 +58,7 @@ def segment(features: Features, regions: int | None) -> Integers:
 def recursive_cuts(
     weights: Floats, *, count: int | None = None, limit: float = math.inf
 ) -> Integers:
-    """Label a graph's nodes by making the cheapest cut of any part, again and again.
+    """Label the nodes of an (n, n) graph by repeatedly making the cheapest cut of any part.
 
     It stops at `count` parts, or when the cut's value reaches `limit`.
     """
@@ -74,7 +77,10 @@ def recursive_cuts(
 
 
 def best_cut(weights: Floats) -> Cut:
-    """The least normalised cut at any level of the second eigenvector (Shi and Malik, 2000)."""
+    """Threshold the second eigenvector where the normalised cut is least (Shi and Malik, 2000).
+
+    The value for sides A and B is cut(A, B) / volume(A) + cut(A, B) / volume(B).
+    """
     if len(weights) == 1:
         return Cut(math.inf, np.zeros(1, np.bool_))
     degrees = weights.sum(axis=1) + _LEAST_WEIGHT
@@ -106,7 +112,10 @@ def _affinities(similarity: Callable[[Integers, Integers], Floats], contours: Fl
 
 
 def _embedding(weights: Any) -> Floats:
-    """The lowest solutions of (D − W) v = λ D v after the first, each over the root of its λ."""
+    """The spectral embedding of a sparse graph, (cells, `_EIGENVECTORS` − 1).
+
+    Its columns are the lowest solutions of (D − W) v = λ D v after the first, each divided by √λ.
+    """
     from scipy.sparse import diags_array, eye_array
     from scipy.sparse.linalg import eigsh
 
@@ -119,10 +128,11 @@ def _embedding(weights: Any) -> Floats:
 
 
 def _coarse_graph(features: Features, cues: Cues, pieces: Integers) -> Floats:
-    """The affinities again, summed into one node for each piece.
+    """The (pieces, pieces) affinities: those of cells, measured again and summed by piece.
 
     A contour now counts only on a piece's border, and a cell has the texture of its whole piece.
-    The shared features join in, since they tell similar materials apart better than textons do.
+    `Features.points` is compared too, since it tells similar materials apart better than textons
+    do.
     """
     from scipy.sparse import eye_array
 

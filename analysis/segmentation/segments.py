@@ -1,4 +1,4 @@
-"""Dividing an image into regions of one texture each."""
+"""The public `segment`, which divides an image into regions of one texture, and its result."""
 
 import os
 from dataclasses import dataclass, field
@@ -28,10 +28,13 @@ _FLAT_RANGE = 1e-5
 
 
 class Region(NamedTuple):
-    """
+    """One region of a segmentation.
+
     Attributes:
+        label: its value in `Segmentation.labels`.
         share: of the image's pixels, from 0 to 1.
-        colour: see `region_colour`.
+        box: its bounding box.
+        colour: its tint in overlays, as "#rrggbb".
     """
 
     label: int
@@ -42,7 +45,8 @@ class Region(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
-    """
+    """The result of `segment`: a label for every pixel.
+
     Attributes:
         labels: (height, width) of the upright image. Regions count from 1, the largest first, or
             have the values of their marks. 0 is where the image is transparent.
@@ -55,7 +59,7 @@ class Segmentation:
 
     @cached_property
     def regions(self) -> list[Region]:
-        """In order of label. A region may be in several parts."""
+        """The regions in order of label. A region may be in several disconnected parts."""
         regions = []
         for label in filter(None, np.unique(self.labels).tolist()):
             mask = self.mask(label)
@@ -67,7 +71,7 @@ class Segmentation:
         return regions
 
     def mask(self, label: int) -> Flags:
-        """Where a region is. `Collection.search` takes this as its `mask`."""
+        """Where a region is, (height, width). `Collection.search` takes this as its `mask`."""
         return np.asarray(self.labels == label)
 
     def overlay(self, *, only: int | None = None, max_pixels: int = MAX_PIXELS) -> Rgb:

@@ -23,27 +23,28 @@ def renumbered(labels: Integers) -> Integers:
 
 
 def pair_counts(first: Integers, second: Integers) -> Integers:
-    """How often each value of one array meets each value of another, as a table."""
+    """The contingency table of two equally large label arrays, with a row per label of `first`."""
     height, width = int(first.max()) + 1, int(second.max()) + 1
     pairs = first.ravel().astype(np.intp) * width + second.ravel()
     return np.bincount(pairs, minlength=height * width).reshape(height, width)
 
 
 def means(vectors: Floats, labels: Integers) -> Floats:
-    """(labels, dimensions). Every label must occur."""
+    """The mean vector of each label, (labels, dimensions). Every label must occur."""
     flat = labels.ravel()
     sums = [np.bincount(flat, column) for column in vectors.reshape(len(flat), -1).T]
     return (np.stack(sums, axis=1) / np.bincount(flat)[:, None]).astype(np.float32)
 
 
 def principal_components(vectors: Floats, count: int) -> Floats:
+    """Project vectors onto their first `count` principal axes, (rows, columns, count)."""
     centred = vectors - vectors.mean(axis=(0, 1))
     axes = principal_axes(centred.reshape(-1, centred.shape[-1]), count).axes
     return np.asarray(centred @ axes, np.float32)
 
 
 def whitened(vectors: Floats, labels: Integers) -> Floats:
-    """Rescale so that the variance within regions is near one in every direction, as in LDA."""
+    """Whiten vectors by their regularised covariance within regions, as in LDA."""
     residuals = vectors - means(vectors, labels)[labels]
     axes, variances = principal_axes(residuals.reshape(labels.size, -1))
     variances = variances + _ridge(variances)
@@ -51,7 +52,7 @@ def whitened(vectors: Floats, labels: Integers) -> Floats:
 
 
 def regularised(covariances: Floats) -> Floats:
-    """(..., d, d), with some variance in every direction, so that they can be inverted."""
+    """Add a ridge to (..., d, d) covariances, so that they can be inverted."""
     ridge = _ridge(covariances.diagonal(axis1=-2, axis2=-1))
     return np.asarray(covariances + ridge[..., None] * np.eye(covariances.shape[-1]))
 

@@ -9,11 +9,15 @@ from graindex.core.arrays import Floats
 from graindex.indexer.decoding.picture import Picture
 
 _FURTHEST = 1.6
-"""In depths of the picture's middle. What lies beyond is too blurred to go into a swatch."""
+"""The greatest depth in a swatch, relative to the picture's centre. Beyond, it is blurred."""
 
 
 def frontal_view(picture: Picture, camera: Camera, plane: Plane) -> Picture:
-    """The largest part of the plane that fills a picture like this one, as seen square on."""
+    """Warp a picture of a plane to a fronto-parallel view of the same size.
+
+    The view is the largest rectangle of the plane, of the picture's proportions, that the picture
+    covers within the depth `_FURTHEST`. A linear program finds its centre and width.
+    """
     from scipy.optimize import linprog
 
     height, width = picture.pixels.shape[:2]

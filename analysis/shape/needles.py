@@ -1,6 +1,6 @@
-"""The local normals of a curved surface, from the foreshortening of its texture.
+"""Estimates the local normals of a curved surface from foreshortening, and draws a needle map.
 
-After Super and Bovik (1995): where the grain is coarsest, the surface is taken to face the camera.
+After Super and Bovik (1995). Where the grain is coarsest, the surface is taken to face the camera.
 """
 
 from typing import NamedTuple
@@ -23,7 +23,8 @@ _LOG_COMPRESSIONS, _TILTS = (
 
 
 class Needles(NamedTuple):
-    """
+    """Surface normals at some points of a picture.
+
     Attributes:
         places: (n, 2), as x and y in pixels of the original.
         normals: (n, 3), of unit length: x to the right, y up, z towards the camera.
@@ -34,7 +35,7 @@ class Needles(NamedTuple):
 
 
 def local_normals(picture: Picture, plane: Plane | None = None) -> Needles:
-    """A normal at each place that shows texture. On a known plane they are all the same."""
+    """Estimate a normal at each textured point of a grid, or repeat that of a known plane."""
     spectra = local_spectra(picture, places=_PLACES)
     count = len(spectra.places)
     if plane is not None or not count:
@@ -51,9 +52,12 @@ def local_normals(picture: Picture, plane: Plane | None = None) -> Needles:
 
 
 def _foreshortening(spectra: Spectra) -> NDArray[np.complex128]:
-    """Per place, the logarithm of how much the texture is squeezed, at twice the squeeze's angle.
+    """How much the texture is compressed at each place, and in which direction.
 
-    It is the squeeze without which power would most nearly be a function of frequency alone.
+    It is the compression whose inverse makes the local spectrum most nearly isotropic.
+
+    Returns:
+        (n,) complex: the logarithm of the compression as modulus, and twice its angle as argument.
     """
     turned = np.exp(-1j * _TILTS)[:, None] * (spectra.frequencies @ [1, 1j])
     octaves = np.log(np.hypot(turned.real * np.exp(-_LOG_COMPRESSIONS)[:, None], turned.imag))
@@ -72,7 +76,7 @@ def _slopes(values: Floats, places: Floats) -> Floats:
 
 
 def needle_overlay(picture: Picture, needles: Needles) -> Rgb:
-    """Pins that stand on the surface, drawn over the dimmed picture at the size of its pixels."""
+    """Draw the normals as pins over the dimmed picture, at the size of its pixels."""
     overlay = tinted(picture, np.zeros((*picture.grey.shape, 3), np.uint8))
     length = np.sqrt(picture.grey.size / _PLACES) * 0.8
     pen, feet = max(1, round(length / 20)), needles.places / picture.reduction

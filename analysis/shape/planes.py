@@ -1,7 +1,7 @@
-"""The plane that best explains how local spectra change across a picture.
+"""Estimates the slant and tilt of a textured plane from how local spectra change across it.
 
 After Malik and Rosenholtz (1997). Places are measured from the principal point in focal lengths, x
-to the right and y down. A plane is its `gradient` g: the depth at place p is 1 / (1 − g·p).
+to the right and y down. A plane is given by its `gradient` g: the depth at p is 1 / (1 − g·p).
 """
 
 import math
@@ -18,7 +18,7 @@ from graindex.indexer.decoding.picture import Picture
 _PLACES, _FEWEST_PLACES = 49, 16
 _RADIAL_DEGREE, _HARMONICS = 5, 3
 _ISOTROPY = 0.1
-"""How much it counts, beside looking the same everywhere, to look the same in all directions."""
+"""The weight of isotropy in a plane's cost, against 1 for homogeneity."""
 
 _STARTS = [
     math.tan(math.radians(slant)) * np.array([math.cos(tilt), math.sin(tilt)])
@@ -28,7 +28,8 @@ _STARTS = [
 
 
 class Plane(NamedTuple):
-    """
+    """The orientation of a plane relative to the camera.
+
     Attributes:
         slant: degrees between the normal and the optical axis; 0 faces the camera.
         tilt: where the plane recedes, in degrees anticlockwise from the right; 90 for a floor.
@@ -41,18 +42,22 @@ class Plane(NamedTuple):
 
     @property
     def gradient(self) -> Floats:
+        """tan(slant) times the direction of tilt, (2,), with x to the right and y down."""
         slant, tilt = math.radians(self.slant), math.radians(self.tilt)
         return np.array([math.tan(slant) * math.cos(tilt), -math.tan(slant) * math.sin(tilt)])
 
     @property
     def normal(self) -> Floats:
-        """Of unit length: x to the right, y up, z towards the camera."""
+        """The unit normal, (3,): x to the right, y up, z towards the camera."""
         x, y = self.gradient
         return unit_length(np.array([x, -y, 1]))
 
 
 def fit_plane(picture: Picture, camera: Camera) -> Plane | None:
-    """The plane on which the texture would be most uniform. None if there is hardly any texture."""
+    """Find the plane on which the texture is most homogeneous; None if there is hardly any.
+
+    Nelder-Mead minimises the logarithms of `_fit_errors`, from the best of 17 starting planes.
+    """
     from scipy.optimize import minimize
 
     pixels, frequencies, powers = local_spectra(picture, places=_PLACES)
@@ -80,10 +85,13 @@ def fit_plane(picture: Picture, camera: Camera) -> Plane | None:
 def _fit_errors(
     places: Floats, frequencies: Floats, powers: Floats, gradient: Floats
 ) -> tuple[float, float]:
-    """The mean squared errors of one smooth spectrum for the whole plane, and of an isotropic one.
+    """Back-project local spectra onto a plane, and fit one smooth spectrum to them all.
 
-    Each place has its own contrast. The lens's blur is the same function of the frequency in the
-    picture everywhere, and is fitted too: left out, it would pass for a gentler slope.
+    Each place has its own contrast. Lens blur, the same function of image frequency everywhere, is
+    fitted too: left out, it would be mistaken for a gentler slope.
+
+    Returns:
+        The mean squared error of the fit, and that of an isotropic spectrum.
     """
     inverse_depth = np.maximum(1 - places @ gradient, 0.05)[:, None, None]
     seen = inverse_depth * (frequencies - (places @ frequencies.T)[..., None] * gradient)

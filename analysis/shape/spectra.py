@@ -1,4 +1,4 @@
-"""Local power spectra: how coarse a texture is, in each direction, at each place."""
+"""Local power spectra of a picture, in log-polar bins of frequency and direction."""
 
 from functools import cache
 from typing import NamedTuple
@@ -16,15 +16,16 @@ _ANALYSED_PIXELS = 512 * 512
 _WINDOW, _STRIDE = 48, 16
 _LOWEST, _HIGHEST = 2.5 / _WINDOW, 0.26  # Above this, blur and noise outweigh the texture.
 _FAINTEST = 1 / 255
-"""A window whose deviation is below this shows rounding, not texture."""
+"""A window with a smaller standard deviation shows only rounding noise, and is left out."""
 
 
 class Spectra(NamedTuple):
-    """
+    """The power spectra at n places of a picture.
+
     Attributes:
         places: (n, 2), as x and y in pixels of the original.
         frequencies: (bins, 2), in cycles per analysed pixel, ring by ring.
-        powers: (n, bins), logarithms.
+        powers: (n, bins), the logarithm of each bin's share of the power.
     """
 
     places: Floats
@@ -33,7 +34,7 @@ class Spectra(NamedTuple):
 
 
 def local_spectra(picture: Picture, *, places: int) -> Spectra:
-    """Welch's estimates on a grid of about that many places, less those that show no texture."""
+    """Estimate spectra by Welch's method on a grid of about `places` points, less flat ones."""
     small = picture.shrunk(_ANALYSED_PIXELS)
     frequencies, pooling = _log_polar_bins()
     if min(small.grey.shape) < _WINDOW:
