@@ -63,7 +63,6 @@ from .search.evaluation.results import Evaluation as Evaluation
 from .search.evaluation.retrieval import Retrieval as Retrieval
 from .search.ranking.explanation import Evidence as Evidence
 from .search.ranking.explanation import Explanation as Explanation
-from .search.ranking.explanation import collection_descriptors as collection_descriptors
 from .search.ranking.matches import Match as Match
 from .search.ranking.reports import contact_sheet as contact_sheet
 from .search.ranking.reports import match_records as match_records

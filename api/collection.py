@@ -95,11 +95,16 @@ class Collection:
         return self._catalogue.revision()
 
     @property
-    def metrics(self) -> dict[str, tuple[Metric, ...]]:
-        """The names of the indexed descriptors, each with its metrics, the default first."""
+    def descriptors(self) -> dict[str, graindex.Descriptor]:
+        """The indexed descriptors, by name."""
         from graindex.indexer.catalogue.stored_values import held_descriptors
 
-        return {one.name: one.form.metrics for one in held_descriptors(self._catalogue)}
+        return {one.name: one for one in held_descriptors(self._catalogue)}
+
+    @property
+    def metrics(self) -> dict[str, tuple[Metric, ...]]:
+        """The names of the indexed descriptors, each with its metrics, the default first."""
+        return {name: one.form.metrics for name, one in self.descriptors.items()}
 
     def __len__(self) -> int:
         return self._catalogue.count()

@@ -31,7 +31,7 @@ from graindex.core.arrays import unit_length
 from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.descriptors import spectral, texton
 from graindex.indexer.descriptors.base.registry import find_descriptor
-from graindex.indexer.networks import vit
+from graindex.indexer.networks.dinov2 import DINOV2_SMALL
 
 _PEERS = {
     "texton": (classical_peer.texton_histogram, "`cv2.filter2D` with MR8 and FAISS", 5),
@@ -120,8 +120,8 @@ def _learned(report: Report, paths: Sequence[Path], others: Sequence[Path], scra
     for path, square in zip(others, squares, strict=True):
         ImageOps.fit(Image.open(path), (224, 224)).save(square)
     network_peer("dinov2", vectors, stdin=squares)
-    ours = [vit.tokens_by_depth(load(one), (16, 16))[vit.DEPTHS[-1]].summary for one in squares]
-    cosines = (unit_length(np.array(ours)) * np.load(vectors)).sum(axis=1)
+    ours = DINOV2_SMALL.tokens(list(map(load, squares)), (16, 16))[12].class_tokens[:, 0]
+    cosines = (unit_length(ours) * np.load(vectors)).sum(axis=1)
     work = f"Cosine of our 8-bit class token to `transformers`', same pixels, {len(ours)} images"
     report.fact(work, f"mean {cosines.mean():.3f}, least {cosines.min():.3f}")
 
@@ -175,7 +175,7 @@ def _rates(report: Report, bench: Bench, scratch: Path) -> None:
 def _starts(report: Report, bench: Bench, scratch: Path) -> None:
     query, vectors = min(inputs.photographs(bench).glob("*.jpg")), scratch / "vectors.npy"
     search = ("search", query, "-c", inputs.indexed(bench, "uiuc").folder)
-    np.save(vectors, np.resize(np.load(vectors), (1000, vit.WIDTH)))
+    np.save(vectors, np.resize(np.load(vectors), (1000, DINOV2_SMALL.width)))
     ours = median(graindex(*search) for _ in range(5))
     work = "`graindex search new.jpg`, cold, 1,000 images, against DINOv2's peer as a script"
     report.faster(work, ours, median(network_peer("dinov2", vectors, query) for _ in range(3)), 3)

@@ -17,11 +17,13 @@ from graindex.core.files import AnyPath
 from graindex.core.progress import OnProgress, Progress, silently
 from graindex.indexer.catalogue.database import write_setting
 from graindex.indexer.catalogue.reader import Catalogue, Skipped
+from graindex.indexer.catalogue.stored_values import held_descriptors
 from graindex.indexer.catalogue.writing.backlog import Backlog
 from graindex.indexer.catalogue.writing.files import count_ranked, is_dirty, requeue_failures
 from graindex.indexer.catalogue.writing.folders import relabel_folders
 from graindex.indexer.catalogue.writing.roots import offline_roots
 from graindex.indexer.descriptors.base import registry
+from graindex.indexer.descriptors.base.declaration import facets_of
 from graindex.indexer.pipeline import spool
 from graindex.indexer.pipeline.completion import tile_jobs, value_jobs
 from graindex.indexer.pipeline.extraction import Recipe, prepare
@@ -136,6 +138,8 @@ def _choose_recipe(
     # A descriptor's file may have moved, so a new source replaces an old one of the same name.
     names = catalogue.setting("descriptor_names", {})
     kept = [source for source in held if by_name.get(names.get(source), source) == source]
+    others = [one for one in held_descriptors(catalogue) if one.name not in by_name]
+    facets_of([*others, *map(registry.find_descriptor, by_name.values())])  # Refuses a clash.
     with catalogue.writing() as transaction:
         write_setting(transaction, "descriptors", list(dict.fromkeys([*kept, *sources])))
         write_setting(

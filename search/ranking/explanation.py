@@ -1,14 +1,10 @@
 """Explains a match: what each descriptor sees in two pictures, as numbers and as drawings."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from graindex.core.errors import DescriptorError
-from graindex.core.files import AnyPath
-from graindex.indexer.catalogue.reader import Catalogue
-from graindex.indexer.catalogue.stored_values import held_descriptors
 from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors.base.checks import blaming, checked_drawing
 from graindex.indexer.descriptors.base.declaration import Descriptor
@@ -69,9 +65,3 @@ class Explanation:
             if descriptor.explainer and (compute := descriptor.explainer.of_pair.get(name)):
                 return vars(self).setdefault(name, compute(self.query.picture, self.result.picture))
         raise AttributeError(f"no descriptor offers {name!r} of a pair of pictures")
-
-
-def collection_descriptors(folder: AnyPath) -> dict[str, Descriptor]:
-    """The descriptors that the collection in a folder holds, by name."""
-    with closing(Catalogue(folder)) as catalogue:
-        return {descriptor.name: descriptor for descriptor in held_descriptors(catalogue)}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from graindex import Collection, Explanation, GraindexError, collection_descriptors, load
+from graindex import Collection, Explanation, GraindexError, load
 from graindex.indexer.descriptors.base.registry import find_descriptor
 from graindex.indexer.descriptors.base.tiles import tile_descriptors
 
@@ -212,7 +212,7 @@ def test_a_collection_gives_its_descriptors_titles_and_drawings(declare, collect
     draw = "lambda a, b: Drawing('RGB', [[Bars(mean_colour(a), mean_colour(b))]])"
     file = declare(f"title='Mine', explainer=Explainer({draw}, {{'mean': mean_colour}})")
     collection.index(saved(tmp_path / "images", {"red": painted(RED)}), [file], workers=1)
-    [mine] = collection_descriptors(collection.folder).values()
+    [mine] = collection.descriptors.values()
     explanation = copy.copy(Explanation.of(load(painted(RED)), load(painted(GREEN)), [mine]))
     [[bars]] = explanation.drawing("mine").rows
     assert (mine.title, bars.query.argmax(), bars.result.argmax()) == ("Mine", 0, 1)
@@ -228,3 +228,14 @@ def test_a_drawing_that_fails_is_named(declare, result, complaint):
     mine = find_descriptor(declare(f"explainer=Explainer(lambda a, b: {result})"))
     with pytest.raises(GraindexError, match=f"the drawing of mine: .*{complaint}"):
         Explanation.of(load(painted(RED)), load(painted(RED)), [mine]).drawing("mine")
+
+
+def test_a_facet_whose_name_is_taken_is_refused_before_it_is_recorded(own_library, tmp_path):
+    (mine := tmp_path / "mine.py").write_text(
+        "from graindex import Descriptor, Facet, Vector\n"
+        "DESCRIPTOR = Descriptor('mine', lambda p: p.grey.mean(), Vector(1), facets=[Facet('spin')])"
+    )
+    with pytest.raises(GraindexError, match="both have a facet named 'spin'"):
+        own_library.index(descriptors=str(mine))
+    assert own_library.index().described == 0
+    assert "mine" not in own_library.descriptors

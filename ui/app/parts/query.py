@@ -14,7 +14,6 @@ from graindex import (
     Filter,
     Match,
     Metric,
-    collection_descriptors,
 )
 from graindex.ui.app import links
 from graindex.ui.app.parts import filters
@@ -75,7 +74,7 @@ class Search:
 @remembered(2)
 def descriptors(collection: Collection) -> dict[str, Descriptor]:
     """The descriptors that a collection holds, by name."""
-    return collection_descriptors(collection.folder)
+    return collection.descriptors
 
 
 def descriptor_title(name: str) -> str:
