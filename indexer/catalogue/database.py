@@ -6,7 +6,7 @@ import sqlite3
 import uuid
 import weakref
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -18,7 +18,7 @@ from sqlalchemy.exc import DBAPIError
 from graindex.core.errors import CollectionError
 from graindex.core.files import AnyPath, stamp_of
 from graindex.core.walk import CATALOGUE_FILE, COMMIT_LOCK, is_hidden
-from graindex.indexer.catalogue import connections, schema
+from graindex.indexer.catalogue import connections, migrations, schema
 from graindex.indexer.catalogue.schema import settings
 
 Transaction: TypeAlias = Connection
@@ -76,6 +76,11 @@ class Database:
         """Close the open connections. A later call opens new ones."""
         self._engine.dispose()
 
+    def format(self) -> int:
+        """The stored format. It is behind `schema.FORMAT` only if the file cannot be written."""
+        with self.reading() as connection:
+            return migrations.stored_format(connection)
+
     def revision(self) -> int:
         """A number that grows with every commit that changes anything."""
         return int(self.setting("revision"))
@@ -115,6 +120,7 @@ class Database:
         """A write transaction, committed if the block ends without an error.
 
         Keep it short: every other writer waits for it. If it changes a row, the revision grows.
+        A catalogue of an earlier format is upgraded first.
         """
         # Before 3.51.3 SQLite can lose a commit that races a checkpoint; the lock covers both.
         with (
@@ -125,6 +131,7 @@ class Database:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             changes = select(func.total_changes())
             before = connection.scalar(changes)
+            migrations.upgrade(connection)
             yield connection
             if connection.scalar(changes) != before:
                 write_setting(connection, "revision", read_setting(connection, "revision", 0) + 1)
@@ -146,6 +153,10 @@ class Database:
                     self._create("DELETE" if self._is_on_share else "WAL")
         elif self._is_on_share:  # It may have been made on a local disk.
             self._set_journal("DELETE")
+        if self.format() < schema.FORMAT:
+            # One that cannot be written now is read as it is, and upgraded by the first write.
+            with suppress(CollectionError), self.writing():
+                pass
 
     def _is_blank(self) -> bool:
         """Whether the file has no tables yet. Raises if it is foreign or of a newer format."""

@@ -1,4 +1,4 @@
-"""The tables of a catalogue, format 1. docs/collection.md explains them.
+"""The tables of a catalogue, format 2. docs/collection.md explains them.
 
 Paths are absolute and stored as the file system's bytes, since not every name is valid Unicode. Ids
 that caches refer to are AUTOINCREMENT, so that none is ever used twice.
@@ -22,7 +22,7 @@ from sqlalchemy import (
     text,
 )
 
-FORMAT = 1
+FORMAT = 2
 APPLICATION_ID = int.from_bytes(b"Grdx")
 
 
@@ -76,6 +76,16 @@ folders = Table(
     Column("cause", Text),  # why it could not be listed
 )
 
+# Files that indexing passes over, because of their extension.
+other_files = Table(
+    "other_files",
+    metadata,
+    _owner("root_id", "roots", index=True),
+    Column("folder", LargeBinary, primary_key=True),
+    Column("suffix", Text, primary_key=True),
+    Column("number", Integer, nullable=False),
+)
+
 materials = Table(
     "materials",
     metadata,
@@ -98,6 +108,7 @@ files = Table(
     Column("role", Text),  # in its material: "colour", "normal" and so on
     Column("priority", Integer),  # the readable map with the lowest is the ranked one
     Column("cause", Text),  # why it, or one of its values, is missing
+    Column("bit_depth", Integer, index=True),  # that its 16-bit samples need, once measured
     Index("ix_files_arrived", "arrived", sqlite_where=text("arrived = 1")),
     Index("ix_files_cause", "cause", sqlite_where=text("cause IS NOT NULL")),
 )
@@ -108,7 +119,7 @@ images = Table(
     _id(),
     Column("content_hash", LargeBinary, nullable=False),
     Column("page", Integer, nullable=False),
-    Column("bit_depth", Integer, nullable=False),  # 0 where the header alone gives the range
+    Column("bit_depth", Integer, nullable=False, index=True),  # 0 if the header gives the range
     Column("width", Integer, nullable=False),
     Column("height", Integer, nullable=False),
     # Digests of the descriptor sets last tried on the whole and on its tiles. They are indexed, so
@@ -116,6 +127,8 @@ images = Table(
     Column("whole_recipe", Text, nullable=False, default="", index=True),
     Column("tile_recipe", Text, nullable=False, default="", index=True),
     Column("released", Integer, index=True),  # when it last lost an entry, in Unix seconds
+    # The `loader.VERSION` that gave its pixels, or that was found to give the same ones.
+    Column("loader", Integer, nullable=False, server_default="1", index=True),
     UniqueConstraint("content_hash", "page", "bit_depth"),
     sqlite_autoincrement=True,
 )
@@ -143,7 +156,7 @@ labels = Table(
     Column("imported", Text),
 )
 
-# Format 1 calls a crop a region, here and in `region_id` below.
+# The stored name of a crop is "region", here and in `region_id` below.
 crops = Table(
     "regions",
     metadata,

@@ -5,13 +5,19 @@ Never make these files again with a later version.
 
 import io
 import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
 from graindex import Collection
+from graindex.core.errors import CollectionError
 from graindex.data.demo import material_view
+from graindex.indexer.catalogue.database import Database
 
 
 def test_a_format_1_collection_opens_whole(tmp_path):
@@ -41,3 +47,70 @@ def test_a_format_1_tuning_ranks_as_it_did(tmp_path):
     found = {match.path.stem: match.distance for match in library.search(library.entries()[0], 4)}
     as_released = {"brick0": 0, "brick2": 0.0477, "cork2": 0.0487, "brick1": 0.049}
     assert found == pytest.approx(as_released, abs=2e-4)
+
+
+@pytest.fixture
+def released(tmp_path):
+    """The folder of a format 1 collection."""
+    (tmp_path / "old").mkdir()
+    shutil.copy(Path(__file__).with_name("format-1.sqlite"), tmp_path / "old/catalogue.sqlite")
+    return tmp_path / "old"
+
+
+def sql(folder, query):
+    with closing(sqlite3.connect(folder / "catalogue.sqlite")) as connection:
+        return connection.execute(query).fetchall()
+
+
+def irreplaceable(folder):
+    return [
+        sql(folder, f"SELECT {columns} FROM {table}")
+        for table, columns in {
+            "labels": "file_id, path, edited, imported",
+            "descriptor_values": "*",
+            "thumbnails": "*",
+            "entries": "id, file_id, page, image_id",
+        }.items()
+    ]
+
+
+def test_an_upgrade_keeps_everything_and_gives_the_tables_of_a_new_collection(released, tmp_path):
+    before = irreplaceable(released)
+    with Collection(released) as library, Collection(tmp_path / "new"):
+        assert library.index().described == 0
+    assert irreplaceable(released) == before
+    assert sql(released, "PRAGMA user_version") == [(2,)]
+    assert sql(released, "PRAGMA integrity_check") == [("ok",)]
+    columns = """SELECT m.name, c.name, c.type, c."notnull", c.dflt_value
+        FROM sqlite_master m, pragma_table_info(m.name) c"""
+    for query in (columns, "SELECT name FROM sqlite_master"):
+        assert set(sql(tmp_path / "new", query)) <= set(sql(released, query))
+
+
+def test_an_upgrade_that_is_killed_leaves_format_1(released):
+    before = irreplaceable(released)
+    script = (
+        "import os, sys, graindex\n"
+        "from graindex.indexer.catalogue import migrations\n"
+        "upgrade = migrations.upgrade\n"
+        "migrations.upgrade = lambda connection: (upgrade(connection), os._exit(9))\n"
+        "graindex.Collection(sys.argv[1])"
+    )
+    assert subprocess.run([sys.executable, "-c", script, released]).returncode == 9
+    assert sql(released, "PRAGMA user_version") == [(1,)]
+    assert len(Collection(released)) == 6
+    assert irreplaceable(released) == before
+
+
+def test_a_format_1_collection_that_cannot_be_written_is_read_as_it_is(released, monkeypatch):
+    def refuse(*_):
+        raise CollectionError("is read-only")
+
+    monkeypatch.setattr(Database, "_holding", refuse)
+    library = Collection(released)
+    entries = library.entries()
+    assert (library.info().images, library.entry(entries[4].maps[1].path)) == (6, entries[4])
+    assert library.search(entries[2])[0].entry == entries[2]
+    assert library.classify(entries[2]).neighbours
+    assert library.duplicates() == []
+    assert sql(released, "PRAGMA user_version") == [(1,)]

@@ -233,7 +233,7 @@ def test_a_drawing_that_fails_is_named(declare, result, complaint):
 def test_a_facet_whose_name_is_taken_is_refused_before_it_is_recorded(own_library, tmp_path):
     (mine := tmp_path / "mine.py").write_text(
         "from graindex import Descriptor, Facet, Vector\n"
-        "DESCRIPTOR = Descriptor('mine', lambda p: p.grey.mean(), Vector(1), facets=[Facet('spin')])"
+        "DESCRIPTOR = Descriptor('mine', lambda p: p.size[0], Vector(1), facets=[Facet('spin')])"
     )
     with pytest.raises(GraindexError, match="both have a facet named 'spin'"):
         own_library.index(descriptors=str(mine))

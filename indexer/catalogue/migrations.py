@@ -1,0 +1,54 @@
+"""Upgrades a catalogue of an earlier format, in the caller's one transaction.
+
+A kill therefore leaves the old format or the new one. Upgrades only add tables and columns, and
+searching reads none of those, so a read-only collection of an earlier format opens as it is.
+"""
+
+from sqlalchemy import Column, Connection, Text, func, select, update
+from sqlalchemy.schema import CreateColumn
+
+from graindex.indexer.catalogue.schema import (
+    FORMAT,
+    State,
+    entries,
+    files,
+    folders,
+    images,
+    metadata,
+)
+
+
+def stored_format(connection: Connection) -> int:
+    """The format of the catalogue; 0 if it has no tables yet."""
+    return int(connection.exec_driver_sql("PRAGMA user_version").scalar_one())
+
+
+def upgrade(connection: Connection) -> None:
+    """Bring a catalogue to `FORMAT`. One that has it, or has no tables yet, is left alone."""
+    if stored_format(connection) == 1:
+        _to_format_2(connection)
+        connection.exec_driver_sql(f"PRAGMA user_version = {FORMAT}")
+
+
+def _to_format_2(connection: Connection) -> None:
+    for column in (files.c.bit_depth, images.c.loader):
+        _add_column(connection, column)
+    metadata.create_all(connection)  # Only the tables that are missing.
+    for table in metadata.sorted_tables:
+        for index in table.indexes:
+            index.create(connection, checkfirst=True)
+
+    # Loader 2 reads JPEG files as loader 1 did, so the next run need not look at them again.
+    name = func.lower(files.c.path.cast(Text))
+    is_jpeg = name.endswith(".jpg") | name.endswith(".jpeg")
+    jpegs = select(entries.c.image_id).join(files).where(is_jpeg)
+    connection.execute(update(images).where(images.c.id.in_(jpegs)).values(loader=2))
+    # No listing has this digest, and no file this stamp: every folder is compared afresh, and
+    # every file that was refused is tried again.
+    connection.execute(update(folders).where(folders.c.listing.is_not(None)).values(listing=b""))
+    connection.execute(update(files).where(files.c.state == State.SKIPPED).values(stamp="retry"))
+
+
+def _add_column(connection: Connection, column: Column[int]) -> None:
+    definition = CreateColumn(column).compile(connection)
+    connection.exec_driver_sql(f"ALTER TABLE {column.table.name} ADD COLUMN {definition}")
