@@ -20,7 +20,7 @@ from graindex.ui.commands import (
     search,
     upkeep,
 )
-from graindex.ui.commands.output import note, say
+from graindex.ui.commands.output import note, say, set_encodings
 
 cli = Typer(
     no_args_is_help=True,
@@ -75,6 +75,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # Imports create many objects but no garbage, so collecting during them only costs time.
     gc.set_threshold(100_000)
     atexit.register(_skip_final_collection)
+    set_encodings()
     try:
         cli(arguments, prog_name="graindex")
     except graindex.GraindexError as error:

@@ -1,6 +1,7 @@
 """Prints results to standard output, and notes and progress to standard error."""
 
 import dataclasses
+import io
 import json
 import os
 import sys
@@ -12,6 +13,17 @@ from rich.cells import cell_len
 from typer import echo, style
 
 import graindex
+
+
+def set_encodings() -> None:
+    """Make redirected output UTF-8, and make a terminal show what it cannot encode as escapes.
+
+    Windows would write to a file or a pipe in the ANSI code page, which lacks most letters.
+    """
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
 def say(line: object = "") -> None:
