@@ -6,16 +6,17 @@ from typing import TypeAlias
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from graindex.analysis.label_maps import outlines, resampled
 from graindex.core.arrays import Floats, Integers
-from graindex.core.text import printable
+from graindex.core.lettering import TextLine
 from graindex.indexer.decoding.picture import Box, Picture, resize
 
 Rgb: TypeAlias = NDArray[np.uint8]
 
 _TINT = 0.4
+_MARGIN = 3  # Pixels between a name and the picture's edge.
 _GOLDEN_TURN = 0.381966
 
 
@@ -50,19 +51,15 @@ def named_overlay(picture: Picture, labels: Integers, names: Sequence[str]) -> R
     """
     height, width = picture.grey.shape
     labels, size = resampled(labels, (width, height)), max(width, height) / 30
-    image, font = (
-        Image.fromarray(label_overlay(picture, labels)),
-        ImageFont.load_default(max(10, size)),
-    )
+    image = Image.fromarray(label_overlay(picture, labels))
     pen = ImageDraw.Draw(image)
     for label, name in enumerate(names, 1):
         inside = np.pad(labels == label, 1).view(np.uint8)
         _, room, _, (x, y) = cv2.minMaxLoc(cv2.distanceTransform(inside, cv2.DIST_L2, 3))
         if room >= size:
-            text = printable(name)[:40]
-            half = font.getlength(text) / 2 + 3
-            place = max(min(x, width - half), half), y
-            pen.text(place, text, "white", font, "mm", stroke_width=2, stroke_fill="black")
+            line = TextLine(name, max(10, size), max_width=width - 2 * _MARGIN)
+            left = max(min(x - line.width / 2, width - _MARGIN - line.width), _MARGIN)
+            line.draw(pen, left, y + size / 3, "white", outline=2)
     return np.asarray(image)
 
 

@@ -7,19 +7,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 
 import graindex
 from graindex.core.errors import ImageError, QueryError
 from graindex.core.files import AnyPath
-from graindex.core.text import csv_bytes, printable
+from graindex.core.lettering import TextLine
+from graindex.core.text import csv_bytes
 from graindex.search.ranking.matches import Match
 
 _Result: TypeAlias = "graindex.Prediction | ImageError"
 
 _PREDICTION_COLUMNS = ("label", "best_guess", "confidence", "is_unknown", "entropy", "familiarity")
 _MATCH_COLUMNS = ("rank", "path", "label", "distance", "page", "material", "width", "height")
-_PICTURE, _CAPTION, _GAP = 208, 38, 14  # In pixels of a contact sheet.
+_PICTURE, _CAPTION, _GAP, _FONT_SIZE = 208, 38, 14, 12  # In pixels of a contact sheet.
 _LARGEST_SHEET = 1000
 
 
@@ -94,14 +95,7 @@ def contact_sheet(collection: "graindex.Collection", matches: Sequence[Match]) -
     rows = max(1, math.ceil(len(matches) / columns))
     across, down = _PICTURE + _GAP, _PICTURE + _CAPTION + _GAP
     sheet = Image.new("RGB", (columns * across + _GAP, rows * down + _GAP), "white")
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
-
-    def write(x: int, y: int, text: str, colour: str) -> None:
-        text = printable(text)[:80]
-        while font.getlength(text) > _PICTURE:
-            text = text[:-4] + "..."
-        draw.text((x, y), text, colour, font)
-
+    pen = ImageDraw.Draw(sheet)
     thumbnails = collection.thumbnails([match.entry for match in matches])
     for place, (match, thumbnail) in enumerate(zip(matches, thumbnails, strict=True)):
         x, y = _GAP + place % columns * across, _GAP + place // columns * down
@@ -109,8 +103,10 @@ def contact_sheet(collection: "graindex.Collection", matches: Sequence[Match]) -
             picture = Image.open(io.BytesIO(thumbnail)).convert("RGBA")
             picture = ImageOps.pad(picture, (_PICTURE, _PICTURE))
             sheet.paste(picture, (x, y), picture)
-        write(x, y + _PICTURE + 4, f"{place + 1}. {match.path.name}", "#111")
-        write(x, y + _PICTURE + 21, f"{match.distance:.4f}   {match.label or ''}", "#666")
+        title = f"{place + 1}. {match.path.name}"
+        details = f"{match.distance:.4f}   {match.label or ''}"
+        TextLine(title, _FONT_SIZE, _PICTURE).draw(pen, x, y + _PICTURE + 17, "#111")
+        TextLine(details, _FONT_SIZE, _PICTURE).draw(pen, x, y + _PICTURE + 34, "#666")
     file = io.BytesIO()
     sheet.save(file, "PNG", compress_level=3)
     return file.getvalue()

@@ -1,6 +1,7 @@
 """The commands, run in this process through the same `main` as the installed script."""
 
 import csv
+import io
 import json
 import os
 import shutil
@@ -62,6 +63,41 @@ def test_a_command_with_nothing_to_compute_loads_no_search_library(own_library, 
     assert "48 images" in output
     assert "sqlalchemy" in loaded
     assert not loaded & {"faiss", "scipy", "sklearn", "numba", "onnxruntime", "matplotlib"}
+
+
+def test_redirected_output_is_utf8_whatever_the_code_page(textures, tmp_path):
+    def output(*arguments, code=0):
+        settings = {"PYTHONIOENCODING": "cp1252", "GRAINDEX_COLLECTION": str(tmp_path / "Łódź.c")}
+        done = subprocess.run([*SCRIPT, *arguments], capture_output=True, env=os.environ | settings)
+        assert done.returncode == code, done.stderr
+        return (done.stderr if code else done.stdout).decode("utf-8")
+
+    (root := tmp_path / "Łódź").mkdir()
+    image = shutil.copy(textures / "brick/0.png", root / "木目.png")
+    assert "Łódź.c: no collection" in output("info", code=1)
+    assert "Łódź" in output("Łódź", code=2)
+    assert "Łódź.c" in output("index", root, "--descriptors", "spectral", "--workers", "1")
+    assert str(root) in output("info").split()
+    assert str(image) in output("search", image, "--csv", tmp_path / "a.csv")
+    assert rows_of(tmp_path / "a.csv")[0]["path"] == str(image)
+    assert json.loads(output("search", image, "--json"))[0]["path"] == str(image)
+
+
+def test_a_terminal_shows_escapes_for_what_it_cannot_encode(run, monkeypatch):
+    terminal = io.TextIOWrapper(io.BytesIO(), "cp1252")
+    terminal.isatty = lambda: True
+    monkeypatch.setattr(sys, "stdout", terminal)
+    run("label", "export", "Łódź.csv")
+    assert "\\u0141ód\\u017a.csv" in terminal.buffer.getvalue().decode("cp1252")
+
+
+def test_a_contact_sheet_tells_labels_apart_in_any_script(own_library, textures):
+    sheets = set()
+    for label in "ŁźЖЯ木目":
+        own_library.set_label([textures / "brick/0.png"], label)
+        matches = own_library.search(textures / "brick/0.png", k=1, by="spectral")
+        sheets.add(graindex.contact_sheet(own_library, matches))
+    assert len(sheets) == 6
 
 
 def test_version(run):
