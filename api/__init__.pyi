@@ -13,6 +13,7 @@ from .analysis.shape.flattening import flatten as flatten
 from .collection import Collection as Collection
 from .core.errors import GraindexError as GraindexError
 from .core.errors import ImageError as ImageError
+from .core.files import may_write as may_write
 from .core.files import save_bytes as save_bytes
 from .core.locations import default_collection as default_collection
 from .core.locations import demo_folder as demo_folder

@@ -1,12 +1,15 @@
-"""Detect that a file has changed, and write a file atomically.
+"""Detect that a file has changed or may be written, and write a file atomically.
 
 A file's *stamp* is its size, modification time and status-change time (`st_ctime`) as one string.
 While the stamp stays the same, the content is taken to be unchanged and is not read again.
 """
 
+import errno
 import hashlib
 import os
 import secrets
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +18,8 @@ from typing import BinaryIO, TypeAlias
 from graindex.core.errors import GraindexError
 
 AnyPath: TypeAlias = str | os.PathLike[str]
+
+REPLACE_WAIT_SECONDS = 3.0
 
 
 def stamp_of(file: AnyPath) -> str:
@@ -40,6 +45,29 @@ def content_hash(path: AnyPath) -> bytes:
         return hashlib.file_digest(file, "sha256").digest()[:16]
 
 
+def may_write(path: Path) -> bool:
+    """Whether this user may change an existing file, or create files in a folder.
+
+    It is found by trying, since on Windows `os.access` ignores access control lists and calls every
+    folder writable. A full disk does not count as a refusal.
+    """
+    try:
+        if path.is_dir():
+            # Not `tempfile`, which on Windows answers a refusal by trying name after name.
+            probe = _temporary_file(path, secrets.token_hex(8))
+            probe.touch(exist_ok=False)
+            with suppress(OSError):
+                probe.unlink()
+        elif sys.platform == "win32":
+            os.close(os.open(path, os.O_WRONLY))
+        else:
+            # Opening and closing it would release this process's POSIX locks on it, SQLite's too.
+            return os.access(path, os.W_OK)
+    except OSError as error:
+        return error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS)
+    return True
+
+
 @contextmanager
 def replacing(path: Path, *, locked: bool = False) -> Iterator[BinaryIO]:
     """Open a temporary file that atomically replaces `path` if the block ends without an error.
@@ -48,13 +76,13 @@ def replacing(path: Path, *, locked: bool = False) -> Iterator[BinaryIO]:
         locked: The caller is the only writer. The temporary file then has a fixed name, so that it
             overwrites one left by a killed process. Otherwise its name is random.
     """
-    unfinished = path.with_name(f".graindex-{path.name if locked else secrets.token_hex(8)}.part")
+    unfinished = _temporary_file(path.parent, path.name if locked else secrets.token_hex(8))
     try:
         with unfinished.open("wb") as stream:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        unfinished.replace(path)
+        _replace_when_closed(unfinished, path)
     finally:
         with suppress(OSError):
             unfinished.unlink()
@@ -67,3 +95,22 @@ def save_bytes(path: AnyPath, content: bytes) -> None:
             stream.write(content)
     except OSError as error:
         raise GraindexError(f"{path}: {error.strerror}") from error
+
+
+def _temporary_file(folder: Path, name: str) -> Path:
+    """A hidden path in a folder, which indexing ignores."""
+    return folder / f".graindex-{name}.part"
+
+
+def _replace_when_closed(source: Path, target: Path) -> None:
+    """Rename a file over another, retrying for a few seconds if that is refused.
+
+    Windows refuses while any process, such as a reader or a virus scanner, has either file open.
+    """
+    deadline = time.monotonic() + REPLACE_WAIT_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(0.05)
+    source.replace(target)

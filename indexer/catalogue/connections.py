@@ -13,10 +13,22 @@ import psutil
 from sqlalchemy import Engine, create_engine
 from sqlalchemy.pool import NullPool, QueuePool
 
+from graindex.core.errors import CollectionError
+
 Access: TypeAlias = Literal["rwc", "ro", "immutable"]
 """SQLite's open modes: read, write and create; read only; or read without locks or a log."""
 
+_OLDEST_SQLITE = 3, 35  # The first with RETURNING and MATERIALIZED.
 _SHARED_FILE_SYSTEMS = re.compile(r"nfs|cifs|smb|afp|dav|9p|ceph|lustre|gpfs|beegfs|fuse\.|macfuse")
+
+
+def check_sqlite_version() -> None:
+    """Raise `CollectionError` if Python's SQLite library is too old for the catalogue's SQL."""
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise CollectionError(
+            f"this Python has SQLite {sqlite3.sqlite_version}, and Graindex needs "
+            f"{'.'.join(map(str, _OLDEST_SQLITE))} or newer; use a Python from uv or conda-forge"
+        )
 
 
 def engine(file: Path, access: Access, *, keep: bool) -> Engine:

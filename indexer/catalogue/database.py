@@ -1,6 +1,5 @@
 """Open or create a collection's SQLite file, and provide its transactions, locks and settings."""
 
-import os
 import shutil
 import sqlite3
 import uuid
@@ -16,7 +15,7 @@ from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.exc import DBAPIError
 
 from graindex.core.errors import CollectionError
-from graindex.core.files import AnyPath, stamp_of
+from graindex.core.files import AnyPath, may_write, stamp_of
 from graindex.core.walk import CATALOGUE_FILE, COMMIT_LOCK, is_hidden
 from graindex.indexer.catalogue import connections, migrations, schema
 from graindex.indexer.catalogue.schema import settings
@@ -44,12 +43,13 @@ class Database:
     """
 
     def __init__(self, folder: AnyPath) -> None:
+        connections.check_sqlite_version()
         self.folder = Path(folder).expanduser().resolve()
         self._file = self.folder / CATALOGUE_FILE
         with self._translating_errors():
             self._check_folder()
             self.read_only = not all(
-                os.access(path, os.W_OK) for path in (self.folder, self._file) if path.exists()
+                may_write(path) for path in (self.folder, self._file) if path.exists()
             )
             cannot_write = self.read_only or shutil.disk_usage(self.folder).free < _WAL_INDEX_BYTES
             self._cannot_make_wal = cannot_write and connections.is_in_wal_mode(self._file)

@@ -1,7 +1,9 @@
 import shutil
 import tempfile
+from contextlib import nullcontext
 
 import numpy as np
+import psutil
 import pytest
 from sklearn.metrics import average_precision_score, pairwise_distances
 
@@ -55,6 +57,22 @@ def test_nothing_is_left_behind(flat, tmp_path, monkeypatch):
     assert evaluation.class_counts == {"T01": 5, "T02": 5, "T03": 5}
     assert evaluation.roots == [flat.resolve()]
     assert "has 25 classes" in evaluation.html()
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_nothing_is_open_when_the_temporary_folder_is_deleted(flat, monkeypatch, fails):
+    """Windows cannot delete an open file."""
+    rmtree, still_open = shutil.rmtree, {}
+
+    def spy(folder, **options):
+        paths = [one.path for one in psutil.Process().open_files()]
+        still_open[folder] = [path for path in paths if path.startswith(str(folder))]
+        rmtree(folder, **options)
+
+    monkeypatch.setattr(shutil, "rmtree", spy)
+    with pytest.raises(GraindexError) if fails else nullcontext():
+        evaluate_folder(flat, protocol="uiuc", train=50 if fails else 2, **QUICK)
+    assert list(still_open.values()) == [[]]
 
 
 def test_a_work_folder_serves_one_set_and_describes_it_once(flat, textures, tmp_path):

@@ -1,7 +1,9 @@
-import os
 import re
 import shutil
 import sqlite3
+import subprocess
+import sys
+import tempfile
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -91,7 +93,7 @@ def test_a_read_only_collection_is_read_and_left_as_it_is(shelf, monkeypatch):
     shelf.catalogue.close()
     names = sorted(folder.iterdir())
     with monkeypatch.context() as patch:
-        patch.setattr(os, "access", lambda *_: False)  # Permissions would not stop root.
+        patch.setattr(database, "may_write", lambda _: False)  # Permissions would not stop root.
         guest = Catalogue(folder)
     assert guest.entry_at(path).label is None
     with pytest.raises(CollectionError, match="is read-only"):
@@ -105,6 +107,43 @@ def test_a_read_only_collection_is_read_and_left_as_it_is(shelf, monkeypatch):
     assert guest.entry_at(path).label == "oak"
     with pytest.raises(CollectionError, match="changed while"), guest.reading():
         set_labels(shelf.catalogue, [path], "pine"), shelf.catalogue.close()
+
+
+GUEST = """
+import os, sys
+from graindex.indexer.catalogue.reader import Catalogue
+
+Catalogue("own").count()  # Imports all that is needed, while Python's files can still be read.
+os.access = lambda *_: True  # As for any folder on Windows.
+if os.getuid() == 0:
+    os.setuid(65534)
+guest = Catalogue(sys.argv[1])
+print(guest.read_only, guest.count())
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
+def test_a_folder_that_only_seems_writable_is_read_only(shelf, tmp_path):
+    shelf.add("a.png")
+    shelf.index()
+    shelf.catalogue.close()
+    with tempfile.TemporaryDirectory() as home:  # Other users cannot enter `tmp_path`.
+        folder = shutil.copytree(shelf.catalogue.folder, Path(home, "shared"))
+        for path in (folder, folder.parent):
+            path.chmod(0o555)
+        changed = folder.stat().st_mtime_ns
+        command = [sys.executable, "-c", GUEST, folder]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.stdout == "True 1\n", done.stderr
+        assert folder.stat().st_mtime_ns == changed
+
+
+def test_an_old_sqlite_is_refused_before_anything_is_created(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.34.1")
+    with pytest.raises(CollectionError, match=r"has SQLite 3\.34\.1, and Graindex needs 3\.35 "):
+        Catalogue(tmp_path / "new")
+    assert not (tmp_path / "new").exists()
 
 
 @pytest.mark.parametrize("is_new", [True, False])

@@ -18,7 +18,7 @@ def writable(path: Path | None) -> Path | None:
         raise graindex.GraindexError(f"{path}: is a folder; name a file")
     if not os.path.isdir(path.parent):  # noqa: PTH112
         raise graindex.GraindexError(f"{path}: its folder does not exist")
-    if not os.access(path if os.access(path, os.F_OK) else path.parent, os.W_OK):
+    if not graindex.may_write(path if os.path.exists(path) else path.parent):  # noqa: PTH110
         raise graindex.GraindexError(f"{path}: no permission to write")
     return path
 
