@@ -400,9 +400,16 @@ class Collection:
         stored = self._catalogue.thumbnails(entry.image_id for entry in entries)
         return [stored.get(entry.image_id, b"") for entry in entries]
 
-    def set_label(self, paths: AnyPath | Iterable[AnyPath], label: str | None) -> None:
-        """Label indexed files, overriding any label from a CSV file or a folder. None undoes it."""
-        explicit.set_labels(self._catalogue, paths, label)
+    def set_label(self, paths: AnyPath | Iterable[AnyPath], label: str | None) -> str | None:
+        """Label indexed files, overriding any label from a CSV file or a folder. None undoes it.
+
+        Returns the label as stored. If other files have it in another case, that spelling is used.
+        """
+        return explicit.set_labels(self._catalogue, paths, label)
+
+    def orphaned_labels(self) -> list[explicit.OrphanedLabel]:
+        """Return the edited and imported labels whose pictures are no longer indexed."""
+        return explicit.orphaned_labels(self._catalogue)
 
     def import_labels(self, csv: AnyPath) -> sheets.LabelReport:
         """Label files from a CSV file with the columns `path` and `label`, overriding folders."""

@@ -1,5 +1,7 @@
 """Messages that both the command line and the app show."""
 
+from collections.abc import Collection
+
 import graindex
 
 
@@ -16,11 +18,39 @@ def index_counts(report: "graindex.IndexReport") -> str:
 
 
 def index_warnings(report: "graindex.IndexReport") -> list[str]:
-    """A line for each descriptor that indexing left out, and for each offline folder."""
+    """A line for each descriptor that indexing left out, each offline folder, and orphans."""
     return [
         *(f"left out {name}: {cause}" for name, cause in report.left_out.items()),
         *(f"offline, but still searchable: {root}" for root in report.offline),
+        *orphan_warnings(report.orphaned),
     ]
+
+
+def orphan_warnings(orphaned: "Collection[graindex.OrphanedLabel]") -> list[str]:
+    """One line about labels that have just lost their pictures, or none if there are none."""
+    if not orphaned:
+        return []
+    path, label = min(orphaned)
+    return [
+        f"kept {counted(len(orphaned), 'label')} of deleted, replaced or forgotten images, such as "
+        f"{label!r} of {path}; `graindex label orphans` lists them"
+    ]
+
+
+def import_counts(report: "graindex.LabelReport") -> str:
+    return (
+        f"{counted(report.changed, 'label')} changed, {report.unchanged:,} already so, "
+        f"{len(report.overridden):,} overridden by edits, "
+        f"{counted(len(report.unmatched), 'row')} unmatched"
+    )
+
+
+def import_warnings(report: "graindex.LabelReport") -> list[tuple[int, str, str]]:
+    """(line, path, cause) for each row of an import that had no visible effect, in line order."""
+    hidden = [
+        (row.line, row.path, f"keeps its edited label {row.edit!r}") for row in report.overridden
+    ]
+    return sorted([*report.unmatched, *hidden])
 
 
 def tuning_outcome(report: "graindex.TuneReport") -> str:

@@ -14,6 +14,7 @@ from graindex.indexer.catalogue.schema import (
     files,
     folders,
     images,
+    labels,
     metadata,
 )
 
@@ -31,7 +32,7 @@ def upgrade(connection: Connection) -> None:
 
 
 def _to_format_2(connection: Connection) -> None:
-    for column in (files.c.bit_depth, images.c.loader):
+    for column in (files.c.bit_depth, images.c.loader, *labels.c["former_hashes", "is_copy"]):
         _add_column(connection, column)
     metadata.create_all(connection)  # Only the tables that are missing.
     for table in metadata.sorted_tables:

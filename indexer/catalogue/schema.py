@@ -154,6 +154,9 @@ labels = Table(
     Column("content_hash", LargeBinary, index=True),
     Column("edited", Text),
     Column("imported", Text),
+    Column("former_hashes", JSON, nullable=False, server_default="[]"),  # before retouches, in hex
+    # It was copied from another root, and has not been set on this file since.
+    Column("is_copy", Boolean, nullable=False, server_default="0"),
 )
 
 # The stored name of a crop is "region", here and in `region_id` below.

@@ -7,7 +7,8 @@ from pathlib import Path
 from graindex.core.errors import CollectionError
 from graindex.core.files import AnyPath
 from graindex.indexer.catalogue.database import Database, Transaction
-from graindex.indexer.catalogue.labels.explicit import carry_labels
+from graindex.indexer.catalogue.labels.carrying import carry_labels, release_labels
+from graindex.indexer.catalogue.labels.explicit import OrphanedLabel
 from graindex.indexer.catalogue.writing import files, folders, images, roots
 from graindex.indexer.pipeline.scan import is_online
 
@@ -15,31 +16,33 @@ KEEP_SECONDS = 30 * 24 * 3600
 """How long the values of a deleted file are kept, in case it turns up in another folder."""
 
 
-def remove_gone_files(transaction: Transaction) -> int:
+def remove_gone_files(transaction: Transaction) -> tuple[int, list[OrphanedLabel]]:
     """Carry labels over to moved files, delete what is gone, and mark the catalogue clean.
 
-    Call it after every pending file has been read. Returns how many files lost their entries.
+    Call it after every pending file has been read. Returns how many files lost their entries, and
+    the labels that lost their pictures.
     """
     _detect_moved_roots(transaction)
-    carry_labels(transaction)
+    orphaned = carry_labels(transaction)
     files.clear_arrivals(transaction)
     removed = files.remove_unranked(transaction)
     folders.delete_empty_folders_and_materials(transaction)
     images.purge_images(transaction, released_by=time.time() - KEEP_SECONDS)
     files.mark_dirty(transaction, False)
-    return removed
+    return removed, orphaned
 
 
 def forget_root(database: Database, folder: AnyPath) -> int:
     """Drop a root with its entries, values and thumbnails. Returns the number of files dropped.
 
-    No file on disk is touched. Explicit labels are kept, in case the same files are indexed again.
+    No file on disk is touched. Explicit labels pass to copies in other roots, or are orphaned.
     """
     given = Path(folder).expanduser().absolute()
     with database.writer_lock(), database.writing() as transaction:
         root_id = roots.find_root(transaction, [given, os.path.realpath(given)])
         if root_id is None:
             raise CollectionError(f"{folder}: not a root of this collection")
+        release_labels(transaction, root_id)
         removed = roots.delete_root(transaction, root_id)
         folders.delete_empty_folders_and_materials(transaction)
         folders.relabel_folders(transaction)

@@ -16,6 +16,7 @@ from graindex.core.errors import DescriptorError
 from graindex.core.files import AnyPath
 from graindex.core.progress import OnProgress, Progress, silently
 from graindex.indexer.catalogue.database import write_setting
+from graindex.indexer.catalogue.labels.explicit import OrphanedLabel
 from graindex.indexer.catalogue.reader import Catalogue, Skipped
 from graindex.indexer.catalogue.stored_values import held_descriptors
 from graindex.indexer.catalogue.writing.backlog import Backlog
@@ -48,6 +49,7 @@ class IndexReport:
         skipped: What is left out below the folders of this run, including earlier runs' failures.
         offline: The roots that are missing or empty. Their entries are kept.
         left_out: Descriptors that were unavailable, with the reason. A later run adds them.
+        orphaned: Edited and imported labels whose pictures this run found deleted or replaced.
     """
 
     added: int
@@ -57,6 +59,7 @@ class IndexReport:
     skipped: list[Skipped]
     offline: list[Path]
     left_out: dict[str, str]
+    orphaned: list[OrphanedLabel]
 
 
 def index_folders(
@@ -89,7 +92,7 @@ def index_folders(
         spool_bytes = spool.MAX_BYTES if isinstance(pool, LocalPool) else 0
         with closing(spool.Spool(catalogue.folder, spool_bytes)) as kept_pixels:
             work = Work(catalogue, recipe, kept_pixels)
-            added, removed = _process_backlog(work, partial(_run, pool, work, report))
+            added, removed, orphaned = _process_backlog(work, partial(_run, pool, work, report))
         return IndexReport(
             added=added,
             unchanged=max(0, count_ranked(catalogue, scanned) - added),
@@ -100,6 +103,7 @@ def index_folders(
             ],
             offline=offline_roots(catalogue),
             left_out=left_out,
+            orphaned=orphaned,
         )
 
 
@@ -148,14 +152,15 @@ def _choose_recipe(
     return Recipe.of(by_name.values()), left_out
 
 
-def _process_backlog(work: Work, run: Callable[..., int]) -> tuple[int, int]:
-    """Do all the work that follows the scan. Returns the numbers of files added and removed."""
+def _process_backlog(work: Work, run: Callable[..., int]) -> tuple[int, int, list[OrphanedLabel]]:
+    """Do the work after the scan. Returns the report's `added`, `removed` and `orphaned`."""
     with work.database.writing() as transaction:
         requeue_failures(transaction, work.recipe.digest)
         if dirty := is_dirty(transaction):
             relabel_folders(transaction)
     intake = Intake(work)
     done = removed = 0
+    orphaned: list[OrphanedLabel] = []
     if dirty:
         # A file waits for a later round when its folder's bit depth is not known yet, when a copy
         # of it is being described, or when a better map of its material has failed.
@@ -165,10 +170,10 @@ def _process_backlog(work: Work, run: Callable[..., int]) -> tuple[int, int]:
                 break
             done = run(jobs, "describing", done)
         with work.database.writing() as transaction:
-            removed = remove_gone_files(transaction)
+            removed, orphaned = remove_gone_files(transaction)
     run(value_jobs(work), "describing", done)
     run(tile_jobs(work), "tiling")
-    return intake.added, removed
+    return intake.added, removed, orphaned
 
 
 def _run(

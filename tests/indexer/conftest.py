@@ -59,11 +59,11 @@ class Shelf:
             for entry in self.catalogue.entries()
         }
 
-    def fresh(self):
+    def fresh(self, *folders):
         """The same images, indexed at once into a new collection."""
         other = copy.copy(self)
         other.catalogue = Catalogue(tempfile.mkdtemp(dir=self.base))
-        other.index()
+        other.index(*folders)
         return other
 
 

@@ -260,10 +260,11 @@ def test_labels_come_and_go_as_csv(page, visit, shown, textures):
     upload("one,two\n")
     expect(page.get_by_text("mine.csv: needs")).to_be_visible()
     upload("path,label\nknit/7.png,wool\nabsent.png,wool\n")
-    expect(page.get_by_text("Labelled 1 image. 1 row did nothing")).to_be_visible()
+    expect(page.get_by_text("1 label changed, 0 already so, 0 overridden")).to_be_visible()
+    expect(page.get_by_role("gridcell", name="absent.png")).to_be_attached()
     assert f"{textures / 'knit/7.png'},wool" in download(page, "Export labels").decode()
     upload("path,label\nknit/7.png,\n")
-    expect(page.get_by_text("Labelled 0 images")).to_be_visible()
+    expect(page.get_by_text("0 overridden by edits, 0 rows unmatched")).to_be_visible()
     assert shown.entry(textures / "knit/7.png").label == "knit"
 
 

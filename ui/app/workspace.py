@@ -137,9 +137,9 @@ class Workspace:
         self._require_owner()
         self.collection.forget(root)
 
-    def set_label(self, entries: Iterable[Entry], label: str | None) -> None:
+    def set_label(self, entries: Iterable[Entry], label: str | None) -> str | None:
         self._require_owner()
-        self.collection.set_label([entry.path for entry in entries], label)
+        return self.collection.set_label([entry.path for entry in entries], label)
 
     def import_labels(self, name: str, content: bytes) -> LabelReport:
         """Import an uploaded CSV file. Errors call it `name` instead of its temporary path."""

@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Typer
 
 from graindex.ui.commands.options import CollectionOption, JsonOption, open_collection, writable_as
-from graindex.ui.commands.output import note, print_json, say
-from graindex.ui.wording import counted
+from graindex.ui.commands.output import note, print_json, print_table, say
+from graindex.ui.wording import counted, import_counts, import_warnings
 
 app = Typer(help="Set, import and export labels.", no_args_is_help=True)
 
@@ -21,11 +21,13 @@ def set_label(
 ) -> None:
     """Label files, overriding any label from a CSV or a folder's name."""
     with open_collection(collection) as library:
-        library.set_label(images, label or None)
+        stored = library.set_label(images, label)
     if as_json:
-        print_json({"labelled": len(images)})
+        print_json({"labelled": len(images), "label": stored})
+    elif stored:
+        say(f"labelled {counted(len(images), 'file')} as {stored}")
     else:
-        say(f"{'labelled' if label else 'took back the edit of'} {counted(len(images), 'file')}")
+        say(f"took back the edit of {counted(len(images), 'file')}")
 
 
 @app.command("import")
@@ -37,12 +39,12 @@ def import_labels(
     """Label files from a CSV, overriding their folders' names."""
     with open_collection(collection) as library:
         report = library.import_labels(csv)
-    for row in report.unmatched:
-        note(f"{csv}, line {row.line}: {row.path}: {row.cause}")
+    for line, path, cause in import_warnings(report):
+        note(f"{csv}, line {line}: {path}: {cause}")
     if as_json:
         print_json(report)
     else:
-        say(f"labelled {counted(report.labelled, 'file')}")
+        say(import_counts(report))
 
 
 @app.command("export")
@@ -58,3 +60,14 @@ def export_labels(
         print_json({"exported": written})
     else:
         say(f"wrote the labels of {counted(written, 'file')} to {csv}")
+
+
+@app.command("orphans")
+def list_orphans(collection: CollectionOption = None, as_json: JsonOption = False) -> None:
+    """List the edited and imported labels whose images are no longer indexed."""
+    with open_collection(collection) as library:
+        orphaned = library.orphaned_labels()
+    if as_json:
+        print_json(orphaned)
+    else:
+        print_table(["label", "path"], [(label, path) for path, label in orphaned])

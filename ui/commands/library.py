@@ -14,7 +14,7 @@ from graindex.ui.commands.options import (
     open_collection,
 )
 from graindex.ui.commands.output import note, print_json, print_table, progress_bar, say
-from graindex.ui.wording import counted, index_counts, index_warnings
+from graindex.ui.wording import counted, index_counts, index_warnings, orphan_warnings
 
 _SKIPPED_SHOWN = 50
 
@@ -81,7 +81,10 @@ def forget(
 ) -> None:
     """Drop an indexed folder from the collection. Its files are not touched."""
     with open_collection(collection) as library:
+        known = set(library.orphaned_labels())
         dropped = library.forget(folder)
+        for warning in orphan_warnings(set(library.orphaned_labels()) - known):
+            note(warning)
     if as_json:
         print_json({"forgotten": dropped})
     else:

@@ -1,30 +1,30 @@
 """Import and export labels as CSV files."""
 
-import os
-import posixpath
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from graindex.core.errors import CollectionError
 from graindex.core.files import AnyPath, save_bytes
 from graindex.core.text import as_text, csv_bytes, read_csv
 from graindex.indexer.catalogue.database import Transaction
-from graindex.indexer.catalogue.labels.explicit import write_labels
+from graindex.indexer.catalogue.labels.explicit import labels_in_use, write_labels
 from graindex.indexer.catalogue.labels.from_folders import clean_label
+from graindex.indexer.catalogue.labels.matching import match_paths
 from graindex.indexer.catalogue.materials import normalise_name
 from graindex.indexer.catalogue.queries import LABEL, LABELLED
 from graindex.indexer.catalogue.reader import Catalogue
-from graindex.indexer.catalogue.schema import State, files
+from graindex.indexer.catalogue.schema import files, labels
+from graindex.indexer.catalogue.sql import among
 
 _PATH_HEADINGS = ("path", "filepath", "imagepath", "file", "filename", "image", "name", "sample")
 _LABEL_HEADINGS = ("label", "class", "category", "material")
 _MAX_TITLE_ROWS = 20
+_MAX_CITED = 3
 
 
 class Unmatched(NamedTuple):
@@ -35,11 +35,30 @@ class Unmatched(NamedTuple):
     cause: str
 
 
+class Overridden(NamedTuple):
+    """A row whose label is stored but does not show, because its file has the edited `edit`."""
+
+    line: int
+    path: str
+    label: str | None
+    edit: str
+
+
 class LabelReport(NamedTuple):
-    """The result of an import: how many files got a label, and the rows that fit no one file."""
+    """The result of an import. Each file that a row fits is changed, unchanged or overridden.
+
+    Attributes:
+        labelled: The number of files that now show the label of their row.
+        unmatched: The rows that fit no file, or several.
+        changed: The number of files that show another label than before.
+        unchanged: The number of files that already were as their row says.
+    """
 
     labelled: int
     unmatched: list[Unmatched]
+    changed: int
+    unchanged: int
+    overridden: list[Overridden]
 
 
 class _Row(NamedTuple):
@@ -56,41 +75,58 @@ def export_labels(catalogue: Catalogue, path: AnyPath) -> int:
 
 
 def import_labels(catalogue: Catalogue, path: AnyPath) -> LabelReport:
-    """Label files from a CSV with the columns `path` and `label`.
+    """Label files from a CSV with the columns `path` and `label`, in one transaction.
 
-    A path is absolute, relative to the CSV, or any ending of an indexed path that fits only one
-    file, with or without its extension. An empty label takes an earlier import back.
+    `match_paths` says how a path may be written. An empty label takes an earlier import back.
     """
+    chosen, unmatched = _rows_by_file(catalogue, path)
+    with catalogue.writing() as transaction:
+        in_use = labels_in_use(transaction)
+        before = _shown(transaction, chosen)
+        write_labels(transaction, "imported", {id_: row.label for id_, row in chosen.items()})
+        after = _shown(transaction, chosen)
+        _check_spelling(path, chosen.values(), set(in_use), set(labels_in_use(transaction)))
+
+    labelled = changed = unchanged = 0
+    overridden = []
+    for id_, row in chosen.items():
+        _, edit = after.get(id_, (None, None))
+        if edit and edit != row.label:
+            overridden.append(Overridden(*row, edit))
+            continue
+        labelled += row.label is not None
+        changed += before.get(id_) != after.get(id_)
+        unchanged += before.get(id_) == after.get(id_)
+    return LabelReport(labelled, unmatched, changed, unchanged, overridden)
+
+
+def _rows_by_file(catalogue: Catalogue, path: AnyPath) -> tuple[dict[int, _Row], list[Unmatched]]:
+    """The rows of a CSV file by the id of the one file that each fits, and the other rows."""
     rows = _read_rows(path)
-    base = Path(path).resolve().parent
-    spellings = [_spellings(row.path, base) for row in rows]
     with catalogue.reading() as transaction:
-        by_ending = _files_by_ending(transaction, set(map(_folded, chain(*spellings))))
+        fits = match_paths(transaction, [row.path for row in rows], Path(path).resolve().parent)
     chosen: dict[int, _Row] = {}
     unmatched = []
-    for row, spelled in zip(rows, spellings, strict=True):
-        found = _matches(spelled, by_ending)
-        if len(found) != 1:
-            cause = f"fits {len(found)} files; add its folder" if found else "fits no indexed file"
-            unmatched.append(Unmatched(row.line, row.path, cause))
-        elif (first := chosen.setdefault(found.pop(), row)).label != row.label:
+    for row, found in zip(rows, fits, strict=True):
+        if isinstance(found, str):
+            unmatched.append(Unmatched(row.line, row.path, found))
+        elif (first := chosen.setdefault(found, row)).label != row.label:
             raise CollectionError(
                 f"{path}: lines {first.line} and {row.line} give one image the labels "
                 f"{first.label!r} and {row.label!r}; keep one"
             )
     if unmatched and not chosen:
-        line, name, cause = unmatched[0]
-        raise CollectionError(f"{path}: no row labels anything; line {line}, {name}, {cause}")
-    with catalogue.writing() as transaction:
-        before = _labels(transaction)
-        write_labels(transaction, "imported", {id_: row.label for id_, row in chosen.items()})
-        _check_spelling(path, chosen.values(), before, _labels(transaction))
-    return LabelReport(sum(bool(row.label) for row in chosen.values()), unmatched)
+        causes = [f"line {line}, {name}, {cause}" for line, name, cause in unmatched[:_MAX_CITED]]
+        more = [f"and {len(unmatched) - _MAX_CITED:,} more"] * (len(unmatched) > _MAX_CITED)
+        raise CollectionError("; ".join([f"{path}: no row labels anything", *causes, *more]))
+    return chosen, unmatched
 
 
-def _labels(transaction: Transaction) -> set[str]:
-    """Every label that some entry has."""
-    return set(transaction.scalars(select(LABEL).select_from(LABELLED).distinct())) - {None}
+def _shown(transaction: Transaction, file_ids: Iterable[int]) -> dict[int, tuple[str, str | None]]:
+    """For some files by id, the label that each shows, and its edited label."""
+    query = select(files.c.id, LABEL, labels.c.edited).select_from(LABELLED)
+    rows = transaction.execute(query.where(among(files.c.id, file_ids)))
+    return {id_: (label, edit) for id_, label, edit in rows}
 
 
 def _check_spelling(path: AnyPath, rows: Iterable[_Row], before: set[str], after: set[str]) -> None:
@@ -138,43 +174,3 @@ def _checked(path: AnyPath, line: int, cells: list[str], columns: list[int], wid
     if as_text(label) != label:
         raise CollectionError(f"{path}, line {line}: not UTF-8; save the file as CSV UTF-8")
     return _Row(line, name.replace("\0", "").strip(), clean_label(label))
-
-
-def _folded(path: str) -> str:
-    """Normalise a path for matching: its case, Unicode form and slashes."""
-    return posixpath.normpath(unicodedata.normalize("NFC", path.casefold()).replace("\\", "/"))
-
-
-def _spellings(path: str, base: Path) -> tuple[str, str]:
-    """A row's path resolved from the CSV file's folder, and the path as it was written."""
-    beside = base / path.replace("\\", "/")
-    return str(Path(os.path.realpath(beside.parent), beside.name)), path
-
-
-def _files_by_ending(transaction: Transaction, wanted: set[str]) -> dict[str, dict[str, int]]:
-    """For each wanted path ending, the indexed paths that have it, with their ranked file ids."""
-    ranked = files.alias()
-    ranked_map = select(ranked.c.id).where(
-        ranked.c.material_id == files.c.material_id, func.likely(ranked.c.state == State.RANKED)
-    )
-    query = select(files.c.path, func.coalesce(ranked_map.scalar_subquery(), files.c.id))
-    found: dict[str, dict[str, int]] = defaultdict(dict)
-    for stored, file_id in transaction.execute(
-        query.where(files.c.state.in_([State.RANKED, State.SPARE]))
-    ):
-        path = os.fsdecode(stored)
-        parts = _folded(path).split("/")
-        endings = ["/".join(parts[i:]) for i in range(len(parts))]
-        for ending in wanted.intersection([*endings, *(e.rpartition(".")[0] for e in endings)]):
-            found[ending][path] = file_id
-    return found
-
-
-def _matches(spellings: tuple[str, ...], by_ending: dict[str, dict[str, int]]) -> set[int]:
-    """The ids of the files that fit the first spelling which fits any."""
-    for spelling in spellings:
-        if found := by_ending.get(_folded(spelling)):
-            # Files that differ only in case are told apart by the spelling as it stands.
-            exact = {id_ for path, id_ in found.items() if path.endswith(spelling)}
-            return exact or set(found.values())
-    return set()

@@ -2,12 +2,12 @@
 
 import streamlit as st
 
-from graindex import GraindexError, Info, printable
+from graindex import GraindexError, Info, LabelReport, printable
 from graindex.ui.app.parts import progress, words
 from graindex.ui.app.parts.charts import shares
 from graindex.ui.app.parts.query import descriptor_title
 from graindex.ui.app.workspace import READ_ONLY, Workspace, collection, info, workspace
-from graindex.ui.wording import counted, tuning_outcome
+from graindex.ui.wording import counted, import_counts, import_warnings, tuning_outcome
 
 
 def show() -> None:
@@ -72,13 +72,15 @@ def _folders(held: Info) -> None:
 def _labels(owner: Workspace) -> None:
     st.subheader("Labels")
     words.aside("Folders label their images. A CSV with the columns path and label overrides them.")
-    st.file_uploader(
+    sheet = st.file_uploader(
         "Import labels",
         key="label-sheet",
         on_change=_import_labels,
         args=[owner],
         label_visibility="collapsed",
     )
+    if sheet and (report := st.session_state.get("label-report")):
+        _show_import(report)
     with st.container(horizontal=True, gap="xsmall"):
         st.download_button(
             "Export labels", owner.exported_labels, "labels.csv", icon=":material/download:"
@@ -89,19 +91,35 @@ def _labels(owner: Workspace) -> None:
             with st.spinner("Tuning"):
                 words.tell(tuning_outcome(owner.tune()))
             st.rerun()
+    _orphaned_labels()
+
+
+def _show_import(report: LabelReport) -> None:
+    """Show an import's counts, and every row that had no effect."""
+    rows = [
+        {"Line": line, "Path": printable(path), "Why nothing changed": printable(cause)}
+        for line, path, cause in import_warnings(report)
+    ]
+    (words.problem if rows else words.notice)(f"{import_counts(report)}.")
+    if rows:
+        st.dataframe(rows, hide_index=True)
+
+
+def _orphaned_labels() -> None:
+    if orphaned := collection().orphaned_labels():
+        with st.expander(f"{counted(len(orphaned), 'label')} of images that are gone"):
+            words.aside("Each comes back when its image is indexed again.")
+            rows = [
+                {"Label": printable(label), "File": printable(path)} for path, label in orphaned
+            ]
+            st.dataframe(rows, hide_index=True)
 
 
 def _import_labels(owner: Workspace) -> None:
+    st.session_state["label-report"] = None
     if not (sheet := st.session_state["label-sheet"]):
         return
     try:
-        report = owner.import_labels(sheet.name, sheet.getvalue())
+        st.session_state["label-report"] = owner.import_labels(sheet.name, sheet.getvalue())
     except GraindexError as error:
         words.tell(error, is_problem=True)
-        return
-    said = [f"Labelled {counted(report.labelled, 'image')}."]
-    if report.unmatched:
-        line, path, cause = report.unmatched[0]
-        said += [f"{counted(len(report.unmatched), 'row')} did nothing, such as line {line}:"]
-        said += [f"{path} {cause}."]
-    words.tell(" ".join(said), is_problem=bool(report.unmatched))

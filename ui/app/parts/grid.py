@@ -67,9 +67,9 @@ def tokens(entries: Sequence[Entry]) -> list[str]:
 
 def set_label(entries: Sequence[Entry], label: str) -> None:
     """Label entries and tell the user. An empty label undoes earlier edits."""
-    workspace().set_label(entries, label.strip() or None)
+    stored = workspace().set_label(entries, label)
     images = counted(len(entries), "image")
-    words.tell(f"Labelled {images} as {label}" if label.strip() else f"Reset the label of {images}")
+    words.tell(f"Labelled {images} as {stored}" if stored else f"Reset the label of {images}")
 
 
 DETAILS = Action("Details", "info", lambda found: links.go("detail", image=tokens(found)))

@@ -1,0 +1,177 @@
+"""Find the indexed files that the paths in a spreadsheet name, also after a library has moved.
+
+Paths are compared as tuples of parts, whatever their letter case, Unicode form and slashes.
+"""
+
+import operator
+import os
+import posixpath
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from sqlalchemy import func, select
+
+from graindex.indexer.catalogue.database import Transaction
+from graindex.indexer.catalogue.schema import State, files, folders, roots
+
+_Parts: TypeAlias = tuple[str, ...]
+_ABSOLUTE = re.compile(r"([A-Za-z]:)?[/\\]")  # On POSIX or on Windows.
+_DOUBTFUL = "several folders in the sheet fit the same indexed one; give its new path"
+
+
+class _File(NamedTuple):
+    """An indexed file, with the id of the file that holds its label: its material's ranked map."""
+
+    path: str
+    parts: _Parts
+    root: _Parts
+    ranked_id: int
+
+    @property
+    def below_root(self) -> _Parts:
+        return self.parts[len(self.root) :]
+
+
+def match_paths(transaction: Transaction, paths: Sequence[str], base: Path) -> list[int | str]:
+    """For each path, the id of the one ranked file that it fits, or else why there is none.
+
+    A path is tried from the folder `base`, then as an ending of indexed paths, with or without the
+    extension. An absolute path that fits nothing is tried as a path from before its root moved.
+    """
+    indexed = _indexed_files(transaction)
+    spellings = [(_parts(_resolved(path, base)), _parts(path)) for path in paths]
+    by_ending = _by_ending(indexed, {one for both in spellings for one in both})
+    found = [by_ending.get(resolved) or by_ending.get(given, []) for resolved, given in spellings]
+
+    absolute = {row: spellings[row][1] for row, path in enumerate(paths) if _ABSOLUTE.match(path)}
+    unmoved = {file.root for row in absolute for file in found[row]}
+    known = {file.root for file in indexed}
+    elsewhere = {
+        row: parts
+        for row, parts in absolute.items()
+        if not found[row] and known.isdisjoint(_folders_above(parts))
+    }
+    movable = [file for file in indexed if file.root not in unmoved]
+    moved, doubtful = _after_moves(set(elsewhere.values()), movable)
+    for row, parts in elsewhere.items():
+        found[row] = moved.get(parts, [])
+    return [
+        _DOUBTFUL if elsewhere.get(row) in doubtful else _only_fit(path, found[row])
+        for row, path in enumerate(paths)
+    ]
+
+
+def _indexed_files(transaction: Transaction) -> list[_File]:
+    ranked = files.alias()
+    ranked_map = select(ranked.c.id).where(
+        ranked.c.material_id == files.c.material_id, func.likely(ranked.c.state == State.RANKED)
+    )
+    query = select(
+        files.c.path, roots.c.path, func.coalesce(ranked_map.scalar_subquery(), files.c.id)
+    )
+    query = query.select_from(files.join(folders).join(roots))
+    rows = transaction.execute(query.where(files.c.state.in_([State.RANKED, State.SPARE]))).all()
+    root_parts = {root: _parts(os.fsdecode(root)) for root in {row[1] for row in rows}}
+    return [
+        _File(path := os.fsdecode(stored), _parts(path), root_parts[root], id_)
+        for stored, root, id_ in rows
+    ]
+
+
+def _by_ending(indexed: Iterable[_File], wanted: set[_Parts]) -> dict[_Parts, list[_File]]:
+    """For each wanted path ending, the files that have it, with or without their extension."""
+    found = defaultdict(list)
+    for file in indexed:
+        *above, name = file.parts
+        for parts in (file.parts, (*above, name.rpartition(".")[0])):
+            for ending in wanted.intersection(parts[start:] for start in range(len(parts))):
+                found[ending].append(file)
+    return found
+
+
+def _after_moves(
+    paths: set[_Parts], indexed: Sequence[_File]
+) -> tuple[dict[_Parts, list[_File]], set[_Parts]]:
+    """For paths from before some roots moved, the files at the same places below those roots.
+
+    A root may have been in any folder below which most of the paths, or most of its files, agree.
+    Also returns the doubtful paths: those of a root that may have been in several.
+    """
+    by_place = defaultdict(list)
+    for file in indexed:
+        by_place[file.below_root].append(file)
+    fits = defaultdict(list)  # By (former folder, root).
+    for path in paths:
+        for former in _folders_above(path):
+            for file in by_place.get(path[len(former) :], ()):
+                fits[former, file.root].append((path, file))
+
+    path_counts = Counter(folder for path in paths for folder in _folders_above(path))
+    file_counts = Counter(file.root for file in indexed)
+    most: Counter[_Parts] = Counter()
+    for (_, root), pairs in fits.items():
+        most[root] = max(most[root], len(pairs))
+    moves = [
+        (former, root)
+        for (former, root), pairs in fits.items()
+        if 2 * len(pairs) > max(most[root], min(path_counts[former], file_counts[root]))
+    ]
+
+    # Folders whose files have the same names, such as two classes, are told apart by their own.
+    best: Counter[_Parts] = Counter()
+    for move in moves:
+        best |= Counter(dict.fromkeys(move, _shared_ending(*move)))
+    moves = [move for move in moves if _shared_ending(*move) == max(map(best.__getitem__, move))]
+    origins = Counter(root for _, root in moves)
+    found = defaultdict(list)
+    for move in moves:
+        for path, file in fits[move]:
+            found[path].append(file)
+    return found, {path for path, some in found.items() if origins[some[0].root] > 1}
+
+
+def _only_fit(path: str, fits: Sequence[_File]) -> int | str:
+    """The one id among the files that fit a path, or why there is none.
+
+    Files that differ only in case are told apart by the path as it was written.
+    """
+    by_parts = defaultdict(list)
+    for file in fits:
+        by_parts[file.parts].append(file)
+    ids = set()
+    for namesakes in by_parts.values():
+        shared = [_shared_ending(_split(path), _split(file.path)) for file in namesakes]
+        ids |= {f.ranked_id for f, n in zip(namesakes, shared, strict=True) if n == max(shared)}
+    if len(ids) > 1:
+        return f"fits {len(ids)} files; add its folder"
+    return ids.pop() if ids else "fits no indexed file"
+
+
+def _resolved(path: str, base: Path) -> str:
+    """A path as seen from a folder, with the links among its folders resolved."""
+    if _ABSOLUTE.match(path) and not Path(path).is_absolute():
+        return path  # It is another system's, and resolving could only give a wrong file.
+    beside = base / path.replace("\\", "/")
+    return str(Path(os.path.realpath(beside.parent), beside.name))
+
+
+def _parts(path: str) -> _Parts:
+    return _split(unicodedata.normalize("NFC", path.casefold()))
+
+
+def _split(path: str) -> _Parts:
+    return tuple(posixpath.normpath(path.replace("\\", "/")).rstrip("/").split("/"))
+
+
+def _folders_above(path: _Parts) -> list[_Parts]:
+    return [path[:depth] for depth in range(1, len(path))]
+
+
+def _shared_ending(path: _Parts, other: _Parts) -> int:
+    """The number of trailing parts that two paths share."""
+    return sum(takewhile(bool, map(operator.eq, reversed(path), reversed(other))))
