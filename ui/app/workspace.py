@@ -198,7 +198,8 @@ class Workspace:
         for place, (token, upload) in enumerate(reversed(list(self._uploads.items()))):
             kept += upload.path.stat().st_size
             if kept > _UPLOAD_BYTES or place >= _UPLOADS:
-                shutil.rmtree(self._uploads.pop(token).path.parent)
+                # Windows refuses while another tab reads it. It is then deleted at exit.
+                shutil.rmtree(self._uploads.pop(token).path.parent, ignore_errors=True)
 
     def _start(self, arguments: list[str | Path]) -> None:
         self._require_owner()
