@@ -19,7 +19,9 @@ from .core.locations import default_collection as default_collection
 from .core.locations import demo_folder as demo_folder
 from .core.progress import Progress as Progress
 from .core.text import csv_bytes as csv_bytes
+from .core.text import kinds_of_files as kinds_of_files
 from .core.text import printable as printable
+from .core.walk import other_files as other_files
 from .data.isolated import evaluate_folder as evaluate_folder
 from .demo import demo_collection as demo_collection
 from .indexer.catalogue.info import Info as Info

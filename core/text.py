@@ -4,7 +4,7 @@ import csv
 import io
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from graindex.core.errors import CollectionError
@@ -25,6 +25,14 @@ def printable(text: object) -> str:
 def as_text(name: str) -> str:
     """A file name or message as valid Unicode: undecodable bytes become U+FFFD."""
     return name.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def kinds_of_files(counts: Mapping[str, int]) -> str:
+    """Counts of files by extension in words, such as "12 .dng, 1 .zip". It names eight at most."""
+    ordered = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
+    named = [f"{number:,} {suffix or 'without extension'}" for suffix, number in ordered[:8]]
+    rest = sum(number for _, number in ordered[8:])
+    return printable(", ".join([*named, f"{rest:,} of other kinds"] if rest else named))
 
 
 def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:

@@ -7,6 +7,7 @@ cause. A collection's own folder is never listed.
 
 import hashlib
 import os
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -22,7 +23,8 @@ IMAGE_SUFFIXES = frozenset(_SUFFIXES.split())
 """In lower case. They say which files are worth opening; the content decides the format."""
 
 CATALOGUE_FILE = "catalogue.sqlite"
-COMMIT_LOCK = "commit.lock"
+COLLECTION_MARK = ".graindex-collection"
+"""An empty file that tells a collection's catalogue from a user's own database of that name."""
 
 _SYSTEM_NAMES = {"@eaDir", "__MACOSX", "$RECYCLE.BIN", "#recycle", "#snapshot", "lost+found"}
 _SYSTEM_NAMES |= {"System Volume Information", "Thumbs.db", "desktop.ini"}
@@ -33,11 +35,13 @@ class Listing(NamedTuple):
 
     Attributes:
         stamps: The stamp of each file (see `core.files`), by name.
+        others: How many other files it holds, by extension in lower case.
         cause: Why the folder could not be listed, if it could not.
     """
 
     folder: str
     stamps: dict[str, str]
+    others: Counter[str]
     cause: str | None = None
 
     def digest(self) -> bytes:
@@ -57,8 +61,8 @@ def image_names(folder: AnyPath) -> list[str]:
     Raises:
         OSError: The folder cannot be listed.
     """
-    stamps, _ = _scan(os.fspath(folder))
-    return sorted(stamps)
+    listing, _ = _scan(os.fspath(folder))
+    return sorted(listing.stamps)
 
 
 def image_files(folder: AnyPath) -> list[Path]:
@@ -75,8 +79,14 @@ def image_files(folder: AnyPath) -> list[Path]:
     return found
 
 
+def other_files(folder: AnyPath) -> Counter[str]:
+    """How many files that are not images a folder and its subfolders hold, by extension."""
+    listings = walk(Path(folder), root=Path(os.path.realpath(folder)))
+    return sum((listing.others for listing in listings), Counter())
+
+
 def walk(top: Path, *, root: Path) -> Iterator[Listing]:
-    """Yield each folder from `top` down that holds images or cannot be listed, in name order.
+    """Yield each folder from `top` down that holds files or cannot be listed, in name order.
 
     `root` is the resolved path of the tree that `top` lies in. A link to a folder is followed
     unless it leads into `root`, above it, or into a folder that another link has led to. That ends
@@ -94,37 +104,49 @@ def walk(top: Path, *, root: Path) -> Iterator[Listing]:
         elif len(covered) > 1 and Path(os.path.realpath(folder)) in covered:
             continue
         try:
-            stamps, subfolders = _scan(folder)
+            listing, subfolders = _scan(folder)
         except OSError as error:
-            yield Listing(folder, {}, error.strerror)
+            yield Listing(folder, {}, Counter(), error.strerror)
             continue
-        if stamps:
-            yield Listing(folder, stamps)
+        if listing.stamps or listing.others:
+            yield listing
         stack += sorted(subfolders, reverse=True)
 
 
-def _scan(folder: str) -> tuple[dict[str, str], list[tuple[str, bool]]]:
-    """The stamps of a folder's images, and its subfolders with whether each is a link."""
-    stamps, subfolders = {}, []
+def _scan(folder: str) -> tuple[Listing, list[tuple[str, bool]]]:
+    """A folder's listing, and its subfolders with whether each is a link."""
+    listing, subfolders = Listing(folder, {}, Counter()), []
     with _scanning(folder) as scan:
         for entry in scan:
             name = entry.name
             if is_hidden(name):
                 continue
-            is_image = name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
+            suffix = name[name.rfind(".") :].lower() if "." in name else ""
+            is_image = suffix in IMAGE_SUFFIXES
             try:
                 if is_image and S_ISREG((status := entry.stat()).st_mode):
-                    stamps[name] = stamp_from(status)
+                    listing.stamps[name] = stamp_from(status)
                 elif S_ISDIR(entry.stat().st_mode) if entry.is_symlink() else entry.is_dir():
-                    subfolders.append((str(Path(folder, name)), entry.is_symlink()))
-                elif name == CATALOGUE_FILE and Path(folder, COMMIT_LOCK).exists():
-                    return {}, []  # A collection's folder holds none of the user's images.
+                    subfolders.append((str(path := Path(folder, name)), _is_link(path)))
+                elif name == CATALOGUE_FILE and Path(folder, COLLECTION_MARK).exists():
+                    return Listing(folder, {}, Counter()), []
+                else:
+                    listing.others[suffix] += 1
             except OSError:  # Such as a broken link. Keep it, so that opening it gives the cause.
                 if is_image:
-                    stamps[name] = ""
+                    listing.stamps[name] = ""
                 else:
                     subfolders.append((str(Path(folder, name)), False))
-    return stamps, subfolders
+    return listing, subfolders
+
+
+def _is_link(folder: Path) -> bool:
+    """Whether a folder is a symbolic link or a Windows junction, which `is_symlink` misses."""
+    try:
+        folder.readlink()
+    except (OSError, ValueError):
+        return False
+    return True
 
 
 @contextmanager

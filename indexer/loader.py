@@ -16,12 +16,15 @@ from graindex.core.errors import ImageError
 from graindex.core.files import AnyPath
 from graindex.indexer.decoding import masks, tone
 from graindex.indexer.decoding.conversion import to_picture
-from graindex.indexer.decoding.depth import folder_bit_depth
+from graindex.indexer.decoding.depth import SampleTally, measure_depth
 from graindex.indexer.decoding.downsampling import downsample, halving_factor
 from graindex.indexer.decoding.picture import WORKING_PIXELS, Box, Picture
 from graindex.indexer.decoding.raster import MAX_PIXELS, Raster, RefusalError, Samples, array_raster
 from graindex.indexer.decoding.sources import ImageSource as ImageSource
 from graindex.indexer.decoding.sources import opened
+
+VERSION = 2
+"""Raise it when some file starts to give other pixels. Indexing then checks every stored image."""
 
 _STRIP_BYTES_PER_PIXEL = 64  # Four channels of float32, in up to four copies.
 
@@ -34,7 +37,7 @@ class Header(NamedTuple):
         pages: More than one only in a multi-page TIFF.
         bit_depth: Bits per sample: 8 for 8 and fewer, 32 for floating point.
         depth_unknown: The samples have 16 bits and nothing says how many are in use, so the pixels
-            depend on the folder's bit depth as well as on the file's content.
+            depend on the collection's bit depth as well as on the file's content.
         decode_bytes: An upper estimate of the peak memory that decoding takes.
         decodes_reduced: The decoder can deliver the working size directly and faster, as for JPEG.
     """
@@ -101,9 +104,9 @@ def load(
         mask: An image of the original's size that is not zero where the texture is. The picture is
             cropped to it.
         max_pixels: A larger image is shrunk to this area.
-        bit_depth: The bits in use in 16-bit samples whose header does not say. By default that of
-            the file's folder, and 16 for an array or Pillow image. It is raised rather than let a
-            value clip; `Picture.bit_depth` is the depth used.
+        bit_depth: The bits in use in 16-bit samples whose header does not say; brighter samples
+            clip. By default, or if most would clip, the image's `needed_bit_depth`.
+            `Picture.bit_depth` is the depth used.
         name: What messages call the source.
 
     Raises:
@@ -119,7 +122,7 @@ def load(
         if mask is not None:
             window, coverage = _masked_window(load_mask(mask, raster.size), window, max_pixels)
         [small] = downsample(raster, window, max_pixels)
-        return to_picture(small, raster, _depth(source, raster, small.peak, bit_depth), coverage)
+        return to_picture(small, raster, _depth(source, raster, small.tally, bit_depth), coverage)
 
 
 def load_sizes(path: Path, *limits: int, page: int, bit_depth: int | None) -> list[Picture]:
@@ -129,8 +132,19 @@ def load_sizes(path: Path, *limits: int, page: int, bit_depth: int | None) -> li
     """
     with opened(path, page=page) as raster:
         versions = downsample(raster, Box(0, 0, *raster.size), *limits)
-        depth = _depth(path, raster, versions[0].peak, bit_depth)
+        depth = _depth(path, raster, versions[0].tally, bit_depth)
         return [to_picture(small, raster, depth) for small in versions]
+
+
+def needed_bit_depth(source: ImageSource, *, page: int = 0) -> int:
+    """The bits in use in 16-bit samples whose header does not say; 0 for any other image.
+
+    That is 10, 12, 14 or 16 for a file, and 16 for an array or Pillow image.
+    """
+    with opened(source, page=page) as raster:
+        if not raster.depth_unknown:
+            return 0
+        return measure_depth(raster) if _is_file(source) else 16
 
 
 def load_original(source: ImageSource, *, page: int = 0, limit: int = MAX_PIXELS) -> Original:
@@ -207,15 +221,14 @@ def _marked(samples: NDArray[Any], raster: Raster) -> Flags:
     return np.asarray(flags[..., :-1].any(2) & flags[..., -1] if has_alpha else flags.any(2))
 
 
-def _depth(source: ImageSource, raster: Raster, peak: int, requested: int | None) -> int:
+def _depth(source: ImageSource, raster: Raster, tally: SampleTally, requested: int | None) -> int:
     """The bits per sample that span black to white."""
     if not raster.depth_unknown:
         return max(8, raster.bit_depth)
-    least = tone.depth_holding(peak)
-    if requested is not None:
-        return min(requested, 16) if peak < 2**requested else least
-    if isinstance(source, bytes) or least == 16:  # Bytes have no folder to compare with.
-        return least
-    if isinstance(source, str | os.PathLike):
-        return max(least, folder_bit_depth(Path(source).parent))
-    return 16
+    if requested is not None and tally.fits(requested):
+        return min(requested, 16)
+    return tally.least_depth() if requested or _is_file(source) else 16
+
+
+def _is_file(source: ImageSource) -> bool:
+    return isinstance(source, str | os.PathLike | bytes)

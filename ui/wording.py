@@ -1,6 +1,6 @@
 """Messages that both the command line and the app show."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import graindex
 
@@ -18,11 +18,12 @@ def index_counts(report: "graindex.IndexReport") -> str:
 
 
 def index_warnings(report: "graindex.IndexReport") -> list[str]:
-    """A line for each descriptor that indexing left out, each offline folder, and orphans."""
+    """Lines on descriptors left out, offline folders, orphaned labels and other kinds of file."""
     return [
         *(f"left out {name}: {cause}" for name, cause in report.left_out.items()),
         *(f"offline, but still searchable: {root}" for root in report.offline),
         *orphan_warnings(report.orphaned),
+        *passed_over(report.other_files),
     ]
 
 
@@ -51,6 +52,15 @@ def import_warnings(report: "graindex.LabelReport") -> list[tuple[int, str, str]
         (row.line, row.path, f"keeps its edited label {row.edit!r}") for row in report.overridden
     ]
     return sorted([*report.unmatched, *hidden])
+
+
+def passed_over(other_files: Mapping[str, int]) -> list[str]:
+    """A line that counts the files of kinds that Graindex does not read, if there are any."""
+    return [f"not read as images: {graindex.kinds_of_files(other_files)}"] if other_files else []
+
+
+def still_waiting(files: int) -> str:
+    return f"Indexing is unfinished, with {counted(files, 'file')} still to be read."
 
 
 def tuning_outcome(report: "graindex.TuneReport") -> str:

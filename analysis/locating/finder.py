@@ -20,7 +20,7 @@ from graindex.indexer.catalogue.reader import Entry, Filter
 from graindex.indexer.decoding.picture import Box, Picture
 from graindex.indexer.descriptors.base.declaration import DenseFeatures, Descriptor, densest
 from graindex.indexer.descriptors.base.described import Described
-from graindex.indexer.loader import ImageSource, load
+from graindex.indexer.loader import ImageSource
 from graindex.search.index.embedder import Embedder
 from graindex.search.ranking.examples import (
     AnyBox,
@@ -141,5 +141,5 @@ def _close_ups(swatch: Picture) -> list[Picture]:
 
 def _pooled_cells(entry: Entry, dense: DenseFeatures) -> Floats:
     """An image's bilaterally pooled features, (rows, columns, length) float16."""
-    cells = read_cells(load(entry.path, page=entry.page), dense)
+    cells = read_cells(entry.load(), dense)
     return cells.bilateral().reshape(*cells.grid, -1).astype(np.float16)

@@ -9,7 +9,6 @@ import numpy as np
 from graindex.analysis.overlays import Rgb, heat_overlay
 from graindex.core.arrays import Flags, Floats
 from graindex.indexer.decoding.picture import Box, resize
-from graindex.indexer.loader import load
 from graindex.search.ranking.matches import Match
 
 _HOT = 0.5
@@ -48,7 +47,7 @@ class Find(Match):
         """The image at working size, with heat and box, as (height, width, 3) uint8."""
         if self.heat is None:
             return None
-        return heat_overlay(load(self.path, page=self.entry.page), self.heat, box=self.box)
+        return heat_overlay(self.entry.load(), self.heat, box=self.box)
 
 
 def _hottest_box(heat: Floats, size: tuple[int, int]) -> Box | None:

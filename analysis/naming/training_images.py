@@ -33,9 +33,10 @@ class TrainingImage(NamedTuple):
     tags: tuple[str, ...]
     page: int = 0
     image_id: int | None = None
+    bit_depth: int | None = None
 
     def picture(self) -> Picture:
-        return load(self.path, page=self.page)
+        return load(self.path, page=self.page, bit_depth=self.bit_depth)
 
     def allowed(self, classes: Sequence[str]) -> Flags:
         """Which of the classes are among its tags, (classes,)."""
@@ -76,7 +77,7 @@ def labelled_images(catalogue: Catalogue, method: str) -> list[TrainingImage]:
     if not any(names):
         names = [entry.material for entry in entries]
     images = [
-        TrainingImage(entry.path, (name,), entry.page, entry.image_id)
+        TrainingImage(entry.path, (name,), entry.page, entry.image_id, entry.bit_depth)
         for entry, name in zip(entries, names, strict=True)
         if name
     ]

@@ -16,7 +16,7 @@ from sqlalchemy.exc import DBAPIError
 
 from graindex.core.errors import CollectionError
 from graindex.core.files import AnyPath, may_write, stamp_of
-from graindex.core.walk import CATALOGUE_FILE, COMMIT_LOCK, is_hidden
+from graindex.core.walk import CATALOGUE_FILE, COLLECTION_MARK, is_hidden
 from graindex.indexer.catalogue import connections, migrations, schema
 from graindex.indexer.catalogue.schema import settings
 
@@ -28,6 +28,7 @@ Code outside the catalogue only passes it on to the catalogue's functions.
 
 WRITER_WAIT_SECONDS = 3.0
 _COMMIT_WAIT_SECONDS = 120.0
+_COMMIT_LOCK = "commit.lock"
 _WRITER_LOCK = "writer.lock"
 _WAL_INDEX_BYTES = 2**16  # Free space that SQLite needs to open a file in WAL mode.
 
@@ -63,7 +64,7 @@ class Database:
         # Closing the last connection checkpoints the WAL, after which the file is safe to copy.
         weakref.finalize(self, self._engine.dispose)
         self._writer_lock = FileLock(self.folder / _WRITER_LOCK)
-        self._commit_lock = FileLock(self.folder / COMMIT_LOCK)
+        self._commit_lock = FileLock(self.folder / _COMMIT_LOCK)
         try:
             self._open()
         except BaseException:
@@ -141,7 +142,7 @@ class Database:
         """Create the folder, and refuse one that holds other files but no catalogue."""
         self.folder.mkdir(parents=True, exist_ok=True)
         names = {path.name for path in self.folder.iterdir() if not is_hidden(path.name)}
-        if CATALOGUE_FILE not in names and names - {_WRITER_LOCK, COMMIT_LOCK}:
+        if CATALOGUE_FILE not in names and names - {_WRITER_LOCK, _COMMIT_LOCK}:
             raise CollectionError(
                 f"{self.folder}: holds other files and no collection; choose a new or empty folder"
             )
@@ -153,6 +154,8 @@ class Database:
                     self._create("DELETE" if self._is_on_share else "WAL")
         elif self._is_on_share:  # It may have been made on a local disk.
             self._set_journal("DELETE")
+        with suppress(OSError):  # It is there already, or the folder is read-only.
+            (self.folder / COLLECTION_MARK).touch(exist_ok=False)
         if self.format() < schema.FORMAT:
             # One that cannot be written now is read as it is, and upgraded by the first write.
             with suppress(CollectionError), self.writing():

@@ -17,6 +17,9 @@ class Info:
         labels: The number of entries with each label.
         descriptors: The number of distinct images that have each descriptor.
         metrics: The metrics that each descriptor offers, its default first.
+        waiting: Files that an unfinished indexing run has found, and not read yet.
+        other_files: How many files are not images, by extension, most common first.
+        bit_depth: That at which 16-bit files that state none are read, if there are such files.
     """
 
     folder: Path
@@ -27,6 +30,9 @@ class Info:
     descriptors: dict[str, int]
     metrics: dict[str, tuple[Metric, ...]]
     skipped: list[Skipped]
+    waiting: int
+    other_files: dict[str, int]
+    bit_depth: int | None
 
     @classmethod
     def of(cls, catalogue: Catalogue) -> "Info":
@@ -41,4 +47,7 @@ class Info:
             descriptors={one.name: catalogue.count_described(one.fingerprint) for one in held},
             metrics={one.name: one.form.metrics for one in held},
             skipped=catalogue.skipped(),
+            waiting=catalogue.count_waiting(),
+            other_files=catalogue.other_files(),
+            bit_depth=catalogue.bit_depth(),
         )

@@ -44,6 +44,10 @@ def _to_format_2(connection: Connection) -> None:
     is_jpeg = name.endswith(".jpg") | name.endswith(".jpeg")
     jpegs = select(entries.c.image_id).join(files).where(is_jpeg)
     connection.execute(update(images).where(images.c.id.in_(jpegs)).values(loader=2))
+    # Until they are measured, 16-bit files count as needing the depth that they were read at.
+    read_at = select(func.max(images.c.bit_depth)).select_from(images.join(entries))
+    read_at = read_at.where(entries.c.file_id == files.c.id)
+    connection.execute(update(files).values(bit_depth=read_at.scalar_subquery()))
     # No listing has this digest, and no file this stamp: every folder is compared afresh, and
     # every file that was refused is tried again.
     connection.execute(update(folders).where(folders.c.listing.is_not(None)).values(listing=b""))

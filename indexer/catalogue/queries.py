@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, func, or_, select
 
 from graindex.core.files import AnyPath
+from graindex.core.paths import as_spelt_on_disk
 from graindex.indexer.catalogue.database import Transaction
 from graindex.indexer.catalogue.records import Entry, Filter, Map
 from graindex.indexer.catalogue.schema import (
@@ -34,6 +35,7 @@ ENTRIES = select(
     entries.c.image_id,
     images.c.width,
     images.c.height,
+    images.c.bit_depth,
     roots.c.online,
     roots.c.path.label("root"),
     materials.c.name,
@@ -66,8 +68,11 @@ def _spellings(path: AnyPath) -> Iterator[Path]:
     """
     absolute = Path(path).expanduser().absolute()
     yield absolute
-    for folder in (*absolute.parents, absolute):
-        yield Path(os.path.realpath(folder), absolute.relative_to(folder))
+    resolved = (
+        Path(os.path.realpath(folder), absolute.relative_to(folder))
+        for folder in (*absolute.parents, absolute)
+    )
+    yield from map(as_spelt_on_disk, dict.fromkeys(resolved))
 
 
 def conditions_of(where: Filter | None) -> Iterator[ColumnElement[bool]]:
@@ -119,6 +124,7 @@ def read_entries(transaction: Transaction, query: Select[Any]) -> list[Entry]:
             root=root_paths[row.root],
             material=row.name,
             maps=tuple(maps.get(row.material_id, ())),
+            bit_depth=row.bit_depth or None,
         )
         for row in rows
     ]

@@ -4,7 +4,8 @@ Only images that have an entry are reported. One that loses its last entry and l
 keeps its `image_id`, but has new crop ids and value serials, so that caches pick it up again.
 """
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -34,11 +35,12 @@ from graindex.indexer.catalogue.schema import (
     files,
     folders,
     images,
+    other_files,
     roots,
     thumbnails,
     values,
 )
-from graindex.indexer.catalogue.sql import among, as_path, first_id, plain_rows
+from graindex.indexer.catalogue.sql import among, as_path, at_or_below, first_id, plain_rows
 
 __all__ = ["Catalogue", "Crops", "Entry", "Filter", "Map", "Root", "Skipped"]
 
@@ -172,11 +174,31 @@ class Catalogue(Database):
         with self.reading() as transaction:
             return int(transaction.execute(query).scalar_one())
 
-    def usual_bit_depth(self) -> int:
-        """The folder bit depth that most entries were read at; 0 if most state their own."""
-        query = select(images.c.bit_depth).join(entries).group_by(images.c.bit_depth)
+    def bit_depth(self) -> int | None:
+        """The depth at which 16-bit files that do not state theirs are read, if there are any."""
+        if (depth := self.setting("bit_depth")) is None:  # No run has settled it yet.
+            with self.reading() as transaction:
+                depth = transaction.scalar(select(func.max(images.c.bit_depth)).join(entries))
+        return int(depth) if depth else None
+
+    def count_waiting(self) -> int:
+        """The number of files that have been found, and are still to be read."""
+        query = select(func.count()).where(files.c.state == State.PENDING)
         with self.reading() as transaction:
-            return int(transaction.scalar(query.order_by(func.count().desc()).limit(1)) or 0)
+            return transaction.execute(query).scalar_one()
+
+    def other_files(self, within: Sequence[Path] | None = None) -> dict[str, int]:
+        """How many files that are not images were found, by extension, most common first."""
+        if self.format() == 1:
+            return {}
+        total = func.sum(other_files.c.number)
+        counts: Counter[str] = Counter()
+        with self.reading() as transaction:
+            for folder in [None] if within is None else within:
+                inside = [at_or_below(other_files.c.folder, folder)] if folder else []
+                query = select(other_files.c.suffix, total).where(*inside).group_by("suffix")
+                counts.update(dict(plain_rows(transaction, query)))
+        return dict(counts.most_common())
 
     def last_serial(self) -> int:
         """The serial of the newest value that was ever stored; 0 before the first."""

@@ -3,10 +3,12 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from graindex.core.arrays import Flags, Integers
 from graindex.core.files import AnyPath
+from graindex.indexer.decoding.picture import Picture
+from graindex.indexer.loader import load
 
 
 class Map(NamedTuple):
@@ -24,6 +26,7 @@ class Entry:
         online: False while its root is missing. Only its values and thumbnail are then available.
         material: The name of the material that it represents, if any.
         maps: Every file of that material, this one included.
+        bit_depth: The collection's, if its samples have 16 bits and the header gives no range.
     """
 
     id: int
@@ -37,6 +40,11 @@ class Entry:
     root: Path
     material: str | None = None
     maps: tuple[Map, ...] = ()
+    bit_depth: int | None = None
+
+    def load(self, **options: Any) -> Picture:
+        """Decode the file to the pixels that were indexed. The options are those of `load`."""
+        return load(self.path, page=self.page, bit_depth=self.bit_depth, **options)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -71,7 +71,6 @@ folders = Table(
     Column("path", LargeBinary, nullable=False, unique=True),
     Column("listing", LargeBinary),  # `Listing.digest` of its files' names and stamps
     Column("sole_material", Text),  # the name of the material, if it holds one and nothing else
-    Column("bit_depth", Integer),  # of the data in its 16-bit files; 0 until it is measured
     Column("label", Text),
     Column("cause", Text),  # why it could not be listed
 )

@@ -32,6 +32,11 @@ def among(column: ColumnElement[int], ids: Iterable[Any]) -> ColumnElement[bool]
     return column.in_(select(listed.c.value))
 
 
+def at_or_below(column: ColumnElement[bytes], folder: Path) -> ColumnElement[bool]:
+    """Whether a stored path is a folder's own, or lies below it."""
+    return (column == os.fsencode(folder)) | below(column, folder)
+
+
 def below(column: ColumnElement[bytes], folder: AnyPath) -> ColumnElement[bool]:
     """Whether a path lies inside a folder.
 

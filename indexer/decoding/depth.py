@@ -1,72 +1,66 @@
-"""Infer how many bits a folder's 16-bit files use.
+"""Infer how many bits are in use in 16-bit samples.
 
 Cameras and microscopes often store 10, 12 or 14 bits in 16 without saying so in the header.
 """
 
-import os
-import zlib
-from contextlib import suppress
-from functools import lru_cache
-from itertools import islice
-from pathlib import Path
+import numpy as np
 
-from graindex.core.walk import image_names
-from graindex.indexer.decoding.decoders import DECODING_ERRORS, open_file
-from graindex.indexer.decoding.tone import depth_holding
+from graindex.indexer.decoding.raster import Raster, Samples
+from graindex.indexer.decoding.tone import SENSOR_DEPTHS
 
-_MAX_HEADERS = 1024
-_MAX_FILES = 16
-_MAX_FILE_PIXELS = 2048 * 2048
-_MAX_DECODER_BYTES = 2**28
+_ANNOTATION = 0xFF00
+"""The least value of a burnt-in white scale bar or caption: 8-bit white, shifted to 16 bits."""
+
+_EDGE_SHARE = 0.01
+"""Beside such an annotation, this share of the other samples may be its antialiased edges."""
 
 
-def folder_bit_depth(folder: Path) -> int:
-    """10, 12, 14 or 16: the least depth that holds a sample of the 16-bit files in a folder.
+class SampleTally:
+    """Counts the 16-bit samples of a raster that lie beyond each of the `SENSOR_DEPTHS`."""
 
-    One depth for all keeps a dim exposure dimmer than a bright one. Subfolders do not count.
-    """
-    depth = 0
-    try:
-        for path in _sample(folder.absolute(), folder.stat().st_mtime_ns):
-            status = path.stat()
-            depth = max(depth, _file_depth(path, status.st_mtime_ns, status.st_size))
-            if depth == 16:
-                break
-    except OSError:  # The folder cannot be listed.
-        return 16
-    return depth or 16
+    def __init__(self, raster: Raster) -> None:
+        self._pixels = raster.width * raster.height
+        self._others = self._annotated = self._alpha_peak = 0
+        self._beyond = dict.fromkeys(SENSOR_DEPTHS, 0)
+
+    def add(self, strip: Samples) -> None:
+        """Count a strip of (rows, width, channels) samples."""
+        if strip.shape[2] in (2, 4):
+            self._alpha_peak = max(self._alpha_peak, int(strip[..., -1].max()))
+            strip = strip[..., :-1]
+        annotated = int(np.count_nonzero(strip >= _ANNOTATION))
+        self._annotated += annotated
+        self._others = self._pixels * strip.shape[2] - self._annotated
+        for depth in SENSOR_DEPTHS[:-1]:
+            self._beyond[depth] += int(np.count_nonzero(strip >= 2**depth)) - annotated
+
+    def least_depth(self) -> int:
+        """The least depth that holds every sample but those of an annotation."""
+        return self._depth_holding(all_but=_EDGE_SHARE * self._others if self._annotated else 0)
+
+    def needs_all_bits(self) -> bool:
+        """Whether `least_depth` will be 16, whatever the strips that are still to come."""
+        return self._depth_holding(all_but=_EDGE_SHARE * self._others) == 16
+
+    def fits(self, depth: int) -> bool:
+        """Whether a depth holds at least half the samples, so that it may be their camera's."""
+        return depth >= self._depth_holding(all_but=self._others / 2)
+
+    def _depth_holding(self, *, all_but: float) -> int:
+        """The least depth that holds the alpha, and all but this many colour samples."""
+        return next(
+            depth
+            for depth, beyond in self._beyond.items()
+            if beyond <= all_but and self._alpha_peak < 2**depth
+        )
 
 
-@lru_cache(maxsize=256)
-def _sample(folder: Path, modified: int) -> tuple[Path, ...]:
-    """Some of a folder's files of unknown depth. `modified` only serves as a cache key.
-
-    Taken in order of a hash of their names, they span the folder and seldom change as it grows.
-    """
-    names = sorted(image_names(folder), key=lambda name: zlib.crc32(os.fsencode(name)))
-    paths = (folder / name for name in names[:_MAX_HEADERS])
-    return tuple(islice(filter(_is_depth_unknown, paths), _MAX_FILES))
-
-
-def _is_depth_unknown(path: Path) -> bool:
-    try:
-        with open_file(path) as raster:
-            return raster.depth_unknown and raster.decoder_bytes() <= _MAX_DECODER_BYTES
-    except DECODING_ERRORS:  # It is reported when it is loaded itself.
-        return False
-
-
-@lru_cache(maxsize=4096)
-def _file_depth(path: Path, modified: int, size: int) -> int:
-    """The least depth that holds the first rows of a file, or 0 if they cannot be read.
-
-    `modified` and `size` only serve as cache keys.
-    """
-    depth = pixels = 0
-    with suppress(*DECODING_ERRORS), open_file(path) as raster:
-        for strip in raster.strips() if raster.depth_unknown else ():
-            depth = max(depth, depth_holding(int(strip.max())))
-            pixels += len(strip) * raster.width
-            if depth == 16 or pixels >= _MAX_FILE_PIXELS:
-                break
-    return depth
+def measure_depth(raster: Raster) -> int:
+    """The `SampleTally.least_depth` of a raster. A true 16-bit image shows it in its first rows."""
+    raster.check_memory()
+    tally = SampleTally(raster)
+    for strip in raster.strips():
+        tally.add(strip)
+        if tally.needs_all_bits():
+            break
+    return tally.least_depth()

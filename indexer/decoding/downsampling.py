@@ -8,6 +8,7 @@ import numpy as np
 
 from graindex.core.arrays import Floats
 from graindex.indexer.decoding import masks, tone
+from graindex.indexer.decoding.depth import SampleTally
 from graindex.indexer.decoding.picture import Box, shrunk_size
 from graindex.indexer.decoding.raster import MAX_HALVING, Raster, Samples
 
@@ -22,13 +23,13 @@ class Downsampled(NamedTuple):
         size: The (width, height) of that part in the original.
         overview: About 256×256 evenly spaced pixels of the whole image, so that decisions on range
             and alpha do not depend on the box.
-        peak: The largest sample of the whole image if it is `depth_unknown`, and otherwise 0.
+        tally: Of the whole image if it is `depth_unknown`, and otherwise empty.
     """
 
     pixels: Floats
     size: tuple[int, int]
     overview: Samples
-    peak: int
+    tally: SampleTally
 
 
 def downsample(raster: Raster, box: Box, *limits: int) -> list[Downsampled]:
@@ -46,11 +47,11 @@ def downsample(raster: Raster, box: Box, *limits: int) -> list[Downsampled]:
     stride = max(1, math.isqrt(raster.width * raster.height // _OVERVIEW_POINTS) // draft)
 
     overview: list[Samples] = []
-    row = peak = 0
+    row, tally = 0, SampleTally(raster)
     for strip in raster.strips():
         overview.append(strip[-row % stride :: stride, ::stride].copy())
         if raster.depth_unknown:
-            peak = max(peak, int(strip.max()))
+            tally.add(strip)
         inside = strip[max(0, top - row) : max(0, bottom - row), left:right]
         row += len(strip)
         if len(inside):
@@ -58,7 +59,7 @@ def downsample(raster: Raster, box: Box, *limits: int) -> list[Downsampled]:
             for shrinker in shrinkers:
                 shrinker.add(rows, last=row >= bottom)
     size, samples = (box.width, box.height), np.concatenate(overview)
-    return [Downsampled(raster.upright(one.pixels()), size, samples, peak) for one in shrinkers]
+    return [Downsampled(raster.upright(one.pixels()), size, samples, tally) for one in shrinkers]
 
 
 class _Shrinker:

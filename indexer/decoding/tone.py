@@ -23,11 +23,6 @@ _NO_DATA = 1e30  # Mapping software marks holes with the largest float.
 _OVERSHOOT = 1.05  # Resampling and rounding leave values a little past a range.
 
 
-def depth_holding(peak: int) -> int:
-    """The least of `SENSOR_DEPTHS` that can hold a 16-bit value."""
-    return next(depth for depth in SENSOR_DEPTHS if peak < 2**depth)
-
-
 def valid_floats(samples: NDArray[Any]) -> tuple[Floats, Flags]:
     """The samples as float32, and which are valid: neither NaN, infinite nor a no-data marker."""
     with np.errstate(over="ignore", invalid="ignore"):

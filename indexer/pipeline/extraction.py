@@ -1,7 +1,7 @@
 """The functions that workers run: hash, decode and describe a file. None touches the catalogue."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -68,7 +68,7 @@ class FilePage(NamedTuple):
     Attributes:
         stamp: What the file's stamp must still be; otherwise reading it fails.
         number: From 0. Only a TIFF file has more than one page.
-        bit_depth: That of the file's folder, or 0 if the header states the range.
+        bit_depth: That of the collection, or 0 if the header states the range.
     """
 
     path: Path
@@ -78,11 +78,16 @@ class FilePage(NamedTuple):
 
 
 class Inspection(NamedTuple):
-    """A file's stamp, content hash and first page's header, all of one version of the file."""
+    """A file's stamp, content hash and first page's header, all of one version of the file.
+
+    Attributes:
+        bit_depth: The greatest `loader.needed_bit_depth` of its pages.
+    """
 
     stamp: str
     content_hash: bytes
     header: loader.Header
+    bit_depth: int
 
 
 @dataclass
@@ -111,14 +116,24 @@ def prepare(recipe: Recipe) -> None:
             descriptor.prepare()
 
 
-def inspect(path: Path, *, bit_depth_known: bool) -> Inspection | None:
-    """Hash a file and read its header. None if its folder's bit depth has to be measured first."""
+def inspect(path: Path, depths: Mapping[str, int | None]) -> Inspection:
+    """Hash a file, read its header, and measure its bit depth unless `depths` has it by stamp."""
     stamp = stamp_of(path)
     with _reading(path, stamp):
         header = loader.probe(path)
-        if not bit_depth_known and (header.depth_unknown or header.pages > 1):
-            return None
-        return Inspection(stamp, content_hash(path), header)
+        if (depth := depths.get(stamp)) is None:
+            depth = _needed_bit_depth(path, header)
+        return Inspection(stamp, content_hash(path), header, depth)
+
+
+def _needed_bit_depth(path: Path, header: loader.Header) -> int:
+    if header.pages == 1:
+        return loader.needed_bit_depth(path) if header.depth_unknown else 0
+    depth = 0
+    for page in range(header.pages):
+        with suppress(ImageError):  # A damaged page is reported when it is described.
+            depth = max(depth, loader.needed_bit_depth(path, page=page))
+    return depth
 
 
 def probe(page: FilePage) -> loader.Header:
@@ -157,6 +172,12 @@ def describe(
         with suppress(Exception):  # The tiling pass tries again, and reports the cause.
             description.values |= tiles.describe_tiles(detailed[0], recipe.tiled)
     return description
+
+
+def measure(page: FilePage, recipe: Recipe) -> Description:
+    """Compute only the thumbnail and the two measures, which show whether pixels have changed."""
+    known = {find_descriptor(source).fingerprint for source in recipe.sources}
+    return describe(page, recipe, known=known)
 
 
 def describe_tiles(page: FilePage, recipe: Recipe, *, pixels: bytes | None = None) -> Description:

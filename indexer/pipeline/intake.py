@@ -1,18 +1,18 @@
 """Step 2: read the pending files, describe the images that are new, and give the files entries."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from typing import Any, cast
 
-from graindex.core.errors import GraindexError
+from graindex.core.errors import GraindexError, ImageError
 from graindex.indexer.catalogue.database import Transaction
 from graindex.indexer.catalogue.schema import State
-from graindex.indexer.catalogue.writing import backlog, entries, files, folders, images
-from graindex.indexer.catalogue.writing.backlog import Backlog, PendingFolder
+from graindex.indexer.catalogue.writing import backlog, entries, files, images, rereading
+from graindex.indexer.catalogue.writing.backlog import Backlog
 from graindex.indexer.catalogue.writing.files import PendingFile
-from graindex.indexer.catalogue.writing.images import ImageKey
-from graindex.indexer.decoding.depth import folder_bit_depth
+from graindex.indexer.catalogue.writing.images import ImageKey, StoredImage
 from graindex.indexer.loader import Header
 from graindex.indexer.pipeline import extraction
 from graindex.indexer.pipeline.extraction import (
@@ -31,6 +31,10 @@ _SPOOLED_PIXELS = 8_000_000
 _TILED_AT_ONCE_PIXELS = 8192 * 4096
 
 
+class _CopyInProgressError(Exception):
+    """Another job is describing the same image, and has not been committed yet."""
+
+
 class Intake:
     """Makes the jobs that turn pending files into entries.
 
@@ -41,11 +45,14 @@ class Intake:
     def __init__(self, work: Work) -> None:
         self.added = 0
         self._work = work
-        self._in_progress: set[bytes] = set()  # Content hashes whose results are not committed.
+        self._bit_depth = 0  # Unknown until the pending files have been measured.
+        self._in_progress: set[ImageKey] = set()
+        self._refused: dict[ImageKey, str] = {}  # The cause, which holds for every copy.
 
-    def bit_depth_jobs(self) -> Backlog[Job]:
-        """A job for each folder whose bit depth is to be measured."""
-        return backlog.unmeasured_folders(self._work.database).map(self._measure_bit_depth)
+    def settle_bit_depth(self) -> None:
+        """Take the collection's bit depth from the files that have been measured by now."""
+        with self._work.database.writing() as transaction:
+            self._bit_depth = rereading.settle_bit_depth(transaction)
 
     def file_jobs(self) -> Backlog[Job]:
         """A job for each pending file. Of a material's maps, only the best is read."""
@@ -53,37 +60,30 @@ class Intake:
             files.mark_spare_maps(transaction)
         return backlog.pending_files(self._work.database).map(self._read_file)
 
-    def _measure_bit_depth(self, folder: PendingFolder) -> Job:
-        try:
-            depth = yield Call(partial(folder_bit_depth, folder.path), folder.path)
-        except GraindexError:
-            depth = 16  # The file at fault is reported when it is read itself.
-        self._work.defer(folders.set_bit_depth, folder.id, depth)
-
     def _read_file(self, file: PendingFile) -> Job:
         """Hash a file, give each page an entry, and mark the file as ranked or failed.
 
-        It stays pending, for a later round, if its folder's bit depth is needed and not yet known,
-        or if a copy of it is being described.
+        It stays pending, for a later round, if it needs more bits than the collection's depth has
+        so far, or if a copy of it is being described.
         """
-        inspect = partial(extraction.inspect, file.path, bit_depth_known=bool(file.bit_depth))
+        inspect = partial(extraction.inspect, file.path, {file.stamp: file.bit_depth})
         try:
             found = yield Call(inspect, file.path)
         except GraindexError as error:
             self._fail(file, error)
             return
-        if found is None:
-            self._work.defer(folders.request_bit_depth, file.folder_id)
+        if found.bit_depth != (file.bit_depth or 0):
+            self._work.defer(files.record_bit_depth, file.id, found.stamp, found.bit_depth)
+        if found.bit_depth > self._bit_depth:
             return
-        if found.content_hash in self._in_progress:
-            return
-        self._in_progress.add(found.content_hash)
 
         pages: dict[int, list[str]] = {}  # For each page with an entry, its descriptors' failures.
         errors: dict[int, GraindexError] = {}
         for page in range(found.header.pages):
             try:
                 pages[page] = yield from self._read_page(file, found, page)
+            except _CopyInProgressError:
+                return
             except UnreadableError as error:
                 pages, errors = {}, {0: error}
                 break
@@ -101,8 +101,6 @@ class Intake:
             )
         else:
             self._fail(file, errors[0])
-        # Deferred like the writes, so that a copy is not read before it can find the stored image.
-        self._work.defer(lambda _: self._in_progress.remove(found.content_hash))
 
     def _read_page(
         self, file: PendingFile, found: Inspection, number: int
@@ -115,21 +113,57 @@ class Intake:
         if number:
             header = yield Call(partial(extraction.probe, page), page.path)
         if header.depth_unknown:
-            page = page._replace(bit_depth=cast(int, file.bit_depth))
+            page = page._replace(bit_depth=self._bit_depth or 16)
         key, description = ImageKey(found.content_hash, number, page.bit_depth), None
+        if key in self._in_progress:
+            raise _CopyInProgressError
+        if key in self._refused:
+            raise ImageError(self._refused[key])
         with self._work.database.reading() as transaction:
-            is_stored = images.find_image(transaction, key) is not None
-        if not is_stored:
-            describe = partial(
-                extraction.describe, page, self._work.recipe, tiling=self._tile_timing(header)
-            )
-            description = yield Call(describe, page.path, extraction.memory_of(header))
-            if description.tile_pixels:
-                self._work.spool.put(key, description.tile_pixels)
-                description.tile_pixels = None
-            self._work.described += 1
-        self._work.defer(self._store_page, file.id, key, description)
+            stored = images.find_image(transaction, key)
+        if stored is None or not stored.is_current:
+            with self._claiming(key):
+                if stored is None or not (yield from self._is_unchanged(stored.id, page, header)):
+                    description = yield from self._describe(key, page, header)
+                self._work.defer(self._store_page, file.id, key, description)
+        else:
+            self._work.defer(self._store_page, file.id, key, None)
         return description.failures if description else []
+
+    @contextmanager
+    def _claiming(self, key: ImageKey) -> Iterator[None]:
+        """Keep the jobs of copies from working on an image, until this job's writes have run."""
+        self._in_progress.add(key)
+        try:
+            yield
+        except GraindexError as error:
+            if not isinstance(error, UnreadableError):
+                self._refused[key] = str(error)
+            raise
+        finally:
+            self._work.defer(lambda _: self._in_progress.remove(key))
+
+    def _is_unchanged(
+        self, image_id: int, page: FilePage, header: Header
+    ) -> Generator[Call, Any, bool]:
+        """Whether an image that an earlier loader read has the same pixels now."""
+        measure = partial(extraction.measure, page, self._work.recipe)
+        measured = yield Call(measure, page.path, extraction.memory_of(header))
+        if is_same := images.agrees_with(self._work.database, image_id, measured):
+            self._work.defer(images.mark_current, image_id)
+        return is_same
+
+    def _describe(
+        self, key: ImageKey, page: FilePage, header: Header
+    ) -> Generator[Call, Any, Description]:
+        tiling = self._tile_timing(header)
+        describe = partial(extraction.describe, page, self._work.recipe, tiling=tiling)
+        description: Description = yield Call(describe, page.path, extraction.memory_of(header))
+        if description.tile_pixels:
+            self._work.spool.put(key, description.tile_pixels)
+            description.tile_pixels = None
+        self._work.described += 1
+        return description
 
     def _tile_timing(self, header: Header) -> TileTiming:
         """Choose when to describe an image's tiles, so that a slow file is decoded only once."""
@@ -147,7 +181,7 @@ class Intake:
         if description is not None:
             image_id = self._work.writer.add_image(transaction, key, description)
         else:
-            image_id = cast(int, images.find_image(transaction, key))
+            image_id = cast(StoredImage, images.find_image(transaction, key)).id
             images.renumber_if_unused(transaction, image_id)
         is_new = entries.put_entry(transaction, file_id, key.page, image_id)
         self.added += is_new and key.page == 0

@@ -1,11 +1,11 @@
 """Step 3: remove the files that are gone, once it is known which of them only moved."""
 
-import os
 import time
 from pathlib import Path
 
 from graindex.core.errors import CollectionError
 from graindex.core.files import AnyPath
+from graindex.core.paths import true_path
 from graindex.indexer.catalogue.database import Database, Transaction
 from graindex.indexer.catalogue.labels.carrying import carry_labels, release_labels
 from graindex.indexer.catalogue.labels.explicit import OrphanedLabel
@@ -39,7 +39,7 @@ def forget_root(database: Database, folder: AnyPath) -> int:
     """
     given = Path(folder).expanduser().absolute()
     with database.writer_lock(), database.writing() as transaction:
-        root_id = roots.find_root(transaction, [given, os.path.realpath(given)])
+        root_id = roots.find_root(transaction, [given, true_path(given)])
         if root_id is None:
             raise CollectionError(f"{folder}: not a root of this collection")
         release_labels(transaction, root_id)

@@ -22,6 +22,7 @@ from graindex.indexer.catalogue.stored_values import held_descriptors
 from graindex.indexer.catalogue.writing.backlog import Backlog
 from graindex.indexer.catalogue.writing.files import count_ranked, is_dirty, requeue_failures
 from graindex.indexer.catalogue.writing.folders import relabel_folders
+from graindex.indexer.catalogue.writing.rereading import requeue_outdated, settle_bit_depth
 from graindex.indexer.catalogue.writing.roots import offline_roots
 from graindex.indexer.descriptors.base import registry
 from graindex.indexer.descriptors.base.declaration import facets_of
@@ -47,6 +48,7 @@ class IndexReport:
         added: Files that are new or changed at their path. A move is one added and one removed.
         described: Images that had to be decoded and described.
         skipped: What is left out below the folders of this run, including earlier runs' failures.
+        other_files: How many files there are not images, by extension, most common first.
         offline: The roots that are missing or empty. Their entries are kept.
         left_out: Descriptors that were unavailable, with the reason. A later run adds them.
         orphaned: Edited and imported labels whose pictures this run found deleted or replaced.
@@ -60,6 +62,7 @@ class IndexReport:
     offline: list[Path]
     left_out: dict[str, str]
     orphaned: list[OrphanedLabel]
+    other_files: dict[str, int]
 
 
 def index_folders(
@@ -104,6 +107,7 @@ def index_folders(
             offline=offline_roots(catalogue),
             left_out=left_out,
             orphaned=orphaned,
+            other_files=catalogue.other_files(scanned),
         )
 
 
@@ -156,19 +160,23 @@ def _process_backlog(work: Work, run: Callable[..., int]) -> tuple[int, int, lis
     """Do the work after the scan. Returns the report's `added`, `removed` and `orphaned`."""
     with work.database.writing() as transaction:
         requeue_failures(transaction, work.recipe.digest)
+        requeue_outdated(transaction)
+        if not is_dirty(transaction):  # A root may be back that was read at another depth.
+            settle_bit_depth(transaction)
         if dirty := is_dirty(transaction):
             relabel_folders(transaction)
     intake = Intake(work)
     done = removed = 0
     orphaned: list[OrphanedLabel] = []
     if dirty:
-        # A file waits for a later round when its folder's bit depth is not known yet, when a copy
-        # of it is being described, or when a better map of its material has failed.
+        # A file waits for a later round when the collection's bit depth is not settled yet, when a
+        # copy of it is being described, or when a better map of its material has failed.
+        jobs = intake.file_jobs()
         while True:
-            run(intake.bit_depth_jobs(), None)
+            done = run(jobs, "describing", done)
+            intake.settle_bit_depth()
             if not (jobs := intake.file_jobs()).total:
                 break
-            done = run(jobs, "describing", done)
         with work.database.writing() as transaction:
             removed, orphaned = remove_gone_files(transaction)
     run(value_jobs(work), "describing", done)
@@ -181,12 +189,12 @@ def _run(
     work: Work,
     report: OnProgress,
     jobs: Backlog[Job],
-    stage: str | None,
+    stage: str,
     before: int = 0,
 ) -> int:
     """Run jobs on the pool, committing their writes about once a second.
 
-    Progress is reported under `stage`, if given, counting on from `before`. Returns the new count.
+    Progress is reported under `stage`, counting on from `before`. Returns the new count.
     """
     if not jobs.total:
         return before
@@ -197,8 +205,7 @@ def _run(
                 if work.queued >= _WRITES_PER_COMMIT or time.monotonic() >= due:
                     work.commit()
                     due = time.monotonic() + _COMMIT_SECONDS
-                if stage:
-                    report(Progress(stage, before + finished, before + jobs.total))
+                report(Progress(stage, before + finished, before + jobs.total))
     finally:
         work.commit()  # Also after Ctrl-C.
     return before + jobs.total

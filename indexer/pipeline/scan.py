@@ -1,14 +1,17 @@
 """Step 1: compare folders on disk with the catalogue, by names and stamps. No image is opened."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from graindex.core.errors import CollectionError
 from graindex.core.files import AnyPath
+from graindex.core.paths import true_path
 from graindex.core.walk import Listing, is_hidden, walk
 from graindex.indexer.catalogue.database import Database
 from graindex.indexer.catalogue.writing import folders, roots
+from graindex.indexer.catalogue.writing.other_files import record_other_files
 
 _FILES_PER_COMMIT = 5000
 
@@ -21,7 +24,7 @@ def folders_to_scan(database: Database, asked: Sequence[AnyPath]) -> list[Path]:
     """
     with database.reading() as transaction:
         known = list(roots.root_ids(transaction))
-        wanted = sorted({Path(os.path.realpath(Path(one).expanduser())) for one in asked or known})
+        wanted = sorted({true_path(one) for one in asked or known})
         for path in wanted if asked else ():
             if not (path.is_dir() or path in known or folders.holds_folder(transaction, path)):
                 raise CollectionError(f"{path}: {'not a' if path.exists() else 'no such'} folder")
@@ -38,8 +41,13 @@ def scan(database: Database, folder: Path) -> Iterator[int]:
     unseen = folders.stored_folders(database, root_id, folder)
 
     changed: list[Listing] = []
+    others: dict[str, Counter[str]] = {}
     uncommitted, found_images = 0, False
     for listing in walk(folder, root=root) if folder.is_dir() else ():
+        if listing.others:
+            others[listing.folder] = listing.others
+        if not (listing.stamps or listing.cause):
+            continue
         path = os.fsencode(listing.folder)
         stored = unseen.pop(path, None)
         if listing.cause:
@@ -59,6 +67,9 @@ def scan(database: Database, folder: Path) -> Iterator[int]:
     gone = [stored.id for stored in unseen.values()] if online else []
     folders.record_listings(database, root_id, changed, gone=gone)
     with database.writing() as transaction:
+        record_other_files(transaction, root_id, folder, others)
+        # A root that has never had anything but other files is kept, so that they are counted.
+        online |= bool(others) and not roots.has_folders(transaction, root_id)
         roots.set_online(transaction, root_id, online)
         if not online:
             roots.delete_root_if_empty(transaction, root_id)
@@ -67,10 +78,10 @@ def scan(database: Database, folder: Path) -> Iterator[int]:
 def is_online(root: Path) -> bool:
     """Whether a root holds any image. The empty mount point of an unplugged drive does not.
 
-    A root that has become a link is offline too: it has moved, and is indexed where the link leads.
+    A root that has become a link, or is spelt otherwise on disk, is offline too: it counts as moved
+    to its `true_path`.
     """
-    is_link = Path(os.path.realpath(root)) != root
-    return not is_link and any(listing.stamps for listing in walk(root, root=root))
+    return true_path(root) == root and any(listing.stamps for listing in walk(root, root=root))
 
 
 def _reaches(outer: Path, inner: Path) -> bool:

@@ -8,8 +8,9 @@ from typing import TypeVar
 from graindex.core.errors import ImageError
 from graindex.core.files import AnyPath
 from graindex.core.progress import OnProgress
+from graindex.core.text import kinds_of_files
 from graindex.core.threads import FILES_AT_ONCE, in_threads
-from graindex.core.walk import image_files
+from graindex.core.walk import image_files, other_files
 
 Answer = TypeVar("Answer")
 
@@ -37,5 +38,6 @@ def _files(paths: Iterable[AnyPath]) -> Iterator[Path]:
     for path in map(Path, paths):
         files = image_files(path) if os.path.isdir(path) else [path]  # noqa: PTH112 (never raises)
         if not files:
-            raise ImageError(f"{path}: holds no images")
+            others = kinds_of_files(other_files(path))
+            raise ImageError(f"{path}: holds no images" + (others and f", only {others}"))
         yield from files

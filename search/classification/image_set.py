@@ -15,7 +15,6 @@ from graindex.indexer.decoding.picture import Picture, resize
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.described import Described
 from graindex.indexer.descriptors.base.forms import Metric
-from graindex.indexer.loader import load
 from graindex.search.classification.copies import are_copies
 from graindex.search.classification.targets import balanced_sample
 from graindex.search.distances.value_sets import value_set
@@ -73,7 +72,7 @@ class ImageSet:
 
         def read_picture(row: int) -> Picture:
             for entry in catalogue.entries(image_ids=[image_ids[row]]):
-                return load(entry.path, page=entry.page)
+                return entry.load()
             raise removed
 
         embedder = Embedder(index.embedder.descriptors, index.embedder.projections, all_axes=True)

@@ -18,7 +18,7 @@ from graindex.indexer.descriptors.base.registry import (
     find_descriptor,
     normalise_sources,
 )
-from graindex.indexer.loader import ImageSource, load
+from graindex.indexer.loader import ImageSource, load, needed_bit_depth
 
 
 class TextureTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -28,8 +28,8 @@ class TextureTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         descriptors: Names or `.py` files, as for `Collection.index`; by default all built-in ones.
             An unavailable descriptor is an error, so that the columns never depend on the machine.
         balance: Whether to scale each descriptor's columns to a total variance of 1 over the
-            training images, so that none dominates. Without it, `fit` learns nothing and the
-            vectors are those that `Collection.export` writes.
+            training images, so that none dominates. Without it, the vectors are those that
+            `Collection.export` writes.
     """
 
     def __init__(
@@ -39,13 +39,15 @@ class TextureTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.balance = balance
 
     def fit(self, X: Iterable[ImageSource], y: object = None) -> Self:  # noqa: N803
-        """Learn each descriptor's scale from the images `X`."""
+        """Learn each descriptor's scale, and the bit depth of 16-bit files, from the images `X`."""
         self.fit_transform(X)
         return self
 
     def fit_transform(self, X: Iterable[ImageSource], y: object = None) -> Floats:  # noqa: N803
         """`fit` and then `transform`, computing each image's descriptors only once."""
-        parts = self._parts(X)
+        images = _listed(X)
+        self.bit_depth_ = max(map(needed_bit_depth, images)) or None
+        parts = self._parts(images)
         self.scales_ = {
             name: np.full(part.shape[1], np.sqrt(part.var(axis=0).sum()) * self.balance or 1, "f4")
             for name, part in parts.items()
@@ -59,7 +61,7 @@ class TextureTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             X: Paths, arrays or Pillow images, or one (images, height, width[, 3]) array.
         """
         check_is_fitted(self)
-        return self._joined(self._parts(X))
+        return self._joined(self._parts(_listed(X)))
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
         """Return the names of the columns, such as "texton_0"."""
@@ -77,23 +79,29 @@ class TextureTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _joined(self, parts: dict[str, Floats]) -> Floats:
         return np.hstack([parts[name] / scale for name, scale in self.scales_.items()])
 
-    def _parts(self, images: Any) -> dict[str, Floats]:
+    def _parts(self, images: list[ImageSource]) -> dict[str, Floats]:
         """Each descriptor's embeddings of the images, (images, length), by descriptor name."""
-        if isinstance(images, str) or not isinstance(images, Iterable):
-            raise QueryError("the transformer takes a list of images; put a single one in a list")
-        if getattr(images, "shape", ())[1:] == (1,):  # A table with one column, of paths.
-            images = np.ravel(np.asarray(images))
         descriptors = list(
             map(find_descriptor, normalise_sources(self.descriptors or DEFAULT_DESCRIPTORS))
         )
         for descriptor in descriptors:
             if descriptor.prepare:
                 descriptor.prepare()
-        rows = [[_vector(one, picture) for one in descriptors] for picture in map(load, images)]
-        if not rows:
-            raise QueryError("the transformer needs at least one image")
+        pictures = (load(image, bit_depth=self.bit_depth_) for image in images)
+        rows = [[_vector(one, picture) for one in descriptors] for picture in pictures]
         columns = zip(descriptors, zip(*rows, strict=True), strict=True)
         return {one.name: np.array(column, np.float32) for one, column in columns}
+
+
+def _listed(images: Any) -> list[ImageSource]:
+    """The images of a list, a stack or a table with one column, of paths."""
+    if isinstance(images, str) or not isinstance(images, Iterable):
+        raise QueryError("the transformer takes a list of images; put a single one in a list")
+    if getattr(images, "shape", ())[1:] == (1,):
+        images = np.ravel(np.asarray(images))
+    if not (listed := list(images)):
+        raise QueryError("the transformer needs at least one image")
+    return listed
 
 
 def _vector(descriptor: Descriptor, picture: Picture) -> Floats:

@@ -13,7 +13,6 @@ from graindex.indexer.catalogue.stored_values import stored_images
 from graindex.indexer.descriptors.base.described import Described
 from graindex.indexer.descriptors.base.forms import Metric
 from graindex.indexer.descriptors.base.registry import descriptor_names
-from graindex.indexer.loader import load
 from graindex.search.browsing.browser import Browser
 from graindex.search.classification import subspaces
 from graindex.search.classification.image_set import ImageSet
@@ -59,7 +58,7 @@ def evaluate(ranker: Ranker, plan: Plan, progress: OnProgress | None = None) -> 
     everything = ImageSet.of(
         ranker.descriptors(),
         images,
-        picture=lambda at: load(entries[at].path, page=entries[at].page),
+        picture=lambda at: entries[at].load(),
     )
     classification = []
     lookalikes: dict[tuple[int, int], int] = {}

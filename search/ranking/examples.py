@@ -86,13 +86,8 @@ def described(
 def picture_of(catalogue: Catalogue | None, example: Example, **options: Any) -> Picture:
     """An example's pixels, to compare with a collection's. The options are those of `load`."""
     image, page = source_of(example)
-    picture = load(image, page=page, **options)
-    # A dim exposure on its own, or an array, does not show the range of the camera that took it.
-    if catalogue and 8 < picture.bit_depth <= 16 and not entry_of(catalogue, example):
-        usual, is_file = catalogue.usual_bit_depth(), isinstance(image, str | os.PathLike | bytes)
-        if usual > picture.bit_depth or (usual and not is_file):
-            return load(image, page=page, bit_depth=usual, **options)
-    return picture
+    bit_depth = catalogue.bit_depth() if catalogue else None
+    return load(image, page=page, bit_depth=bit_depth, **options)
 
 
 def describe_example(

@@ -1,5 +1,9 @@
 import os
+import sqlite3
+from contextlib import closing, contextmanager
 from pathlib import Path
+
+import pytest
 
 from graindex.core.walk import image_files, image_names, walk
 
@@ -49,3 +53,35 @@ def test_links_are_followed_but_nothing_is_listed_twice(tmp_path):
     }.items():
         (tmp_path / link).symlink_to(tmp_path / target)
     assert found(root) == ["link.png", "real/a.png", "x/c.png", "y/b.png"]
+
+
+def test_a_junction_is_a_link(tmp_path, monkeypatch):
+    """Windows lists a junction as a plain folder, which only `readlink` tells apart."""
+
+    class Entry:
+        def __init__(self, entry):
+            self.name, self.stat, self.is_dir = entry.name, entry.stat, entry.is_dir
+
+        def is_symlink(self):
+            return False
+
+    @contextmanager
+    def scandir(folder, real=os.scandir):
+        with real(folder) as entries:
+            yield map(Entry, entries)
+
+    touch(tmp_path, "real/a.png")
+    (tmp_path / "real/loop").symlink_to(tmp_path)
+    with monkeypatch.context() as windows:
+        windows.setattr(os, "scandir", scandir)
+        assert found(tmp_path) == ["real/a.png"]
+
+
+@pytest.mark.parametrize("journal", ["wal", "delete"])
+def test_a_users_own_database_hides_no_image_and_is_not_written(tmp_path, journal):
+    touch(tmp_path, "a.png", "sub/b.png", "commit.lock")
+    with closing(sqlite3.connect(tmp_path / "catalogue.sqlite")) as database:
+        database.executescript(f"PRAGMA journal_mode = {journal}; CREATE TABLE tiles (price)")
+    before = tmp_path.stat().st_mtime_ns
+    assert found(tmp_path) == ["a.png", "sub/b.png"]
+    assert tmp_path.stat().st_mtime_ns == before

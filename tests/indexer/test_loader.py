@@ -9,8 +9,7 @@ import tifffile
 from PIL import Image
 
 from graindex.core.errors import ImageError
-from graindex.indexer.decoding.depth import folder_bit_depth
-from graindex.indexer.loader import load, probe
+from graindex.indexer.loader import load, needed_bit_depth, probe
 
 
 def texture(width=120, height=90, seed=0, grain=1.5):
@@ -238,21 +237,37 @@ def exposure(path, peak):
     return path
 
 
-def test_one_depth_for_a_folder(tmp_path):
-    dim = exposure(tmp_path / "dim.tif", 400)
-    exposure(tmp_path / "bright.tif", 4000)
-    (tmp_path / "broken.tif").write_bytes(b"II*\0")
-    Image.fromarray(RGB).save(tmp_path / "photo.png")
-    assert probe(dim).depth_unknown
-    assert not probe(tmp_path / "photo.png").depth_unknown
-    assert folder_bit_depth(tmp_path) == load(dim).bit_depth == 12
-    assert load(dim).pixels.max() == pytest.approx(400 / 4095)
-    assert load(dim, bit_depth=14).pixels.max() == pytest.approx(400 / 16383)
-    exposure(tmp_path / "bright.tif", 60000)
-    assert folder_bit_depth(tmp_path) == load(dim).bit_depth == 16
+@pytest.mark.parametrize(("peak", "depth"), [(400, 10), (1024, 12), (9000, 14), (65535, 16)])
+def test_a_file_on_its_own_has_the_least_depth_that_holds_it(tmp_path, peak, depth):
+    file = exposure(tmp_path / "a.tif", peak)
+    exposure(tmp_path / "neighbour.tif", 60000)
+    assert needed_bit_depth(file) == load(file, box=(0, 0, 5, 5)).bit_depth == depth
+    assert load(file).pixels.max() == pytest.approx(peak / (2**depth - 1))
 
 
-def test_depth_is_raised_rather_than_clip(tmp_path):
+@pytest.mark.parametrize("white", [65535, 65280])
+def test_a_burnt_in_scale_bar_leaves_the_other_pixels_alone(tmp_path, white):
+    counts = tifffile.imread(clean := exposure(tmp_path / "clean.tif", 3800))
+    counts[-8:] = white
+    counts[-9, :40] = 30000  # Its antialiased edge.
+    tifffile.imwrite(barred := tmp_path / "barred.tif", counts)
+    assert needed_bit_depth(barred) == 12
+    for picture in (load(barred), load(barred, bit_depth=12)):
+        assert np.array_equal(picture.pixels[:-9], load(clean).pixels[:-9])
+        assert (picture.pixels[-8:] == 1).all()
+
+
+def test_a_nearly_white_16_bit_image_is_not_taken_for_an_annotation(tmp_path):
+    counts = np.full((100, 100), 65535, np.uint16)
+    counts[0, :50] = 40000
+    tifffile.imwrite(tmp_path / "occlusion.tif", counts)
+    assert load(tmp_path / "occlusion.tif").pixels.min() == pytest.approx(40000 / 65535)
+
+
+def test_a_given_depth_holds_unless_most_samples_would_clip(tmp_path):
+    assert load(exposure(tmp_path / "a.tif", 400), bit_depth=14).bit_depth == 14
+    picture = load(exposure(tmp_path / "a.tif", 5000), bit_depth=12)
+    assert np.allclose(picture.pixels, np.minimum(X / 119 * 5000 / 4095, 1), atol=1e-3)
     picture = load(exposure(tmp_path / "a.tif", 9000), bit_depth=12, box=(0, 0, 5, 5))
     assert picture.bit_depth == picture.shrunk(4).bit_depth == 14
 

@@ -1,10 +1,10 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 from PIL import Image
 
@@ -70,6 +70,41 @@ def test_copies_are_described_once_and_listed_each(shelf):
     shelf.add(*(f"{n}.png" for n in range(12)), seed=1)
     assert counts(shelf.index()) == (12, 0, 0, 1)
     assert len(shelf.catalogue.image_ids()) == 1
+
+
+@pytest.mark.parametrize("length", [None, 200])
+def test_many_copies_take_two_rounds_whether_or_not_they_can_be_read(shelf, length):
+    class Counting(LocalPool):
+        calls = 0
+
+        def submit(self, call):
+            self.calls += 1
+            return super().submit(call)
+
+    content = shelf.add("0.png").read_bytes()[:length]
+    for number in range(60):
+        (shelf.root / f"{number}.png").write_bytes(content)
+    report = shelf.index(workers=(pool := Counting(2)))
+    assert (report.added, len(report.skipped)) == ((0, 60) if length else (60, 0))
+    assert pool.calls <= 2 * 60  # What as many distinct files take.
+
+
+def test_files_of_other_kinds_are_counted(shelf):
+    for name in ("raw/a.DNG", "raw/b.dng", "raw/deep/c.zip", "LICENSE", ".hidden"):
+        (shelf.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (shelf.root / name).touch()
+    report = shelf.index()
+    assert (report.other_files, report.offline) == ({".dng": 2, ".zip": 1, "": 1}, [])
+    revision = shelf.catalogue.revision()
+    assert shelf.index(shelf.root / "raw/deep").other_files == {".zip": 1}
+    assert shelf.catalogue.revision() == revision
+    shelf.add("raw/a.png")
+    shutil.rmtree(shelf.root / "raw/deep")
+    shelf.index(shelf.root / "raw")
+    library = Collection(shelf.catalogue.folder)
+    assert library.info().other_files == {".dng": 2, "": 1}
+    library.forget(shelf.root)
+    assert library.info().other_files == {}
 
 
 def test_files_that_trade_names_are_noticed_despite_equal_size_and_time(shelf):
@@ -184,20 +219,6 @@ def test_every_page_of_a_stack_is_indexed(shelf):
     assert [(e.page, e.width) for e in shelf.catalogue.entries()] == [(0, 21)]
 
 
-def test_values_follow_the_bit_depth_of_the_folder(shelf):
-    def first_value():
-        return find_descriptor(shelf.cheap).form.decode(shelf.values()[shelf.root / "dim.tif", 0])[
-            0
-        ]
-
-    Image.fromarray(np.full((16, 16), 2048, np.uint16)).save(shelf.root / "dim.tif")
-    shelf.index()
-    assert first_value() == pytest.approx(2048 / 4095, rel=0.01)
-    Image.fromarray(np.full((16, 16), 60000, np.uint16)).save(shelf.root / "full.tif")
-    shelf.index()
-    assert first_value() == pytest.approx(2048 / 65535, rel=0.01)
-
-
 def test_odd_names_round_trip(shelf):
     names = ["木目/é.png", "木目/e\u0301.png", "100%_/'\".PNG", "two\nlines/a b.png"]
     names.append(os.fsdecode(b"caf\xe9/\xff.png"))
@@ -213,7 +234,9 @@ def test_image_folders_are_never_written_and_a_collection_may_lie_inside_one(she
     shelf.add("oak/a.png", "library.graindex/cache/map.png")
     (shelf.root / "oak").chmod(0o555)
     before = (shelf.root / "oak").stat().st_mtime_ns
-    shelf.index()
+    for lock in shelf.catalogue.folder.glob("*.lock"):
+        lock.unlink()  # As filelock does on Windows.
+    assert shelf.index().other_files == {}
     assert list(shelf.labels()) == ["oak/a.png"]
     assert (shelf.root / "oak").stat().st_mtime_ns == before
 
@@ -277,3 +300,22 @@ def test_a_full_disk_keeps_finished_work(shelf, monkeypatch, spare_pages):
     assert kept > spare_pages // 12
     assert shelf.index().described == 61 - kept
     assert shelf.values() == shelf.fresh().values()
+
+
+def test_a_folder_is_one_root_however_it_is_typed_on_a_case_blind_disk(shelf, monkeypatch):
+    def case_blind(function):
+        def call(path, *args, **options):
+            if isinstance(path, str | Path):
+                path = re.sub("(?i)/textures(/.*)?$", lambda found: found[0].lower(), str(path))
+            return function(path, *args, **options)
+
+        return call
+
+    file = shelf.add("oak/a.png")
+    for name in ("stat", "lstat", "open", "listdir"):
+        monkeypatch.setattr(os, name, case_blind(getattr(os, name)))
+    shelf.index(shelf.base / "Textures")
+    shelf.index(shelf.base / "TEXTURES/Oak", shelf.root)
+    assert [root.path for root in shelf.catalogue.roots()] == [shelf.root]
+    assert shelf.catalogue.entry_at(shelf.base / "Textures/OAK/A.png").path == file
+    assert Collection(shelf.catalogue.folder).forget(shelf.base / "texTures") == 1

@@ -354,3 +354,27 @@ def test_a_closed_pipe_ends_quietly(library):
     done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
     os.close(writing)
     assert done.stderr == b""
+
+
+def test_files_of_other_kinds_are_never_passed_over_in_silence(run, textures, tmp_path):
+    (raw := tmp_path / "raw").mkdir()
+    for name in ("a.dng", "b.DNG", "c.zip"):
+        (raw / name).touch()
+    assert "not read as images: 2 .dng, 1 .zip" in run("index", raw, "-c", "new").err
+    assert ["2", ".dng"] in map(str.split, run("info", "-c", "new").out.splitlines())
+    assert "holds no images, only 2 .dng, 1 .zip" in run("classify", raw).err
+    shutil.copy(min((textures / "brick").iterdir()), raw)
+    done = run("classify", raw)
+    assert (done.code, "not read as images: 2 .dng, 1 .zip" in done.err) == (0, True)
+
+
+def test_info_says_how_many_files_wait(run, textures):
+    def stop(progress):
+        if progress.stage == "describing":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        Collection("half").index(textures / "brick", "colour", progress=stop)
+    assert "with 8 files still to be read" in run("info", "-c", "half").out
+    run("index", "-c", "half")
+    assert "still" not in run("info", "-c", "half").out

@@ -47,17 +47,17 @@ def preview_response(workspace: Workspace, request: Request) -> Response:
         path, page, pixels = subject.path, subject.entry.page if subject.entry else 0, _PIXELS
         if subject.entry and (number := request.query_params.get("map")):
             path, page, pixels = subject.entry.maps[int(number)].path, 0, _MAP_PIXELS
-        content = _encoded(path, page, pixels, path.stat().st_mtime_ns)
+        content = _encoded(path, page, pixels, subject.bit_depth, path.stat().st_mtime_ns)
     except (GraindexError, OSError, ValueError, IndexError):
         return Response(status_code=204)  # The page keeps the thumbnail.
     return Response(content, media_type="image/webp", headers={"cache-control": "no-cache"})
 
 
 @lru_cache(maxsize=128)
-def _encoded(path: Path, page: int, max_pixels: int, modified: int) -> bytes:
+def _encoded(path: Path, page: int, max_pixels: int, bit_depth: int | None, modified: int) -> bytes:
     """An image as WebP. `modified` is only for the cache key, so an edited file is read again."""
     with _DECODERS:
-        image = as_image(load(path, page=page, max_pixels=max_pixels))
+        image = as_image(load(path, page=page, max_pixels=max_pixels, bit_depth=bit_depth))
     file = io.BytesIO()
     image.save(file, "WEBP", quality=92, method=0)
     return file.getvalue()

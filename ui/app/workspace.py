@@ -2,9 +2,9 @@
 
 import hashlib
 import re
-import shutil
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -47,18 +47,21 @@ class Subject:
         name: What the user sees it called.
         size: (width, height) in pixels.
         source: The entry, or the upload's temporary file.
+        bit_depth: The collection's, for 16-bit samples.
     """
 
     token: str
     name: str
     size: tuple[int, int]
     source: Entry | Path = field(repr=False)
+    bit_depth: int | None
 
     @classmethod
     def of(cls, entry: Entry) -> "Subject":
         page = f", page {entry.page + 1}" if entry.page else ""
         name = printable(entry.material or entry.path.name) + page
-        return cls(f"{entry.image_id}-{entry.id}", name, (entry.width, entry.height), entry)
+        token, size = f"{entry.image_id}-{entry.id}", (entry.width, entry.height)
+        return cls(token, name, size, entry, entry.bit_depth)
 
     @property
     def entry(self) -> Entry | None:
@@ -79,7 +82,7 @@ class Subject:
     def picture(self, box: Box | None = None, *, max_pixels: int | None = None) -> Picture:
         """Load the image, by default at the size at which descriptors are computed."""
         self.require_file()
-        read = partial(load, box=box, name=self.name)
+        read = partial(load, box=box, name=self.name, bit_depth=self.bit_depth)
         if max_pixels:
             read = partial(read, max_pixels=max_pixels)
         return read(self.path, page=self.entry.page if self.entry else 0)
@@ -172,14 +175,13 @@ class Workspace:
         """Store an uploaded image while the app runs, so that a reload or another tab finds it."""
         token = "upload-" + hashlib.sha256(content).hexdigest()[:24]
         size = load(content, name=name, max_pixels=64 * 64).size
-        # Each has a folder of its own, since a 16-bit file takes its range from its neighbours.
-        path = Path(self._upload_folder.name, token, "image")
+        path = Path(self._upload_folder.name, token)
+        subject = Subject(token, printable(name), size, path, info(self.collection).bit_depth)
         with self._lock:
             if not self._uploads.pop(token, None):
-                path.parent.mkdir(exist_ok=True)
                 path.write_bytes(content)
             self._drop_old_uploads()
-            subject = self._uploads[token] = Subject(token, printable(name), size, path)
+            self._uploads[token] = subject
         return subject
 
     def subject(self, token: str) -> Subject:
@@ -198,8 +200,8 @@ class Workspace:
         for place, (token, upload) in enumerate(reversed(list(self._uploads.items()))):
             kept += upload.path.stat().st_size
             if kept > _UPLOAD_BYTES or place >= _UPLOADS:
-                # Windows refuses while another tab reads it. It is then deleted at exit.
-                shutil.rmtree(self._uploads.pop(token).path.parent, ignore_errors=True)
+                with suppress(OSError):  # Windows refuses while a tab reads it; it goes at exit.
+                    self._uploads.pop(token).path.unlink()
 
     def _start(self, arguments: list[str | Path]) -> None:
         self._require_owner()

@@ -18,6 +18,7 @@ from graindex.ui.commands.options import (
     parse_box,
 )
 from graindex.ui.commands.output import note, print_json, print_table, progress_bar
+from graindex.ui.wording import passed_over
 
 
 def classify(
@@ -36,6 +37,9 @@ def classify(
         found = library.classify_all(
             images, classifier=classifier, by=by, box=parse_box(box), progress=progress
         )
+    for folder in filter(Path.is_dir, images):
+        for line in passed_over(graindex.other_files(folder)):
+            note(f"{folder}: {line}")
     predictions = {}
     for path, one in found.items():
         if isinstance(one, graindex.ImageError):

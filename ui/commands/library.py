@@ -14,7 +14,13 @@ from graindex.ui.commands.options import (
     open_collection,
 )
 from graindex.ui.commands.output import note, print_json, print_table, progress_bar, say
-from graindex.ui.wording import counted, index_counts, index_warnings, orphan_warnings
+from graindex.ui.wording import (
+    counted,
+    index_counts,
+    index_warnings,
+    orphan_warnings,
+    still_waiting,
+)
 
 _SKIPPED_SHOWN = 50
 
@@ -58,6 +64,10 @@ def info(collection: CollectionOption = None, as_json: JsonOption = False) -> No
         print_json(held)
         return
     say(f"{held.folder}: {counted(held.images, 'image')}, {held.bytes_on_disk / 1e6:.1f} MB")
+    if held.bit_depth:
+        say(f"16-bit files that state no range are read as {held.bit_depth}-bit.")
+    if held.waiting:
+        say(f"{still_waiting(held.waiting)} Run `graindex index` to finish it.")
     tables: dict[tuple[str, ...], Sequence[Sequence[object]]] = {
         ("images", "state", "folder"): [
             (root.entries, "online" if root.online else "offline", root.path) for root in held.roots
@@ -66,6 +76,9 @@ def info(collection: CollectionOption = None, as_json: JsonOption = False) -> No
             (count, name, ", ".join(held.metrics[name])) for name, count in held.descriptors.items()
         ],
         ("images", "label"): [(count, label) for label, count in held.labels.items()],
+        ("files", "not read as images"): [
+            (count, suffix or "without extension") for suffix, count in held.other_files.items()
+        ],
         ("skipped",): [(f"{path}: {cause}",) for path, cause in held.skipped],
     }
     for header, rows in tables.items():

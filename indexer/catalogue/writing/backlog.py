@@ -1,4 +1,4 @@
-"""Find the work that is left in online roots: folders to measure, files to read, images to extend.
+"""Find the work that is left in online roots: files to read, images to extend.
 
 The catalogue is the only work queue, so an interrupted run needs no other record to resume.
 """
@@ -30,7 +30,7 @@ from graindex.indexer.catalogue.writing.images import ImageKey
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_ONLINE_FILES = files.join(folders).join(roots, (roots.c.id == folders.c.root_id) & roots.c.online)
+ONLINE_FILES = files.join(folders).join(roots, (roots.c.id == folders.c.root_id) & roots.c.online)
 _ROWS_PER_READ = 500
 
 
@@ -44,13 +44,6 @@ class Backlog(Generic[Item]):
     def map(self, function: Callable[[Item], Result]) -> "Backlog[Result]":
         """This backlog with a function applied lazily to each item."""
         return Backlog(self.total, map(function, self.items))
-
-
-class PendingFolder(NamedTuple):
-    """A folder whose bit depth is still to be measured."""
-
-    id: int
-    path: Path
 
 
 class PendingImage(NamedTuple):
@@ -68,21 +61,14 @@ class RankedFile(NamedTuple):
     stamp: str
 
 
-def unmeasured_folders(database: Database) -> Backlog[PendingFolder]:
-    """The folders whose bit depth has been requested, or that changed since it was measured."""
-    due = select(folders.c.id).join(roots).where(roots.c.online, folders.c.bit_depth == 0)
-    rows = _rows(database, due, select(folders))
-    return rows.map(lambda row: PendingFolder(row.id, as_path(row.path)))
-
-
 def pending_files(database: Database) -> Backlog[PendingFile]:
     """The files that are new or changed, or are to be tried again."""
-    due = select(files.c.id).select_from(_ONLINE_FILES).where(files.c.state == State.PENDING)
-    return _rows(database, due, select(files, folders.c.bit_depth).join(folders)).map(
+    due = select(files.c.id).select_from(ONLINE_FILES).where(files.c.state == State.PENDING)
+    return _rows(database, due, select(files)).map(
         lambda row: PendingFile(
             id=row.id,
             path=as_path(row.path),
-            folder_id=row.folder_id,
+            stamp=row.stamp,
             material_id=row.material_id,
             content_hash=row.content_hash,
             arrived=row.arrived,
@@ -111,7 +97,7 @@ class ImageBacklog:
         self._mark_done = update(images).values({column: recipe_digest})
         # Two ranges use the index, where `!=` would scan every image.
         is_other = func.unlikely(column < recipe_digest) | func.unlikely(column > recipe_digest)
-        online = select(entries.c.id).select_from(entries.join(_ONLINE_FILES))
+        online = select(entries.c.id).select_from(entries.join(ONLINE_FILES))
         self._is_due = is_other & online.where(entries.c.image_id == images.c.id).exists()
 
     def skip_complete(self, descriptor_ids: Sequence[int]) -> None:

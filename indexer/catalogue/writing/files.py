@@ -29,12 +29,12 @@ class PendingFile(NamedTuple):
     Attributes:
         content_hash: From the last time it was read, if ever.
         arrived: It has had new content since the catalogue was last clean.
-        bit_depth: That of its folder; None or 0 until it is measured.
+        bit_depth: What its 16-bit samples need, if that has been measured at this `stamp`.
     """
 
     id: int
     path: Path
-    folder_id: int
+    stamp: str
     material_id: int | None
     content_hash: bytes | None
     arrived: bool
@@ -90,6 +90,11 @@ def mark_spare_maps(transaction: Transaction) -> None:
     )
     pending = update(files).where(files.c.state == State.PENDING)
     transaction.execute(pending.where(better.exists()).values(state=State.SPARE))
+
+
+def record_bit_depth(transaction: Transaction, file_id: int, stamp: str, depth: int) -> None:
+    """Store the bit depth that a file's 16-bit samples were found to need."""
+    transaction.execute(UPDATE_FILE, {"at": file_id, "stamp": stamp, "bit_depth": depth})
 
 
 def mark_ranked(

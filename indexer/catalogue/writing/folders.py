@@ -1,19 +1,17 @@
-"""Store what a scan found in each folder, and keep folder labels and bit depths up to date."""
+"""Store what a scan found in each folder, and keep folder labels up to date."""
 
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import (
-    ColumnElement,
     Executable,
     Table,
     bindparam,
     delete,
     exists,
-    func,
     insert,
     select,
     update,
@@ -27,14 +25,12 @@ from graindex.indexer.catalogue.labels.from_folders import folder_labels
 from graindex.indexer.catalogue.materials import Member, Parts, find_materials
 from graindex.indexer.catalogue.schema import (
     State,
-    entries,
     files,
     folders,
-    images,
     materials,
     roots,
 )
-from graindex.indexer.catalogue.sql import among, below, plain_rows
+from graindex.indexer.catalogue.sql import among, at_or_below, plain_rows
 from graindex.indexer.catalogue.writing.files import UPDATE_FILE, mark_dirty, requeue_spare_maps
 
 
@@ -52,13 +48,14 @@ class StoredFolder(NamedTuple):
 
 def holds_folder(transaction: Transaction, path: Path) -> bool:
     """Whether the catalogue has a folder at or below a path."""
-    return bool(transaction.scalar(select(folders.c.id).where(_at_or_below(path)).limit(1)))
+    query = select(folders.c.id).where(at_or_below(folders.c.path, path))
+    return bool(transaction.scalar(query.limit(1)))
 
 
 def stored_folders(database: Database, root_id: int, path: Path) -> dict[bytes, StoredFolder]:
     """A root's folders at or below a path, by encoded path."""
     query = select(folders.c.path, folders.c.id, folders.c.listing, folders.c.cause)
-    query = query.where(folders.c.root_id == root_id, _at_or_below(path))
+    query = query.where(folders.c.root_id == root_id, at_or_below(folders.c.path, path))
     with database.reading() as transaction:
         return {row[0]: StoredFolder(*row[1:]) for row in plain_rows(transaction, query)}
 
@@ -103,25 +100,6 @@ def relabel_folders(transaction: Transaction) -> None:
         transaction.execute(update(folders).where(folders.c.id == bindparam("at")), changes)
 
 
-def request_bit_depth(transaction: Transaction, folder_id: int) -> None:
-    """Mark a folder's bit depth as still to be measured."""
-    transaction.execute(update(folders).where(folders.c.id == folder_id).values(bit_depth=0))
-
-
-def set_bit_depth(transaction: Transaction, folder_id: int, depth: int) -> None:
-    """Store a folder's bit depth, and make pending its files that were read at another."""
-    transaction.execute(update(folders).where(folders.c.id == folder_id).values(bit_depth=depth))
-    misread = (
-        select(entries.c.id)
-        .join(images)
-        .where(entries.c.file_id == files.c.id, images.c.bit_depth.not_in([0, depth]))
-    )
-    ranked = update(files).where(
-        files.c.folder_id == folder_id, func.likely(files.c.state == State.RANKED)
-    )
-    transaction.execute(ranked.where(misread.exists()).values(state=State.PENDING))
-
-
 def delete_empty_folders_and_materials(transaction: Transaction) -> None:
     """Delete the folders and materials without files. A folder that cannot be listed stays."""
     is_empty = ~exists().where(files.c.folder_id == folders.c.id)
@@ -137,29 +115,16 @@ def _parts(path: bytes) -> Parts:
     return tuple(os.fsdecode(path).rstrip(os.sep).split(os.sep))  # noqa: PTH206
 
 
-def _at_or_below(path: Path) -> ColumnElement[bool]:
-    return (folders.c.path == os.fsencode(path)) | below(folders.c.path, path)
-
-
-def _upsert(table: Table, key: str, *columns: str, **changes: Any) -> Executable:
+def _upsert(table: Table, key: str, *columns: str) -> Executable:
     """A statement that inserts a row, or updates the one with its `key`, and returns its id."""
     statement = upsert(table)
-    changes |= {name: statement.excluded[name] for name in columns}
+    changes = {name: statement.excluded[name] for name in columns}
     return statement.on_conflict_do_update([key], set_=changes).returning(table.c.id)
 
 
 _PUT_MATERIAL = _upsert(materials, "key", "name")
 _PUT_UNLISTED = _upsert(folders, "path", "root_id", "cause")
-# Multiplying leaves a null bit depth null, and resets a measured one to 0, "to be measured".
-_PUT_LISTED = _upsert(
-    folders,
-    "path",
-    "root_id",
-    "cause",
-    "listing",
-    "sole_material",
-    bit_depth=folders.c.bit_depth * 0,
-)
+_PUT_LISTED = _upsert(folders, "path", "root_id", "cause", "listing", "sole_material")
 # A file is read again when any of these changes.
 _COMPARED = ("stamp", "material_id", "role", "priority")
 _FILES_OF = select(files.c.path, files.c.id, files.c.state, *files.c[_COMPARED]).where(
@@ -200,7 +165,7 @@ def _record_files(
             continue
         row = dict(zip(_COMPARED, (stamp, *place), strict=True), state=State.PENDING, cause=None)
         if old:
-            changed.append(row | {"at": old.id})
+            changed.append(row | {"at": old.id, "bit_depth": None})
             touched.add(old.material_id)
         else:
             new.append(row | {"path": path, "folder_id": folder_id})

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Protocol
 
-from sqlalchemy import bindparam, delete, exists, insert, select, update
+from sqlalchemy import bindparam, delete, exists, func, insert, select, update
 
 from graindex.indexer.catalogue.database import Database, Transaction
 from graindex.indexer.catalogue.schema import (
@@ -15,9 +15,10 @@ from graindex.indexer.catalogue.schema import (
     thumbnails,
     values,
 )
-from graindex.indexer.catalogue.sql import among, first_id
+from graindex.indexer.catalogue.sql import among
 from graindex.indexer.decoding.picture import Box
 from graindex.indexer.descriptors.base.declaration import Descriptor
+from graindex.indexer.loader import VERSION
 
 
 class ImageKey(NamedTuple):
@@ -26,6 +27,17 @@ class ImageKey(NamedTuple):
     content_hash: bytes
     page: int
     bit_depth: int
+
+    def parameters(self) -> dict[str, object]:
+        """The values of the parameters in `_HAS_KEY`."""
+        return {f"its_{name}": value for name, value in self._asdict().items()}
+
+
+class StoredImage(NamedTuple):
+    """An image's id, and whether today's loader is known to give the pixels that it was read as."""
+
+    id: int
+    is_current: bool
 
 
 class Computed(Protocol):
@@ -41,9 +53,10 @@ class Computed(Protocol):
     thumbnail: bytes | None
 
 
-_FIND_IMAGE = select(images.c.id).where(
-    *(images.c[name] == bindparam(name) for name in ImageKey._fields)
-)
+_HAS_KEY = [images.c[name] == bindparam(f"its_{name}") for name in ImageKey._fields]
+_FIND_IMAGE = select(images.c.id, images.c.loader >= VERSION).where(*_HAS_KEY)
+# An outdated image gives up its key, but keeps its values for the offline files that show it.
+_RETIRE_IMAGE = update(images).where(*_HAS_KEY).values(content_hash=func.randomblob(16))
 _CROPS_OF = select(crops.c.id, *crops.c[Box._fields]).where(
     crops.c.image_id == bindparam("image_id")
 )
@@ -80,9 +93,11 @@ class ImageWriter:
 
     def add_image(self, transaction: Transaction, key: ImageKey, computed: Computed) -> int:
         """Store a new image with its values and thumbnail, and return its id."""
+        transaction.execute(_RETIRE_IMAGE, key.parameters())
         width, height = computed.size
         row = {"width": width, "height": height, "whole_recipe": self._recipe_digest}
-        image_id = transaction.execute(insert(images), key._asdict() | row).lastrowid
+        row |= key._asdict() | {"loader": VERSION}
+        image_id = transaction.execute(insert(images), row).lastrowid
         self.add_values(transaction, image_id, computed)
         return image_id
 
@@ -130,9 +145,29 @@ class ImageWriter:
         )
 
 
-def find_image(transaction: Transaction, key: ImageKey) -> int | None:
-    """The id of the stored image with this key, whether or not it has an entry."""
-    return first_id(transaction, _FIND_IMAGE, **key._asdict())
+def find_image(transaction: Transaction, key: ImageKey) -> StoredImage | None:
+    """The stored image with this key, whether or not it has an entry."""
+    row = transaction.execute(_FIND_IMAGE, key.parameters()).first()
+    return StoredImage(*row) if row else None
+
+
+def agrees_with(database: Database, image_id: int, computed: Computed) -> bool:
+    """Whether a stored image has this size and thumbnail, and no value that differs from these."""
+    shown = select(images.c.width, images.c.height, thumbnails.c.data).join(thumbnails)
+    query = select(descriptors.c.fingerprint, values.c.value)
+    query = query.select_from(crops.join(values).join(descriptors))
+    with database.reading() as transaction:
+        row = transaction.execute(shown.where(images.c.id == image_id)).first()
+        stored = transaction.execute(query.where(crops.c.image_id == image_id, crops.c.is_whole))
+        fresh = computed.values[Box(0, 0, *computed.size)]
+        return row == (*computed.size, computed.thumbnail) and all(
+            fresh.get(fingerprint, value) == value for fingerprint, value in stored.all()
+        )
+
+
+def mark_current(transaction: Transaction, image_id: int) -> None:
+    """Record that today's loader gives the pixels that an image was described from."""
+    transaction.execute(update(images).where(images.c.id == image_id).values(loader=VERSION))
 
 
 def stored_fingerprints(database: Database, image_id: int) -> set[str]:

@@ -59,8 +59,13 @@ def merge_inner_roots(transaction: Transaction, root_id: int, inner: Mapping[int
 
 def delete_root_if_empty(transaction: Transaction, root_id: int) -> None:
     """Delete a root that has no folders in the catalogue."""
-    if not transaction.scalar(select(folders.c.id).where(folders.c.root_id == root_id)):
+    if not has_folders(transaction, root_id):
         transaction.execute(delete(roots).where(roots.c.id == root_id))
+
+
+def has_folders(transaction: Transaction, root_id: int) -> bool:
+    """Whether the catalogue has folders with images, or that cannot be listed, in a root."""
+    return bool(transaction.scalar(select(folders.c.id).where(folders.c.root_id == root_id)))
 
 
 def delete_root(transaction: Transaction, root_id: int) -> int:

@@ -20,7 +20,10 @@ Invariance: TypeAlias = Literal[
 ]
 
 PREPROCESSING = {"loader": 1, "working_pixels": WORKING_PIXELS}
-"""Part of every fingerprint. Raise `loader` when the same file starts to give other pixels."""
+"""Part of every fingerprint. Raise `loader` only if every image is to be described again.
+
+If just some files give other pixels, raise `loader.VERSION` instead.
+"""
 
 
 @dataclass(frozen=True)

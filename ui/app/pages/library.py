@@ -7,7 +7,7 @@ from graindex.ui.app.parts import progress, words
 from graindex.ui.app.parts.charts import shares
 from graindex.ui.app.parts.query import descriptor_title
 from graindex.ui.app.workspace import READ_ONLY, Workspace, collection, info, workspace
-from graindex.ui.wording import counted, import_counts, import_warnings, tuning_outcome
+from graindex.ui.wording import counted, import_counts, import_warnings, passed_over, tuning_outcome
 
 
 def show() -> None:
@@ -19,6 +19,8 @@ def show() -> None:
             st.metric("Skipped files", f"{len(held.skipped):,}", border=True)
             st.metric("Size of the index", f"{held.bytes_on_disk / 1e6:,.1f} MB", border=True)
         _folders(held)
+        for line in passed_over(held.other_files):
+            words.aside(f"Found, but {line}")
         if not workspace().read_only:
             _labels(workspace())
         if held.skipped:

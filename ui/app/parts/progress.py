@@ -9,7 +9,8 @@ import streamlit as st
 from graindex import printable
 from graindex.ui.app.indexing import Run
 from graindex.ui.app.parts import words
-from graindex.ui.app.workspace import Workspace, workspace
+from graindex.ui.app.workspace import Workspace, info, workspace
+from graindex.ui.wording import still_waiting
 
 _STAGES = {
     "scanning": "Looking for images",
@@ -19,14 +20,22 @@ _STAGES = {
 
 
 def show(workspace: Workspace, *, in_full: bool) -> None:
-    """Show the indexing run's progress, or its outcome: once, or always if `in_full`."""
-    if not (run := workspace.run):
-        return
-    if run.outcome is None:
+    """Show the indexing run's progress, or its outcome: once, or always if `in_full`.
+
+    While no run is under way, say if files are still waiting to be read.
+    """
+    run = workspace.run
+    if run and run.outcome is None:
         st.session_state["watching"] = run
         _follow(run)
-    elif st.session_state.pop("watching", None) is run or in_full:
+        return
+    if run and run.outcome and (st.session_state.pop("watching", None) is run or in_full):
         (words.problem if run.outcome.failed else words.notice)(run.outcome.message)
+    if waiting := info(workspace.collection).waiting:
+        with st.container(horizontal=True, vertical_alignment="center", border=True):
+            st.text(still_waiting(waiting), width="stretch")
+            if not workspace.read_only:
+                st.button("Finish indexing", on_click=workspace.index)
 
 
 def folder_form() -> None:
