@@ -56,8 +56,8 @@ def prepare(library: Path, collection: Path, descriptors: list[str]) -> None:
     """Index and label a small library, then change it in every way."""
     for n in range(20):
         write_noise(library / f"class{n % 4}/{n}.png", n)
-    for n, role in enumerate(["1K_Color", "1K_NormalGL"]):
-        write_noise(library / f"Wood/Wood_{role}.png", 50 + n)
+    write_noise(library / "Wood/Wood_1K_Color.png", 50)
+    Image.new("RGB", (96, 96), (128, 128, 255)).save(library / "Wood/Wood_1K_NormalGL.png")
     catalogue = Catalogue(collection)
     index_folders(catalogue, [library], descriptors=descriptors, workers=WORKERS)
     labelled = ["class0/0.png", "class1/1.png", "class3/3.png", "Wood/Wood_1K_Color.png"]
@@ -67,7 +67,9 @@ def prepare(library: Path, collection: Path, descriptors: list[str]) -> None:
     (library / "class0").rename(library / "renamed")
     (library / "class2/2.png").unlink()
     write_noise(library / "class1/1.png", 60)
-    write_noise(library / "Wood/Wood_2K_Color.png", 61)
+    write_noise(library / "Wood/Wood_2K_Color.png", 50, (192, 192))
+    for n, name in enumerate(["weld.png", "weld_normal.png"]):  # A material only in name.
+        write_noise(library / "class1" / name, 63 + n)
     write_noise(library / "class2/large.jpg", 62, (1024, 768))
     shutil.copy(library / "class3/3.png", library / "class3/copy.png")
     (library / "class3/broken.png").write_bytes(b"no image")

@@ -107,7 +107,7 @@ class Sample:
             if cuts.size and cuts.size != cuts.sources.shape[::-1]:
                 pixels = stretched(pixels, cuts.size, mixing=role != "other")
             pixels = pixels[..., 0] if pixels.shape[2] == 1 else pixels
-            made.append(Texture(pixels, name=name, profile=profile, inputs=self.inputs))
+            made.append(Texture(pixels, name=name, profile=profile, inputs=self.inputs, role=role))
             progress(Progress("joining", done, len(self._maps)))
         made[0].maps.update((one.name, one) for one in made[1:])
         return made[0]

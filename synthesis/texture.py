@@ -20,6 +20,7 @@ from graindex.indexer.decoding.saving import (
     suffixes_holding,
 )
 from graindex.synthesis.limits import Size
+from graindex.synthesis.maps import sibling_title
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,7 @@ class Texture:
         errors: for the Gibbs sampler, the mean L1 error per histogram after each sweep.
         profile: the sample's ICC profile.
         inputs: the files that it was made from, which `save` never overwrites.
+        role: the kind of map that it is, such as "colour" or "normal".
     """
 
     pixels: Samples
@@ -41,6 +43,7 @@ class Texture:
     errors: tuple[float, ...] = ()
     profile: bytes | None = field(default=None, repr=False)
     inputs: tuple[Path, ...] = ()
+    role: str = "colour"
 
     def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> Samples:
         return np.array(self.pixels, dtype, copy=copy)
@@ -78,10 +81,11 @@ class Texture:
                 replaced.
         """
         first = Path(path)
-        files, stem = {first: self}, first.stem.removesuffix(f"_{self.name}")
+        files = {first: self}
         for name, one in self.maps.items():
             fits = first.suffix.lower() in suffixes_holding(one.pixels)
-            files[first.with_name(f"{stem}_{name}{first.suffix if fits else one.suffix}")] = one
+            title = sibling_title(first.name, self.role, name)
+            files[first.with_name(title + (first.suffix if fits else one.suffix))] = one
         for target, one in files.items():
             check_destination(target, one.pixels, inputs=self.inputs)
             if target != first and not overwrite and os.path.lexists(target):

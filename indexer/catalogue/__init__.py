@@ -4,7 +4,7 @@
 - Reading: `reader` has the class `Catalogue`, built on `queries` and returning `records`.
   `stored_values` decodes descriptor values, and `info` summarises a collection.
 - Writing: `writing/` serves the indexing pipeline, and `labels/` edits, imports and derives labels.
-- `materials` groups files into PBR materials by their names.
+- `materials` proposes PBR materials from the names of files.
 
 Terms:
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,7 @@ ENTRIES = select(
     roots.c.online,
     roots.c.path.label("root"),
     materials.c.name,
+    materials.c.key,
     files.c.material_id,
 ).select_from(LABELLED.join(images).join(roots).outerjoin(materials))
 
@@ -103,13 +104,7 @@ def select_filtered(column: ColumnElement[int], where: Filter | None) -> Select[
 def read_entries(transaction: Transaction, query: Select[Any]) -> list[Entry]:
     """Run `ENTRIES` with conditions added, and attach the maps of each entry's material."""
     rows = transaction.execute(query).all()
-    maps = defaultdict(list)
-    if material_ids := {row.material_id for row in rows} - {None}:
-        members = select(files.c.material_id, files.c.role, files.c.path).where(
-            among(files.c.material_id, material_ids)
-        )
-        for material_id, role, path in transaction.execute(members.order_by(files.c.priority)):
-            maps[material_id].append(Map(role, as_path(path)))
+    maps = _read_maps(transaction, {row.material_id: row.key for row in rows if row.key})
     root_paths = {root: as_path(root) for root in {row.root for row in rows}}
     return [
         Entry(
@@ -128,3 +123,23 @@ def read_entries(transaction: Transaction, query: Select[Any]) -> list[Entry]:
         )
         for row in rows
     ]
+
+
+def _read_maps(transaction: Transaction, keys: Mapping[int, bytes]) -> dict[int, list[Map]]:
+    """The maps of some materials, given as keys by id. A colour variation has its set's too."""
+    maps = defaultdict(list)
+    members = select(*files.c["material_id", "role", "path"])
+    members = members.order_by(files.c.priority, files.c.path)
+    if keys:
+        for id_, role, path in transaction.execute(members.where(among(files.c.material_id, keys))):
+            maps[id_].append(Map(role, as_path(path)))
+    for id_, key in keys.items():
+        set_key, _, variation = key.partition(b"\0")  # See `materials.variation_key`.
+        if variation:
+            shared = members.join(materials).where(
+                materials.c.key.between(set_key, set_key + b"\1"),
+                files.c.material_id != id_,
+                files.c.role != "colour",
+            )
+            maps[id_] += [Map(role, as_path(path)) for _, role, path in transaction.execute(shared)]
+    return maps

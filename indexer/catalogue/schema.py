@@ -70,7 +70,6 @@ folders = Table(
     _owner("root_id", "roots", index=True),
     Column("path", LargeBinary, nullable=False, unique=True),
     Column("listing", LargeBinary),  # `Listing.digest` of its files' names and stamps
-    Column("sole_material", Text),  # the name of the material, if it holds one and nothing else
     Column("label", Text),
     Column("cause", Text),  # why it could not be listed
 )
@@ -110,6 +109,19 @@ files = Table(
     Column("bit_depth", Integer, index=True),  # that its 16-bit samples need, once measured
     Index("ix_files_arrived", "arrived", sqlite_where=text("arrived = 1")),
     Index("ix_files_cause", "cause", sqlite_where=text("cause IS NOT NULL")),
+)
+
+# Files whose names are those of a material's maps. The columns from `key` on are a `Member`.
+proposals = Table(
+    "proposals",
+    metadata,
+    _owner("file_id", "files", primary_key=True),
+    Column("stamp", Text, nullable=False),  # of the file when it was proposed
+    Column("due", Boolean, nullable=False, default=True),  # its group's pixels are to be checked
+    Column("key", LargeBinary, nullable=False, index=True),
+    *(Column(name, Text, nullable=False) for name in ("name", "role", "suffix")),
+    *(Column(name, Integer, nullable=False) for name in ("priority", "pixels", "variation")),
+    Index("ix_proposals_due", "due", sqlite_where=text("due = 1")),
 )
 
 images = Table(

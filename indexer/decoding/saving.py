@@ -98,6 +98,7 @@ def encode_image(pixels: Samples, suffix: str = ".png", *, profile: bytes | None
     spec.attribute("DateTime", "")
     spec.attribute("oiio:ColorSpace", "data")  # Otherwise a normal map is tagged as sRGB.
     spec.attribute("compression", _FORMATS[suffix.lower()].compression or "zip")
+    spec.attribute("jpeg:subsampling", "4:4:4")  # The default would blur a normal map's slopes.
     if profile:
         spec.attribute("ICCProfile", f"uint8[{len(profile)}]", np.frombuffer(profile, np.uint8))
     # The library writes only to files, and not to those with undecodable names.

@@ -3,6 +3,7 @@
 The steps of a run, in order:
 
 1. `scan` compares folder listings with the catalogue, and marks new and changed files as pending.
+   `grouping` then has the materials that their names propose checked by `confirmation`.
 2. `intake` reads the pending files and describes the images that are new.
 3. `removal` detects moves, carries labels over, and deletes what is gone.
 4. `completion` gives stored images the descriptor values and tiles that they lack.

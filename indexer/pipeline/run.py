@@ -29,6 +29,7 @@ from graindex.indexer.descriptors.base.declaration import facets_of
 from graindex.indexer.pipeline import spool
 from graindex.indexer.pipeline.completion import tile_jobs, value_jobs
 from graindex.indexer.pipeline.extraction import Recipe, prepare
+from graindex.indexer.pipeline.grouping import group_jobs
 from graindex.indexer.pipeline.intake import Intake
 from graindex.indexer.pipeline.processes import LocalPool
 from graindex.indexer.pipeline.removal import remove_gone_files
@@ -79,8 +80,8 @@ def index_folders(
         descriptors: The names or `.py` files of those to compute, which the collection holds from
             then on. By default those it already holds, or the built-in ones if it is new.
         workers: A number of local processes, by default one per core, or another pool.
-        progress: Called often, on this thread, with the stages "scanning", "describing" and
-            "tiling". If it raises, the run stops and keeps its work.
+        progress: Called often, on this thread, with the stages "scanning", "grouping",
+            "describing" and "tiling". If it raises, the run stops and keeps its work.
     """
     pool = LocalPool(workers) if workers is None or isinstance(workers, int) else workers
     report = progress or silently
@@ -158,6 +159,7 @@ def _choose_recipe(
 
 def _process_backlog(work: Work, run: Callable[..., int]) -> tuple[int, int, list[OrphanedLabel]]:
     """Do the work after the scan. Returns the report's `added`, `removed` and `orphaned`."""
+    run(group_jobs(work), "grouping")
     with work.database.writing() as transaction:
         requeue_failures(transaction, work.recipe.digest)
         requeue_outdated(transaction)

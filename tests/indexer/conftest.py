@@ -1,6 +1,7 @@
 """A folder of tiny images with a collection beside it."""
 
 import copy
+import re
 import tempfile
 from pathlib import Path
 
@@ -32,6 +33,31 @@ class Shelf:
             path = self.root / name
             path.parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(random.integers(0, 256, size[::-1], np.uint8)).save(path)
+        return path
+
+    def add_maps(self, *names, seed=0, side=64):
+        """Write the maps of one surface, each of the kind that its name says. Gives the last path.
+
+        Names with `2K` get twice the size, and each colour variation its own tint.
+        """
+        grain = np.random.default_rng(seed).random((2, 32, 32), np.float32)
+        for name in names:
+            kind, size = Path(name).name.lower(), (side * (1 + ("2k" in name.lower())),) * 2
+            height, stain = (np.array(Image.fromarray(one).resize(size)) for one in grain)
+            if re.search("[_-](nor|nrm)", kind):
+                down, across = np.gradient(height * size[0] / 32)
+                normals = np.dstack([-across, down, np.ones(size)])
+                pixels = normals / np.linalg.norm(normals, axis=2, keepdims=True) / 2 + 0.5
+            elif "_metal" in kind:
+                pixels = np.zeros(size)
+            elif re.search("_(rough|height|disp|gloss)", kind):
+                pixels = height
+            else:
+                tint = (0.4, 0.5, 0.9) if re.search(r"(var|col+_?0?)2", kind) else (0.9, 0.6, 0.3)
+                pixels = (height + stain)[..., None] / 2 * tint
+            path = self.root / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(np.uint8(255 * pixels.clip(0, 1))).save(path)
         return path
 
     def move(self, old, new):

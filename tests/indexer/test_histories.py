@@ -136,7 +136,8 @@ class Library(RuleBasedStateMachine):
         self.shelf, self.model, self.disk = shelf, LabelModel(), {}
         self.pictures, self.versions = itertools.count(), itertools.count(1)
         self.picture_of = {}  # By label: the picture on which it was set.
-        shelf.add(*(f"{root}/keeps the root online.png" for root in ROOTS), *MAPS[:2])
+        shelf.add(*(f"{root}/keeps the root online.png" for root in ROOTS))
+        shelf.add_maps(*MAPS[:2])
         for name in PLAIN[::2]:
             self.add_or_replace(name)
         self.index(ROOTS)
@@ -165,10 +166,10 @@ class Library(RuleBasedStateMachine):
     def add_or_replace(self, name):
         self.put({name: Content(next(self.pictures))})
 
-    @rule(name=st.sampled_from(MAPS), is_broken=st.booleans())
-    def change_map(self, name, is_broken):
-        path = self.shelf.add(name)
-        if is_broken:
+    @rule(name=st.sampled_from(MAPS), kind=st.sampled_from(["map", "photograph", "broken"]))
+    def change_map(self, name, kind):
+        path = self.shelf.add_maps(name) if kind == "map" else self.shelf.add(name)
+        if kind == "broken":
             path.write_bytes(b"broken")
 
     @rule(name=st.sampled_from(PLAIN + MAPS))

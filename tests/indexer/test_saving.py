@@ -2,7 +2,7 @@ import os
 
 import numpy as np
 import pytest
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, JpegImagePlugin
 
 from graindex.core.errors import GraindexError, ImageError
 from graindex.indexer.decoding.saving import (
@@ -54,3 +54,11 @@ def test_a_refusal_names_the_cause_and_leaves_nothing(tmp_path, name, cause):
     with pytest.raises(GraindexError, match=cause):
         save_image(tmp_path / name, np.zeros((4, 4), np.uint16))
     assert not list(tmp_path.iterdir())
+
+
+def test_a_jpeg_keeps_the_slopes_of_a_normal_map_at_full_resolution(tmp_path):
+    ribs = np.tile(np.uint8([[90, 140, 250], [166, 116, 250]]), (16, 8, 1))
+    save_image(tmp_path / "normal.jpg", ribs)
+    with Image.open(tmp_path / "normal.jpg") as saved:
+        assert JpegImagePlugin.get_sampling(saved) == 0
+        assert np.abs(np.int16(saved) - ribs).max() <= 6

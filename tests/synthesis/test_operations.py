@@ -12,10 +12,13 @@ from graindex import GraindexError, fill, load, synthesize, transfer
 from graindex.data.demo import material_view
 from graindex.indexer.decoding.saving import save_image
 from graindex.indexer.loader import load_original
+from graindex.synthesis.maps import roles_beside
 
 SAMPLE = material_view("terrazzo", side=64)
 HOLE = np.zeros((64, 64), bool)
 HOLE[24:40, 20:44] = HOLE[:3, :5] = True
+NORMALS = SAMPLE // 4 + np.uint8([96, 96, 0])
+NORMALS[..., 2] = 255
 KINDS = {
     "grey": SAMPLE[..., 0],
     "16 bits with alpha": np.dstack([SAMPLE, SAMPLE[::-1, :, 0]]).astype(np.uint16) * 251 + 7,
@@ -102,7 +105,7 @@ def test_a_match_and_a_box_are_samples(library):
 @pytest.fixture
 def material(tmp_path):
     save_image(tmp_path / "Oak_Color.png", SAMPLE)
-    save_image(tmp_path / "Oak_NormalGL.png", 255 - SAMPLE)
+    save_image(tmp_path / "Oak_NormalGL.png", NORMALS)
     save_image(
         tmp_path / "Oak_Height.exr", SAMPLE[..., 0].repeat(2, 0).repeat(2, 1) * np.float32(3)
     )
@@ -116,7 +119,7 @@ def test_every_map_of_a_material_is_cut_alike(material):
     )
     assert [path.name for path in paths] == ["big.png", "big_Height.exr", "big_NormalGL.png"]
     colour, height, normal = (load_original(path).samples for path in paths)
-    assert (normal == 255 - colour).all()
+    assert (normal[..., :2] == colour[..., :2] // 4 + 96).all()
     assert (height[::2, 1::2] == 3.0 * colour[..., :1]).all()
     assert not synthesize(material, maps=False).maps
     kept = ~HOLE.repeat(2, 0).repeat(2, 1)
@@ -146,12 +149,47 @@ def test_maps_are_named_as_a_set_and_replaced_only_on_request(material):
 
 
 def test_of_several_resolutions_and_formats_each_map_is_made_once(tmp_path):
-    for size, sample in {"1K": SAMPLE[:32, :32], "2K": SAMPLE}.items():
+    for size, step in {"1K": 2, "2K": 1}.items():
         for name in ("diff.png", "nor_gl.jpg", "nor_gl.png", "nor_dx.png"):
-            save_image(tmp_path / f"oak_{name.replace('.', f'_{size}.')}", sample)
+            pixels = Image.fromarray(NORMALS if "nor" in name else SAMPLE).reduce(step)
+            pixels.save(tmp_path / f"oak_{name.replace('.', f'_{size}.')}")
     made = synthesize(tmp_path / "oak_diff_2K.png", 80, copy_only=True)
     assert sorted(made.maps) == ["nor_dx", "nor_gl"]
-    assert all((one.pixels == made.pixels).all() for one in made.maps.values())
+    for one in made.maps.values():
+        assert (one.pixels[..., :2] == made.pixels[..., :2] // 4 + 96).all()
+
+
+@pytest.mark.parametrize(
+    ("sources", "saved"),
+    [
+        ("a_diff_1k a_nor_gl_1k", "Castle_Color Castle_nor_gl"),
+        ("a_diff_1k a_nor_gl_1k", "Castle_diff_4k Castle_nor_gl_4k"),
+        ("a_diff_1k a_nor_gl_1k", "Castle_4K_Base_Color Castle_4K_nor_gl"),
+        ("a_diff_1k a_nor_gl_1k", "rusty_metal rusty_metal_nor_gl"),
+        ("a_diff_1k a_nor_gl_1k", "wall_a wall_a_nor_gl"),
+        ("a_diff_1k a_nor_gl_1k", "albedo nor_gl"),
+        ("a_col_2_1k a_nor_gl_1k a_col_1_1k", "Castle_col_2 Castle_nor_gl"),
+        ("A_COL_VAR2_3K_METALNESS A_NRM_3K_METALNESS", "Castle_Color Castle_NRM"),
+        ("OldWoodAlbedo OldWoodNormal", "CastleColor Castle_Normal"),
+        ("T_Rock_D T_Rock_N", "T_Big_D T_Big_N"),
+        ("a_BaseColor_ACEScg.1001 a_Normal_Raw.1001", "B_BaseColor_ACEScg.1002 B_Normal.1002"),
+    ],
+)
+def test_saved_maps_index_again_as_one_material(tmp_path, sources, saved):
+    paths = [tmp_path / f"{name}.png" for name in sources.split()]
+    for path in paths:
+        save_image(path, NORMALS if path == paths[1] else SAMPLE)
+    expected = [tmp_path / f"new/{name}.jpg" for name in saved.split()]
+    assert synthesize(paths[0]).save(expected[0]) == expected
+    assert roles_beside(expected[0]) == dict(zip(expected, ["colour", "normal"], strict=True))
+
+
+def test_a_photograph_that_is_named_like_a_map_is_not_cut_along(tmp_path):
+    save_image(tmp_path / "weld01.png", SAMPLE)
+    save_image(tmp_path / "weld01_normal.png", material_view("cork", side=64))
+    assert not synthesize(tmp_path / "weld01.png").maps
+    with pytest.raises(GraindexError, match="not that of one material"):
+        synthesize(tmp_path)
 
 
 def test_relief_guides_the_cuts_and_does_not_crack(tmp_path):

@@ -4,6 +4,7 @@
 - `folders`: folder listings and folder labels.
 - `other_files`: how many files of other kinds each folder holds.
 - `files`: the state of each file, from pending to ranked, skipped or gone.
+- `materials`: the materials that names propose, and those that pixels confirm.
 - `entries`: which image each page of a file shows.
 - `images`: images with their crops, descriptor values and thumbnails.
 - `rereading`: the collection's bit depth, and unchanged files that must be read again.

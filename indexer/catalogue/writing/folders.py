@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,11 +18,10 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.sqlite import insert as upsert
 
-from graindex.core.text import as_text
 from graindex.core.walk import Listing
 from graindex.indexer.catalogue.database import Database, Transaction
 from graindex.indexer.catalogue.labels.from_folders import folder_labels
-from graindex.indexer.catalogue.materials import Member, Parts, find_materials
+from graindex.indexer.catalogue.materials import Parts
 from graindex.indexer.catalogue.schema import (
     State,
     files,
@@ -32,6 +31,7 @@ from graindex.indexer.catalogue.schema import (
 )
 from graindex.indexer.catalogue.sql import among, at_or_below, plain_rows
 from graindex.indexer.catalogue.writing.files import UPDATE_FILE, mark_dirty, requeue_spare_maps
+from graindex.indexer.catalogue.writing.materials import record_proposals, sole_material
 
 
 class StoredFolder(NamedTuple):
@@ -82,7 +82,7 @@ def record_listings(
 
 def relabel_folders(transaction: Transaction) -> None:
     """Derive every folder's label again: one new folder can change what tells the others apart."""
-    query = select(roots.c.path, *folders.c["id", "path", "sole_material", "label"])
+    query = select(roots.c.path, folders.c.id, folders.c.path, sole_material(), folders.c.label)
     query = query.join_from(folders, roots).where(folders.c.listing.is_not(None))
     by_root: dict[bytes, dict[Parts, str | None]] = defaultdict(dict)
     before = {}
@@ -122,12 +122,9 @@ def _upsert(table: Table, key: str, *columns: str) -> Executable:
     return statement.on_conflict_do_update([key], set_=changes).returning(table.c.id)
 
 
-_PUT_MATERIAL = _upsert(materials, "key", "name")
 _PUT_UNLISTED = _upsert(folders, "path", "root_id", "cause")
-_PUT_LISTED = _upsert(folders, "path", "root_id", "cause", "listing", "sole_material")
-# A file is read again when any of these changes.
-_COMPARED = ("stamp", "material_id", "role", "priority")
-_FILES_OF = select(files.c.path, files.c.id, files.c.state, *files.c[_COMPARED]).where(
+_PUT_LISTED = _upsert(folders, "path", "root_id", "cause", "listing")
+_FILES_OF = select(*files.c["path", "id", "state", "stamp", "material_id"]).where(
     files.c.folder_id == bindparam("folder_id")
 )
 
@@ -142,28 +139,22 @@ def _record_folder(transaction: Transaction, root_id: int, listing: Listing) -> 
     if listing.cause:
         transaction.execute(_PUT_UNLISTED, row).scalar_one()
         return
-    members = find_materials(Path(listing.folder), listing.stamps)
-    names = {member.name for member in members.values()}
-    is_sole = len(names) == 1 and len(members) == len(listing.stamps)
-    row |= {"listing": listing.digest(), "sole_material": as_text(*names) if is_sole else None}
-    _record_files(transaction, transaction.execute(_PUT_LISTED, row).scalar_one(), listing, members)
+    row["listing"] = listing.digest()
+    folder_id = transaction.execute(_PUT_LISTED, row).scalar_one()
+    _record_files(transaction, folder_id, listing)
+    record_proposals(transaction, folder_id, listing)
 
 
-def _record_files(
-    transaction: Transaction, folder_id: int, listing: Listing, members: dict[str, Member]
-) -> None:
+def _record_files(transaction: Transaction, folder_id: int, listing: Listing) -> None:
     """Compare a listing with the stored files: new and changed become pending, missing gone."""
-    material_ids = _material_ids(transaction, members.values())
     unseen = {row.path: row for row in transaction.execute(_FILES_OF, {"folder_id": folder_id})}
     new, changed, touched = [], [], set()
     for name, stamp in sorted(listing.stamps.items()):
         path = os.fsencode(listing.folder.rstrip(os.sep) + os.sep + name)
-        member = members.get(name)
-        place = (material_ids[member.key], member.role, member.priority) if member else (None,) * 3
         old = unseen.pop(path, None)
-        if old and old.state != State.GONE and old[3:] == (stamp, *place):
+        if old and old.state != State.GONE and old.stamp == stamp:
             continue
-        row = dict(zip(_COMPARED, (stamp, *place), strict=True), state=State.PENDING, cause=None)
+        row = {"stamp": stamp, "state": State.PENDING, "cause": None}
         if old:
             changed.append(row | {"at": old.id, "bit_depth": None})
             touched.add(old.material_id)
@@ -175,13 +166,3 @@ def _record_files(
             transaction.execute(statement, rows)
     if touched := (touched | {old.material_id for old in unseen.values()}) - {None}:
         requeue_spare_maps(transaction, touched)
-
-
-def _material_ids(transaction: Transaction, members: Iterable[Member]) -> dict[str, int]:
-    """Store the materials that these files belong to, and return their ids by key."""
-    return {
-        key: transaction.execute(
-            _PUT_MATERIAL, {"key": os.fsencode(key), "name": as_text(name)}
-        ).scalar_one()
-        for key, name in {member.key: member.name for member in members}.items()
-    }

@@ -8,10 +8,11 @@ from sqlalchemy import ColumnElement, delete, func, insert, select, update
 
 from graindex.core.files import AnyPath
 from graindex.indexer.catalogue.database import Database, Transaction
-from graindex.indexer.catalogue.schema import State, entries, files, folders, roots
+from graindex.indexer.catalogue.schema import State, entries, files, folders, proposals, roots
 from graindex.indexer.catalogue.sql import as_path, first_id
 from graindex.indexer.catalogue.writing.entries import count_files, drop_entries
 from graindex.indexer.catalogue.writing.files import mark_dirty, requeue_spare_maps
+from graindex.indexer.catalogue.writing.materials import withdraw_proposals
 
 
 def root_ids(transaction: Transaction) -> dict[Path, int]:
@@ -74,6 +75,7 @@ def delete_root(transaction: Transaction, root_id: int) -> int:
     removed = count_files(transaction, entries.c.file_id.in_(held))
     drop_entries(transaction, entries.c.file_id.in_(held))
     material_ids = set(transaction.scalars(held.with_only_columns(files.c.material_id)))
+    withdraw_proposals(transaction, proposals.c.file_id.in_(held))
     transaction.execute(delete(roots).where(roots.c.id == root_id))
     # A material may have maps in another root. The next run then ranks one of those.
     requeue_spare_maps(transaction, material_ids)

@@ -14,6 +14,7 @@ from graindex.ui.wording import still_waiting
 
 _STAGES = {
     "scanning": "Looking for images",
+    "grouping": "Finding the maps of materials",
     "describing": "Reading images",
     "tiling": "Looking closer at large images",
 }
