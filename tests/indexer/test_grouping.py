@@ -178,15 +178,15 @@ def test_each_colour_variation_is_searchable_with_the_other_maps(shelf, colour):
 
 
 def test_labels_survive_a_merge_and_a_split(shelf):
-    shelf.add("weld.png", "weld_normal.png")
+    labels = {"Oak_Height.png": "deep", "Oak_Roughness.png": "matt"}
+    shelf.add(*labels, size=(64, 64))
     shelf.index()
-    labels = {"weld.png": "cracked", "weld_normal.png": "sound"}
     for name, label in labels.items():
         set_labels(shelf.catalogue, [shelf.root / name], label)
-    shelf.add_maps("weld_normal.png", "weld.png")
-    shelf.index()
-    assert shelf.labels() == {"weld.png": "cracked"}
-    shelf.add("weld_normal.png")
+    normal = shelf.add_maps("Oak_Normal.png")
+    assert [label for _, label in shelf.index().orphaned] == ["matt"]
+    assert shelf.labels() == {"Oak_Height.png": "deep"}
+    normal.unlink()
     shelf.index()
     assert shelf.labels() == labels
 

@@ -16,7 +16,15 @@ from graindex.core.text import as_text
 from graindex.core.walk import Listing
 from graindex.indexer.catalogue.database import Database, Transaction
 from graindex.indexer.catalogue.materials import Member, propose_materials, variation_key
-from graindex.indexer.catalogue.schema import State, files, folders, materials, proposals, roots
+from graindex.indexer.catalogue.schema import (
+    State,
+    entries,
+    files,
+    folders,
+    materials,
+    proposals,
+    roots,
+)
 from graindex.indexer.catalogue.sql import among, as_path
 from graindex.indexer.catalogue.writing.backlog import Backlog
 from graindex.indexer.catalogue.writing.files import UPDATE_FILE, mark_dirty, requeue_spare_maps
@@ -151,5 +159,9 @@ def _place_files(transaction: Transaction, places: Mapping[int, _Place]) -> None
         transaction.execute(
             UPDATE_FILE, [{"at": row.id, **places[row.id]._asdict(), **pending} for row in moved]
         )
+        # A former spare map is read as an arrival, so a label that a merge orphaned returns to it.
+        unranked = ~exists().where(entries.c.file_id == files.c.id) & ~files.c.arrived
+        forgotten = update(files).where(among(files.c.id, (row.id for row in moved)), unranked)
+        transaction.execute(forgotten.values(content_hash=None))
         requeue_spare_maps(transaction, (row.material_id for row in moved))
         mark_dirty(transaction)
