@@ -161,7 +161,9 @@ def test_labels_set_in_the_old_root_after_a_copy_pass_on_when_it_is_forgotten(sh
 
 
 def test_a_material_in_two_roots_keeps_its_label_when_one_is_forgotten(shelf):
-    paths = [shelf.add(f"../M_{n}K/M_{n}K_Color.png", f"../M_{n}K/M_{n}K_Normal.png") for n in "12"]
+    paths = [
+        shelf.add_maps(f"../M_{n}K/M_{n}K_Color.png", f"../M_{n}K/M_{n}K_Normal.png") for n in "12"
+    ]
     small, large = (path.parent.resolve() for path in paths)
     shelf.index(small, large)
     set_labels(shelf.catalogue, large / "M_2K_Color.png", "mine")
