@@ -328,6 +328,9 @@ def test_indexing_is_followed_and_stopped_while_eight_tabs_search(
         click(page, "Stop")
         expect(page.get_by_text("Stopped. What was done is kept.")).to_be_visible()
         assert 8 < len(collection) < 3008
+        waiting = f"with {3008 - len(collection):,} files still to be read"
+        expect(page.get_by_text(waiting)).to_be_visible()
+        expect(page.get_by_role("button", name="Finish indexing")).to_be_visible()
 
 
 def status(url, path, **headers):
