@@ -17,8 +17,9 @@ from typing import NamedTuple
 from graindex.core.errors import CollectionError
 from graindex.core.files import AnyPath, stamp_from
 
-_SUFFIXES = """.avif .bmp .dds .exr .gif .hdr .heic .heif .jfif .jpe .jpeg .jpg .pbm .pfm .pgm .png
-    .pnm .ppm .psb .psd .tga .tif .tiff .webp"""
+_SUFFIXES = """.apng .avif .bmp .btf .dds .dpx .exr .gif .hdr .heic .heif .hif .iff .j2c .j2k .jfif
+    .jp2 .jpe .jpeg .jpf .jpg .jpx .jxl .mpo .pbm .pcx .pfm .pgm .png .pnm .ppm .psb .psd .qoi .ras
+    .rgb .rgba .rgbe .sgi .sxr .tga .tif .tiff .tx .webp"""
 IMAGE_SUFFIXES = frozenset(_SUFFIXES.split())
 """In lower case. They say which files are worth opening; the content decides the format."""
 

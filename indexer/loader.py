@@ -5,6 +5,7 @@ docs/images.md specifies the formats, value ranges and limits. The parts are in 
 
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +20,14 @@ from graindex.indexer.decoding.conversion import to_picture
 from graindex.indexer.decoding.depth import SampleTally, measure_depth
 from graindex.indexer.decoding.downsampling import downsample, halving_factor
 from graindex.indexer.decoding.picture import WORKING_PIXELS, Box, Picture
-from graindex.indexer.decoding.raster import MAX_PIXELS, Raster, RefusalError, Samples, array_raster
+from graindex.indexer.decoding.raster import (
+    MAX_PIXELS,
+    Raster,
+    RefusalError,
+    Samples,
+    array_raster,
+    colour_channels,
+)
 from graindex.indexer.decoding.sources import ImageSource as ImageSource
 from graindex.indexer.decoding.sources import opened
 
@@ -148,12 +156,17 @@ def needed_bit_depth(source: ImageSource, *, page: int = 0) -> int:
 
 
 def load_original(source: ImageSource, *, page: int = 0, limit: int = MAX_PIXELS) -> Original:
-    """Decode a whole image of at most `limit` pixels. Only CMYK is converted, to 8-bit sRGB."""
+    """Decode a whole image of at most `limit` pixels. Only CMYK is converted, to 8-bit sRGB.
+
+    A min-is-white image is mirrored within the range of its type, so that more is brighter.
+    """
     with opened(source, page=page) as raster:
         if math.prod(raster.size) > limit:
             raise RefusalError("{}×{} is past the limit of {:,} pixels".format(*raster.size, limit))
         raster.check_memory()
-        samples = np.ascontiguousarray(raster.upright(np.concatenate(list(raster.strips()))))
+        samples = np.ascontiguousarray(
+            raster.upright(np.concatenate(list(_positive_strips(raster))))
+        )
         if raster.cmyk:
             inks = samples / np.float32(np.iinfo(samples.dtype).max)
             return Original(np.rint(255 * tone.to_srgb(inks, raster.profile)).astype(np.uint8))
@@ -179,7 +192,18 @@ def load_mask(mask: ImageSource, size: tuple[int, int]) -> Flags:
             raise RefusalError(
                 "the mask is {}×{} but the image is {}×{}".format(*raster.size, *size)
             )
-        return raster.upright(np.concatenate([_marked(part, raster) for part in raster.strips()]))
+        parts = [_marked(part, raster) for part in _positive_strips(raster)]
+        return raster.upright(np.concatenate(parts))
+
+
+def _positive_strips(raster: Raster) -> Iterator[Samples]:
+    """The strips of a raster, with min-is-white samples turned into min-is-black ones."""
+    for strip in raster.strips():
+        if raster.inverted:
+            strip = strip.copy()
+            colour = strip[..., : colour_channels(raster, strip)]
+            colour[:] = 1 - colour if strip.dtype.kind == "f" else ~colour
+        yield strip
 
 
 def _check_array_range(array: NDArray[Any]) -> None:

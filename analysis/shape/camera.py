@@ -5,13 +5,9 @@ from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from PIL import ExifTags
 
 from graindex.core.arrays import Floats
 from graindex.core.errors import QueryError
-from graindex.indexer.decoding.decoders import DECODING_ERRORS, PillowRaster, exif_of
-from graindex.indexer.decoding.headers import quietly
-from graindex.indexer.decoding.raster import Raster
 from graindex.indexer.decoding.sources import ImageSource, opened
 
 FocalLength: TypeAlias = float | str
@@ -53,7 +49,7 @@ def camera_of(
         QueryError: The given focal length is no number, or is implausible for the image's size.
     """
     with opened(image, page=page) as raster:
-        (width, height), recorded = raster.size, _recorded_focal_length(raster)
+        (width, height), recorded = raster.size, _in_pixels(raster.focal_length(), raster.size)
     side = max(width, height)
     if focal_length is None:
         pixels = recorded if _SHORTEST <= recorded / side <= _LONGEST else side
@@ -74,12 +70,3 @@ def _parsed(focal_length: FocalLength, size: tuple[int, int]) -> float:
         length = float(number + rest)
         return _in_pixels(length, size) if millimetres else length
     return math.nan
-
-
-def _recorded_focal_length(raster: Raster) -> float:
-    """The EXIF focal length in pixels; 0 if it is unknown, as in EXIF itself."""
-    if isinstance(raster, PillowRaster):
-        with quietly(), suppress(*DECODING_ERRORS):
-            tags = exif_of(raster.image).get_ifd(ExifTags.IFD.Exif)
-            return _in_pixels(float(tags[ExifTags.Base.FocalLengthIn35mmFilm]), raster.size)
-    return 0.0

@@ -1,7 +1,8 @@
 """The parts of `indexer.loader`, from a file's bytes to an upright sRGB `picture`.
 
 1. `sources` opens a path, bytes, array or Pillow image as a `raster`. For a file, `decoders`
-   chooses Pillow, OpenImageIO (`studio`) or `netpbm`, and `headers` reads what those leave out.
+   chooses Pillow (with `png` and `avif`), OpenImageIO (`studio`, with `exr` and `codestreams`),
+   `tiff` or `netpbm`. `headers`, `boxes` and `tiff_directories` read what the libraries leave out.
 2. `downsampling` decodes the raster strip by strip and shrinks it.
 3. `conversion` makes a picture of that, with `tone` for range and colour, `depth` for a folder's
    bit depth, and `masks` for alpha.

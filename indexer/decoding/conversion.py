@@ -6,7 +6,7 @@ from graindex.core.arrays import Floats
 from graindex.indexer.decoding import masks, tone
 from graindex.indexer.decoding.downsampling import Downsampled
 from graindex.indexer.decoding.picture import Picture
-from graindex.indexer.decoding.raster import Raster, RefusalError
+from graindex.indexer.decoding.raster import Raster, RefusalError, colour_channels
 
 
 def to_picture(
@@ -35,8 +35,9 @@ def _colour_and_alpha(
 ) -> tuple[Floats, Floats | None]:
     """sRGB colour, (height, width, 1 or 3), and the alpha if that is a cut-out."""
     pixels, overview = downsampled.pixels, downsampled.overview
-    has_alpha = pixels.shape[2] in (2, 4) and not raster.cmyk
-    colours = np.s_[..., : pixels.shape[2] - has_alpha]
+    count = colour_channels(raster, pixels)
+    colours = np.s_[..., :count]
+    linear = raster.linear and not downsampled.fitted
     if overview.dtype in (np.uint8, np.uint16):
         stated = raster.white or np.iinfo(overview.dtype).max
         opaque = 2**depth - 1 if raster.depth_unknown else stated
@@ -46,17 +47,26 @@ def _colour_and_alpha(
         values, known = tone.valid_floats(overview[colours])
         if not known.any():
             raise RefusalError("it holds no finite values")
-        black, white = tone.value_range(values[known], linear=raster.linear)
-    if raster.linear:
+        black, white = tone.value_range(values[known], linear=linear)
+    if linear:
         colour = tone.expose(pixels[colours], white)
     else:
         colour = (pixels[colours] - black if black else pixels[colours]) / (white - black)
+    if raster.inverted:
+        colour = 1 - colour
     colour = tone.to_srgb(np.clip(colour, 0, 1, out=colour), raster.profile)
-    if has_alpha:
-        values, known = tone.valid_floats(overview)
-        values = np.where(known, values, 0)
-        if masks.is_cut_out(values[colours] / white, values[..., -1] / opaque):
-            return colour, pixels[..., -1] / opaque
+    if count == pixels.shape[2]:
+        return colour, None
+    values, known = tone.valid_floats(overview)
+    values = np.where(known, values, 0)
+    alpha = pixels[..., -1] / opaque
+    overall_colour, overall_alpha = values[colours] / white, values[..., -1] / opaque
+    ink = masks.ink_of(overall_colour, overall_alpha)
+    if ink is not None:
+        ground = float((ink > 0.5) == raster.inverted)  # The further of black and white.
+        return ground + (colour - ground) * np.clip(alpha, 0, 1)[..., None], None
+    if masks.is_cut_out(overall_colour, overall_alpha):
+        return colour, None if masks.is_premultiplied_ink(overall_colour, overall_alpha) else alpha
     return colour, None
 
 

@@ -3,7 +3,6 @@
 import io
 import re
 import stat
-import struct
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -14,39 +13,32 @@ from typing import IO
 import numpy as np
 from PIL import ExifTags, Image
 
-from graindex.indexer.decoding.headers import avif_plane_bytes, quietly
+from graindex.indexer.decoding import avif, codestreams
+from graindex.indexer.decoding.headers import psd_lacks_composite, quietly
 from graindex.indexer.decoding.netpbm import netpbm_raster
+from graindex.indexer.decoding.raster import DECODING_ERRORS as DECODING_ERRORS
 from graindex.indexer.decoding.raster import Raster, RefusalError, Samples, check_size, native
 from graindex.indexer.decoding.studio import open_studio
-
-DECODING_ERRORS = (
-    OSError,
-    ValueError,
-    SyntaxError,
-    EOFError,
-    RuntimeError,
-    LookupError,
-    TypeError,
-    OverflowError,
-    struct.error,
-    Image.DecompressionBombError,
-)
-"""What the decoding libraries raise on a damaged file."""
+from graindex.indexer.decoding.tiff import TIFF, open_tiff
 
 # Naming each plugin keeps out those that run other programs, and avoids the pixel limit of
 # `Image.open`, which could only be raised for the whole process.
 _PILLOW_FORMATS = {
     rb"\xff\xd8\xff": ("PIL.JpegImagePlugin", "JpegImageFile"),
-    rb"\x89PNG": ("PIL.PngImagePlugin", "PngImageFile"),
+    rb"\x89PNG": ("graindex.indexer.decoding.png", "open_png"),
     rb"RIFF....WEBP": ("PIL.WebPImagePlugin", "WebPImageFile"),
     rb"GIF8": ("PIL.GifImagePlugin", "GifImageFile"),
     rb"BM": ("PIL.BmpImagePlugin", "BmpImageFile"),
-    rb"....ftyp.{0,20}avi[fs]": ("PIL.AvifImagePlugin", "AvifImageFile"),
+    rb"....ftyp.{0,20}avi[fs]": ("graindex.indexer.decoding.avif", "open_avif"),
     rb"....ftyp(hei|hev|mif1|msf1)": ("pi_heif.as_plugin", "HeifImageFile"),
+    codestreams.JPEG_2000: ("PIL.Jpeg2KImagePlugin", "Jpeg2KImageFile"),
+    rb"qoif": ("PIL.QoiImagePlugin", "QoiImageFile"),
+    rb"\x59\xa6\x6a\x95": ("PIL.SunImagePlugin", "SunImageFile"),
+    rb"\x0a[\x00\x02\x03\x05]\x01[\x01\x02\x04\x08]": ("PIL.PcxImagePlugin", "PcxImageFile"),
     rb".(\x00[\x02\x03\x0a\x0b]|\x01[\x01\x09])": ("PIL.TgaImagePlugin", "TgaImageFile"),
 }
-# TIFF, BigTIFF, EXR, HDR, PSD, DDS, and the text and 1-bit forms of the PGM family.
-_STUDIO_FORMATS = rb"II[*+]\0|MM\0[*+]|v/1\x01|#\?|8BPS|DDS |P[1-4]\s"
+# EXR, HDR, PSD, DDS, the text and 1-bit forms of the PGM family, DPX, SGI and Maya IFF.
+_STUDIO_FORMATS = rb"v/1\x01|#\?|8BPS|DDS |P[1-4]\s|SDPX|XPDS|\x01\xda[\0\1][\1\2]|FOR4....CIMG"
 
 # Pillow decodes whole images. Past this size, PNG and WebP go to OpenImageIO, to save memory.
 _LEAN_PIXELS = 2048 * 2048
@@ -73,6 +65,12 @@ class PillowRaster(Raster):
         drafted = self.image.draft(None, (self.width // factor, self.height // factor))
         return round(self.width / drafted[1][2]) if drafted else 1
 
+    def focal_length(self) -> float:
+        with quietly(), suppress(*DECODING_ERRORS):
+            tags = _exif(self.image).get_ifd(ExifTags.IFD.Exif)
+            return float(tags[ExifTags.Base.FocalLengthIn35mmFilm])
+        return 0
+
     def decoder_bytes(self) -> int:
         image = self.image
         held = image.width * image.height * (1 if image.mode in ("1", "L", "P") else 4)
@@ -92,19 +90,17 @@ class PillowRaster(Raster):
             )
 
 
-def exif_of(image: Image.Image) -> Image.Exif:
+def _exif(image: Image.Image) -> Image.Exif:
     """The EXIF data in the header. PNG's own `getexif` would decode the image to look past it."""
     return Image.Image.getexif(image)
 
 
 def pillow_raster(image: Image.Image) -> PillowRaster:
     """Wrap a Pillow image without decoding it."""
-    if not image.width or not image.height:
-        raise RefusalError("it has no pixels")
     orientation = 1
     # Damaged EXIF data does not harm the pixels.
     with quietly(), suppress(*DECODING_ERRORS):
-        orientation = int(exif_of(image).get(ExifTags.Base.Orientation, 1))
+        orientation = int(_exif(image).get(ExifTags.Base.Orientation, 1))
     return PillowRaster(
         width=image.width,
         height=image.height,
@@ -127,10 +123,25 @@ def open_file(source: Path | bytes, page: int = 0) -> Iterator[Raster]:
         if not start:
             raise RefusalError("the file is empty")
         file.seek(0)
+        if start.startswith(b"8BPS") and psd_lacks_composite(file):
+            raise RefusalError(
+                'it holds layers but no flattened image; save it with "Maximize Compatibility"'
+            )
         if re.match(rb"P[56fF]\s", start):
             yield netpbm_raster(file)
-        elif re.match(_STUDIO_FORMATS, start) or (image := _open_pillow(file, start)) is None:
-            yield stack.enter_context(open_studio(source, start, page))
+        elif re.match(TIFF, start):
+            yield stack.enter_context(open_tiff(source, page))
+        elif re.match(codestreams.JPEG_2000, start) and (
+            raster := codestreams.jpeg_2000_raster(source, file)
+        ):
+            yield raster
+        elif re.match(codestreams.JPEG_XL, start):
+            yield codestreams.jpeg_xl_raster(source, file)
+        elif (
+            re.match(_STUDIO_FORMATS, start, re.DOTALL)
+            or (image := _open_pillow(file, start)) is None
+        ):
+            yield stack.enter_context(open_studio(source))
         else:
             stack.callback(image.close)
             yield replace(pillow_raster(image), draftable=True, workspace=_workspace(image, start))
@@ -150,14 +161,17 @@ def _open_pillow(file: IO[bytes], start: bytes) -> Image.Image | None:
     """Open a file with the Pillow plugin for its signature; None if OpenImageIO suits it better."""
     for signature, (module, plugin) in _PILLOW_FORMATS.items():
         if re.match(signature, start, re.DOTALL):
+            file.seek(0)
             opener = getattr(import_module(module), plugin)
             try:
                 with quietly():
-                    image: Image.Image = opener(file)
+                    image: Image.Image | None = opener(file)
             except Image.DecompressionBombError:
                 if plugin == "WebPImageFile":
                     return None
                 raise
+            if image is None:
+                return None
             check_size(*image.size)
             large = image.width * image.height > _LEAN_PIXELS
             deep = image.format == "PNG" and start[24] == 16  # Pillow would keep 8 of the bits.
@@ -169,7 +183,7 @@ def _workspace(image: Image.Image, start: bytes) -> float:
     """Estimate `PillowRaster.workspace`. The fractional constants are measured."""
     channels = len(image.getbands())
     if image.format == "AVIF":
-        return channels + avif_plane_bytes(start) + 0.7
+        return channels + avif.plane_bytes(start) + 0.7
     if image.format == "HEIF":
         samples = {420: 1.5, 422: 2}.get(image.info.get("chroma", 0), 3) + (channels == 4)
         # The planes are held twice, and let go before Pillow makes its copy of four bytes.
@@ -178,4 +192,4 @@ def _workspace(image: Image.Image, start: bytes) -> float:
         # Every coefficient is kept, in two bytes, until the last scan.
         blocks: list[int] = [across * down for _, across, down, _ in getattr(image, "layer", [])]
         return 2 * sum(blocks) / max(blocks, default=1)
-    return 12 if image.format == "WEBP" else 0
+    return 12 if image.format in ("WEBP", "JPEG2000") else 0

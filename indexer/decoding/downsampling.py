@@ -10,7 +10,7 @@ from graindex.core.arrays import Floats
 from graindex.indexer.decoding import masks, tone
 from graindex.indexer.decoding.depth import SampleTally
 from graindex.indexer.decoding.picture import Box, shrunk_size
-from graindex.indexer.decoding.raster import MAX_HALVING, Raster, Samples
+from graindex.indexer.decoding.raster import MAX_HALVING, Raster, Samples, colour_channels
 
 _OVERVIEW_POINTS = 256 * 256
 
@@ -24,19 +24,35 @@ class Downsampled(NamedTuple):
         overview: About 256×256 evenly spaced pixels of the whole image, so that decisions on range
             and alpha do not depend on the box.
         tally: Of the whole image if it is `depth_unknown`, and otherwise empty.
+        fitted: The colour was mapped from its `tone.fitted_range` to display values in [0, 1].
     """
 
     pixels: Floats
     size: tuple[int, int]
     overview: Samples
     tally: SampleTally
+    fitted: bool
 
 
 def downsample(raster: Raster, box: Box, *limits: int) -> list[Downsampled]:
     """Decode `box` of the upright image once, and average it by area to each limit of pixels.
 
-    Every row is decoded, also outside the box, so that damage anywhere is noticed.
+    Every row is decoded, also outside the box, so that damage anywhere is noticed. An image that
+    turns out to need a `tone.fitted_range` is decoded a second time, in that range.
     """
+    versions = _downsample(raster, box, limits, None)
+    overview = versions[0].overview
+    if overview.dtype in (np.uint8, np.uint16) or raster.white:
+        return versions
+    colour = overview[..., : colour_channels(raster, overview)]
+    fitted = tone.fitted_range(colour, linear=raster.linear)
+    return versions if fitted is None else _downsample(raster, box, limits, fitted)
+
+
+def _downsample(
+    raster: Raster, box: Box, limits: tuple[int, ...], fitted: tuple[float, float] | None
+) -> list[Downsampled]:
+    """One pass over the strips, which maps the (black, white) of `fitted` to 0 and 1."""
     window = raster.stored(box)
     reductions = [halving_factor(window.width, window.height, limit) for limit in limits]
     draft = raster.draft(math.gcd(*reductions, window.x, window.y))
@@ -49,17 +65,24 @@ def downsample(raster: Raster, box: Box, *limits: int) -> list[Downsampled]:
     overview: list[Samples] = []
     row, tally = 0, SampleTally(raster)
     for strip in raster.strips():
+        if raster.no_data is not None and strip.dtype.kind in "if":
+            strip = np.where(strip == np.float64(raster.no_data), np.nan, strip)
+        if fitted:
+            strip = _rescaled(strip, colour_channels(raster, strip), *fitted)
         overview.append(strip[-row % stride :: stride, ::stride].copy())
         if raster.depth_unknown:
             tally.add(strip)
         inside = strip[max(0, top - row) : max(0, bottom - row), left:right]
         row += len(strip)
         if len(inside):
-            rows = _averageable(inside, raster.linear)
+            rows = _averageable(inside, raster.linear and not fitted)
             for shrinker in shrinkers:
                 shrinker.add(rows, last=row >= bottom)
     size, samples = (box.width, box.height), np.concatenate(overview)
-    return [Downsampled(raster.upright(one.pixels()), size, samples, tally) for one in shrinkers]
+    return [
+        Downsampled(raster.upright(one.pixels()), size, samples, tally, fitted is not None)
+        for one in shrinkers
+    ]
 
 
 class _Shrinker:
@@ -103,6 +126,13 @@ def halving_factor(width: int, height: int, max_pixels: int) -> int:
     while factor < MAX_HALVING and (ratio >= 3 * factor or ratio == 2 * factor):
         factor *= 2
     return factor
+
+
+def _rescaled(samples: Samples, colours: int, black: float, white: float) -> Samples:
+    """Map the first `colours` channels to [0, 1] in double precision. Holes become NaN."""
+    values = np.where(tone.valid_floats(samples)[1], samples, np.nan).astype(np.float64)
+    values[..., :colours] = np.clip((values[..., :colours] - black) / (white - black), 0, 1)
+    return values.astype(np.float32)
 
 
 def _averageable(samples: Samples, linear: bool) -> Samples:

@@ -1,10 +1,39 @@
-"""Masks of where the texture is: tell a cut-out from packed alpha, and inpaint the outside."""
+"""Masks of where the texture is: tell what alpha is for, and inpaint the outside."""
 
 import cv2
 import numpy as np
 
 from graindex.core.arrays import Flags, Floats
 from graindex.indexer.decoding.picture import Box, resize
+
+_ONE_COLOUR = 0.004  # The largest standard deviation of a plain colour: one 8-bit level.
+_LEAST_ALPHA_RANGE = 0.02
+
+
+def ink_of(colour: Floats, alpha: Floats) -> float | None:
+    """The brightness of an image's only visible colour, if alpha holds its pattern, as in a brush.
+
+    None for any other image. The arguments are those of `is_cut_out`.
+    """
+    if np.ptp(alpha) < _LEAST_ALPHA_RANGE or alpha.max() <= 0:
+        return None
+    # Colour that was once premultiplied has rounding errors in inverse proportion to alpha.
+    weights = np.square(alpha, dtype=np.float64)
+    ink = np.average(colour, (0, 1), weights)
+    if np.average((colour - ink) ** 2, (0, 1), weights).max() > _ONE_COLOUR**2:
+        return None
+    hidden = colour[alpha <= 0]
+    if len(hidden) and hidden.std(axis=0).max() > 0.01 and not is_cut_out(colour, alpha):
+        return None  # A texture, with a packed map that is zero over all of its detail.
+    return float(ink.mean())
+
+
+def is_premultiplied_ink(colour: Floats, alpha: Floats) -> bool:
+    """Whether colour is one ink times alpha, so that it shows the whole pattern with no mask."""
+    coverage = alpha[..., None].astype(np.float64)
+    ink = (colour * coverage).sum(axis=(0, 1)) / np.square(coverage).sum()
+    error = np.square(colour - ink * coverage).sum(axis=(0, 1)) / np.count_nonzero(coverage)
+    return bool(error.max() <= _ONE_COLOUR**2)
 
 
 def is_cut_out(colour: Floats, alpha: Floats) -> bool:

@@ -17,13 +17,15 @@ _BOTTOM_UP = 4  # As an EXIF orientation.
 
 @dataclass(kw_only=True)
 class NetpbmRaster(Raster):
-    """A raster over an open Netpbm file that is positioned at its first sample."""
+    """A raster over an open Netpbm file, whose first sample is at `offset`."""
 
     file: IO[bytes]
+    offset: int
     channels: int
     sample_type: str
 
     def strips(self) -> Iterator[Samples]:
+        self.file.seek(self.offset)
         for top in range(0, self.height, self.strip_rows):
             shape = (min(self.strip_rows, self.height - top), self.width, self.channels)
             length = math.prod(shape) * np.dtype(self.sample_type).itemsize
@@ -38,12 +40,12 @@ def netpbm_raster(file: IO[bytes]) -> NetpbmRaster:
     header = re.match(_HEADER, file.read(2**16))
     if header is None:
         raise ValueError("the header is incomplete")
-    file.seek(header.end())
     kind, width, height, scale = header.groups()
     raster = NetpbmRaster(
         width=int(width),
         height=int(height),
         file=file,
+        offset=header.end(),
         channels=3 if kind in b"6F" else 1,
         sample_type="u1",
     )

@@ -1,10 +1,13 @@
 """`Raster`, an opened image that is decoded in strips of rows, and the limits on its size."""
 
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypedDict
 
+import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from graindex.indexer.decoding.picture import Box
 
@@ -19,6 +22,20 @@ MAX_DECODE_BYTES = 2_500_000_000
 
 MAX_HALVING = 32
 """The largest factor by which an image is shrunk by repeated halving."""
+
+DECODING_ERRORS = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    RuntimeError,
+    LookupError,
+    TypeError,
+    ArithmeticError,
+    struct.error,
+    Image.DecompressionBombError,
+)
+"""What the decoding libraries raise on a damaged file."""
 
 _MAX_SIDE = 2**18
 # By EXIF orientation, the steps to upright, in order: transpose, mirror x, mirror y.
@@ -39,7 +56,9 @@ class RefusalError(ValueError):
 
 
 def check_size(width: int, height: int) -> None:
-    """Refuse an image that is past the limits."""
+    """Refuse an image that is empty or past the limits."""
+    if min(width, height) < 1:
+        raise RefusalError("it has no pixels")
     if width * height > MAX_PIXELS or max(width, height) > _MAX_SIDE:
         raise RefusalError(
             f"{width}×{height} is past the limit of {MAX_PIXELS:,} pixels, {_MAX_SIDE:,} a side"
@@ -53,11 +72,14 @@ class Raster:
     Attributes:
         bit_depth: Bits per sample that the header declares.
         orientation: The EXIF orientation, 1 to 8. `width` and `height` are before it is applied.
-        white: The value of white, if integer samples are known not to span their type.
+        white: The value of white, if it is stated and is not the largest of the samples' type.
         depth_unknown: The samples have 16 bits, and nothing says how many are in use.
+        no_data: The sample value that marks holes, if the header states one.
         linear: The samples are linear light, not display values.
+        inverted: The least value is white, as in a min-is-white TIFF.
         lossy: The compression is lossy, so flat areas are not exactly flat.
         profile: The embedded ICC profile.
+        recorded_focal_length: What `focal_length` returns, unless a subclass reads it on demand.
     """
 
     width: int
@@ -67,13 +89,16 @@ class Raster:
     orientation: int = 1
     white: int | None = None
     depth_unknown: bool = False
+    no_data: float | None = None
     linear: bool = False
     cmyk: bool = False
+    inverted: bool = False
     lossy: bool = False
     profile: bytes | None = None
+    recorded_focal_length: float = 0
 
     def strips(self) -> Iterator[Samples]:
-        """Decode all rows, from the top."""
+        """Decode all rows, from the top. A second call decodes them again."""
         raise NotImplementedError
 
     def decoder_bytes(self) -> int:
@@ -86,6 +111,10 @@ class Raster:
         Returns the factor by which the strips will be smaller.
         """
         return 1
+
+    def focal_length(self) -> float:
+        """The 35 mm equivalent focal length in the EXIF data, in millimetres; 0 if unknown."""
+        return self.recorded_focal_length
 
     def check_memory(self) -> None:
         """Refuse an image whose decoder would need more than `MAX_DECODE_BYTES`."""
@@ -134,6 +163,40 @@ class ArrayRaster(Raster):
             yield native(self.samples[top : top + self.strip_rows])
 
 
+def colour_channels(raster: Raster, samples: Samples) -> int:
+    """How many channels of a raster's samples hold colour: all but alpha."""
+    channels: int = samples.shape[2]
+    return channels - (channels in (2, 4) and not raster.cmyk)
+
+
+class SampleRange(TypedDict):
+    """The fields of a `Raster` that say what its samples mean."""
+
+    bit_depth: int
+    white: int | None
+    depth_unknown: bool
+    linear: bool
+    profile: bytes | None
+
+
+def sample_range(
+    dtype: np.dtype[Any], bits: int, *, white: int | None, profile: bytes | None, linear: bool
+) -> SampleRange:
+    """Interpret a header's sample type, bits per sample, stated white and ICC profile.
+
+    `linear` says whether the samples are linear light if they are floats.
+    """
+    floating, wide = dtype.kind == "f", dtype == np.uint16 and bits == 16
+    white = white if wide else None
+    return SampleRange(
+        bit_depth=32 if floating else white.bit_length() if white else bits,
+        white=white,
+        depth_unknown=wide and not white and profile is None,
+        linear=floating and linear,
+        profile=None if floating and linear else profile,
+    )
+
+
 def native(samples: Samples) -> Samples:
     """The samples in this machine's byte order."""
     return samples.astype(samples.dtype.newbyteorder("="), copy=False)
@@ -151,6 +214,7 @@ def array_raster(array: Samples) -> ArrayRaster:
         width=width,
         height=height,
         bit_depth=32 if array.dtype.kind == "f" else 8 * array.itemsize,
+        white=1 if array.dtype.kind in "bf" else None,
         depth_unknown=array.dtype.kind == "u" and array.itemsize == 2,
         samples=samples,
     )

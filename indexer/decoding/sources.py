@@ -12,8 +12,14 @@ from PIL import Image
 
 from graindex.core.errors import ImageError
 from graindex.core.files import AnyPath
-from graindex.indexer.decoding.decoders import DECODING_ERRORS, open_file, pillow_raster
-from graindex.indexer.decoding.raster import Raster, RefusalError, array_raster, check_size
+from graindex.indexer.decoding.decoders import open_file, pillow_raster
+from graindex.indexer.decoding.raster import (
+    DECODING_ERRORS,
+    Raster,
+    RefusalError,
+    array_raster,
+    check_size,
+)
 
 ImageSource: TypeAlias = AnyPath | NDArray[Any] | Image.Image | bytes
 """A path, an array (grey, RGB or RGBA), a Pillow image, or the content of a file."""

@@ -20,6 +20,9 @@ SENSOR_DEPTHS = (10, 12, 14, 16)
 
 _GAMMA = 2.2
 _NO_DATA = 1e30  # Mapping software marks holes with the largest float.
+_FAINT = 1 / 32  # Of the range from black to white.
+_LEAST_LEVELS = 16  # Fewer distinct values in a flat image are rounding errors.
+_MARGIN = 1 / 8  # Of the spread between the percentiles, on each side of a fitted range.
 _OVERSHOOT = 1.05  # Resampling and rounding leave values a little past a range.
 
 
@@ -51,6 +54,36 @@ def value_range(values: Floats, *, linear: bool) -> tuple[float, float]:
         # Most likely the counts of an integer image, saved in a wider type.
         white = next(2.0**depth - 1 for depth in (8, *SENSOR_DEPTHS) if stops <= depth)
     return (-white if signed else 0.0), white
+
+
+def fitted_range(samples: NDArray[Any], *, linear: bool) -> tuple[float, float] | None:
+    """Black and white for measurements that `value_range` would show as blank; otherwise None.
+
+    Such are heights in metres, of about 2e-7 or of 1500 ± 3. The range is that from the 1st to the
+    99th percentile, with a margin.
+
+    Args:
+        samples: (height, width, colour channels), of a type that has no range of its own.
+    """
+    values, known = valid_floats(samples)
+    whole = known.all(axis=2)
+    if not whole.any():
+        return None
+    black, white = value_range(values[known], linear=linear)
+    pixels = samples[whole].astype(np.float64)
+    low, high = np.percentile(pixels, [1, 99])
+    if low == high:  # Sparse features on an even ground.
+        low, high = pixels.min(), pixels.max()
+    ends = np.array([low, high])
+    shown = expose(gamma_encode(ends), white) if linear else (ends - black) / (white - black)
+    if (black, white) == (0, 1) and shown[0] >= _FAINT:
+        # These may well be the display values of a plain surface, so they get less benefit.
+        blank = shown[1] - shown[0] < 1 / 255 and len(np.unique(pixels)) >= _LEAST_LEVELS
+    else:
+        blank = shown[1] - shown[0] < _FAINT
+    if not blank or (pixels == pixels[0]).all():
+        return None
+    return low - _MARGIN * (high - low), high + _MARGIN * (high - low)
 
 
 def gamma_encode(light: Floats) -> Floats:

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import cv2
+import imagecodecs
 import numpy as np
 import OpenImageIO
 import pytest
@@ -14,6 +15,7 @@ import tifffile
 from PIL import Image, ImageCms, ImageOps
 
 from graindex.core.errors import ImageError
+from graindex.core.walk import IMAGE_SUFFIXES
 from graindex.indexer.loader import load, probe
 
 
@@ -198,8 +200,34 @@ VARIANTS = {
     "nan.exr": (studio(spoiled(linear(RGB))), RGB, 0.1),
     "plain.hdr": (studio(linear(RGB)), RGB, 1),
     "over-one.hdr": (studio(64 * linear(RGB)), RGB, 1),
+    "zstd.tif": (tiff(wide(RGB), compression="zstd", rowsperstrip=16), RGB, EXACT),
+    "plain.tx": (tiff(RGB, tile=(64, 64)), RGB, 0),
+    "plain.jp2": (pillow(RGB), RGB, 0),
+    "bare.j2k": (pillow(GREY), GREY, 0),
+    "16.jp2": (raw(imagecodecs.jpeg2k_encode(wide(RGB))), RGB, EXACT),
+    "12.jp2": (raw(imagecodecs.jpeg2k_encode(wide(GREY, 12), bitspersample=12)), GREY, 0.1),
+    "packed-alpha.jp2": (pillow(np.dstack([RGB, PACKED])), RGB, 0),
+    "grey-alpha.jp2": (pillow(np.dstack([GREY, PACKED])), GREY, 0),
+    "plain.jxl": (studio(RGB), RGB, LOSSY),
+    "lossless.jxl": (raw(imagecodecs.jpegxl_encode(RGB, lossless=True)), RGB, 0),
+    "grey-alpha.jxl": (raw(imagecodecs.jpegxl_encode(np.dstack([GREY, PACKED]))), GREY, 0.5),
+    "16.jxl": (raw(imagecodecs.jpegxl_encode(wide(255 * linear(RGB)))), RGB, 1),
+    "12.jxl": (
+        raw(imagecodecs.jpegxl_encode(wide(255 * linear(RGB), 12), bitspersample=12)),
+        RGB,
+        1,
+    ),
+    "float.jxl": (raw(imagecodecs.jpegxl_encode(linear(RGB))), RGB, EXACT),
+    "animated.jxl": (raw(imagecodecs.jpegxl_encode(np.stack([~RGB, RGB]))), RGB, 0),
+    "10.dpx": (studio(wide(RGB), **{"oiio:BitsPerSample": 10}), RGB, 0.2),
+    "plain.sgi": (pillow(RGB), RGB, 0),
+    "16.rgb": (studio(wide(RGB)), RGB, EXACT),
+    "plain.iff": (studio(RGB), RGB, 0),
+    "plain.qoi": (pillow(RGB), RGB, 0),
+    "plain.pcx": (pillow(RGB), RGB, 0),
+    "plain.ras": (raw(cv2.imencode(".ras", RGB[..., ::-1])[1].tobytes()), RGB, 0),
 }
-WITH_UNUSED_END = {"animated.png", "animated.gif", "extra-channel.psd"}
+WITH_UNUSED_END = {"animated.png", "animated.gif", "animated.jxl", "extra-channel.psd"}
 
 
 def written(folder, name):
@@ -212,6 +240,7 @@ def written(folder, name):
 def test_variant_gives_its_twin(tmp_path, name, capfd):
     _, twin, tolerance = VARIANTS[name]
     path = written(tmp_path, name)
+    assert path.suffix in IMAGE_SUFFIXES
     picture = load(path)
     assert picture.pixels.dtype == np.float32
     assert picture.pixels.shape == twin.shape
@@ -338,7 +367,9 @@ def test_limits_are_judged_from_the_header(tmp_path):
             attempt(path)
 
 
-@pytest.mark.parametrize("name", ["tiled.tif", "planar.tif", "offset.exr", "16.pgm", "palette.gif"])
+@pytest.mark.parametrize(
+    "name", ["zstd.tif", "tiled.tif", "planar.tif", "offset.exr", "16.pgm", "palette.gif"]
+)
 def test_strip_height_does_not_matter(tmp_path, monkeypatch, name):
     path = written(tmp_path, name)
     options = {"box": (3, 5, 90, 61), "max_pixels": 100}
