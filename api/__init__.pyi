@@ -25,7 +25,7 @@ from .core.walk import other_files as other_files
 from .data.isolated import evaluate_folder as evaluate_folder
 from .demo import demo_collection as demo_collection
 from .indexer.catalogue.info import Info as Info
-from .indexer.catalogue.labels.explicit import OrphanedLabel as OrphanedLabel
+from .indexer.catalogue.labels.carrying import OrphanedLabel as OrphanedLabel
 from .indexer.catalogue.labels.sheets import LabelReport as LabelReport
 from .indexer.catalogue.reader import Entry as Entry
 from .indexer.catalogue.reader import Filter as Filter

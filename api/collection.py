@@ -14,7 +14,7 @@ from graindex.core.errors import CollectionError
 from graindex.core.files import AnyPath
 from graindex.core.locations import default_collection
 from graindex.core.walk import CATALOGUE_FILE
-from graindex.indexer.catalogue.labels import explicit, sheets
+from graindex.indexer.catalogue.labels import carrying, explicit, sheets
 from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter
 from graindex.indexer.descriptors.base.registry import descriptor_names
 
@@ -407,9 +407,9 @@ class Collection:
         """
         return explicit.set_labels(self._catalogue, paths, label)
 
-    def orphaned_labels(self) -> list[explicit.OrphanedLabel]:
+    def orphaned_labels(self) -> list[graindex.OrphanedLabel]:
         """Return the edited and imported labels whose pictures are no longer indexed."""
-        return explicit.orphaned_labels(self._catalogue)
+        return carrying.orphaned_labels(self._catalogue)
 
     def import_labels(self, csv: AnyPath) -> sheets.LabelReport:
         """Label files from a CSV file with the columns `path` and `label`, overriding folders."""

@@ -7,8 +7,7 @@ from graindex.core.errors import CollectionError
 from graindex.core.files import AnyPath
 from graindex.core.paths import true_path
 from graindex.indexer.catalogue.database import Database, Transaction
-from graindex.indexer.catalogue.labels.carrying import carry_labels, release_labels
-from graindex.indexer.catalogue.labels.explicit import OrphanedLabel
+from graindex.indexer.catalogue.labels.carrying import OrphanedLabel, carry_labels, release_labels
 from graindex.indexer.catalogue.writing import files, folders, images, roots
 from graindex.indexer.pipeline.scan import is_online
 

@@ -16,7 +16,7 @@ from graindex.core.errors import DescriptorError
 from graindex.core.files import AnyPath
 from graindex.core.progress import OnProgress, Progress, silently
 from graindex.indexer.catalogue.database import write_setting
-from graindex.indexer.catalogue.labels.explicit import OrphanedLabel
+from graindex.indexer.catalogue.labels.carrying import OrphanedLabel
 from graindex.indexer.catalogue.reader import Catalogue, Skipped
 from graindex.indexer.catalogue.stored_values import held_descriptors
 from graindex.indexer.catalogue.writing.backlog import Backlog

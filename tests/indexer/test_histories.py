@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 from PIL import Image
 
-from graindex.indexer.catalogue.labels.explicit import orphaned_labels, set_labels
+from graindex.indexer.catalogue.labels.carrying import orphaned_labels
+from graindex.indexer.catalogue.labels.explicit import set_labels
 from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.pipeline.removal import forget_root
 

@@ -11,8 +11,10 @@ from PIL import Image, ImageEnhance, ImageOps
 from graindex.core.errors import CollectionError
 from graindex.core.text import csv_bytes, read_csv
 from graindex.data.demo import material_view
-from graindex.indexer.catalogue.labels.explicit import orphaned_labels, set_labels
+from graindex.indexer.catalogue.labels.carrying import orphaned_labels
+from graindex.indexer.catalogue.labels.explicit import set_labels
 from graindex.indexer.catalogue.labels.sheets import export_labels, import_labels
+from graindex.indexer.pipeline import removal
 from graindex.indexer.pipeline.removal import forget_root
 
 
@@ -179,6 +181,21 @@ def test_a_damaged_file_keeps_its_label_for_when_it_is_repaired(shelf, mine):
         mine.write_bytes(written)
         assert shelf.index().orphaned == []
         assert list(explicit(shelf)) == ["oak/a.png"] * expected
+
+
+def test_an_import_during_a_run_leaves_a_label_with_its_picture(shelf, mine, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    shelf.move("oak/a.png", "oak/moved.png")
+    shelf.move("oak/é.png", "oak/a.png")
+    monkeypatch.setattr(removal, "carry_labels", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        shelf.index()
+    monkeypatch.undo()
+    imported(shelf, "path,label\noak/a.png,x")
+    shelf.index()
+    assert explicit(shelf) == {"oak/a.png": "x", "oak/moved.png": "mine"}
 
 
 def test_a_typed_label_joins_the_class_that_differs_only_in_case(shelf):

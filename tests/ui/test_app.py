@@ -261,7 +261,7 @@ def test_labels_come_and_go_as_csv(page, visit, shown, textures):
     expect(page.get_by_text("mine.csv: needs")).to_be_visible()
     upload("path,label\nknit/7.png,wool\nabsent.png,wool\n")
     expect(page.get_by_text("1 label changed, 0 already so, 0 overridden")).to_be_visible()
-    expect(page.get_by_role("gridcell", name="absent.png")).to_be_attached()
+    expect(page.get_by_test_id("stDataFrame").first).to_contain_text("absent.png")
     assert f"{textures / 'knit/7.png'},wool" in download(page, "Export labels").decode()
     upload("path,label\nknit/7.png,\n")
     expect(page.get_by_text("0 overridden by edits, 0 rows unmatched")).to_be_visible()

@@ -378,3 +378,27 @@ def test_info_says_how_many_files_wait(run, textures):
     assert "with 8 files still to be read" in run("info", "-c", "half").out
     run("index", "-c", "half")
     assert "still" not in run("info", "-c", "half").out
+
+
+def test_label_commands_say_what_they_did_and_what_lost_its_image(run, textures, tmp_path):
+    root = tmp_path / "library"
+    for name in ("brick", "knit"):
+        shutil.copytree(textures / name, root / name)
+    run("index", root, "-c", "own", "--descriptors", "colour", "--workers", 1)
+    assert run("label", "set", "KNIT", root / "brick/0.png", "-c", "own").out.endswith("as knit\n")
+
+    sheet = "path,label\nbrick/0.png,wall\nbrick/1.png,wall\nknit/0.png,knit\n2.png,x\nb.png,x\n"
+    Path("sheet.csv").write_text(sheet)
+    result = run("label", "import", "sheet.csv", "-c", "own")
+    assert result.out == "1 label changed, 1 already so, 1 overridden by edits, 2 rows unmatched\n"
+    assert result.err.splitlines() == [
+        "sheet.csv, line 2: brick/0.png: keeps its edited label 'knit'",
+        "sheet.csv, line 5: 2.png: fits 2 files; add its folder",
+        "sheet.csv, line 6: b.png: fits no indexed file",
+    ]
+
+    (root / "brick/1.png").unlink()
+    assert "kept 1 label of deleted" in run("index", "-c", "own").err
+    orphans = json.loads(run("label", "orphans", "-c", "own", "--json").out)
+    assert orphans == [{"path": str(root / "brick/1.png"), "label": "wall"}]
+    assert "kept 2 labels of deleted" in run("forget", root, "-c", "own").err

@@ -13,12 +13,22 @@ Only the state at the last run and the present one are compared, so the steps be
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, delete, exists, func, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Select,
+    bindparam,
+    delete,
+    exists,
+    func,
+    insert,
+    select,
+    update,
+)
 
-from graindex.indexer.catalogue.database import Transaction
-from graindex.indexer.catalogue.labels.explicit import OrphanedLabel
+from graindex.indexer.catalogue.database import Database, Transaction
 from graindex.indexer.catalogue.labels.resemblance import resembles
 from graindex.indexer.catalogue.schema import State, files, folders, images, labels, thumbnails
 from graindex.indexer.catalogue.sql import AnyRow, among, as_path
@@ -35,9 +45,24 @@ _HOLDERS = (
 )
 
 
+class OrphanedLabel(NamedTuple):
+    """An explicit label whose picture is no longer indexed, and the path that it last had."""
+
+    path: Path
+    label: str
+
+
+def orphaned_labels(database: Database) -> list[OrphanedLabel]:
+    """The explicit labels that have no file, sorted by path."""
+    query = select(labels.c.path, func.coalesce(labels.c.edited, labels.c.imported))
+    with database.reading() as transaction:
+        rows = transaction.execute(query.where(labels.c.file_id.is_(None)))
+        return sorted(OrphanedLabel(as_path(path), label) for path, label in rows)
+
+
 def carry_labels(transaction: Transaction) -> list[OrphanedLabel]:
     """Apply the rule, once a run has read its files. Returns the labels that it orphaned."""
-    departed = _detach_from_replaced_files(transaction)
+    departed = detach_from_replaced_files(transaction)
     departed += _follow_materials(transaction, files.c.state.in_(set(State) - {State.RANKED}))
     departed += _detach(transaction, files.c.state == State.GONE)
 
@@ -47,7 +72,7 @@ def carry_labels(transaction: Transaction) -> list[OrphanedLabel]:
     is_free = labels.c.file_id.is_(None) | (files.c.state != State.RANKED)
     # Where paths tie, a label that has just left its file comes before an old orphan.
     free = _LABELS.where(has_arrived, is_free).order_by(~among(labels.c.id, departed))
-    _pass_on(transaction, free, files.c.arrived)
+    _move(transaction, _pairs(transaction, free, [files.c.arrived], _accepts))
     _copy_to_other_roots(transaction, _LABELS.where(has_arrived, _IS_RANKED))
     return _pass_to_older_copies(transaction, departed)
 
@@ -61,13 +86,13 @@ def release_labels(transaction: Transaction, root_id: int) -> None:
     _pass_to_older_copies(transaction, departed)
 
 
-def _detach_from_replaced_files(transaction: Transaction) -> list[int]:
+def detach_from_replaced_files(transaction: Transaction, *where: ColumnElement[bool]) -> list[int]:
     """Detach the labels of files that now show another picture, and return their ids.
 
-    The labels of retouched files take on the new content.
+    The labels of retouched files take on the new content. `where` limits the files.
     """
     is_changed = labels.c.content_hash.is_distinct_from(files.c.content_hash)
-    changed = transaction.execute(_LABELS.where(files.c.arrived, is_changed)).all()
+    changed = transaction.execute(_LABELS.where(files.c.arrived, is_changed, *where)).all()
     retouched = {label.id for label in changed if _is_retouched(transaction, label)}
     for label in changed:
         if label.id in retouched:
@@ -121,7 +146,7 @@ def _follow_materials(transaction: Transaction, condition: ColumnElement[bool]) 
         if best is None or best.id == label.file_id:
             continue
         if _accepts(label, best):
-            _move(transaction, label, best)
+            _move(transaction, [(label, best)])
         else:
             refused.append(label.id)
     return _detach(transaction, among(labels.c.id, refused))
@@ -130,15 +155,9 @@ def _follow_materials(transaction: Transaction, condition: ColumnElement[bool]) 
 def _pass_to_older_copies(transaction: Transaction, ids: Sequence[int]) -> list[OrphanedLabel]:
     """Pass those of these labels that have no file to any copy. Returns the ones left over."""
     unplaced = _LABELS.where(among(labels.c.id, ids), labels.c.file_id.is_(None))
-    _pass_on(transaction, unplaced)
+    _move(transaction, _pairs(transaction, unplaced, [], _accepts))
     rows = transaction.execute(unplaced)
     return sorted(OrphanedLabel(as_path(row.path), row.edited or row.imported) for row in rows)
-
-
-def _pass_on(transaction: Transaction, query: Select[Any], *where: ColumnElement[bool]) -> None:
-    """Move the labels of a query to files with their content that meet some conditions."""
-    for label, holder in _pairs(transaction, query, where, _accepts):
-        _move(transaction, label, holder)
 
 
 def _copy_to_other_roots(transaction: Transaction, query: Select[Any]) -> None:
@@ -156,7 +175,7 @@ def _pairs(
     may_pair: Callable[[AnyRow, AnyRow], bool],
     min_shared: int = 0,
 ) -> list[tuple[AnyRow, AnyRow]]:
-    """Pair the labels of a query one to one with holders of the same content.
+    """Pair the labels of a query one to one with holders of the same content that meet `where`.
 
     Paths that share the most trailing parts pair first, and they share at least `min_shared`.
     """
@@ -205,7 +224,10 @@ def _merged(label: AnyRow, holder: AnyRow) -> dict[str, Any]:
     }
 
 
-def _move(transaction: Transaction, label: AnyRow, holder: AnyRow) -> None:
-    """Move a label to a file. It keeps its id."""
-    transaction.execute(delete(labels).where(labels.c.file_id == holder.id))
-    transaction.execute(update(labels).where(labels.c.id == label.id), _merged(label, holder))
+def _move(transaction: Transaction, pairs: Sequence[tuple[AnyRow, AnyRow]]) -> None:
+    """Move each label to its holder. It keeps its id."""
+    if pairs:
+        holder_ids = [holder.id for _, holder in pairs]
+        transaction.execute(delete(labels).where(among(labels.c.file_id, holder_ids)))
+        rows = [{"at": label.id, **_merged(label, holder)} for label, holder in pairs]
+        transaction.execute(update(labels).where(labels.c.id == bindparam("at")), rows)

@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping
-from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from sqlalchemy import Text, bindparam, delete, func, select
 from sqlalchemy.dialects.sqlite import insert as upsert
@@ -11,17 +10,11 @@ from sqlalchemy.dialects.sqlite import insert as upsert
 from graindex.core.errors import CollectionError
 from graindex.core.files import AnyPath
 from graindex.indexer.catalogue.database import Database, Transaction
+from graindex.indexer.catalogue.labels.carrying import detach_from_replaced_files
 from graindex.indexer.catalogue.labels.from_folders import clean_label
 from graindex.indexer.catalogue.queries import LABEL, LABELLED, ranked_file_id
 from graindex.indexer.catalogue.schema import files, labels
-from graindex.indexer.catalogue.sql import among, as_path
-
-
-class OrphanedLabel(NamedTuple):
-    """An explicit label whose picture is no longer indexed, and the path that it last had."""
-
-    path: Path
-    label: str
+from graindex.indexer.catalogue.sql import among
 
 
 def set_labels(
@@ -59,11 +52,13 @@ def write_labels(
     """Set one kind of label, by file id, to text from `clean_label`. None removes it."""
     if not by_file:
         return
+    # During a run, a file may show a new picture and still have the old picture's label.
+    detach_from_replaced_files(transaction, among(files.c.id, by_file))
     source = select(files.c.id, files.c.path, files.c.content_hash, bindparam("label", type_=Text))
     statement = upsert(labels).from_select(
         ["file_id", "path", "content_hash", kind], source.where(files.c.id == bindparam("at"))
     )
-    latest = {name: statement.excluded[name] for name in (kind, "content_hash", "is_copy")}
+    latest = {name: statement.excluded[name] for name in (kind, "is_copy")}
     transaction.execute(
         statement.on_conflict_do_update(["file_id"], set_=latest),
         [{"at": id_, "label": label} for id_, label in by_file.items()],
@@ -71,11 +66,3 @@ def write_labels(
     transaction.execute(
         delete(labels).where(labels.c.edited.is_(None), labels.c.imported.is_(None))
     )
-
-
-def orphaned_labels(database: Database) -> list[OrphanedLabel]:
-    """The explicit labels that have no file, sorted by path."""
-    query = select(labels.c.path, func.coalesce(labels.c.edited, labels.c.imported))
-    with database.reading() as transaction:
-        rows = transaction.execute(query.where(labels.c.file_id.is_(None)))
-        return sorted(OrphanedLabel(as_path(path), label) for path, label in rows)

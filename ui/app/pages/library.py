@@ -109,7 +109,7 @@ def _show_import(report: LabelReport) -> None:
 
 def _orphaned_labels() -> None:
     if orphaned := collection().orphaned_labels():
-        with st.expander(f"{counted(len(orphaned), 'label')} of images that are gone"):
+        with st.expander(f"Labels whose images are gone: {len(orphaned):,}"):
             words.aside("Each comes back when its image is indexed again.")
             rows = [
                 {"Label": printable(label), "File": printable(path)} for path, label in orphaned
