@@ -53,8 +53,11 @@ class Sketch(NamedTuple):
             return False
         is_signed = used.min() < -0.1
         x, y, z = (used if is_signed else 2 * used - 1).T
-        if max(abs(x.mean()), abs(y.mean())) > 0.2:
+        if (offset := max(abs(x.mean()), abs(y.mean()))) > 0.2:
             return False
+        # Of a nearly flat map, JPEG keeps only the changes in brightness, which look like light.
+        if offset < 0.06 and z.mean() > 0.92 and max(x.std(), y.std()) < 0.2:
+            return True
         if np.abs(used[:, 2]).mean() < _FLAT_RANGE:
             return _correlation(x, y) < 0.9
         # Filtering shortens the vectors, and some tools leave them unnormalised.

@@ -104,6 +104,13 @@ def test_a_normal_map_is_known_in_any_encoding(shelf, name, encode):
     assert read_sketch(shelf.root / name, top=False).is_normal_map
 
 
+def test_a_faint_normal_map_is_known_after_strong_compression(shelf):
+    normals = Image.open(shelf.add_maps("a_normal.png", side=32))
+    faint = Image.blend(Image.new("RGB", normals.size, (128, 128, 250)), normals, 0.3)
+    faint.save(shelf.root / "a.jpg", quality=60)
+    assert read_sketch(shelf.root / "a.jpg", top=False).is_normal_map
+
+
 @pytest.mark.parametrize("stain", [(128, 128, 230), (200, 130, 200), (135, 206, 235)])
 def test_a_blue_photograph_is_no_normal_map(tmp_path, stain):
     light = np.random.default_rng(0).uniform(0.85, 1.08, (64, 64, 1))
