@@ -1,6 +1,6 @@
 """Segmentation of the Prague mosaics and of colour mosaics, beside two peers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,7 +39,7 @@ def quality(bench: Bench) -> str:
         return [name, verdict, *means]
 
     rows = []
-    for given, target in ((True, 83), (False, 78)):
+    for given, target in ((True, 83), (False, 85)):
         for method in graindex.SEGMENTATION_METHODS:
             is_default = method == graindex.SEGMENTATION_METHODS[0]
             name = f"`{method}`{' (default)' * is_default}, number {'not ' * (not given)}given"
@@ -64,21 +64,39 @@ def quality(bench: Bench) -> str:
         f" {COLOUR_SIDE}×{COLOUR_SIDE}; its halves share no category. A mark is the part of a"
         f" {MARK_SIDE}×{MARK_SIDE} square, on its region's deepest point, that is in the region."
     )
-    return "\n\n".join([table(header, rows), protocol, single_materials(bench)])
+    return "\n\n".join([table(header, rows), protocol, split_rates(bench)])
 
 
-def single_materials(bench: Bench) -> str:
-    """How often a picture of one material is split, when no number is given."""
-    rows = []
-    for name, pattern, step in (
-        ("Brodatz plates", "brodatz/*.gif", 1),
-        ("ambientCG previews, every 8th", "ambientcg/*/*", 8),
-        ("UIUC views, every 20th", "uiuc/*/*.jpg", 20),
-    ):
-        files = sorted(bench.datasets.glob(pattern))[::step]
-        split = [100.0 * (graindex.segment(file).labels.max() > 1) for file in files]
-        rows.append((name, len(files), np.mean(split), np.mean(split[len(split) // 2 :])))
-    return table(("One material, number not given", "Images", "Split, %", "second half"), rows)
+def split_rates(bench: Bench) -> str:
+    """How often pictures of one material, and of several, are split when no number is given."""
+
+    def row(name: str, images: Iterable[Path | Array]) -> tuple[object, ...]:
+        split = [100.0 * (graindex.segment(image).labels.max() > 1) for image in images]
+        return name, len(split), np.mean(split), np.mean(split[len(split) // 2 :])
+
+    def files(pattern: str) -> list[Path]:
+        return sorted(bench.datasets.glob(pattern))
+
+    plates, views = files("brodatz/*.gif"), files("uiuc/*/*.jpg")
+    one = [
+        row("Brodatz plates", plates),
+        row("ambientCG previews, every 8th", files("ambientcg/*/*")[::8]),
+        row("UIUC views, every 20th", views[::20]),
+        row("UIUC views, every 5th", views[::5]),
+        row("KTH-TIPS images, every 9th", files("kth-tips/*/*")[::9]),
+    ]
+    several = [
+        row("Halves of two Brodatz plates, ten apart by name", map(_halves, plates, plates[10:])),
+        row("Photographs of rooms and houses", files("rooms/*.jpg")),
+    ]
+    columns = "Images", "Split, %", "second half"
+    return "\n\n".join(
+        table((f"{kind}, number not given", *columns), rows)
+        for kind, rows in (
+            ("One material (target: ≤ 5% split)", one),
+            ("Several materials", several),
+        )
+    )
 
 
 def speed(bench: Bench) -> str:
@@ -193,6 +211,13 @@ def _colour_mosaic(categories: Sequence[Path], rng: np.random.Generator) -> Case
         missing = [(0, COLOUR_SIDE - side) for side in preview.shape[:2]]
         layers.append(np.pad(preview, [*missing, (0, 0)], "symmetric"))
     return Case(np.choose(truth[..., None], layers), truth)
+
+
+def _halves(left: Path, right: Path) -> Array:
+    """The left half of one grey image beside the right half of another of the same size."""
+    first, second = (np.asarray(Image.open(path).convert("L")) for path in (left, right))
+    middle = first.shape[1] // 2
+    return np.hstack([first[:, :middle], second[:, middle:]])
 
 
 def _segment_file(path: Path) -> None:

@@ -15,8 +15,10 @@ import numpy as np
 from graindex.analysis.segmentation.statistics import means, regularised, renumbered
 from graindex.core.arrays import Floats, Integers
 
+BAND = 2
+"""The step at a border is measured over this many cells on either side."""
+
 _SHRINKAGE = 0.3
-_BAND = 2  # The step at a border is measured over this many cells on either side.
 
 
 class MergeCriterion(Protocol):
@@ -117,7 +119,7 @@ class BorderStep(_Gaussians):
 
     def _beside(self, region: int, other: int) -> Floats:
         """The mean of a region's cells along its border with another."""
-        near = cv2.dilate((self.labels == other).view(np.uint8), np.ones((2 * _BAND + 1,) * 2))
+        near = cv2.dilate((self.labels == other).view(np.uint8), np.ones((2 * BAND + 1,) * 2))
         return np.asarray(self.vectors[(self.labels == region) & (near > 0)].mean(axis=0))
 
 
@@ -155,7 +157,7 @@ def agglomerate(
         limit: the highest cost, as a function of the number of regions that the merge would leave.
         protected: the labels below this never merge with each other, and keep their numbers.
     """
-    borders = _borders(labels)
+    borders = border_lengths(labels)
     owners = np.arange(len(borders))
     changed = [0] * len(borders)  # The turn at which each region last changed.
     queue: list[tuple[float, int, int, int]] = []
@@ -192,7 +194,7 @@ def _mahalanobis(steps: Floats, covariances: Floats) -> Floats:
     return np.asarray(np.vecdot(steps, np.linalg.solve(covariances, steps[..., None])[..., 0]))
 
 
-def _borders(labels: Integers) -> list[Counter[int]]:
+def border_lengths(labels: Integers) -> list[Counter[int]]:
     """For each region, the length of its border with each neighbour."""
     borders: list[Counter[int]] = [Counter() for _ in range(labels.max() + 1)]
     for here, there in ((labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1])):

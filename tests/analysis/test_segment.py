@@ -6,7 +6,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics.cluster import contingency_matrix
 
 from graindex import SEGMENTATION_METHODS, GraindexError, segment
-from graindex.data.demo import material_view
+from graindex.data.demo import LABELS, material_view
 from graindex.data.planes import slanted_view
 
 Y, X = np.indices((256, 320))
@@ -57,6 +57,30 @@ def test_the_default_counts_regions_and_repeats_itself(mosaic):
 def test_one_material_is_one_region_under_uneven_light_and_perspective(label):
     floor = slanted_view(material_view(label, side=320) / np.float32(255), 30, 90, side=384)
     assert len(segment(floor * np.linspace(0.6, 1, 384)[:, None]).regions) == 1
+
+
+def test_at_most_one_material_in_twenty_is_split():
+    split = [name for name in LABELS if len(segment(material_view(name, side=384)).regions) > 1]
+    assert len(split) <= 0.05 * len(LABELS), split
+
+
+@pytest.mark.parametrize("method", SEGMENTATION_METHODS)
+def test_the_margin_of_a_scan_is_no_region(method):
+    scan = material_view("linen", side=512).copy()
+    scan[:, :12] = 255
+    assert len(segment(scan, method=method).regions) == 1
+
+
+@pytest.mark.parametrize(
+    ("ground", "inlay", "side"),
+    [("smooth-brick", "brick", 192), ("tartan", "herringbone", 192), ("cork", "denim", 64)],
+)
+def test_a_second_material_is_still_found(ground, inlay, side):
+    truth = np.pad(np.ones((side, side), int), (384 - side) // 2)
+    views = [material_view(label, side=384) for label in (ground, inlay)]
+    labels = segment(np.choose(truth[..., None], views)).labels
+    found = labels == labels[192, 192]
+    assert (found & truth).sum() > 0.8 * (found | truth).sum()
 
 
 def test_texture_alone_tells_regions_apart():
