@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 from scipy.optimize import linprog
 
 from graindex import Collection, Explanation, Filter, GraindexError, Qualities, load
@@ -153,3 +154,43 @@ def test_an_explanation_shows_the_optimal_flow(textures):
     assert flow.distance == pytest.approx(least, rel=1e-5)
     weights, colours = explanation.query.palette
     assert weights @ colours == pytest.approx(query.rgb.mean(axis=(0, 1)), abs=0.02)
+
+
+def grain(seed, blur, side):
+    """Grey noise of mean 128 and deviation 14, with a grain of about `blur` pixels."""
+    noise = gaussian_filter(np.random.default_rng(seed).normal(size=(side, side)), blur)
+    return np.uint8((128.5 + 14 * (noise - noise.mean()) / noise.std()).clip(0, 255))
+
+
+GROUNDS = {
+    "white": lambda swatch: np.pad(swatch, len(swatch) // 4, constant_values=255),
+    "wide": lambda swatch: np.pad(swatch, len(swatch), constant_values=240),
+    "black": lambda swatch: np.pad(swatch, len(swatch) // 4),
+    "banner": lambda swatch: np.vstack(
+        [swatch, np.tile(np.uint8([0, 255]).repeat(len(swatch) // 2), (len(swatch) // 4, 1))]
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("ground", "side"), [*((ground, 200) for ground in GROUNDS), ("white", 900)]
+)
+def test_swatches_on_one_ground_are_duplicates_only_of_their_own_copies(ground, side, tmp_path):
+    """At 900 pixels the finest grains leave no trace in a thumbnail."""
+    (folder := tmp_path / "swatches").mkdir()
+    for seed, blur in enumerate([0.3, 0.3, 0.6, 1, (0.3, 2), 3]):
+        image = Image.fromarray(GROUNDS[ground](grain(seed, blur, side)))
+        image.save(folder / f"{seed}-original.bmp")
+        image.transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(folder / f"{seed}-lossy.jpg")
+        image.reduce(2).transpose(Image.Transpose.ROTATE_90).save(folder / f"{seed}-small.bmp")
+    collection = Collection(tmp_path / "collection")
+    collection.index(folder, "colour", workers=1)
+    families = sorted([family(entry) for entry in group] for group in collection.duplicates())
+    assert families == [[str(seed)] * 3 for seed in range(6)]
+    entry = collection.entry(folder / "0-original.bmp")
+    assert [family(one) for one in collection.duplicates_of(entry)] == ["0", "0"]
+
+    shutil.rmtree(folder)
+    offline = [set(map(family, group)) for group in collection.duplicates()]
+    assert {"5"} in offline
+    assert all(len(group) == 1 for group in offline)
