@@ -7,8 +7,10 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from itertools import compress
 from pathlib import Path
 
@@ -22,7 +24,7 @@ from graindex import Collection, Entry, Filter, csv_bytes, load
 from graindex.core.arrays import Flags, Floats
 from graindex.indexer.descriptors.base.registry import find_descriptor
 from graindex.search.classification import labeller
-from graindex.search.classification.classifiers import Classifier, fit_classifier
+from graindex.search.classification.classifiers import Classifier, Unlabelled, fit_classifier
 from graindex.search.classification.image_set import ImageSet
 from graindex.search.classification.subspaces import SUBSPACES
 from graindex.search.evaluation.measures import average_precision
@@ -40,9 +42,12 @@ def quality(bench: Bench) -> str:
     uiuc, fmd = indexed(bench, "uiuc"), indexed(bench, "fmd")
     tuned, unlabelled = tuning_gain(fmd), tuning_gain(fmd, unlabelled=slice(1, None, 3))
     by_size = calibration(uiuc).values()
+    one_shot = [calibration(fmd, sizes=[1], unlabelled=rest)[1] for rest in (False, True)]
 
-    def per_size(figure: str, scale: int, digits: int) -> str:
-        return " / ".join(f"{scale * one[figure]:.{digits}f}" for one in by_size)
+    def listed(runs: Iterable[dict[str, float]], figure: str, scale: int, digits: int) -> str:
+        return " / ".join(f"{scale * one[figure]:.{digits}f}" for one in runs)
+
+    per_size, of_fmd = partial(listed, by_size), partial(listed, one_shot)
 
     rows = [
         [
@@ -53,6 +58,14 @@ def quality(bench: Bench) -> str:
         ["Accuracy from 1 / 5 / 20 examples per UIUC class, %", per_size("accuracy", 100, 1), ""],
         ["Calibration error of the same", per_size("calibration_error", 1, 3), "≤ 0.05"],
         ["Known classes called unknown, %", per_size("false_unknown", 100, 1), "≤ 5 from five up"],
+        [
+            "Accuracy from one example per FMD class, alone / with the rest unlabelled, %",
+            of_fmd("accuracy", 100, 1),
+            "",
+        ],
+        ["Mean confidence of the same, %", of_fmd("confidence", 100, 1), "the accuracy ± 5"],
+        ["Its calibration error", of_fmd("calibration_error", 1, 3), "≤ 0.1"],
+        ["Its known classes called unknown, %", of_fmd("false_unknown", 100, 1), "≤ 10"],
         [
             "mAP among one half of FMD, before and after `tune` on the other, %",
             f"{100 * tuned['before']:.1f}, {100 * tuned['after']:.1f}",
@@ -103,21 +116,33 @@ def unknown_detection(
 
 
 def calibration(
-    collection: Collection, *, sizes: Sequence[int] = (1, 5, 20), splits: int = SPLITS
+    collection: Collection,
+    *,
+    sizes: Sequence[int] = (1, 5, 20),
+    unlabelled: bool = False,
+    splits: int = SPLITS,
 ) -> dict[int, dict[str, float]]:
-    """By examples per class. Accuracy and calibration are those of every image's best guess."""
+    """By examples per class. Accuracy and calibration are those of every image's best guess.
+
+    Args:
+        unlabelled: whether the test images are in the collection, without their labels.
+    """
     images, labels = _images(collection), _labels(collection.entries())
+    if unlabelled:  # As in a collection, the projections are then fitted to all images.
+        images = replace(images, embedded=(images.embedder, images.embedder.embed(images.images)))
 
     def measure(size: int, seed: int) -> list[float]:
         trains = _drawn(labels, size, np.random.default_rng(seed))
-        classifier = _fitted(None, images, labels, trains)
-        verdicts = classifier.verdicts(images.take(~trains))
+        tests = images.take(~trains)
+        classifier = _fitted(None, images, labels, trains, (lambda: tests) if unlabelled else None)
+        verdicts = classifier.verdicts(tests)
         guesses = np.array(classifier.classes)[verdicts.probabilities.argmax(axis=1)]
         correct = guesses == np.array(labels)[~trains]
-        error = calibration_error(verdicts.probabilities.max(axis=1), correct)
-        return [correct.mean(), error, float(verdicts.is_unknown.mean())]
+        confidences = verdicts.probabilities.max(axis=1)
+        error = calibration_error(confidences, correct)
+        return [correct.mean(), confidences.mean(), error, float(verdicts.is_unknown.mean())]
 
-    names = ["accuracy", "calibration_error", "false_unknown"]
+    names = ["accuracy", "confidence", "calibration_error", "false_unknown"]
     return {size: _means(names, [measure(size, seed) for seed in range(splits)]) for size in sizes}
 
 
@@ -222,8 +247,15 @@ def _drawn(labels: Sequence[str], per_class: int, rng: np.random.Generator) -> F
     return trains
 
 
-def _fitted(name: str | None, images: ImageSet, labels: Sequence[str], trains: Flags) -> Classifier:
-    return fit_classifier(name, images.take(trains), list(compress(labels, trains)))
+def _fitted(
+    name: str | None,
+    images: ImageSet,
+    labels: Sequence[str],
+    trains: Flags,
+    unlabelled: Unlabelled | None = None,
+) -> Classifier:
+    known = list(compress(labels, trains))
+    return fit_classifier(name, images.take(trains), known, unlabelled=unlabelled)
 
 
 def _means(names: Sequence[str], rows: Sequence[Sequence[float]]) -> dict[str, float]:

@@ -1,7 +1,8 @@
 """Turns a model's scores into probabilities, and decides which images are unknown.
 
 Both are fitted to training images that the model scored without having seen them. Each starts from
-a prior, which is all there is when every class has one example.
+a prior, which is all there is when every class has one example. The prior follows what can be
+measured without a second example: the distances among the examples, and to unlabelled images.
 """
 
 from dataclasses import dataclass
@@ -19,12 +20,19 @@ _SHARPNESS_SPREAD = 0.5
 """The prior on the softmax's inverse temperature is log-normal."""
 
 _WRONG_LABELS = 0.002
-_THRESHOLD = 0.12
+_THRESHOLD = 0.11
 _THRESHOLD_EVIDENCE = 5
 """The prior threshold of familiarity counts for this many images."""
 
 _HIGHEST_THRESHOLD = 0.7
 """Among near-duplicates every image is very familiar, which a new photograph need not be."""
+
+_LEAST_SEPARATION = 0.7
+_USUAL_TIGHTNESS = 0.25
+_TIGHTNESS_POWER = 0.35
+_THRESHOLD_SHARE = 0.17
+_UNLABELLED_EVIDENCE = 20
+"""Constants of `Prior`. This many unlabelled images count as much as the prior without them."""
 
 
 class Scores(NamedTuple):
@@ -48,6 +56,46 @@ class Verdicts(NamedTuple):
     is_unknown: Flags
 
 
+class Prior(NamedTuple):
+    """The softmax's inverse temperature and the threshold of familiarity, before any is fitted."""
+
+    sharpness: float = _SHARPNESS
+    threshold: float = _THRESHOLD
+
+    def given_separation(self, separation: float) -> "Prior":
+        """Lower both where the examples of different classes resemble each other.
+
+        Args:
+            separation: the mean cosine distance between examples, about 1 for unrelated surfaces.
+                Broad categories overlap, and have less.
+        """
+        separation = float(np.clip(separation, _LEAST_SEPARATION, 1))
+        return Prior(self.sharpness * separation, self.threshold * separation**2)
+
+    def given_unlabelled(self, unlabelled: Scores) -> "Prior":
+        """Adapt both to how tight the classes are, as some unlabelled images show it.
+
+        Tightness is the familiarity of a class's most familiar unlabelled image, as a median over
+        classes: about 0.5 among views of one surface, and 0.2 in a broad category. Images of
+        materials that no class covers do not lower it.
+        """
+        guesses = unlabelled.by_class.argmax(axis=1)
+        highest = np.zeros(unlabelled.by_class.shape[1])
+        np.maximum.at(highest, guesses, unlabelled.familiarity)
+        if not highest.any():
+            return self
+        tightness = float(np.median(highest[highest > 0]))
+        trust = len(guesses) / (len(guesses) + _UNLABELLED_EVIDENCE)
+        lowering = max(self.threshold - _THRESHOLD_SHARE * tightness, 0)
+        return Prior(
+            self.sharpness * (tightness / _USUAL_TIGHTNESS) ** (_TIGHTNESS_POWER * trust),
+            self.threshold - trust * lowering,
+        )
+
+
+USUAL_PRIOR = Prior()
+
+
 @dataclass(frozen=True, eq=False)
 class Calibration:
     """Temperature scaling (Guo et al., 2017), and a threshold of familiarity for each class."""
@@ -56,11 +104,13 @@ class Calibration:
     thresholds: Floats
 
     @classmethod
-    def fit(cls, held_out: Scores, targets: Integers, class_sizes: Integers) -> "Calibration":
-        """Fit to the scores and classes of held-out images. With none, the priors are used."""
+    def fit(
+        cls, held_out: Scores, targets: Integers, class_sizes: Integers, prior: Prior = USUAL_PRIOR
+    ) -> "Calibration":
+        """Fit to the scores and classes of held-out images. With none, the prior is used."""
         usable = np.isfinite(held_out.by_class[np.arange(len(targets)), targets])
         if not usable.any():
-            return cls(_SHARPNESS, np.full(len(class_sizes), _THRESHOLD))
+            return cls(prior.sharpness, np.full(len(class_sizes), prior.threshold))
         scores, familiarity = (array[usable] for array in held_out)
         targets = targets[usable]
         observed = min(float(np.quantile(familiarity, FALSE_UNKNOWN_RATE)), _HIGHEST_THRESHOLD)
@@ -68,8 +118,9 @@ class Calibration:
         # A class with fewer examples than most covers less ground, and keeps nearer to the prior.
         usual_size = max(float(np.median(class_sizes[targets])), 2)
         coverage = np.minimum(np.log(class_sizes) / np.log(usual_size), 1)
-        thresholds = np.minimum(_THRESHOLD + (observed - _THRESHOLD) * trust * coverage, observed)
-        return cls(_likeliest_sharpness(scores, targets), thresholds)
+        thresholds = prior.threshold + (observed - prior.threshold) * trust * coverage
+        sharpness = _likeliest_sharpness(scores, targets, prior.sharpness)
+        return cls(sharpness, np.minimum(thresholds, observed))
 
     def verdicts(self, scores: Scores) -> Verdicts:
         """An image is unknown if it is less familiar than its best class's threshold."""
@@ -79,13 +130,13 @@ class Calibration:
         )
 
 
-def _likeliest_sharpness(scores: Floats, targets: Integers) -> float:
+def _likeliest_sharpness(scores: Floats, targets: Integers, prior: float) -> float:
     """The softmax's inverse temperature with the highest posterior, by a search on a grid."""
 
     def log_posterior(step: float) -> float:
-        probabilities = softmax(_SHARPNESS * np.exp(step) * scores)
+        probabilities = softmax(prior * np.exp(step) * scores)
         # A few wrong labels must not make the model doubt all the others.
         right = probabilities[np.arange(len(targets)), targets] + _WRONG_LABELS / scores.shape[1]
         return float(np.log(right).sum() - (step / _SHARPNESS_SPREAD) ** 2 / 2)
 
-    return float(_SHARPNESS * np.exp(max(np.linspace(-3, 2, 51), key=log_posterior)))
+    return float(prior * np.exp(max(np.linspace(-3, 2, 51), key=log_posterior)))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import compress
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -13,12 +13,15 @@ from graindex.core.caches import load_cache, save_cache
 from graindex.core.errors import CollectionError, DescriptorError, QueryError
 from graindex.indexer.catalogue.labels import HOW_TO_LABEL
 from graindex.indexer.descriptors.base.declaration import Descriptor
-from graindex.search.classification.calibration import Calibration, Scores, Verdicts
+from graindex.search.classification.calibration import Calibration, Prior, Scores, Verdicts
 from graindex.search.classification.image_set import ImageSet
 from graindex.search.classification.kernel_classifiers import Nearest, Svm
 from graindex.search.classification.ridge import LANDMARKS, Ridge, Solution
 from graindex.search.classification.subspaces import DESCRIPTOR, SUBSPACES, Subspace
 from graindex.search.classification.targets import balanced_sample, places_in_class
+
+Unlabelled: TypeAlias = Callable[[], ImageSet]
+"""Gives some images with no label. It is called only when most classes have one example."""
 
 
 class Scorer(Protocol):
@@ -38,7 +41,7 @@ CLASSIFIERS = tuple(_SCORERS)
 DEFAULT_CLASSIFIER = "ridge"
 MOST_CLASSES = 5000
 
-_CACHE_VERSION = 2
+_CACHE_VERSION = 3
 """Raise it when the default classifier or its calibration changes."""
 
 _LEFT_OUT = 1500
@@ -67,7 +70,12 @@ class Classifier:
     """
 
     def __init__(
-        self, name: str, training: ImageSet, labels: Sequence[str], cache: Path | None
+        self,
+        name: str,
+        training: ImageSet,
+        labels: Sequence[str],
+        cache: Path | None,
+        unlabelled: Unlabelled | None,
     ) -> None:
         self.classes = tuple(sorted(set(labels)))
         if len(self.classes) < 2:
@@ -79,6 +87,7 @@ class Classifier:
         number = {label: target for target, label in enumerate(self.classes)}
         self._targets = np.array([number[label] for label in labels])
         self.training, self._labels, self._name, self._cache = training, labels, name, cache
+        self._unlabelled = unlabelled
         self._descriptors = _usable_descriptors(training, self._targets)
         self._fitted: dict[tuple[str, ...], _Fitted] = {}
         self._fit_by(self._descriptors)
@@ -87,18 +96,37 @@ class Classifier:
         """(images, classes); each row sums to one."""
         return self.verdicts(images).probabilities
 
+    def only_examples(self, copies: Flags) -> Flags:
+        """Which of an image's (training,) copies belong to a class that has no other example."""
+        others = np.bincount(self._targets, ~copies)
+        return np.asarray(copies & (others[self._targets] == 0))
+
+    def verdict(self, image: ImageSet, copies: Flags) -> Verdicts:
+        """Judge one image without its (training,) copies, except those that are `only_examples`.
+
+        Such an image defines its class, and always gets it. Half of the probability goes to that
+        class outright and half as the model says, so that look-alikes in other classes lower it.
+        """
+        kept = self.only_examples(copies)
+        found = self.verdicts(image, (copies & ~kept)[None])
+        if not kept.any():
+            return found
+        own = np.bincount(self._targets, kept) > 0
+        probabilities = (found.probabilities + own) / (1 + own.sum())
+        return found._replace(probabilities=probabilities, is_unknown=np.zeros(1, np.bool_))
+
     def verdicts(self, images: ImageSet, left_out: Flags | None = None) -> Verdicts:
         """Judge images. One that lacks some descriptors is judged by a model of the others.
 
         Args:
             left_out: what `training.copies_of` gives for the images, to judge each as if its
                 copies had not been there. That takes a new fit, except for the default classifier
-                when it has many examples or is asked about several images.
+                when it has many examples or is asked about several images. A class with no example
+                left gets a probability of 0.
         """
         if left_out is not None and not left_out.any():
             left_out = None
-        is_small = len(images) == 1 and len(self.training) <= _REFITTED_UP_TO
-        if left_out is not None and (self._name != DEFAULT_CLASSIFIER or is_small):
+        if left_out is not None and self._needs_refit(left_out):
             each = (
                 self._refitted(images.take(np.array([at])), copies)
                 for at, copies in enumerate(left_out)
@@ -118,39 +146,37 @@ class Classifier:
                 scores = model.scores(images.take(rows))
             else:
                 assert isinstance(model, Ridge)
-                copies = left_out[rows][:, self._having(descriptors)]
+                copies = left_out[rows][:, _having(self.training, descriptors)]
                 scores = model.scores(images.take(rows), copies)
             for whole, part in zip(found, calibration.verdicts(scores), strict=True):
                 whole[rows] = part
         return found
 
+    def _needs_refit(self, left_out: Flags) -> bool:
+        """Whether to leave copies out by a new fit, and not by the default's closed form."""
+        is_small = len(left_out) == 1 and len(self.training) <= _REFITTED_UP_TO
+        return self._name != DEFAULT_CLASSIFIER or (
+            is_small and not self.only_examples(left_out[0]).any()
+        )
+
     def _refitted(self, image: ImageSet, copies: Flags) -> Verdicts:
-        """The verdict of a classifier fitted without `copies`. A class that is lost gets 0."""
+        """The verdict of a classifier fitted without `copies`."""
         labels = list(compress(self._labels, ~copies))
-        if len(set(labels)) < 2:
-            raise CollectionError(
-                "classifying needs two classes besides the image itself, which is the only example "
-                f"of {next(compress(self._labels, copies))!r}"
-            )
-        other = Classifier(self._name, self.training.take(~copies), labels, None)
+        other = Classifier(self._name, self.training.take(~copies), labels, None, self._unlabelled)
         found, probabilities = other.verdicts(image), np.zeros((1, len(self.classes)))
         probabilities[:, np.isin(self.classes, other.classes)] = found.probabilities
         return found._replace(probabilities=probabilities)
 
-    def _having(self, descriptors: Sequence[Descriptor]) -> Flags:
-        """Which training images have all of these descriptors."""
-        return np.asarray(np.all([self.training.has(one) for one in descriptors], axis=0))
-
     def _fit_by(self, descriptors: Sequence[Descriptor]) -> _Fitted:
         names = tuple(one.name for one in descriptors)
         if names not in self._fitted:
-            complete, training = self._having(descriptors), self.training
+            complete, training = _having(self.training, descriptors), self.training
             # The same set, where it will do, so that its vectors are computed once.
             if not complete.all() or len(descriptors) < len(training.descriptors):
                 training = training.by(descriptors).take(complete)
             targets, fit = self._targets[complete], _SCORERS[self._name]
             self._fitted[names] = (
-                _fit_ridge(training, targets, self._cache)
+                _fit_ridge(training, targets, self._cache, self._unlabelled)
                 if fit is Ridge
                 else _fit_holding_out(fit, training, targets)
             )
@@ -158,9 +184,19 @@ class Classifier:
 
 
 def fit_classifier(
-    name: str | None, training: ImageSet, labels: Sequence[str], *, cache: Path | None = None
+    name: str | None,
+    training: ImageSet,
+    labels: Sequence[str],
+    *,
+    cache: Path | None = None,
+    unlabelled: Unlabelled | None = None,
 ) -> Classifier:
-    """Fit one of `CLASSIFIERS`, or the default, which keeps a slow fit in the file `cache`."""
+    """Fit one of `CLASSIFIERS`, or the default.
+
+    Args:
+        cache: a file in which the default classifier keeps a slow fit.
+        unlabelled: they help to calibrate the default classifier, and change no best guess.
+    """
     name = name or DEFAULT_CLASSIFIER
     if name not in CLASSIFIERS:
         raise QueryError(f"unknown classifier {name!r}: choose {', '.join(CLASSIFIERS)}")
@@ -168,7 +204,12 @@ def fit_classifier(
         if DESCRIPTOR.name not in [one.name for one in training.descriptors]:
             raise DescriptorError(f"the {name} classifier needs the {DESCRIPTOR.name} descriptor")
         training = training.by([DESCRIPTOR])
-    return Classifier(name, training, labels, cache)
+    return Classifier(name, training, labels, cache, unlabelled)
+
+
+def _having(images: ImageSet, descriptors: Sequence[Descriptor]) -> Flags:
+    """Which images have all of these descriptors."""
+    return np.asarray(np.all([images.has(one) for one in descriptors], axis=0))
 
 
 def _usable_descriptors(training: ImageSet, targets: Integers) -> list[Descriptor]:
@@ -188,25 +229,38 @@ def _usable_descriptors(training: ImageSet, targets: Integers) -> list[Descripto
     return [one for one in training.descriptors if one.name in usable]
 
 
-def _fit_ridge(training: ImageSet, targets: Integers, cache: Path | None) -> _Fitted:
+def _fit_ridge(
+    training: ImageSet, targets: Integers, cache: Path | None, unlabelled: Unlabelled | None
+) -> _Fitted:
     """Fit and calibrate the default classifier, or read a large fit from `cache`."""
     model = Ridge(training, targets)
     if cache is None or len(targets) <= LANDMARKS:
-        return _Fitted(model, _calibration_leaving_out(model, training, targets))
+        return _Fitted(model, _calibration_leaving_out(model, training, targets, unlabelled))
     key = f"{_CACHE_VERSION} {model.digest}"
     if kept := load_cache(cache, key):
         model.solution = Solution(*(kept[part] for part in Solution._fields))
         return _Fitted(model, Calibration(float(kept["sharpness"]), kept["thresholds"]))
-    calibration = _calibration_leaving_out(model, training, targets)
+    calibration = _calibration_leaving_out(model, training, targets, unlabelled)
     save_cache(cache, key, model.solution._asdict() | vars(calibration))
     return _Fitted(model, calibration)
 
 
-def _calibration_leaving_out(model: Ridge, training: ImageSet, targets: Integers) -> Calibration:
+def _calibration_leaving_out(
+    model: Ridge, training: ImageSet, targets: Integers, unlabelled: Unlabelled | None
+) -> Calibration:
+    """Calibrate on leave-one-out scores, and on unlabelled images if most classes have none."""
+    sizes, prior = np.bincount(targets), Prior().given_separation(model.separation)
+    if unlabelled and np.median(sizes) < 2:
+        images = unlabelled()
+        images = images.take(_having(images, training.descriptors))
+        if len(images):  # An example's copies say nothing about its class's tightness.
+            images = images.take(np.flatnonzero(~training.copies_of(images).any(axis=1)))
+        if len(images):
+            prior = prior.given_unlabelled(model.scores(images))
     rows = np.random.default_rng(0).permutation(len(targets))[:_LEFT_OUT]
     sample = training.take(rows)
     scores = model.scores(sample, training.copies_of(sample))
-    return Calibration.fit(scores, targets[rows], np.bincount(targets))
+    return Calibration.fit(scores, targets[rows], sizes, prior)
 
 
 def _fit_holding_out(

@@ -15,11 +15,11 @@ from graindex.indexer.decoding.picture import Picture, resize
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.described import Described
 from graindex.indexer.descriptors.base.forms import Metric
-from graindex.search.classification.copies import are_copies
 from graindex.search.classification.targets import balanced_sample
 from graindex.search.distances.value_sets import value_set
 from graindex.search.index.embedder import Embedded, Embedder, Readings, read_facets
 from graindex.search.index.search_index import SearchIndex
+from graindex.search.ranking.copies import are_copies
 
 PIXEL_SIDE = 32
 

@@ -4,12 +4,13 @@ import heapq
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from itertools import compress
 
 import numpy as np
 
 from graindex.core.arrays import Integers, batches
-from graindex.core.errors import DescriptorError
+from graindex.core.errors import CollectionError, DescriptorError, ImageError
 from graindex.indexer.catalogue.reader import Entry, Filter
 from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors.base.declaration import Descriptor
@@ -18,13 +19,14 @@ from graindex.search.classification.calibration import Verdicts
 from graindex.search.classification.classifiers import (
     DEFAULT_CLASSIFIER,
     Classifier,
+    Unlabelled,
     fit_classifier,
 )
-from graindex.search.classification.copies import indexed_copy
 from graindex.search.classification.image_set import ImageSet, labelled_images
 from graindex.search.classification.predictions import Prediction, Suggestion
 from graindex.search.index.search_index import SearchIndex
-from graindex.search.ranking.examples import AnyBox, Example, described, picture_of
+from graindex.search.ranking.copies import indexed_copies
+from graindex.search.ranking.examples import AnyBox, Example, described, picture_of, source_of
 from graindex.search.ranking.matches import Match, matches_of
 from graindex.search.ranking.query import Query
 from graindex.search.ranking.ranker import Ranker
@@ -34,6 +36,11 @@ NEIGHBOURS = 5
 MOST_EXAMPLES = 20_000
 
 _BATCH = 1000
+_MOST_UNLABELLED = 1000
+
+
+class UndescribedError(ImageError, DescriptorError):
+    """One image lacks the descriptors to classify it by. As an `ImageError`, it stops no batch."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +52,7 @@ class _Revision:
     image_ids: Integers
     labels: Sequence[str]
     images: ImageSet
+    unlabelled: Unlabelled
     classifiers: dict[tuple[str, ...], Classifier] = field(default_factory=dict)
 
 
@@ -59,18 +67,30 @@ class Labeller:
     def classify(
         self, image: Example, name: str | None, by: Sequence[str], box: AnyBox | None
     ) -> Prediction:
-        """Predict an image's label with the classifier `name`, leaving out the image's copies."""
+        """Predict an image's label with the classifier `name`.
+
+        The image's copies are left out, unless they are the only examples of their class.
+        """
         revision, descriptors = self._revision(), self._ranker.descriptors(by)
-        example = described(self._catalogue, image, descriptors, box=box)
-        descriptors = [one for one in descriptors if one.name in example.values]
-        if not descriptors:
-            raise DescriptorError("the image has none of the descriptors to classify by")
-        classifier = self._classifier(revision, name or DEFAULT_CLASSIFIER, descriptors)
+        fit = partial(self._classifier, revision, name or DEFAULT_CLASSIFIER)
+        fit(descriptors)  # What fails here would fail for every image.
+        try:
+            example = described(self._catalogue, image, descriptors, box=box)
+            descriptors = [one for one in descriptors if one.name in example.values]
+            if not descriptors:
+                raise DescriptorError("the image has none of the descriptors to classify by")
+            classifier = fit(descriptors)
+        except (DescriptorError, CollectionError) as error:
+            source = "image" if isinstance(image, Described) else source_of(image).name
+            raise UndescribedError(f"{source}: {error}") from error
         query = self._as_set(revision.index, image, example, box).by(descriptors)
-        copies = classifier.training.copies_of(query)
-        [found] = _predictions(classifier.classes, classifier.verdicts(query, copies))
-        neighbours = self._neighbours(example, found.best_guess, by, revision.image_ids[copies[0]])
-        return replace(found, neighbours=neighbours)
+        [copies] = classifier.training.copies_of(query)
+        [found] = _predictions(classifier.classes, classifier.verdict(query, copies))
+        left_out = np.setdiff1d(
+            [*revision.image_ids[copies], example.image_id or 0],
+            revision.image_ids[classifier.only_examples(copies)],
+        )
+        return replace(found, neighbours=self._neighbours(example, found.best_guess, by, left_out))
 
     def suggestions(self, where: Filter | None, limit: int | None) -> list[Suggestion]:
         """A prediction for each unlabelled entry: the surest first, and the unknown last."""
@@ -108,16 +128,23 @@ class Labeller:
                 index = self._ranker.index()
                 image_ids, labels = labelled_images(self._catalogue, index, MOST_EXAMPLES)
                 images = ImageSet.indexed(self._catalogue, index, image_ids)
-                self._latest = _Revision(number, index, image_ids, labels, images)
+                unlabelled = cache(partial(self._unlabelled, index, image_ids))
+                self._latest = _Revision(number, index, image_ids, labels, images, unlabelled)
             return self._latest
 
+    def _unlabelled(self, index: SearchIndex, labelled: Integers) -> ImageSet:
+        """A seeded sample of the indexed images that are not among `labelled`."""
+        others = np.setdiff1d(self._catalogue.image_ids(), labelled)
+        others = np.random.default_rng(0).permutation(others[index.images.holds(others)])
+        return ImageSet.indexed(self._catalogue, index, others[:_MOST_UNLABELLED])
+
     def _classifier(self, revision: _Revision, name: str, by: Sequence[Descriptor]) -> Classifier:
-        key, cache = (name, *(one.name for one in by)), self._catalogue.folder / FILE_NAME
+        key, file = (name, *(one.name for one in by)), self._catalogue.folder / FILE_NAME
         with self._lock:
             if key not in revision.classifiers:
                 training = revision.images.by(by)
                 revision.classifiers[key] = fit_classifier(
-                    name, training, revision.labels, cache=cache
+                    name, training, revision.labels, cache=file, unlabelled=revision.unlabelled
                 )
             return revision.classifiers[key]
 
@@ -125,8 +152,8 @@ class Labeller:
         self, index: SearchIndex, image: Example, example: Described, box: AnyBox | None
     ) -> ImageSet:
         """A set of one image. If it is indexed it has its stored vector, as its copies do."""
-        if image_id := indexed_copy(self._catalogue, index, example):
-            return ImageSet.indexed(self._catalogue, index, np.array([image_id]))
+        if copies := indexed_copies(self._catalogue, index, example):
+            return ImageSet.indexed(self._catalogue, index, np.array(copies[:1]))
 
         def picture(_: int) -> Picture:
             return picture_of(self._catalogue, image, box=box)
@@ -136,9 +163,9 @@ class Labeller:
     def _neighbours(
         self, example: Described, label: str, by: Sequence[str], left_out: Integers
     ) -> tuple[Match, ...]:
-        """The best matches among the images with a label, but for the example and `left_out`."""
+        """The best matches among the images with a label, but for those `left_out`."""
         where = Filter(labels=[label])
-        among = np.setdiff1d(self._catalogue.image_ids(where), [*left_out, example.image_id or 0])
+        among = np.setdiff1d(self._catalogue.image_ids(where), left_out)
         ranking = self._ranker.rank(Query(like=[example], by=by, among=among), NEIGHBOURS)
         return tuple(matches_of(self._catalogue, ranking, where=where)[:NEIGHBOURS])
 

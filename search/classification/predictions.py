@@ -16,7 +16,8 @@ class Prediction:
         probabilities: of each class, likeliest first, given that the image belongs to one of them.
         is_unknown: whether the image is too unlike every class to be given a label.
         familiarity: from 0 for an image like none of the labelled ones, to 1.
-        neighbours: the nearest labelled images of the likeliest class, without the query's copies.
+        neighbours: the nearest labelled images of the likeliest class, without the query's copies
+            unless the class has no others.
     """
 
     probabilities: Mapping[str, float]

@@ -106,6 +106,11 @@ class Ridge:
         self._landmarks = self._vectors[chosen]
 
     @property
+    def separation(self) -> float:
+        """The mean cosine distance between two examples, by the kernel's weights of facets."""
+        return float(self._kernel.shares @ self._kernel.widths / 2)
+
+    @property
     def digest(self) -> str:
         """A hash of all that `solution` is made from: examples, kernel and landmarks."""
         digest = hashlib.sha256(repr((RIDGE, _JITTER, len(self._landmarks))).encode())

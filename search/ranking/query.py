@@ -19,7 +19,7 @@ class Query:
 
     Attributes:
         like: examples to be near, on average.
-        unlike: examples to be far from.
+        unlike: examples to be far from. They and their copies are never returned.
         by: names of the descriptors to rank by; none for all.
         metric: None for each descriptor's own.
         colour: from 0, this pattern in any colour, to 1, these colours in any pattern. None leaves

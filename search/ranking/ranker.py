@@ -15,9 +15,11 @@ from graindex.indexer.descriptors.base.registry import find_descriptor
 from graindex.search.distances.value_sets import ValueSet, smallest, stored_value_set
 from graindex.search.index.cache import IndexCache
 from graindex.search.index.search_index import SearchIndex
+from graindex.search.ranking.copies import indexed_copies
 from graindex.search.ranking.query import Query, Ranking
 from graindex.search.ranking.settings import DEFAULT_SETTINGS, RankingSettings
 from graindex.search.ranking.stages import fused_ranking
+from graindex.search.ranking.weighting import demotions
 
 
 def is_exhaustive(descriptor: Descriptor, metric: Metric) -> bool:
@@ -36,6 +38,8 @@ class Ranker:
     def rank(self, query: Query, k: int) -> Ranking:
         """The best `k` images: by one descriptor's own distance, or by fused facets."""
         descriptors, settings = self.descriptors(query.by, query.metric), self.settings
+        if query.unlike:
+            query = self._without_unwanted(query)
         if len(query.by) == 1:
             metric = query.metric or descriptors[0].form.metrics[0]
             if is_exhaustive(descriptors[0], metric):
@@ -87,6 +91,17 @@ class Ranker:
                 self._value_sets[key] = serial, crops.image_id, packed
             return self._value_sets[key][1:]
 
+    def _without_unwanted(self, query: Query) -> Query:
+        """The same query, among the images that are no copy of an unwanted example."""
+        index, tolerance = self.index(), self.settings.unwanted_copy_distance
+        allowed = index.images.image_ids if query.among is None else query.among
+        unwanted = [
+            image_id
+            for example in query.unlike
+            for image_id in indexed_copies(self.catalogue, index, example, tolerance=tolerance)
+        ]
+        return replace(query, among=np.setdiff1d(allowed, unwanted))
+
     def _exhaustive(self, query: Query, descriptor: Descriptor, metric: Metric, k: int) -> Ranking:
         """Exactly the top of a comparison of the query with every stored value."""
         name = descriptor.name
@@ -105,8 +120,11 @@ class Ranker:
             rows, distances = np.append(own, rows), np.append(np.zeros(len(own)), distances)
         else:
             each = np.array([candidates.distances(value, rows) for value in values])
+            demoted = demotions(each.T, len(query.like), self.settings)
             # An unwanted example adds how much nearer to it an image is than the furthest one.
             each[len(query.like) :] -= each[len(query.like) :].max(initial=0)
-            weights = query.example_weights(self.settings.repulsion)
-            rows, distances = smallest(rows, weights @ each, k)
+            totals = query.example_weights(self.settings.repulsion) @ each
+            if query.unlike:
+                totals += demoted * totals.max(initial=0)
+            rows, distances = smallest(rows, totals, k)
         return Ranking.by_one(name, image_ids[rows], distances)

@@ -30,6 +30,11 @@ class RankingSettings:
         least_factor: the smallest factor by which diffusion multiplies a distance.
         copy_distance: an image this near to the query stays out of the graph.
         keep_nearest: whether the nearest image stays first after diffusion.
+        unwanted_copy_distance: a large image this near to an unwanted example of the same size is
+            its copy, decoded in another way.
+        near_copy_ratio: an image is demoted in full if its distance from an unwanted example is at
+            most this share of that from the nearest wanted one.
+        undemoted_ratio: from this share up it is not demoted. In between, demotion is linear.
     """
 
     colour: float = 0.05
@@ -56,6 +61,10 @@ class RankingSettings:
     least_factor: float = 0.002
     copy_distance: float = 0.01
     keep_nearest: bool = True
+
+    unwanted_copy_distance: float = 0.003
+    near_copy_ratio: float = 0.5
+    undemoted_ratio: float = 0.9
 
     def for_named_descriptors(self) -> "RankingSettings":
         """A search by named descriptors compares whole images, by the declared weights."""

@@ -17,7 +17,7 @@ from graindex.search.index.search_index import SearchIndex
 from graindex.search.ranking.diffusion import diffusion_similarity
 from graindex.search.ranking.query import Query, Ranking
 from graindex.search.ranking.settings import RankingSettings
-from graindex.search.ranking.weighting import EmbeddedQuery
+from graindex.search.ranking.weighting import EmbeddedQuery, demotions
 
 
 class Candidates(NamedTuple):
@@ -26,7 +26,8 @@ class Candidates(NamedTuple):
     Attributes:
         rows: (n,), in the index's table of images.
         vectors: (n, dimensions).
-        distances: (n, examples, facets), between whole images.
+        distances: (n, examples, facets), between whole images. Where a tile matched, those from
+            the wanted examples are the tile's.
         parts: (n, facets), what each facet adds to the image's distance from the query.
         tile_ids: (n,), the tile that `parts` belongs to, or 0 for the whole image.
     """
@@ -70,7 +71,7 @@ def fused_ranking(
     found = with_tiles(found, index, target).in_order().take(np.s_[: settings.shortlist])
     if catalogue:
         found = with_exact_distances(found, index, target, catalogue)
-    found = diffused(found, target).in_order()
+    found = with_near_copies_demoted(diffused(found, target), index, target).in_order()
     if k > settings.shortlist:
         rest = _nearest_rows(index, target, k)
         found = found.joined(_measured(index, target, rest[~np.isin(rest, found.rows)]))
@@ -114,7 +115,9 @@ def with_tiles(found: Candidates, index: SearchIndex, target: EmbeddedQuery) -> 
     wins = by_tile.sum(axis=1) < found.totals[at]
     parts, matched = found.parts.copy(), found.tile_ids.copy()
     parts[at[wins]], matched[at[wins]] = by_tile[wins], tile_ids[wins]
-    return found._replace(parts=parts, tile_ids=matched)
+    measured, wanted = found.distances.copy(), len(target.query.like)
+    measured[at[wins], :wanted] = distances[wins, :wanted]
+    return found._replace(distances=measured, parts=parts, tile_ids=matched)
 
 
 def with_exact_distances(
@@ -182,6 +185,21 @@ def diffused(found: Candidates, target: EmbeddedQuery) -> Candidates:
     if settings.keep_nearest:  # With one image per material, it is the answer in any cluster.
         factors[nodes[totals[nodes].argmin()]] = in_graph.min()
     return found._replace(parts=found.parts * factors[:, None])
+
+
+def with_near_copies_demoted(
+    found: Candidates, index: SearchIndex, target: EmbeddedQuery
+) -> Candidates:
+    """Move the near copies of unwanted examples back, by up to the largest distance of any image.
+
+    Repulsion alone leaves them in front, since they are also near the wanted examples.
+    """
+    if not target.query.unlike:
+        return found
+    shares = target.shares(index.images.present[found.rows])
+    demoted = demotions(np.vecdot(found.distances, shares), len(target.query.like), target.settings)
+    added = demoted[:, None] * found.totals.max(initial=0) * shares[:, 0]
+    return found._replace(parts=found.parts + added)
 
 
 def by_descriptor(found: Candidates, index: SearchIndex, target: EmbeddedQuery) -> Ranking:

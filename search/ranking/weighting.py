@@ -63,6 +63,21 @@ def facet_weights(
     return np.asarray(shares / shares.sum())
 
 
+def demotions(distances: Floats, wanted: int, settings: RankingSettings) -> Floats:
+    """How far to demote each image as a near copy of an unwanted example: (images,), from 0 to 1.
+
+    It depends on the ratio of the distances from the nearest unwanted and the nearest wanted
+    example, so it suits any metric, and spares the images that are as like the one as the other.
+
+    Args:
+        distances: (images, examples), with the `wanted` examples first.
+    """
+    from_unwanted = distances[:, wanted:].min(axis=1, initial=np.inf)
+    ratios = (from_unwanted + _TINY) / (distances[:, :wanted].min(axis=1) + _TINY)
+    ends = settings.near_copy_ratio, settings.undemoted_ratio
+    return np.asarray(np.interp(ratios, ends, [1, 0]))
+
+
 def _source_of(aspect: Aspect) -> str:
     """The name of the default descriptor that has a facet of this aspect."""
     return next(d.name for d in default_descriptors() for f in d.facets if f.aspect == aspect)
@@ -125,15 +140,19 @@ class EmbeddedQuery:
             powered *= powered
         return np.asarray(1 - (1 - linear) * powered - linear * similarity).clip(0)
 
+    def shares(self, present: Flags) -> Floats:
+        """(images, examples, facets): the weights, summing to one over each image's facets."""
+        shares = self.weights * present[:, None]
+        return np.asarray(shares / (shares.sum(axis=2, keepdims=True) + _TINY))
+
     def parts(self, distances: Floats, present: Flags) -> Floats:
         """What each facet adds to each image's fused distance from the query, (images, facets).
 
         Args:
             distances: (images, examples, facets).
-            present: (images, facets). The weights are scaled up to sum to one over these.
+            present: (images, facets), the facets that each image has.
         """
-        shares = self.weights * present[:, None]
-        shares /= shares.sum(axis=2, keepdims=True) + _TINY
+        shares = self.shares(present)
         parts = shares * distances
         fine = (parts @ self.is_sharpened) / (shares @ self.is_sharpened + _TINY)
         parts[..., self.is_sharpened] *= (self.sharpen(fine) / (fine + _TINY))[..., None]

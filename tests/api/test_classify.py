@@ -136,8 +136,10 @@ def test_one_example_per_class_labels_the_rest(textures, tmp_path):
     with pytest.raises(GraindexError, match="two classes"):
         collection.classify(root / "knit 1.png")
     collection.set_label(root / "knit 0.png", "knit")
-    with pytest.raises(GraindexError, match="only example of 'knit'"):
-        collection.classify(root / "knit 0.png")
+    answers = collection.classify_all(root)
+    assert len(answers) == 12
+    assert [answers[root / f"{name} 0.png"].label for name in names[:2]] == ["brick", "knit"]
+    assert collection.likely_mislabels(Filter(labels=["knit"])) == []
     collection.set_label(root / "terrazzo 0.png", "terrazzo")
     found = collection.suggest_labels()
     assert len(found) == 9
@@ -146,7 +148,59 @@ def test_one_example_per_class_labels_the_rest(textures, tmp_path):
     assert len(confidences) >= 5
     assert confidences == sorted(confidences, reverse=True)
     assert collection.suggest_labels(limit=2) == found[:2]
-    assert collection.classify(root / "knit 0.png").is_unknown
+    assert collection.classify(root / "knit 0.png").label == "knit"
+
+
+@pytest.mark.usefixtures("either_way")
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"by": "texton,colour"}, *({"classifier": one} for one in ("nearest", "svm", "fisher"))],
+    ids=str,
+)
+def test_the_only_image_of_a_class_gets_its_label(own_library, textures, options):
+    path = textures / "brick" / "0.png"
+    own_library.set_label(path, "one of a kind")
+    for query in (path, np.array(Image.open(path))):
+        found = own_library.classify(query, **options)
+        assert found.label == "one of a kind"
+        assert sum(found.probabilities.values()) == pytest.approx(1)
+        assert [match.path for match in found.neighbours] == [path]
+
+
+def test_an_only_image_shares_its_confidence_with_its_copies_classes(
+    own_library, textures, tmp_path
+):
+    path = textures / "brick" / "0.png"
+    extra = write(
+        tmp_path / "extra", dict.fromkeys(["a.bmp", "b.tiff"], np.array(Image.open(path)))
+    )
+    own_library.index(extra, workers=1)
+    own_library.set_label(extra / "a.bmp", "a")
+    assert own_library.classify(path).label == "a"
+    assert path not in {one.entry.path for one in own_library.likely_mislabels()}
+    own_library.set_label(extra / "b.tiff", "b")
+    found = own_library.classify(path)
+    assert not found.is_unknown
+    assert [found.probabilities[label] for label in "ab"] == pytest.approx([0.5, 0.5], abs=0.02)
+
+
+def test_an_image_that_cannot_be_described_stops_no_batch(tmp_path):
+    (tmp_path / "level.py").write_text(
+        "import numpy as np\n"
+        "from graindex import Descriptor, Vector\n"
+        "def level(picture): return np.array([picture.grey.mean() or np.nan])\n"
+        "DESCRIPTOR = Descriptor('level', level, Vector(1))\n"
+    )
+    levels = {"dark/0.png": 40, "light/0.png": 200}
+    images = {name: np.full((32, 32), level, np.uint8) for name, level in levels.items()}
+    library = Collection(tmp_path / "library")
+    library.index(write(tmp_path / "images", images), str(tmp_path / "level.py"), workers=1)
+    write(tmp_path / "images", {"black.png": np.zeros((32, 32), np.uint8)})
+    answers = library.classify_all(tmp_path / "images")
+    assert "black.png: descriptor level" in str(answers.pop(tmp_path / "images/black.png"))
+    assert sorted(one.label for one in answers.values()) == ["dark", "light"]
+    with pytest.raises(GraindexError, match="choose ridge"):
+        library.classify_all(tmp_path / "images", classifier="forest")
 
 
 @pytest.mark.parametrize("by", ["texton", "spectral", "spin", "colour"])

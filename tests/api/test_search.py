@@ -132,8 +132,60 @@ def test_more_examples_pull_and_unwanted_ones_push(library, textures, options):
 
     assert place("marble", "knit", "marble") < place("marble", "knit")
     runner_up = min(("brick", "denim", "planks", "terrazzo"), key=lambda one: place(one, "knit"))
-    unwanted = list((textures / runner_up).iterdir())
+    unwanted = sorted((textures / runner_up).iterdir())[::2]
     assert place(runner_up, "knit", unlike=unwanted) > place(runner_up, "knit")
+
+
+@pytest.fixture(scope="module")
+def with_copies(library, textures, tmp_path_factory):
+    """`library`, and a folder with many exact copies and two near copies of denim/1.png."""
+    base = tmp_path_factory.mktemp("unwanted").resolve()
+    (extra := base / "extra").mkdir()
+    image = Image.open(textures / "denim" / "1.png")
+    shutil.copy(textures / "denim" / "1.png", extra / "exact bytes.png")
+    for number in range(10):
+        image.save(extra / f"exact {number}.tiff", description=str(number))
+    image.save(extra / "near lossy.jpg", quality=95, subsampling=0)
+    image.crop((2, 0, 160, 160)).save(extra / "near crop.png")
+    collection = Collection(shutil.copytree(library.folder, base / "collection"))
+    collection.index(extra, workers=1)
+    return collection
+
+
+@pytest.mark.parametrize("options", RANKINGS, ids=str)
+def test_an_unwanted_example_is_never_returned_and_its_near_copies_sink(
+    with_copies, textures, options
+):
+    query, path = textures / "denim" / "0.png", textures / "denim" / "1.png"
+    others = {one.path for one in with_copies.entries() if "exact" not in one.path.stem} - {path}
+    for unwanted in (path, with_copies.entry(path), np.array(Image.open(path))):
+        found = with_copies.search(query, 100, unlike=unwanted, **options)
+        assert {match.path for match in found} == others
+    first = with_copies.search(query, 10, unlike=path, **options)
+    assert [match.path for match in first] == [match.path for match in found[:10]]
+    assert first[0].path == query
+    assert not [stem for stem in stems(first) if stem.startswith("near")]
+
+
+def test_an_unwanted_example_may_be_the_query_or_all_that_a_filter_passes(library, textures):
+    query, knit = textures / "denim" / "0.png", list((textures / "knit").iterdir())
+    for options in ({}, {"by": "spin"}):
+        found = library.search(query, 3, unlike=query, **options)
+        assert len({match.path for match in found} - {query}) == 3
+        assert library.search(query, unlike=knit, where=Filter(labels=["knit"]), **options) == []
+
+
+def test_a_large_jpeg_is_not_returned_when_its_pixels_are_unwanted(tmp_path):
+    """Its file is decoded at half size, which gives slightly other values than its pixels do."""
+    for label in ("knit", "brick", "denim"):
+        tiled = np.tile(material_view(label, side=200), (7, 7, 1))
+        Image.fromarray(tiled).save(tmp_path / f"{label}.jpg")
+    library = Collection(tmp_path / "library")
+    library.index(tmp_path, "spectral,colour", workers=1)
+    found = library.search(
+        tmp_path / "knit.jpg", unlike=np.array(Image.open(tmp_path / "brick.jpg"))
+    )
+    assert stems(found) == ["knit", "denim"]
 
 
 def test_the_colour_control_runs_from_pattern_to_palette(tmp_path):

@@ -10,6 +10,7 @@ from sklearn.metrics.pairwise import additive_chi2_kernel
 
 from graindex import Descriptor, GraindexError, Vector, load
 from graindex.indexer.descriptors.base.described import Described
+from graindex.indexer.descriptors.base.facets import Facet, normalised
 from graindex.indexer.descriptors.base.registry import find_descriptor
 from graindex.search.classification import kernel_classifiers as exemplars
 from graindex.search.classification import ridge, subspaces
@@ -131,6 +132,41 @@ def test_calibration_recovers_a_known_temperature():
     fitted = Calibration.fit(Scores(scores, rng.random(3000)), targets, np.bincount(targets))
     assert fitted.sharpness == pytest.approx(5, rel=0.1)
     np.testing.assert_allclose(fitted.thresholds, 0.03, atol=0.01)
+
+
+def one_example_each(spread, offset=0.0, strangers=0):
+    """One example of each of five classes, then 59 more of each and of `strangers` other classes.
+
+    The facet is compared as it is, so an `offset` makes all classes resemble each other.
+    """
+    facet = Facet("point", normalised, aspect="direction")
+    descriptor = Descriptor("point", np.ravel, Vector(100), facets=[facet])
+    rng, targets = np.random.default_rng(0), np.repeat(np.arange(5 + strangers), 60)
+    points = rng.normal(size=(5 + strangers, 100))[targets] + offset
+    points += rng.normal(0, spread, points.shape)
+    images = ImageSet.of([descriptor], [Described({"point": one}, (9, 9)) for one in points])
+    return images.take(np.arange(0, 300, 60)), images.take(np.arange(len(targets)) % 60 > 0)
+
+
+@pytest.mark.parametrize(("offset", "sharpness"), [(0, 16), (1.7, 16 * 0.71)])
+def test_single_examples_that_resemble_each_other_lower_the_confidence(offset, sharpness):
+    """Their cosine is offset² / (offset² + 1 + spread²): 0 and 0.29."""
+    training, rest = one_example_each(spread=2.5, offset=offset)
+    scores = ridge.Ridge(training, np.arange(5)).scores(rest).by_class
+    found = fit_classifier(None, training, list("abcde")).probabilities(rest)
+    np.testing.assert_allclose(found, softmax(sharpness * scores, axis=1), atol=0.04)
+
+
+def test_unlabelled_images_tell_broad_classes_from_tight_ones():
+    def verdicts(spread, strangers):
+        training, rest = one_example_each(spread, strangers=strangers)
+        return fit_classifier(None, training, list("abcde"), unlabelled=lambda: rest).verdicts(rest)
+
+    assert verdicts(spread=2.5, strangers=0).is_unknown.mean() < 0.05
+    tight = verdicts(spread=0.5, strangers=15)
+    assert tight.probabilities[:295].max(axis=1).mean() > 0.95
+    assert not tight.is_unknown[:295].any()
+    assert tight.is_unknown[295:].mean() > 0.9
 
 
 @pytest.mark.parametrize("name", CLASSIFIERS)

@@ -52,11 +52,17 @@ def show() -> None:
 
 
 def _classified(subjects: list[Subject]) -> list[tuple[Subject, Prediction]]:
-    bar, found = st.empty(), []
+    """The images that can be classified, with their predictions. The others get a message."""
+    bar, found, problems = st.empty(), [], []
     for done, subject in enumerate(subjects):
         bar.progress(done / len(subjects), "Classifying")
-        found.append((subject, _predict(collection(), subject)))
+        try:
+            found.append((subject, _predict(collection(), subject)))
+        except GraindexError as error:
+            problems.append(str(error))
     bar.empty()
+    for problem in dict.fromkeys(problems):
+        words.problem(problem)
     return found
 
 

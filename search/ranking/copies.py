@@ -1,0 +1,64 @@
+"""Recognises images with the same pixels by their descriptors, whatever files hold them."""
+
+import math
+from itertools import compress
+
+import numpy as np
+
+from graindex.core.arrays import Flags, Floats, squared_distances
+from graindex.indexer.catalogue.reader import Catalogue
+from graindex.indexer.catalogue.stored_values import stored_images
+from graindex.indexer.decoding.picture import WORKING_PIXELS
+from graindex.indexer.descriptors.base.described import Described
+from graindex.search.index.search_index import SearchIndex
+
+_COPY_DISTANCE = 3e-6
+"""Squared, per facet. Storage rounds a vector by less, and no two photographs come this close."""
+
+_PROBED_AXES = 12
+_SUSPECTS = 8
+
+
+def are_copies(vectors: Floats, others: Floats) -> Flags:
+    """(vectors, others): true where two embedded images have the same pixels, in whatever file."""
+    limit = _COPY_DISTANCE * np.square(vectors).sum(axis=1, keepdims=True)
+    # No pair is nearer on all axes than on a few, which rule out nearly all at little cost.
+    probed = np.s_[:, :: max(1, vectors.shape[1] // _PROBED_AXES)]
+    copies: Flags = squared_distances(vectors[probed], others[probed]) < limit
+    suspects = np.flatnonzero(copies.any(axis=0))
+    copies[:, suspects] = squared_distances(vectors, others[suspects]) < limit
+    return copies
+
+
+def indexed_copies(
+    catalogue: Catalogue, index: SearchIndex, example: Described, *, tolerance: float = 0
+) -> list[int]:
+    """The ids of all indexed images with an example's pixels, starting with its own if it has one.
+
+    A large index rounds its vectors too coarsely for `are_copies` to match them with a fresh one,
+    so the nearest few are embedded again from their stored values.
+
+    Args:
+        tolerance: an image of the example's size, if that is above working size, also counts when
+            its median facet's distance is below this. A large JPEG is decoded at reduced size, so
+            its values differ a little from those of its pixels.
+    """
+    embedder, table = index.embedder, index.images
+    vectors, present = embedder.embed([example])
+    descriptors = [one for one in embedder.descriptors if one.name in example.values]
+    copies: list[int] = []
+    count = 0
+    while 2 * len(copies) >= count:  # While most suspects are copies, there may be more.
+        count = max(_SUSPECTS, 4 * count)
+        nearest = table.search(vectors[0], present[0].astype(np.float32), count)
+        suspects = stored_images(catalogue, descriptors, table.image_ids[nearest])
+        others = embedder.embed(list(suspects.values())).vectors
+        [is_copy] = are_copies(vectors, others)
+        if tolerance and math.prod(example.size) > WORKING_PIXELS:
+            distances = embedder.per_facet(np.square(others - vectors))[:, present[0]] / 2
+            has_size = np.array([one.size == example.size for one in suspects.values()], np.bool_)
+            is_copy |= has_size & (np.median(distances, axis=1) < tolerance)
+        copies = list(compress(suspects, is_copy))
+    if example.image_id and table.holds(np.array([example.image_id])).all():
+        return list(dict.fromkeys([example.image_id, *copies]))
+    return copies
