@@ -81,8 +81,8 @@ class Labeller:
                 raise DescriptorError("the image has none of the descriptors to classify by")
             classifier = fit(descriptors)
         except (DescriptorError, CollectionError) as error:
-            source = "image" if isinstance(image, Described) else source_of(image).name
-            raise UndescribedError(f"{source}: {error}") from error
+            prefix = "" if isinstance(image, Described) else f"{source_of(image).name}: "
+            raise UndescribedError(f"{prefix}{error}") from error
         query = self._as_set(revision.index, image, example, box).by(descriptors)
         [copies] = classifier.training.copies_of(query)
         [found] = _predictions(classifier.classes, classifier.verdict(query, copies))

@@ -288,6 +288,27 @@ def test_classifying_and_evaluating(page, visit):
     expect(page.locator(".note").first).to_have_text("planks")
 
 
+def test_one_image_that_cannot_be_classified_stops_no_others(page, serving, tmp_path):
+    (tmp_path / "mean.py").write_text(
+        SLOW_DESCRIPTOR.replace("(0, 1))", "(0, 1)) + (0 if picture.rgb.any() else float('nan'))")
+    )
+    views = {label: material_view(label, side=64) for label in ("brick", "denim")}
+    for label, pixels in views.items():
+        (tmp_path / "images" / label).mkdir(parents=True)
+        Image.fromarray(pixels).save(tmp_path / "images" / label / "only.png")
+    collection = Collection(tmp_path / "collection")
+    collection.index(tmp_path / "images", str(tmp_path / "mean.py"), workers=1)
+    files = [png(f"{label}.png", pixels) for label, pixels in views.items()]
+    with serving(collection.folder) as url:
+        page.goto(f"{url.rstrip('/')}/classify")
+        expect(page.get_by_text("Add one image or many")).to_be_visible()
+        page.locator("input[type=file]").set_input_files(
+            [png("black.png", 0 * views["brick"]), *files]
+        )
+        expect(page.locator("[class*=st-key-heading-]")).to_have_text(list(views))
+        expect(page.get_by_text("black.png: descriptor slow gave values")).to_be_visible()
+
+
 def test_indexing_is_followed_and_stopped_while_eight_tabs_search(
     page, serving, textures, tmp_path
 ):

@@ -59,9 +59,10 @@ def _classified(subjects: list[Subject]) -> list[tuple[Subject, Prediction]]:
         try:
             found.append((subject, _predict(collection(), subject)))
         except GraindexError as error:
-            problems.append(str(error))
+            is_named = subject.name in str(error)
+            problems.append(str(error) if is_named else f"{subject.name}: {error}")
     bar.empty()
-    for problem in dict.fromkeys(problems):
+    for problem in problems:
         words.problem(problem)
     return found
 
