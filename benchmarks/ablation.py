@@ -32,7 +32,7 @@ STAGES: dict[str, Mapping[str, object]] = {
 }
 """What is switched off, and the settings that do it."""
 
-MOST_QUERIES = 500
+MOST_QUERIES = 250
 
 
 def stages(bench: Bench) -> str:

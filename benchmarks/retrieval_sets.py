@@ -107,7 +107,7 @@ def real_sets(bench: Bench) -> list[RetrievalSet]:
 
 
 def synthetic_sets(bench: Bench) -> list[RetrievalSet]:
-    return [warped_previews(bench), pieces(bench), details(bench)]
+    return [warped_previews(bench), pieces(bench), details(bench), small_among_large(bench)]
 
 
 LABELLED = {
@@ -190,7 +190,23 @@ def pieces(bench: Bench) -> RetrievalSet:
 
 @cache
 def details(bench: Bench) -> RetrievalSet:
-    """Four pieces of each 4K image, among small ones.
+    """Four pieces of each 4K image, among small ones."""
+    library, folder = _mixed_sizes(bench)
+    sheets = sorted(folder.glob("*.jpg"))
+    return _source_finding(bench, "Details of 4K sheets", library, sheets, _piece, _PIECES)
+
+
+@cache
+def small_among_large(bench: Bench) -> RetrievalSet:
+    """Two warped views of each small image, with which the tiles of the 4K ones compete."""
+    library, folder = _mixed_sizes(bench)
+    small = sorted(folder.glob("*.png"))
+    return _source_finding(bench, "Small among 4K sheets", library, small, _warped, 2)
+
+
+@cache
+def _mixed_sizes(bench: Bench) -> tuple[Collection, Path]:
+    """A collection of 4K images and small ones, and its folder of images.
 
     There is no set of real 4K textures here. Each stand-in is a sheet of 7 × 7 randomly turned
     copies of a plate. Every fourth plate gets one, and the others join as 256-pixel crops.
@@ -211,8 +227,7 @@ def details(bench: Bench) -> RetrievalSet:
     folder = made(bench.work / "mixed-images", make)
     library = Collection(bench.work / "mixed")
     library.index(folder)
-    sheets = sorted(folder.glob("*.jpg"))
-    return _source_finding(bench, "Details of 4K sheets", library, sheets, _piece, _PIECES)
+    return library, folder
 
 
 def _warped(image: Pixels, rng: np.random.Generator) -> Pixels:
@@ -249,7 +264,7 @@ def _source_finding(
                 seen = Image.fromarray(warp(pixels, random))
                 seen.save(folder / path.stem / f"{number}.png", compress_level=1)
 
-    paths = sorted(made(bench.work / f"{library.folder.name}-queries", make).glob("*/*.png"))
+    paths = sorted(made(bench.work / f"{title}-queries", make).glob("*/*.png"))
     entries = _distinct(library)
     stems = np.array([entry.path.stem for entry in entries])
     questions = [
