@@ -12,14 +12,15 @@ from graindex.indexer.catalogue.writing.files import mark_dirty
 from graindex.indexer.decoding.tone import SENSOR_DEPTHS
 from graindex.indexer.loader import VERSION
 
+_IS_LIVE = func.likely(files.c.state.in_([State.PENDING, State.RANKED]))
+
 
 def settle_bit_depth(transaction: Transaction) -> int:
     """Set the collection's bit depth to the most that a file needs, and return it; 0 if none does.
 
     Files that were read at another depth become pending.
     """
-    is_live = func.likely(files.c.state.in_([State.PENDING, State.RANKED]))
-    needs = select(files.c.bit_depth).where(files.c.bit_depth > 0, is_live)
+    needs = select(files.c.bit_depth).where(files.c.bit_depth > 0, _IS_LIVE)
     depth = transaction.scalar(needs.order_by(files.c.bit_depth.desc()).limit(1)) or 0
     write_setting(transaction, "bit_depth", depth)
     _requeue(transaction, images.c.bit_depth.in_(set(SENSOR_DEPTHS) - {depth}))
@@ -32,10 +33,10 @@ def requeue_outdated(transaction: Transaction) -> None:
 
 
 def _requeue(transaction: Transaction, image: ColumnElement[bool], **columns: object) -> None:
-    """Make pending the ranked, online files that show such an image, and set their `columns`."""
+    """Make pending the online files that show such an image, and set their `columns`."""
     shown = entries.c.image_id.in_(select(images.c.id).where(image))
     due = select(files.c.id).select_from(ONLINE_FILES)
     due = due.where(files.c.id.in_(select(entries.c.file_id).where(shown))).correlate(None)
-    ranked = update(files).where(files.c.id.in_(due), func.likely(files.c.state == State.RANKED))
-    if transaction.execute(ranked.values(state=State.PENDING, **columns)).rowcount:
+    again = update(files).where(files.c.id.in_(due), _IS_LIVE)
+    if transaction.execute(again.values(state=State.PENDING, **columns)).rowcount:
         mark_dirty(transaction)
