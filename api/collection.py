@@ -167,7 +167,7 @@ class Collection:
             by: One descriptor ranks by its own distance. Several, or by default all, are fused
                 into one distance.
             metric: "l2", "chi2" or "emd". By default each descriptor's own.
-            unlike: Examples of what is not wanted.
+            unlike: Examples of what is not wanted. They and their copies are never returned.
             colour: The weight of colour, from 0 (this pattern in any colour) to 1 (these colours
                 in any pattern). By default `DEFAULT_COLOUR`, which is low.
             direction: Whether grain or stripes must run the same way as in the example.
@@ -241,7 +241,7 @@ class Collection:
         """Predict which of the collection's labels an image has, or that it has none of them.
 
         The labelled images are the training set. If the image is one of them, its own label is
-        not used.
+        not used, unless it is the only image of its class.
 
         Args:
             classifier: One of `CLASSIFIERS`: "ridge" (the default), "nearest", "svm", or a

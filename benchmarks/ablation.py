@@ -23,11 +23,9 @@ STAGES: dict[str, Mapping[str, object]] = {
     "its linear share": {"unsharpened_share": 0},
     "tiles": {"tiles": 0},
     "their penalty": {"tile_penalty": 1},
-    "their ratio test": {"tile_ratio_power": 0},
     "exact distances": {"exact": 0},
     "diffusion": {"neighbours": 0},
     "its least factor": {"least_factor": 0},
-    "keeping copies out of its graph": {"copy_distance": -1},
     "keeping the nearest image first": {"keep_nearest": False},
 }
 """What is switched off, and the settings that do it."""

@@ -21,14 +21,12 @@ class RankingSettings:
         unsharpened_share: the share of that similarity which is kept linear, to break ties.
         tiles: how many tiles FAISS returns; 0 switches tiles off.
         tile_penalty: multiplies a tile's distance, since the best of 25 is nearer by chance alone.
-        tile_ratio_power: of Lowe's ratio, which lowers the penalty on a tile that stands out.
         exact: how many of the first images are reordered by exact distances.
         exact_on_request: the same when a query names its metric.
         neighbours: of each node in the diffusion's graph; 0 switches diffusion off.
         edge_sharpness: how fast an edge's weight falls with its length.
         alpha: the share of its score that a node passes on at each step of the diffusion.
         least_factor: the smallest factor by which diffusion multiplies a distance.
-        copy_distance: an image this near to the query stays out of the graph.
         keep_nearest: whether the nearest image stays first after diffusion.
         unwanted_copy_distance: a large image this near to an unwanted example of the same size is
             its copy, decoded in another way.
@@ -50,7 +48,6 @@ class RankingSettings:
 
     tiles: int = 256
     tile_penalty: float = 1.4
-    tile_ratio_power: float = 2.0
 
     exact: int = 10
     exact_on_request: int = 50
@@ -59,7 +56,6 @@ class RankingSettings:
     edge_sharpness: float = 10.0
     alpha: float = 0.99
     least_factor: float = 0.002
-    copy_distance: float = 0.01
     keep_nearest: bool = True
 
     unwanted_copy_distance: float = 0.003

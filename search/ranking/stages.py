@@ -102,9 +102,7 @@ def with_tiles(found: Candidates, index: SearchIndex, target: EmbeddedQuery) -> 
     found = found.take(np.argsort(found.rows))
     at = found.rows.searchsorted(rows)
 
-    of_tiles = np.vecdot(by_facet, tile_shares[:, None])
-    of_wholes = found.distances[..., tiled] @ (shares / shares.sum())
-    penalised = _penalised(of_tiles, of_wholes, at, target.settings)
+    penalised = target.settings.tile_penalty * np.vecdot(by_facet, tile_shares[:, None])
     distances = np.where(target.is_pattern, penalised[..., None], found.distances[at])
     by_tile = target.parts(distances, index.images.present[rows])
     # The pattern's whole part is credited to the facets that the tile has.
@@ -168,8 +166,7 @@ def diffused(found: Candidates, target: EmbeddedQuery) -> Candidates:
     the nearest unwanted one.
     """
     settings, totals = target.settings, found.totals
-    # In the graph, a copy of the query and the query would keep each other's score.
-    nodes = np.flatnonzero(totals > settings.copy_distance)
+    nodes = np.flatnonzero(totals > 0)  # An indexed query is a seed already.
     if not settings.neighbours or len(nodes) < 2:
         return found
     wanted, seeds = len(target.query.like), len(target.vectors)
@@ -259,23 +256,3 @@ def _best_tiles(
     shares = weights * table.present[best]
     shares /= shares.sum(axis=1, keepdims=True)
     return rows, table.crop_ids[best], (1 - cosines).clip(0), shares
-
-
-def _penalised(
-    of_tiles: Floats, of_wholes: Floats, tiled: Integers, settings: RankingSettings
-) -> Floats:
-    """Distances of best tiles, made comparable with those of whole images.
-
-    The best of many tiles is nearer by chance alone, so its distance is multiplied by a penalty.
-    One that is nearer than every other image is no accident, and is multiplied by a power of its
-    ratio to the second nearest as well (Lowe, 2004).
-
-    Args:
-        of_tiles: (len(tiled), examples), for the candidates at the places `tiled`.
-        of_wholes: (candidates, examples), on the facets that tiles have.
-    """
-    nearest = of_wholes.copy()
-    nearest[tiled] = np.minimum(nearest[tiled], of_tiles)
-    second = np.sort(nearest, axis=0)[:2][-1] + 1e-12
-    ratios = np.minimum(of_tiles / second, 1)
-    return np.asarray(settings.tile_penalty * of_tiles * ratios**settings.tile_ratio_power)

@@ -23,7 +23,8 @@ def settle_bit_depth(transaction: Transaction) -> int:
     needs = select(files.c.bit_depth).where(files.c.bit_depth > 0, _IS_LIVE)
     depth = transaction.scalar(needs.order_by(files.c.bit_depth.desc()).limit(1)) or 0
     write_setting(transaction, "bit_depth", depth)
-    _requeue(transaction, images.c.bit_depth.in_(set(SENSOR_DEPTHS) - {depth}))
+    if depth:
+        _requeue(transaction, images.c.bit_depth.in_(set(SENSOR_DEPTHS) - {depth}))
     return depth
 
 
