@@ -235,7 +235,8 @@ def _warped(image: Pixels, rng: np.random.Generator) -> Pixels:
     side = min(image.shape[:2])
     extent = rng.uniform(0.6, 0.9) * side
     seen = view(image, rng, extent=extent, side=side, slant=rng.uniform(0, 30))
-    return as_jpeg(np.atleast_3d(seen) * light_gradient(side, 0.2, rng) * rng.uniform(0.9, 1.1, 3), quality=70)
+    lit = np.atleast_3d(seen) * light_gradient(side, 0.2, rng)
+    return as_jpeg(lit * rng.uniform(0.9, 1.1, 3), quality=70)
 
 
 def _piece(image: Pixels, rng: np.random.Generator) -> Pixels:
