@@ -30,6 +30,7 @@ from graindex.indexer.catalogue.writing.images import ImageWriter
 from graindex.indexer.descriptors.base.described import Described
 from graindex.indexer.descriptors.base.forms import Form
 from graindex.indexer.descriptors.base.registry import DEFAULT_DESCRIPTORS
+from graindex.indexer.loader import VERSION
 from graindex.indexer.pipeline.extraction import Recipe
 from graindex.indexer.pipeline.scan import scan
 
@@ -145,7 +146,7 @@ def _add_distractors(catalogue: Catalogue, root: Path, reals: Sequence[Real]) ->
             id_, file_id = first + number, file_ids[os.fsencode(paths[number])]
             size = dict(zip(("width", "height"), reals[base].image.size, strict=True))
             key = {"content_hash": random.bytes(16), "page": 0, "bit_depth": 0}
-            done = {"whole_recipe": recipe.digest, "tile_recipe": recipe.digest}
+            done = {"whole_recipe": recipe.digest, "tile_recipe": recipe.digest, "loader": VERSION}
             rows[schema.images].append({"id": id_, **key, **size, **done})
             rows[schema.crops].append(
                 {"id": id_, "image_id": id_, "is_whole": True, "x": 0, "y": 0, **size}
