@@ -39,7 +39,7 @@ class Intake:
     """Makes the jobs that turn pending files into entries.
 
     Attributes:
-        added: The number of files that have been given a new entry.
+        added: The number of files that have been given their first entry, or show new content.
     """
 
     def __init__(self, work: Work) -> None:
@@ -125,9 +125,9 @@ class Intake:
             with self._claiming(key):
                 if stored is None or not (yield from self._is_unchanged(stored.id, page, header)):
                     description = yield from self._describe(key, page, header)
-                self._work.defer(self._store_page, file.id, key, description)
+                self._work.defer(self._store_page, file, key, description)
         else:
-            self._work.defer(self._store_page, file.id, key, None)
+            self._work.defer(self._store_page, file, key, None)
         return description.failures if description else []
 
     @contextmanager
@@ -175,7 +175,11 @@ class Intake:
         return "spool" if self._work.spool.has_room else "later"
 
     def _store_page(
-        self, transaction: Transaction, file_id: int, key: ImageKey, description: Description | None
+        self,
+        transaction: Transaction,
+        file: PendingFile,
+        key: ImageKey,
+        description: Description | None,
     ) -> None:
         """Write a page's entry, and its image if that is new and so comes with a description."""
         if description is not None:
@@ -183,8 +187,8 @@ class Intake:
         else:
             image_id = cast(StoredImage, images.find_image(transaction, key)).id
             images.renumber_if_unused(transaction, image_id)
-        is_new = entries.put_entry(transaction, file_id, key.page, image_id)
-        self.added += is_new and key.page == 0
+        is_new = entries.put_entry(transaction, file.id, key.page, image_id)
+        self.added += key.page == 0 and (is_new or key.content_hash != file.content_hash)
 
     def _fail(self, file: PendingFile, error: GraindexError) -> None:
         state = State.UNREADABLE if isinstance(error, UnreadableError) else State.SKIPPED

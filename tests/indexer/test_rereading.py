@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import tifffile
+from PIL import Image
 from sqlalchemy import update
 
 from graindex import Collection, TextureTransformer
@@ -60,6 +61,22 @@ def test_an_offline_root_counts_and_catches_up(shelf):
     assert brightness(shelf, usb / "a.tif") == pytest.approx(3800 / 65535, rel=0.01)
 
 
+def test_a_retouch_keeps_its_label_and_counts_once_if_the_depth_changes_twice_in_a_run(shelf):
+    counts = np.random.default_rng(0).integers(0, 900, (2048, 64), np.uint16)
+    tifffile.imwrite(mine := shelf.root / "mine.tif", counts[:64])
+    flat(shelf, "other.tif", 900)
+    shelf.index()
+    Collection(shelf.catalogue.folder).set_label(mine, "oak")
+
+    tifffile.imwrite(mine, counts[:64] + 1)
+    # Its first rows raise the depth to 16 bits, until it proves to be truncated.
+    Image.fromarray(np.tile(counts * 70, 16)).save(cut := shelf.root / "cut.png")
+    cut.write_bytes(cut.read_bytes()[:-2000])
+    report = shelf.index()
+    assert (shelf.labels()["mine.tif"], shelf.catalogue.bit_depth()) == ("oak", 10)
+    assert (report.added, report.unchanged, len(report.skipped)) == (1, 1, 1)
+
+
 def test_exposures_in_class_folders_are_told_apart(tmp_path):
     def expose(name, seed, peak, *, bar=False):
         counts = (material_view("cork", seed=seed, side=96)[..., 0] / 255 * peak).astype(np.uint16)
@@ -97,7 +114,7 @@ def test_a_newer_loader_describes_again_only_what_it_reads_differently(shelf):
 
     usb.rename(shelf.base / "away")
     report = shelf.index(shelf.root, usb)
-    assert (report.described, report.unchanged, shelf.values()) == (1, 2, before)
+    assert (report.described, report.unchanged, shelf.values()) == (1, 3, before)
     assert shelf.catalogue.entry_at(usb / "turned.png").image_id == misread
     assert shelf.catalogue.entry_at(turned).image_id != misread
 

@@ -28,11 +28,12 @@ from sqlalchemy import (
     update,
 )
 
-from graindex.indexer.catalogue.database import Database, Transaction
+from graindex.indexer.catalogue.database import Database, Transaction, read_setting, write_setting
 from graindex.indexer.catalogue.labels.resemblance import resembles
 from graindex.indexer.catalogue.schema import State, files, folders, images, labels, thumbnails
 from graindex.indexer.catalogue.sql import AnyRow, among, as_path
 
+_LAST_IMAGE = "last_image"  # The setting with the highest image id when labels were last carried.
 _IS_RANKED = func.likely(files.c.state == State.RANKED)
 _LABELS = select(
     labels, files.c.content_hash.label("file_hash"), files.c.material_id, folders.c.root_id
@@ -74,6 +75,7 @@ def carry_labels(transaction: Transaction) -> list[OrphanedLabel]:
     free = _LABELS.where(has_arrived, is_free).order_by(~among(labels.c.id, departed))
     _move(transaction, _pairs(transaction, free, [files.c.arrived], _accepts))
     _copy_to_other_roots(transaction, _LABELS.where(has_arrived, _IS_RANKED))
+    write_setting(transaction, _LAST_IMAGE, transaction.scalar(select(func.max(images.c.id))) or 0)
     return _pass_to_older_copies(transaction, departed)
 
 
@@ -109,9 +111,15 @@ def _is_retouched(transaction: Transaction, label: AnyRow) -> bool:
     """
     if label.content_hash is None or label.file_hash.hex() in label.former_hashes:
         return True
+    was_shown = exists().where(
+        images.c.content_hash == label.file_hash, images.c.released.is_not(None)
+    )
+    if (last_image := read_setting(transaction, _LAST_IMAGE)) is not None:
+        # New content is released too, if the bit depth changes before its run is complete.
+        was_shown = was_shown.where(images.c.id <= last_image)
     was_indexed = (
         exists().where(files.c.content_hash == label.file_hash, ~files.c.arrived)
-        | exists().where(images.c.content_hash == label.file_hash, images.c.released.is_not(None))
+        | was_shown
         | exists().where(labels.c.content_hash == label.file_hash)
     )
     if transaction.scalar(select(was_indexed)):

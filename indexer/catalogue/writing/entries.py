@@ -16,14 +16,14 @@ _ENTRY_OF_PAGE = select(entries.c.id, entries.c.image_id).where(
 
 
 def put_entry(transaction: Transaction, file_id: int, page: int, image_id: int) -> bool:
-    """Link a page of a file to an image, in place of any other. False if it already was."""
+    """Link a page of a file to an image, in place of any other. True if the page had none."""
     place = {"file_id": file_id, "page": page}
     if old := transaction.execute(_ENTRY_OF_PAGE, place).first():
         if old.image_id == image_id:
             return False
         drop_entries(transaction, entries.c.id == old.id)
     transaction.execute(insert(entries), place | {"image_id": image_id})
-    return True
+    return old is None
 
 
 def drop_entries(transaction: Transaction, condition: ColumnElement[bool]) -> None:
