@@ -234,10 +234,11 @@ class Catalogue(Database):
             select(roots.c.path, roots.c.online, func.count(entries.c.id))
             .select_from(roots.outerjoin(folders).outerjoin(files).outerjoin(entries))
             .group_by(roots.c.path)
+            .having(roots.c.online | (func.count(files.c.id) > 0))
         )
         with self.reading() as transaction:
             rows = transaction.execute(query)
-            return [Root(as_path(path), online, n) for path, online, n in rows if online or n]
+            return [Root(as_path(path), online, n) for path, online, n in rows]
 
     def skipped(self) -> list[Skipped]:
         """The files and folders that were left out and why, in order of path."""

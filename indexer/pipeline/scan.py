@@ -11,7 +11,7 @@ from graindex.core.paths import true_path
 from graindex.core.walk import Listing, is_hidden, walk
 from graindex.indexer.catalogue.database import Database
 from graindex.indexer.catalogue.writing import folders, roots
-from graindex.indexer.catalogue.writing.other_files import record_other_files
+from graindex.indexer.catalogue.writing.other_files import has_other_files, record_other_files
 
 _FILES_PER_COMMIT = 5000
 
@@ -69,7 +69,8 @@ def scan(database: Database, folder: Path) -> Iterator[int]:
     with database.writing() as transaction:
         record_other_files(transaction, root_id, folder, others)
         # A root that has never had anything but other files is kept, so that they are counted.
-        online |= bool(others) and not roots.has_folders(transaction, root_id)
+        if not roots.has_folders(transaction, root_id):
+            online |= has_other_files(transaction, root_id)
         roots.set_online(transaction, root_id, online)
         if not online:
             roots.delete_root_if_empty(transaction, root_id)

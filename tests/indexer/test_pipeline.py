@@ -107,6 +107,19 @@ def test_files_of_other_kinds_are_counted(shelf):
     assert library.info().other_files == {}
 
 
+def test_a_root_of_other_files_survives_a_partial_run_and_merges_into_an_outer_root(shelf):
+    (empty := shelf.root / "raw/empty").mkdir(parents=True)
+    (shelf.root / "raw/a.dng").touch()
+    shelf.index(empty.parent)
+    shelf.index(empty)
+    assert shelf.catalogue.other_files() == {".dng": 1}
+    shelf.add("a.png")
+    shelf.index()
+    shelf.index(empty.parent)
+    assert [root.path for root in shelf.catalogue.roots()] == [shelf.root]
+    assert shelf.catalogue.other_files() == {".dng": 1}
+
+
 def test_files_that_trade_names_are_noticed_despite_equal_size_and_time(shelf):
     for name in ("a.bmp", "b.bmp"):
         os.utime(shelf.add(name), (1e9, 1e9))
@@ -253,6 +266,20 @@ def test_an_interrupted_run_keeps_its_work(shelf):
     assert 5 <= kept < 40
     assert shelf.index().described == 40 - kept
     assert shelf.values() == shelf.fresh().values()
+
+
+def test_a_root_that_goes_offline_before_any_file_is_read_is_still_listed(shelf):
+    def interrupt(progress):
+        if progress.stage == "describing":
+            raise KeyboardInterrupt
+
+    shelf.add("a.png")
+    with pytest.raises(KeyboardInterrupt):
+        shelf.index(progress=interrupt)
+    shelf.root.rename(shelf.base / "away")
+    shelf.index()
+    assert shelf.catalogue.count_waiting() == 1
+    assert shelf.catalogue.roots() == [(shelf.root, False, 0)]
 
 
 def test_tiles_are_a_second_pass_that_resumes(shelf):

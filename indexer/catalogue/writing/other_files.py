@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import delete, exists, insert, select
 
 from graindex.core.text import as_text
 from graindex.indexer.catalogue.database import Transaction
@@ -28,3 +28,8 @@ def record_other_files(
         if rows:
             named = [dict(zip(other_files.c.keys(), row, strict=True)) for row in rows]
             transaction.execute(insert(other_files).prefix_with("OR REPLACE"), named)
+
+
+def has_other_files(transaction: Transaction, root_id: int) -> bool:
+    """Whether any such file is counted in a root."""
+    return bool(transaction.scalar(select(exists().where(other_files.c.root_id == root_id))))

@@ -47,11 +47,11 @@ def set_online(transaction: Transaction, root_id: int, online: bool) -> None:
 def merge_inner_roots(transaction: Transaction, root_id: int, inner: Mapping[int, bool]) -> None:
     """Give a root the folders of the roots inside it. `inner` says, by id, which are online.
 
-    An offline one stays a root of its own: as a part of the outer one it would look deleted.
+    An offline one with images stays a root: as a part of the outer one it would look deleted.
     """
     for inner_id, online in inner.items():
         set_online(transaction, inner_id, online)
-        if online:
+        if online or not has_folders(transaction, inner_id):
             taken = update(folders).where(folders.c.root_id == inner_id)
             transaction.execute(taken.values(root_id=root_id))
             transaction.execute(delete(roots).where(roots.c.id == inner_id))
