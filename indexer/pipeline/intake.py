@@ -39,11 +39,11 @@ class Intake:
     """Makes the jobs that turn pending files into entries.
 
     Attributes:
-        added: The number of files that have been given their first entry, or show new content.
+        added: The ids of the files that have been given their first entry, or show new content.
     """
 
     def __init__(self, work: Work) -> None:
-        self.added = 0
+        self.added: set[int] = set()
         self._work = work
         self._bit_depth = 0  # Unknown until the pending files have been measured.
         self._in_progress: set[ImageKey] = set()
@@ -188,7 +188,8 @@ class Intake:
             image_id = cast(StoredImage, images.find_image(transaction, key)).id
             images.renumber_if_unused(transaction, image_id)
         is_new = entries.put_entry(transaction, file.id, key.page, image_id)
-        self.added += key.page == 0 and (is_new or key.content_hash != file.content_hash)
+        if key.page == 0 and (is_new or key.content_hash != file.content_hash):
+            self.added.add(file.id)
 
     def _fail(self, file: PendingFile, error: GraindexError) -> None:
         state = State.UNREADABLE if isinstance(error, UnreadableError) else State.SKIPPED

@@ -183,7 +183,7 @@ def _process_backlog(work: Work, run: Callable[..., int]) -> tuple[int, int, lis
             removed, orphaned = remove_gone_files(transaction)
     run(value_jobs(work), "describing", done)
     run(tile_jobs(work), "tiling")
-    return intake.added, removed, orphaned
+    return len(intake.added), removed, orphaned
 
 
 def _run(
