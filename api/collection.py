@@ -95,6 +95,11 @@ class Collection:
         return self._catalogue.revision()
 
     @property
+    def waiting(self) -> int:
+        """The number of files that an unfinished indexing run has found, and not read yet."""
+        return self._catalogue.count_waiting()
+
+    @property
     def descriptors(self) -> dict[str, graindex.Descriptor]:
         """The indexed descriptors, by name."""
         from graindex.indexer.catalogue.stored_values import held_descriptors

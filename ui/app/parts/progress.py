@@ -9,7 +9,7 @@ import streamlit as st
 from graindex import printable
 from graindex.ui.app.indexing import Run
 from graindex.ui.app.parts import words
-from graindex.ui.app.workspace import Workspace, info, workspace
+from graindex.ui.app.workspace import Workspace, workspace
 from graindex.ui.wording import still_waiting
 
 _STAGES = {
@@ -32,7 +32,7 @@ def show(workspace: Workspace, *, in_full: bool) -> None:
         return
     if run and run.outcome and (st.session_state.pop("watching", None) is run or in_full):
         (words.problem if run.outcome.failed else words.notice)(run.outcome.message)
-    if waiting := info(workspace.collection).waiting:
+    if waiting := workspace.collection.waiting:
         with st.container(horizontal=True, vertical_alignment="center", border=True):
             st.text(still_waiting(waiting), width="stretch")
             if not workspace.read_only:
