@@ -5,7 +5,7 @@ import shutil
 import socket
 from dataclasses import replace
 
-import huggingface_hub
+import huggingface_hub.constants
 import numpy as np
 import pytest
 import safetensors.numpy
