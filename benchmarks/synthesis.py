@@ -18,7 +18,7 @@ from graindex.indexer.descriptors.base.described import describe
 from graindex.indexer.descriptors.base.registry import find_descriptor
 from graindex.indexer.descriptors.spectral import spectral_histogram
 from graindex.indexer.loader import Original
-from graindex.search.index.embedder import Space
+from graindex.search.index.embedder import Embedder, read_facets
 from graindex.synthesis import gibbs
 from graindex.synthesis.collage import Collage, stretched
 from graindex.synthesis.growing import window_weights
@@ -120,11 +120,11 @@ def _fills(plates: Plates) -> list[Row]:
         images = plate, fill(holed, mask).pixels, cv2.inpaint(holed, mask, 3, cv2.INPAINT_TELEA)
         patches += [describe(load(_centre(image, HOLE)), [learned]) for image in images]
     # The space in which a search by `learned` would measure, in a collection of the true patches.
-    space = Space.fit([learned], patches[::3])
-    weights = np.array([facet.weight for facet in space.facets])
+    embedder = Embedder.fit([learned], read_facets([learned], patches[::3]))
+    weights = np.array([facet.weight for facet in embedder.facets])
     forms = {
-        "as a search measures it": space.embed(patches).vectors
-        * np.sqrt(space.per_dimension(weights / weights.sum())),
+        "as a search measures it": embedder.embed(patches).vectors
+        * np.sqrt(embedder.per_dimension(weights / weights.sum())),
         "between unwhitened values": np.array([one.values["learned"] for one in patches]),
     }
     rows = []
