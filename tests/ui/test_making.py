@@ -87,6 +87,8 @@ def test_a_result_leads_to_a_tile_a_mended_copy_and_the_descriptors_view(
         assert (made() == graindex.synthesize(entry, 256, tileable=True).pixels).all()
 
         page.get_by_text("Fill or extend").click()
+        # Until the rerun ends, the last view's elements are still there and the canvas may move.
+        page.wait_for_selector("[data-testid=stApp][data-test-script-state=notRunning] main.brush")
         page.locator("main.brush").click()
         expect(page.get_by_role("button", name="Undo")).to_be_enabled()
         changed = np.argwhere((made() != np.asarray(Image.open(entry.path))).any(axis=2))
