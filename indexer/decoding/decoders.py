@@ -16,8 +16,14 @@ from PIL import ExifTags, Image
 from graindex.indexer.decoding import avif, codestreams
 from graindex.indexer.decoding.headers import psd_lacks_composite, quietly
 from graindex.indexer.decoding.netpbm import netpbm_raster
-from graindex.indexer.decoding.raster import DECODING_ERRORS as DECODING_ERRORS
-from graindex.indexer.decoding.raster import Raster, RefusalError, Samples, check_size, native
+from graindex.indexer.decoding.raster import (
+    DECODING_ERRORS,
+    Raster,
+    RefusalError,
+    Samples,
+    check_size,
+    native,
+)
 from graindex.indexer.decoding.studio import open_studio
 from graindex.indexer.decoding.tiff import TIFF, open_tiff
 

@@ -15,6 +15,7 @@ import numpy as np
 from graindex.indexer.catalogue.materials import SEARCHABLE, Member, names_a_material
 from graindex.indexer.decoding.sketches import Sketch, read_sketch, shared_detail
 from graindex.indexer.loader import probe
+from graindex.indexer.pipeline.extraction import system_failure
 
 # The least `shared_detail` of two maps of one surface, and of two versions of one picture.
 _SAME_SURFACE = 0.1
@@ -55,14 +56,8 @@ def confirm(group: Mapping[Path, Member]) -> Verdict:
     is_lone = len(kept) == 1 < len(readable) and kept[0].member.role != "normal"
     kept += [file for file in files if kept and file.error]
     is_material = not is_lone and names_a_material([file.member for file in kept])
-    is_final = not any(file.error and _is_system_failure(file.error) for file in files)
+    is_final = not any(file.error and system_failure(file.error) for file in files)
     return Verdict([file.path for file in kept if is_material], is_final)
-
-
-def _is_system_failure(error: Exception) -> bool:
-    """Whether a file's content is not to blame. Only a failed system call sets `errno`."""
-    cause = error.__cause__ or error
-    return isinstance(cause, MemoryError) or bool(isinstance(cause, OSError) and cause.errno)
 
 
 class _File:

@@ -221,16 +221,23 @@ def _reading(path: Path, stamp: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        for cause in (error, error.__cause__):
-            # Decoders raise OSError too, but only a failed system call sets `errno`.
-            if isinstance(cause, OSError) and cause.errno:
-                raise UnreadableError(cause.strerror) from None
-            if isinstance(cause, MemoryError):
-                raise UnreadableError("memory ran out") from None
+        if cause := system_failure(error):
+            raise UnreadableError(cause) from None
         if stamp_of(path) == stamp:
             raise ImageError(one_line(error).removeprefix(f"{path}: ")) from None
     if stamp_of(path) != stamp:
         raise UnreadableError("it changed while it was being read")
+
+
+def system_failure(error: Exception) -> str | None:
+    """The cause of an error that a file's content is not to blame for; None for any other."""
+    for cause in (error, error.__cause__):
+        # Decoders raise OSError too, but only a failed system call sets `errno`.
+        if isinstance(cause, OSError) and cause.errno:
+            return str(cause.strerror)
+        if isinstance(cause, MemoryError):
+            return "memory ran out"
+    return None
 
 
 def one_line(error: BaseException) -> str:
