@@ -18,6 +18,7 @@ SECTIONS = (
     "classification.quality",
     "segmentation.quality",
     "photographs.quality",
+    "flattening.quality",
     "synthesis.quality",
     "speed.descriptors",
     "speed.indexing",
@@ -28,6 +29,7 @@ SECTIONS = (
     "app.pages",
     "segmentation.speed",
     "photographs.speed",
+    "flattening.speed",
     "synthesis.speed",
 )
 """Each is a function in this package that takes a `Bench` and gives Markdown."""

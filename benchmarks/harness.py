@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 
 
@@ -19,6 +21,12 @@ class Bench:
 
     datasets: Path
     work: Path
+
+
+def average_precision(hits: Sequence[bool]) -> float:
+    """The mean precision at each right answer of a ranking."""
+    ranks = np.flatnonzero(hits) + 1
+    return float(np.mean(np.arange(1, len(ranks) + 1) / ranks))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

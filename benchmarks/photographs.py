@@ -1,4 +1,4 @@
-"""Textures inside photographs: finding them, naming them and flattening them."""
+"""Textures inside photographs: finding them and naming them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,35 +9,29 @@ import numpy as np
 from PIL import Image
 
 from benchmarks import costs
-from benchmarks.harness import Bench, table
-from benchmarks.inputs import copied, indexed, made
+from benchmarks.harness import Bench, average_precision, table
+from benchmarks.inputs import copied, made
 from benchmarks.mosaics import Mosaic, mosaic
 from benchmarks.segmentation import photograph
-from graindex import Collection, MaterialMap, flatten, learn_materials, load
+from graindex import Collection, MaterialMap, learn_materials
 from graindex.analysis.label_maps import resampled
-from graindex.analysis.shape.planes import Plane
-from graindex.data.demo import material_view
-from graindex.data.planes import slanted_view
 from graindex.indexer.descriptors.base.registry import DEFAULT_DESCRIPTORS
 
 MOSAICS = 200
-PLATES = (2, 4, 5, 9, 28, 29, 32, 57, 66, 92)
-_TRAINING_VIEWS, _QUERY_STEP, _ROC_STEP, _VIEWS_PER_PLATE = 20, 5, 8, 10
+_TRAINING_VIEWS, _QUERY_STEP, _ROC_STEP = 20, 5, 8
 
 
 def quality(bench: Bench) -> str:
-    return "\n\n".join([finding(bench), naming(bench), flattening(bench)])
+    return "\n\n".join([finding(bench), naming(bench)])
 
 
 def speed(bench: Bench) -> str:
     report, large, folder = costs.Report(), photograph(bench), _training(bench).folder
-    small, floors = next(iter(_test_mosaics(bench))), made(bench.work / "floors", _floors)
+    small = next(iter(_test_mosaics(bench)))
     _name(folder, small)  # The labels are learnt once, and kept.
     for work, function, pair in (
         ("Name the materials of", partial(_name, folder), (large, small)),
         ("Find with, as the swatch,", partial(_find, _mosaics(bench).folder), (large, small)),
-        ("Search after flattening", partial(_search, folder), sorted(floors.glob("*.jpg"))),
-        ("Flatten, at full size,", _flatten, sorted(floors.glob("*.jpg"))),
     ):
         ours, peer = (costs.apart(costs.each, function, [image]) for image in pair)
         report.within(f"{work} a 12-megapixel JPEG; the peer is ours at 512×512", ours, peer, 5)
@@ -65,7 +59,7 @@ def finding(bench: Bench) -> str:
             library.search(stored, MOSAICS),
             library.search(stored, MOSAICS, DEFAULT_DESCRIPTORS),
         )
-        precisions = [_average_precision([m.path in holding for m in one]) for one in rankings]
+        precisions = [average_precision([m.path in holding for m in one]) for one in rankings]
         scores.append([*precisions, np.mean(overlaps)])
     whole, second = np.mean(scores, axis=0), np.mean(scores[len(scores) * 12 // 25 :], axis=0)
     rows = [
@@ -116,44 +110,6 @@ def naming(bench: Bench) -> str:
     )
 
 
-def flattening(bench: Bench) -> str:
-    plates, windows = Collection(bench.work / "plates"), indexed(bench, "brodatz")
-    plates.index(bench.datasets / "brodatz")
-    rng, errors, refused, retrieval = np.random.default_rng(0), [], 0, []
-    for number in PLATES:
-        texture, name = load(bench.datasets / f"brodatz/D{number}.gif").grey, f"D{number}"
-        for _ in range(_VIEWS_PER_PLATE):
-            plane = Plane(rng.uniform(20, 60), rng.uniform(0, 360))
-            seen = slanted_view(texture, plane.slant, plane.tilt, turn=rng.uniform(0, 360))
-            image = np.rint(seen * 255).astype(np.uint8)
-            flat = flatten(image, focal_length=image.shape[1])
-            refused += flat.plane is None
-            cosine = (flat.plane or Plane(0, 0)).normal @ plane.normal
-            errors.append(np.degrees(np.arccos(min(cosine, 1))))
-            views = [plates.example(image), plates.example(flat.samples())]
-            for query in (*views, views if flat.plane else views[0]):
-                hits = [match.label == name for match in windows.search(query, len(windows))]
-                is_first = plates.search(query, 1)[0].path.stem == name
-                retrieval.append((is_first, _average_precision(hits)))
-    firsts, precisions = 100 * np.reshape(retrieval, (-1, 3, 2)).mean(axis=0).T
-    rows = [
-        ("Median error of the normal, °", float(np.median(errors)), "≤ 7"),
-        ("The same, last five plates", float(np.median(errors[len(errors) // 2 :])), ""),
-        ("90th percentile, °", float(np.percentile(errors, 90)), ""),
-        ("Left alone, and counted as frontal", refused, ""),
-    ]
-    return (
-        f"Shape from texture, on {len(errors)} views of ten Brodatz plates: 512×512, slants of 20° "
-        "to 60°, any tilt and turn.\n\n"
-        + table(("Measure", "Result", "Target"), rows)
-        + "\n\n"
-        + table(
-            ("Search with", "The view", "Its swatch alone", "Both, as `--flatten` does"),
-            [("Source first of 111 plates, %", *firsts), ("mAP among 999 windows", *precisions)],
-        )
-    )
-
-
 def _views(bench: Bench, which: slice) -> dict[str, list[Path]]:
     folders = sorted((bench.datasets / "uiuc").glob("T*"))
     return {folder.name: sorted(folder.glob("*.jpg"))[which] for folder in folders}
@@ -188,11 +144,6 @@ def _training(bench: Bench) -> Collection:
     return library
 
 
-def _average_precision(hits: Sequence[bool]) -> float:
-    ranks = np.flatnonzero(hits) + 1
-    return float(np.mean(np.arange(1, len(ranks) + 1) / ranks))
-
-
 def _overlap(first: np.ndarray, second: np.ndarray) -> float:
     return np.count_nonzero(first & second) / np.count_nonzero(first | second)
 
@@ -222,16 +173,6 @@ def _roc_areas(maps: Sequence[tuple[MaterialMap, Mosaic]]) -> dict[str, float]:
     }
 
 
-def _floors(folder: Path) -> None:
-    """One view of a floor, at 12 megapixels and at 512×512."""
-    texture = material_view("terrazzo", side=512).astype(np.float32) / 255
-    floor = Image.fromarray(
-        np.rint(slanted_view(texture, 45, 90, side=1024) * 255).astype(np.uint8)
-    )
-    floor.crop((0, 128, 1024, 896)).resize((4000, 3000)).save(folder / "large.jpg", quality=90)
-    floor.resize((512, 512)).save(folder / "small.jpg", quality=90)
-
-
 _opened = cache(Collection)
 
 
@@ -242,13 +183,3 @@ def _name(folder: Path, image: Path) -> None:
 def _find(folder: Path, image: Path) -> None:
     """Without heat maps, whose cost does not depend on the swatch."""
     _opened(folder).find(image, heat_maps=0)
-
-
-def _search(folder: Path, image: Path) -> None:
-    _opened(folder).search(image, flatten=True)
-
-
-def _flatten(image: Path) -> None:
-    flat = flatten(image)
-    assert flat.plane
-    assert flat.picture.pixels.shape[1::-1] == Image.open(image).size

@@ -13,6 +13,7 @@ from graindex.ui.commands import (
     app,
     classify,
     evaluate,
+    flatten,
     label,
     library,
     making,
@@ -37,7 +38,7 @@ cli.command()(evaluate.evaluate)
 cli.command()(photographs.find)
 cli.command()(photographs.segment)
 cli.command()(photographs.name_materials)
-cli.command()(photographs.flatten)
+cli.command()(flatten.flatten)
 cli.command()(making.synthesize)
 cli.command()(making.fill)
 cli.command()(making.transfer)

@@ -1,15 +1,20 @@
 """Flattens a surface that was photographed at an angle, to save the swatch or to search with it."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from graindex.analysis.overlays import Rgb
 from graindex.analysis.shape.camera import Camera, FocalLength, camera_of
-from graindex.analysis.shape.frontal_view import frontal_view
+from graindex.analysis.shape.frontal_view import frontal_view, warp
 from graindex.analysis.shape.needles import Needles, local_normals, needle_overlay
 from graindex.analysis.shape.planes import Plane, fit_plane
+from graindex.core.arrays import Floats
 from graindex.core.errors import QueryError
 from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.catalogue.stored_values import held_descriptors
@@ -25,6 +30,8 @@ from graindex.search.ranking.examples import (
     source_of,
 )
 
+Corners: TypeAlias = Sequence[Sequence[float]] | Floats
+
 _LEAST_EVIDENCE = 0.4
 _LEAST_SLANT, _MOST_SLANT = 8.0, 75.0
 
@@ -39,6 +46,7 @@ class Flattened:
         plane: its slant, tilt and normal; None if the image was left alone.
         focal_length: the one that was used, in pixels.
         remark: one line that says what was found.
+        homography: (3, 3), from (x, y, 1) in the whole upright image to the pixels of `picture`.
     """
 
     picture: Picture
@@ -46,6 +54,7 @@ class Flattened:
     plane: Plane | None
     focal_length: float
     remark: str
+    homography: Floats
 
     def samples(self) -> NDArray[np.uint8 | np.uint16]:
         """`picture` as integers to save: 16 bits if the original has over 8, any mask as alpha."""
@@ -69,6 +78,8 @@ def flatten(
     *,
     focal_length: FocalLength | None = None,
     box: AnyBox | None = None,
+    corners: Corners | None = None,
+    aspect: float | None = None,
     max_pixels: int = 50_000_000,
 ) -> Flattened:
     """Estimate a textured plane's slant and tilt, and undo them.
@@ -77,8 +88,32 @@ def flatten(
         focal_length: pixels, or a 35 mm equivalent such as "26mm". By default that of the EXIF
             data, or else the longer side.
         box: (x, y, width, height), the part of the image that the plane fills.
+        corners: instead of a box, four (x, y) corners of a rectangle on the plane, clockwise from
+            its top left.
+        aspect: that rectangle's true width over its height. By default it is estimated.
         max_pixels: a larger image is shrunk to this area first.
     """
+    if corners is not None:
+        if box is not None:
+            raise QueryError("flatten takes a box or corners, not both")
+        picture, (source, page) = picture_of(None, image, max_pixels=max_pixels), source_of(image)
+        camera = camera_of(source, page=page, corner=(0, 0), focal_length=focal_length)
+        points = np.array(corners, np.float32)
+        square = np.array([(0, 0), (1, 0), (1, 1), (0, 1)], np.float32)
+        sides = cv2.getPerspectiveTransform(square, camera.places(points).astype(np.float32)).T
+        aspect = aspect or float(np.linalg.norm(sides[0]) / np.linalg.norm(sides[1]))
+        height = math.sqrt(cv2.contourArea(points) / aspect) / picture.reduction
+        size = round(height * aspect), round(height)
+        homography = cv2.getPerspectiveTransform(
+            points, square * np.array(size, np.float32)
+        ).astype(float)
+        swatch = warp(picture, homography @ np.diag([picture.reduction] * 2 + [1]), *size)
+        normal = np.cross(sides[0], sides[1])
+        plane = Plane.of(-normal[:2] / normal[2])
+        remark = "flattened by its corners"
+        return Flattened(swatch, picture, plane, camera.focal_length, remark, homography)
+    if aspect is not None:
+        raise QueryError("an aspect ratio needs corners")
     return _flattened(None, image, focal_length, box, max_pixels)
 
 
@@ -116,7 +151,11 @@ def _flattened(
     picture = picture_of(catalogue, image, box=box, max_pixels=max_pixels)
     (source, page), corner = source_of(image), (box[0], box[1]) if box else (0, 0)
     camera = camera_of(source, page=page, corner=corner, focal_length=focal_length)
-    return _flatten_picture(picture, camera)
+    flat, scale = _flatten_picture(picture, camera), 1 / picture.reduction
+    to_picture = np.array(
+        [[scale, 0, -scale * corner[0]], [0, scale, -scale * corner[1]], [0, 0, 1]]
+    )
+    return replace(flat, homography=flat.homography @ to_picture)
 
 
 def _flatten_picture(picture: Picture, camera: Camera) -> Flattened:
@@ -130,5 +169,8 @@ def _flatten_picture(picture: Picture, camera: Camera) -> Flattened:
         remark = "too little evidence of one slanted plane"
     else:
         remark = f"flattened from a slant of {plane.slant:.0f}° and a tilt of {plane.tilt:.0f}°"
-        return Flattened(frontal_view(picture, camera, plane), picture, plane, focal_length, remark)
-    return Flattened(picture, picture, None, focal_length, f"{remark}; the image is left as it is")
+        swatch, homography = frontal_view(picture, camera, plane)
+        return Flattened(swatch, picture, plane, focal_length, remark, homography)
+    return Flattened(
+        picture, picture, None, focal_length, f"{remark}; the image is left as it is", np.eye(3)
+    )

@@ -12,7 +12,7 @@ _FURTHEST = 1.6
 """The greatest depth in a swatch, relative to the picture's centre. Beyond, it is blurred."""
 
 
-def frontal_view(picture: Picture, camera: Camera, plane: Plane) -> Picture:
+def frontal_view(picture: Picture, camera: Camera, plane: Plane) -> tuple[Picture, Floats]:
     """Warp a picture of a plane to a fronto-parallel view of the same size.
 
     The view is the largest rectangle of the plane, of the picture's proportions, that the picture
@@ -41,10 +41,19 @@ def frontal_view(picture: Picture, camera: Camera, plane: Plane) -> Picture:
         @ from_pixels(x - across * half[0], y - across * half[1], across / width)
     )
 
+    seen = from_pixels(0, 0, 1) @ homography @ from_pixels(-1, -1, 1)
+    return warp(picture, np.linalg.inv(seen), width, height), np.linalg.inv(seen)
+
+
+def warp(picture: Picture, to_swatch: Floats, width: int, height: int) -> Picture:
+    """Resample a picture by a homography from its pixels to those of a swatch."""
+    centres = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
+    homography = np.linalg.inv(to_swatch @ centres) @ centres
+
     def warped(layer: Floats) -> Floats:
         flags, border = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, cv2.BORDER_REPLICATE
         seen = cv2.warpPerspective(layer, homography, (width, height), None, flags, border)
         return np.asarray(seen, np.float32)
 
     mask = None if picture.mask is None else warped(picture.mask.astype(np.float32)) > 0.5
-    return Picture(warped(picture.pixels), picture.size, mask, picture.bit_depth)
+    return Picture(warped(picture.pixels), (width, height), mask, picture.bit_depth)

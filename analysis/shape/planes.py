@@ -40,6 +40,12 @@ class Plane(NamedTuple):
     tilt: float
     evidence: float = 1.0
 
+    @classmethod
+    def of(cls, gradient: Floats, evidence: float = 1.0) -> "Plane":
+        """The plane that has a `gradient`."""
+        slant, tilt = math.atan(math.hypot(*gradient)), math.atan2(-gradient[1], gradient[0])
+        return cls(math.degrees(slant), math.degrees(tilt) % 360, evidence)
+
     @property
     def gradient(self) -> Floats:
         """tan(slant) times the direction of tilt, (2,), with x to the right and y down."""
@@ -75,11 +81,7 @@ def fit_plane(picture: Picture, camera: Camera) -> Plane | None:
     gradient = minimize(cost, start, method="Nelder-Mead", options=options).x
     change = (powers - powers.mean(axis=1, keepdims=True)).var(axis=0).mean()
     unexplained = _fit_errors(places, frequencies, powers, gradient)[0]
-    return Plane(
-        math.degrees(math.atan(math.hypot(*gradient))),
-        math.degrees(math.atan2(-gradient[1], gradient[0])) % 360,
-        float(1 - unexplained / max(change, unexplained)),
-    )
+    return Plane.of(gradient, float(1 - unexplained / max(change, unexplained)))
 
 
 def _fit_errors(

@@ -57,7 +57,7 @@ def test_the_frontal_view_undoes_a_projection_by_rotation_matrices():
     rays = np.dstack([x - 150, 100 - y, np.full_like(x, -focal_length)])
     points = rays * (-plane.normal[2] / (rays @ plane.normal))[..., None] + [0, 0, 1]
     picture = load((0.5 + points @ turn / 6).astype(np.float32))
-    seen = frontal_view(picture, Camera(focal_length, 150, 100), plane).pixels[5:-5, 5:-5]
+    seen = frontal_view(picture, Camera(focal_length, 150, 100), plane)[0].pixels[5:-5, 5:-5]
     right, down = np.diff(seen, axis=1), np.diff(seen, axis=0)
     step = right[..., 0].mean()
     assert np.abs(right / step - [1, 0, 0]).max() < 0.1

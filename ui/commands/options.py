@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, TypeAlias
 
@@ -78,6 +79,21 @@ FocalLengthOption: TypeAlias = Annotated[
     str | None,
     Option(metavar="LENGTH", help="Pixels, or a 35 mm equivalent such as 26mm. By default EXIF's."),
 ]
+OverlayOption: TypeAlias = Annotated[
+    Path | None,
+    Option(metavar="FILE", callback=writable, help="Save what was found, drawn over the image."),
+]
+CornersOption: TypeAlias = Annotated[
+    str | None,
+    Option(
+        metavar="X,Y,X,Y,X,Y,X,Y",
+        help="The corners of a rectangle on the surface, clockwise from its top left.",
+    ),
+]
+AspectOption: TypeAlias = Annotated[
+    str | None,
+    Option(metavar="W:H", help="That rectangle's true proportions. By default they are estimated."),
+]
 DescriptorsOption: TypeAlias = Annotated[
     str | None,
     Option(
@@ -91,6 +107,14 @@ WorkersOption: TypeAlias = Annotated[
 SeedOption: TypeAlias = Annotated[
     int, Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same result.")
 ]
+
+
+def check_outputs(output: Path | None, overlay: Path | None, *, inputs: list[Path | None]) -> None:
+    """Refuse output files that would overwrite each other or an input."""
+    if output and overlay and output.resolve() == overlay.resolve():
+        raise graindex.GraindexError(f"{overlay}: the overlay needs a name of its own")
+    for path in filter(None, (output, overlay)):
+        graindex.check_destination(path, inputs=inputs)
 
 
 def open_collection(folder: Path | None, *, create: bool = False) -> "graindex.Collection":
@@ -117,3 +141,24 @@ def parse_box(text: str | None) -> tuple[int, int, int, int] | None:
     except ValueError:
         raise BadParameter("give four whole numbers, as X,Y,W,H", param_hint="--box") from None
     return x, y, width, height
+
+
+def parse_corners(text: str | None) -> list[tuple[float, float]] | None:
+    """Parse four points "X,Y", with commas or spaces between them."""
+    if text is None:
+        return None
+    with suppress(ValueError):
+        numbers = [float(word) for word in text.replace(",", " ").split()]
+        if len(numbers) == 8:
+            return list(zip(numbers[::2], numbers[1::2], strict=True))
+    raise BadParameter("give four points, as X,Y,X,Y,X,Y,X,Y", param_hint="--corners")
+
+
+def parse_aspect(text: str | None) -> float | None:
+    """Parse "W:H", or the one number W / H."""
+    if text is None:
+        return None
+    width, colon, height = text.partition(":")
+    with suppress(ValueError, ZeroDivisionError):
+        return float(width) / float(height if colon else 1)
+    raise BadParameter("give width and height, such as 3:2 or 1.5", param_hint="--aspect")

@@ -1,4 +1,4 @@
-"""The commands that analyse photographs: find, segment, name-materials and flatten."""
+"""The commands that analyse photographs: find, segment and name-materials."""
 
 from pathlib import Path
 from typing import Annotated, TypeAlias
@@ -10,19 +10,20 @@ from graindex.ui.commands.options import (
     BoxOption,
     CollectionOption,
     CountOption,
-    FocalLengthOption,
     FolderOption,
     JsonOption,
     LabelOption,
     MaskOption,
     MaxSideOption,
     MinSideOption,
+    OverlayOption,
+    check_outputs,
     open_collection,
     parse_box,
     parse_filter,
     writable,
 )
-from graindex.ui.commands.output import note, print_json, print_table, say
+from graindex.ui.commands.output import note, print_json, print_table
 from graindex.ui.wording import counted
 
 
@@ -33,10 +34,6 @@ def _label_map_file(path: Path | None) -> Path | None:
 
 
 _Image: TypeAlias = Annotated[Path, Argument(metavar="IMAGE")]
-_Overlay: TypeAlias = Annotated[
-    Path | None,
-    Option(metavar="FILE", callback=writable, help="Save what was found, drawn over the image."),
-]
 _LABEL_MAP = Option(
     "--output",
     "-o",
@@ -100,7 +97,7 @@ def segment(
         Path | None,
         Option(metavar="MARKS.png", help="Strokes of one value in each region, and 0 elsewhere."),
     ] = None,
-    overlay: _Overlay = None,
+    overlay: OverlayOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Divide an image into regions of one texture each.
@@ -108,7 +105,7 @@ def segment(
     The overlay is always saved, by default as LABELS-overlay.jpg.
     """
     overlay = overlay or output.with_name(f"{output.stem}-overlay.jpg")
-    _check_outputs(output, overlay, inputs=[image, marks])
+    check_outputs(output, overlay, inputs=[image, marks])
     found = graindex.segment(image, regions=regions, method=method, marks=marks)
     graindex.save_image(overlay, found.overlay())
     graindex.save_image(output, found.labels)
@@ -124,7 +121,7 @@ def segment(
 def name_materials(
     image: _Image,
     output: Annotated[Path | None, _LABEL_MAP] = None,
-    overlay: _Overlay = None,
+    overlay: OverlayOption = None,
     method: Annotated[str, Option(metavar="NAME", help="cells or regions.")] = "cells",
     relax: Annotated[bool, Option(help="Whether neighbours influence a part's label.")] = True,
     tags: Annotated[
@@ -138,7 +135,7 @@ def name_materials(
     as_json: JsonOption = False,
 ) -> None:
     """Name the material of every part of an image."""
-    _check_outputs(output, overlay, inputs=[image])
+    check_outputs(output, overlay, inputs=[image])
     if tags:
         found = graindex.learn_materials(tags, method=method).name_materials(image, relax=relax)
     else:
@@ -155,42 +152,9 @@ def name_materials(
         print_table(("number", "share", "label"), [(n, f"{s:.1%}", name) for n, name, s in rows])
 
 
-def flatten(
-    image: _Image,
-    output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="FILE", callback=writable, help="Save the swatch."),
-    ] = None,
-    focal_length: FocalLengthOption = None,
-    box: BoxOption = None,
-    overlay: _Overlay = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Turn a surface seen at an angle into a frontal swatch."""
-    _check_outputs(output, overlay, inputs=[image])
-    flat = graindex.flatten(image, focal_length=focal_length, box=parse_box(box))
-    if output:
-        graindex.save_image(output, flat.samples())
-    if overlay:
-        graindex.save_image(overlay, flat.overlay())
-    if as_json:
-        plane = flat.plane and {**flat.plane._asdict(), "normal": flat.plane.normal.tolist()}
-        print_json({"plane": plane, "focal_length": flat.focal_length, "remark": flat.remark})
-    else:
-        say(flat.remark)
-
-
 def _box_text(box: "graindex.Box") -> str:
     """A box as X,Y,W,H, which `--box` accepts."""
     return ",".join(map(str, box))
-
-
-def _check_outputs(output: Path | None, overlay: Path | None, *, inputs: list[Path | None]) -> None:
-    """Refuse output files that would overwrite each other or an input."""
-    if output and overlay and output.resolve() == overlay.resolve():
-        raise graindex.GraindexError(f"{overlay}: the overlay needs a name of its own")
-    for path in filter(None, (output, overlay)):
-        graindex.check_destination(path, inputs=inputs)
 
 
 def _save_overlays(folder: Path, found: list["graindex.Find"], inputs: list[Path | None]) -> None:
