@@ -6,19 +6,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
+from scipy.linalg import hadamard
 
 from graindex.indexer.networks.layers import Block, Linear
 
 _RUNTIME_OPERATORS = "com.microsoft"
+_ROTATED_TOGETHER = 32
+"""The number of adjacent channels that one Hadamard rotation mixes."""
 
 
-def encoder_graph(blocks: Sequence[Block], *, epsilon: float) -> NDArray[np.uint8]:
+def encoder_graph(blocks: Sequence[Block], *, epsilon: float, outliers: bool) -> NDArray[np.uint8]:
     """A serialised ONNX model that applies `blocks` to tokens, (1, count, width).
 
     Args:
         epsilon: is added to the variance in each layer normalisation.
+        outliers: whether to guard the 8-bit products against a few very large activations.
     """
-    graph, tokens = _Graph(epsilon), "tokens"
+    graph, tokens = (_OutlierGraph if outliers else _Graph)(epsilon), "tokens"
     for block in blocks:
         [tokens] = graph.add("Add", tokens, _attention(graph, tokens, block))
         [tokens] = graph.add("Add", tokens, _mlp(graph, tokens, block))
@@ -71,9 +75,43 @@ class _Graph:
         [normalised] = self.add("LayerNormalization", tokens, gain, epsilon=self._epsilon)
         return self.linear(normalised, layer._replace(weight=layer.weight / gain[:, None]))
 
+    def contraction(self, hidden: str, layer: Linear) -> str:
+        """The second layer of an MLP."""
+        return self.linear(hidden, layer)
+
     def _constant(self, array: Any) -> str:
         self.constants.append(numpy_helper.from_array(array, f"constant{len(self.constants)}"))
         return self.constants[-1].name
+
+
+class _OutlierGraph(_Graph):
+    """A graph whose linear layers stay accurate when some channels or tokens are very large."""
+
+    def linear(self, tokens: str, layer: Linear) -> str:
+        """A linear layer that quantises its inputs after `_rotated`."""
+        return super().linear(*self._rotated(tokens, layer))
+
+    def contraction(self, hidden: str, layer: Linear) -> str:
+        """`linear` with a quantisation step for each token, as a few are far larger than most."""
+        hidden, layer = self._rotated(hidden, layer)
+        [peaks] = self.add("ReduceMax", *self.add("Abs", hidden), np.array([2], np.int64))
+        [peaks] = self.add("Max", peaks, np.array(1e-6, np.float32))
+        [levelled] = self.add("Div", hidden, peaks)
+        product = super().linear(levelled, layer._replace(bias=np.zeros_like(layer.bias)))
+        return self.add("Add", *self.add("Mul", product, peaks), layer.bias)[0]
+
+    def _rotated(self, tokens: str, layer: Linear) -> tuple[str, Linear]:
+        """Tokens and weights under a block-diagonal Hadamard rotation, which keeps their product.
+
+        It spreads one large channel over many, as in QuaRot (Ashkboos et al., 2024).
+        """
+        size, (inputs, outputs) = _ROTATED_TOGETHER, layer.weight.shape
+        rotation = (hadamard(size) / np.sqrt(size)).astype(np.float32)  # Its own inverse.
+        [groups] = self.add("Reshape", tokens, np.array([-1, size], np.int64))
+        [mixed] = self.add("MatMul", groups, rotation)
+        [rotated] = self.add("Reshape", mixed, np.array([1, -1, inputs], np.int64))
+        weight = rotation @ layer.weight.reshape(-1, size, outputs)
+        return rotated, layer._replace(weight=weight.reshape(inputs, outputs))
 
 
 def _attention(graph: _Graph, tokens: str, block: Block) -> str:
@@ -91,4 +129,4 @@ def _attention(graph: _Graph, tokens: str, block: Block) -> str:
 def _mlp(graph: _Graph, tokens: str, block: Block) -> str:
     expanded = graph.normalised_linear(tokens, block.expansion.after(block.mlp_norm))
     [hidden] = graph.add("Gelu", expanded, approximate=block.gelu_approximation)
-    return graph.linear(hidden, block.contraction)
+    return graph.contraction(hidden, block.contraction)

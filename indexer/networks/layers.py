@@ -2,8 +2,17 @@
 
 from typing import Literal, NamedTuple, Self
 
+import numpy as np
+
 from graindex.core.arrays import Floats
 from graindex.indexer.networks.weights import Tensors
+
+
+def standardised(tokens: Floats, epsilon: float) -> Floats:
+    """Layer normalisation without gain and offset: zero mean and unit variance on the last axis."""
+    normal: Floats = tokens - tokens.mean(axis=-1, keepdims=True)
+    normal /= np.sqrt(np.square(normal).mean(axis=-1, keepdims=True) + epsilon)
+    return normal
 
 
 class LayerNorm(NamedTuple):
@@ -28,6 +37,9 @@ class Linear(NamedTuple):
     def read(cls, tensors: Tensors, module: str) -> Self:
         """The parameters of a PyTorch `Linear` module."""
         return cls(tensors[f"{module}.weight"].T, tensors[f"{module}.bias"])
+
+    def __call__(self, inputs: Floats) -> Floats:
+        return inputs @ self.weight + self.bias
 
     def after(self, norm: LayerNorm) -> Self:
         """This layer with the gain and offset of the normalisation before it folded in."""

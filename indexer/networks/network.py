@@ -32,10 +32,12 @@ class Network(ABC):
 
     Attributes:
         name: unique among networks. It names the file in the cache.
+        attachments: other published files that it needs. `tensor` gives the bytes of each by name.
     """
 
     name: str
     weights: Weights
+    attachments: tuple[Weights, ...] = ()
     _parts: Parts = field(default_factory=dict, init=False, repr=False)
     _sessions: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
     _loading: threading.RLock = field(default_factory=threading.RLock, init=False, repr=False)
@@ -73,6 +75,10 @@ class Network(ABC):
                 self._parts.update(self._converted(download=False))
             return self._parts[name]
 
+    def module(self, name: str) -> tuple[Floats, Floats]:
+        """The weight and the bias of a layer that `convert` gave."""
+        return self.tensor(f"{name}.weight"), self.tensor(f"{name}.bias")
+
     def run(self, graph: str, batch: Floats) -> Floats:
         """Apply a graph with one input and one output to each item of a (batch, ...) array.
 
@@ -107,6 +113,10 @@ class Network(ABC):
             with FileLock(file.with_suffix(".lock")):
                 if not (parts := _read_parts(file)):  # Another process may have been first.
                     parts = self.convert(self.weights.load(download=download))
+                    for attached in self.attachments:
+                        parts[attached.file] = np.fromfile(
+                            attached.find(download=download), np.uint8
+                        )
                     with replacing(file, locked=True) as stream:
                         np.savez(stream, allow_pickle=False, **parts)
         except OSError as error:

@@ -12,7 +12,7 @@ import numpy as np
 
 from graindex.core.arrays import Floats
 from graindex.indexer.decoding.picture import Grid, Picture
-from graindex.indexer.networks.layers import Block
+from graindex.indexer.networks.layers import Block, standardised
 from graindex.indexer.networks.network import Network, Parts
 from graindex.indexer.networks.weights import Tensors
 
@@ -29,25 +29,31 @@ class Tokens(NamedTuple):
     patches: Floats
 
 
+def _resize_by_area(pixels: Floats, size: tuple[int, int]) -> Floats:
+    """Resample to (width, height): by area when shrinking, and bicubically when enlarging."""
+    shrinking = math.prod(size) < math.prod(pixels.shape[:2])
+    method = cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC
+    return np.asarray(cv2.resize(pixels, size, interpolation=method), np.float32).clip(0, 1)
+
+
 class Preprocessing(NamedTuple):
     """How a model takes its pixels.
 
     Attributes:
         patch_side: in pixels.
         mean, deviation: standardise red, green and blue, which run from 0 to 1.
+        resize: resamples pixels to (width, height).
     """
 
     patch_side: int
     mean: tuple[float, float, float]
     deviation: tuple[float, float, float]
+    resize: Callable[[Floats, tuple[int, int]], Floats] = _resize_by_area
 
     def patches(self, picture: Picture, grid: Grid) -> Floats:
         """Resize the whole picture to a grid of patches: (rows × columns, 3 × patch_side²)."""
         side, (rows, columns) = self.patch_side, grid
-        size = (columns * side, rows * side)
-        shrinking = math.prod(size) < math.prod(picture.pixels.shape[:2])
-        method = cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC
-        pixels = np.atleast_3d(cv2.resize(picture.pixels, size, interpolation=method)).clip(0, 1)
+        pixels = np.atleast_3d(self.resize(picture.pixels, (columns * side, rows * side)))
         mean, deviation = np.array([self.mean, self.deviation], np.float32)
         standard: Floats = ((pixels - mean) / deviation).reshape(rows, side, columns, side, 3)
         return standard.transpose(0, 2, 4, 1, 3).reshape(rows * columns, -1)
@@ -79,6 +85,7 @@ class VisionTransformer(Network):
             The graph is cut into a stage for each, so that a run can stop early.
         read_block: gives a block from the checkpoint and the block's index.
         epsilon: of every layer normalisation.
+        outliers: whether its activations have outliers that plain 8-bit products would suffer from.
     """
 
     preprocessing: Preprocessing
@@ -87,6 +94,7 @@ class VisionTransformer(Network):
     names: TensorNames
     read_block: Callable[[Tensors, int], Block]
     epsilon: float = 1e-6
+    outliers: bool = False
 
     def tokens(
         self, pictures: Sequence[Picture], grid: Grid, *, deepest: int | None = None
@@ -99,10 +107,9 @@ class VisionTransformer(Network):
         hidden, found = np.stack([self.embed(picture, grid) for picture in pictures]), {}
         for depth in self.depths[: self.depths.index(deepest or self.depths[-1]) + 1]:
             hidden = self.run(f"stage{depth}", hidden)
-            normal = hidden - hidden.mean(axis=2, keepdims=True)
-            normal /= np.sqrt(np.square(normal).mean(axis=2, keepdims=True) + self.epsilon)
+            normal = standardised(hidden, self.epsilon)
             if depth == self.depths[-1]:
-                gain, offset = self._module(self.names.final_norm)
+                gain, offset = self.module(self.names.final_norm)
                 normal = normal * gain + offset
             class_tokens, patches = np.split(normal, [-math.prod(grid)], axis=1)
             found[depth] = Tokens(class_tokens, patches.reshape(-1, *grid, self.width))
@@ -110,7 +117,7 @@ class VisionTransformer(Network):
 
     def embed(self, picture: Picture, grid: Grid) -> Floats:
         """The first block's input, (tokens, width): any class token, then patches row by row."""
-        kernels, bias = self._module(self.names.patch_embedding)
+        kernels, bias = self.module(self.names.patch_embedding)
         tokens = self.preprocessing.patches(picture, grid) @ kernels.reshape(self.width, -1).T
         tokens += bias
         if self.names.class_token:
@@ -123,14 +130,13 @@ class VisionTransformer(Network):
         from graindex.indexer.networks.encoder import encoder_graph  # ONNX is slow to import.
 
         kept = tuple(filter(None, self.names))
-        parts: Parts = {name: array for name, array in tensors.items() if name.startswith(kept)}
+        parts: Parts = {name: tensors[name] for name in tensors if name.startswith(kept)}
         for start, stop in pairwise((0, *self.depths)):
             blocks = [self.read_block(tensors, index) for index in range(start, stop)]
-            parts[f"stage{stop}"] = encoder_graph(blocks, epsilon=self.epsilon)
+            parts[f"stage{stop}"] = encoder_graph(
+                blocks, epsilon=self.epsilon, outliers=self.outliers
+            )
         return parts
-
-    def _module(self, name: str) -> tuple[Floats, Floats]:
-        return self.tensor(f"{name}.weight"), self.tensor(f"{name}.bias")
 
 
 @lru_cache(maxsize=32)

@@ -17,7 +17,6 @@ Tensors: TypeAlias = Mapping[str, Floats]
 WEIGHTS_VARIABLE = "GRAINDEX_WEIGHTS"
 """Names a folder that holds the model's `model.safetensors`, in place of the download."""
 
-_FILE = "model.safetensors"
 _HUB_TIMEOUT_SECONDS = 5
 
 
@@ -35,25 +34,30 @@ class Weights:
     repository: str
     revision: str
     sha256: str
+    file: str = "model.safetensors"
 
     def load(self, *, download: bool) -> Tensors:
-        """Read the tensors from `GRAINDEX_WEIGHTS`, the hub's cache or, with `download`, the hub.
+        """The tensors in the file that `find` gives."""
+        import safetensors.numpy
+
+        return safetensors.numpy.load_file(self.find(download=download))
+
+    def find(self, *, download: bool) -> Path:
+        """The file, from `GRAINDEX_WEIGHTS`, the hub's cache or, with `download`, the hub.
 
         Raises:
             DescriptorError: The file is not to be had, or has another hash.
             OSError: The file cannot be read.
         """
-        import safetensors.numpy
-
         if folder := os.environ.get(WEIGHTS_VARIABLE):
-            file = Path(folder).expanduser() / _FILE
+            file = Path(folder).expanduser() / self.file
         else:
             file = self._from_hub(download=download)
         if not self._has_hash(file):
             raise DescriptorError(
                 f"{file}: these are not the published weights of {self.repository}"
             )
-        return safetensors.numpy.load_file(file)
+        return file
 
     def _from_hub(self, *, download: bool) -> Path:
         """An intact copy in the hub's cache, downloaded if there is none."""
@@ -62,7 +66,7 @@ class Weights:
 
         # Other programs fetch "main", which may be another commit with the same weights.
         pinned, latest = (
-            hub.try_to_load_from_cache(self.repository, _FILE, revision=revision)
+            hub.try_to_load_from_cache(self.repository, self.file, revision=revision)
             for revision in (self.revision, "main")
         )
         for cached in (pinned, latest):
@@ -75,11 +79,11 @@ class Weights:
         logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
         try:
             # The download retries for minutes. This request fails at once if there is no network.
-            url = hub.hf_hub_url(self.repository, _FILE, revision=self.revision)
+            url = hub.hf_hub_url(self.repository, self.file, revision=self.revision)
             hub.get_hf_file_metadata(url, token=False, timeout=_HUB_TIMEOUT_SECONDS)
             downloaded = hub.hf_hub_download(
                 self.repository,
-                _FILE,
+                self.file,
                 revision=self.revision,
                 token=False,
                 force_download=isinstance(pinned, str),  # The cached copy is damaged.
@@ -87,7 +91,7 @@ class Weights:
         except Exception as error:  # The hub's client and its HTTP library share no base class.
             raise DescriptorError(
                 f"{self.repository} could not be downloaded ({type(error).__name__}); "
-                f"index again when online, or set {WEIGHTS_VARIABLE} to a folder with {_FILE}"
+                f"index again when online, or set {WEIGHTS_VARIABLE} to a folder with {self.file}"
             ) from error
         return Path(downloaded)
 
