@@ -2,9 +2,11 @@
 
     python -m graindex.data.fit vocabularies    # textons, and the whitening of spin images
     python -m graindex.data.fit priors          # each facet's nuisance projection
+    python -m graindex.data.fit concepts        # the text vectors of the word list
 
 New vocabularies change stored values, so collections describe their images again. Nuisance
 projections must be fitted again after any descriptor changes; only caches depend on them.
+After a change to the word list, raise `FACETS_VERSION`.
 """
 
 import sys
@@ -21,9 +23,11 @@ from graindex.indexer.descriptors import spin, texton
 from graindex.indexer.descriptors.base.declaration import facets_of
 from graindex.indexer.descriptors.base.described import describe
 from graindex.indexer.descriptors.base.registry import default_descriptors
+from graindex.indexer.descriptors.concepts import word_list
 from graindex.indexer.descriptors.filters.banks import BANKS
 from graindex.indexer.descriptors.filters.filtering import sample_grid
 from graindex.indexer.loader import load
+from graindex.indexer.networks.siglip import SIGLIP_TEXT
 from graindex.search.index.embedder import read_facets
 
 TEXTONS = 512
@@ -59,6 +63,14 @@ def fit_nuisance_projections() -> None:
             facet.nuisance.fit(vectors.reshape(-1, VIEWS, vectors.shape[1]), descriptor.fingerprint)
 
 
+def embed_concepts() -> None:
+    """Compute the text vector of each word that `semantic` scores images against."""
+    SIGLIP_TEXT.prepare()
+    groups = word_list.listed_words().values()
+    words = [word for families in groups for family in families for word in family]
+    np.save(word_list.VECTORS, word_list.text_vectors(words).astype(np.float16))
+
+
 def training_views() -> Iterator[Pixels]:
     """`VIEWS` consecutive simulated photographs of each of 480 surfaces, half of them grey."""
     rng = np.random.default_rng(SEED)
@@ -77,4 +89,9 @@ def training_views() -> Iterator[Pixels]:
 
 
 if __name__ == "__main__":
-    {"vocabularies": fit_vocabularies, "priors": fit_nuisance_projections}[sys.argv[1]]()
+    steps = {
+        "vocabularies": fit_vocabularies,
+        "priors": fit_nuisance_projections,
+        "concepts": embed_concepts,
+    }
+    steps[sys.argv[1]]()

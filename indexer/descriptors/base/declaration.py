@@ -14,6 +14,7 @@ from graindex.indexer.decoding.picture import WORKING_PIXELS, Grid, Picture
 from graindex.indexer.descriptors.base.drawings import Explainer
 from graindex.indexer.descriptors.base.facets import Facet
 from graindex.indexer.descriptors.base.forms import Form, Signatures, Value
+from graindex.indexer.descriptors.base.language import Language
 
 Invariance: TypeAlias = Literal[
     "brightness", "contrast", "translation", "rotation", "scale", "affine"
@@ -66,6 +67,7 @@ class Descriptor:
         is_ready: whether `prepare` would succeed without a download.
         title: what the app calls it; by default `name`.
         explainer: what it shows in "Why this match".
+        language: compares its values with words, for search by text and for naming images.
     """
 
     name: str
@@ -81,6 +83,7 @@ class Descriptor:
     is_ready: Callable[[], bool] = lambda: True
     title: str = ""
     explainer: Explainer | None = None
+    language: Language | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.form, Form):
@@ -91,7 +94,13 @@ class Descriptor:
             raise DescriptorError(f"{self.name}: facets must be a list of graindex.Facet")
         if len({facet.name for facet in self.facets}) < len(self.facets):
             raise DescriptorError(f"{self.name}: two of its facets have the same name")
-        for part, kind in ("tiles", Descriptor), ("dense", DenseFeatures), ("explainer", Explainer):
+        parts = {
+            "tiles": Descriptor,
+            "dense": DenseFeatures,
+            "explainer": Explainer,
+            "language": Language,
+        }
+        for part, kind in parts.items():
             if not isinstance(getattr(self, part), kind | None):
                 raise DescriptorError(f"{self.name}: {part} must be a graindex.{kind.__name__}")
         self._check_comparable()

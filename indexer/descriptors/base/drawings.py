@@ -71,12 +71,14 @@ class Bars(NamedTuple):
     Attributes:
         query, result: (bars,) heights, not negative.
         colours: (bars, 3). By default each side has one colour.
+        labels: a word for each bar.
     """
 
     query: Floats
     result: Floats
     caption: str = ""
     colours: Floats | None = None
+    labels: Sequence[str] | None = None
 
 
 class Curves(NamedTuple):

@@ -44,8 +44,9 @@ class Facet:
         name: unique among the descriptors of a collection.
         read: maps the descriptor's (n, length) embeddings, and the images' sizes, to (n, d).
         weight: its share of the distance, relative to the other facets of its aspect.
-        aspect: the search control that it belongs to. A "pattern" facet is centred and reduced by
-            PCA for each collection; the others are compared by cosine as they are read.
+        aspect: the search control that it belongs to.
+        reduced: whether a "pattern" facet is centred and reduced by PCA for each collection. If
+            not, it is compared by cosine as it is read, like those of the other aspects.
         broad: true if it tells the kind of material, false if it tells one surface from another.
         classifier_weight: its prior weight in the default classifier; by default `weight`.
         nuisance: applied before PCA, to suppress changes of viewpoint and light.
@@ -58,6 +59,7 @@ class Facet:
     weight: float = 0.3
     _: KW_ONLY
     aspect: Aspect = "pattern"
+    reduced: bool = True
     broad: bool = False
     classifier_weight: float | None = None
     nuisance: NuisanceProjection | None = None

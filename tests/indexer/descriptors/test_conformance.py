@@ -21,7 +21,10 @@ SIDE = 224
 def descriptor(request):
     if request.param == "learned":
         return request.getfixturevalue("learned")
-    return find_descriptor(request.param)
+    found = find_descriptor(request.param)
+    if request.param == "semantic":
+        found.prepare()
+    return found
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,1 @@
+"""The shipped list of words that `semantic` scores images against."""

@@ -1,0 +1,94 @@
+"""The semantic descriptor: what an image shows, in words.
+
+Its value is SigLIP's image vector (Zhai et al., 2023). That vector also tells objects, framing and
+photographic style, so searches compare only its scores against a list of materials and patterns.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from graindex.core.arrays import Floats
+from graindex.indexer.decoding.picture import Picture
+from graindex.indexer.descriptors.base.declaration import Descriptor
+from graindex.indexer.descriptors.base.drawings import Bars, Drawing, Explainer
+from graindex.indexer.descriptors.base.facets import Facet, Sizes
+from graindex.indexer.descriptors.base.forms import Vector
+from graindex.indexer.descriptors.base.language import ConceptScores, Language
+from graindex.indexer.descriptors.concepts.word_list import TEMPERATURE, text_vectors, word_groups
+from graindex.indexer.networks.siglip import SIGLIP_IMAGE
+
+_DRAWN_WORDS = 6
+
+
+def image_vector(picture: Picture) -> Floats:
+    """SigLIP's unit vector, (768,), pooled over the patches inside the picture's mask."""
+    vector: Floats = SIGLIP_IMAGE.embed_pictures([picture])[0]
+    return vector
+
+
+def _substance(vectors: Floats, _: Sizes) -> Floats:
+    """The root of each material family's probability. Their cosine is the Hellinger kernel."""
+    return np.sqrt(word_groups()["materials"].family_probabilities(vectors))
+
+
+def _motif(vectors: Floats, _: Sizes) -> Floats:
+    """The root of each pattern word's probability."""
+    return np.sqrt(word_groups()["patterns"].probabilities(vectors))
+
+
+def _embed_images(vectors: Floats) -> Floats:
+    """The vectors, and as a last coordinate how well the listed materials fit each.
+
+    Some images are near to every text about surfaces. A phrase must therefore beat the list.
+    """
+    rivals = word_groups()["materials"].log_normaliser(vectors)
+    return np.column_stack([vectors / TEMPERATURE, rivals])
+
+
+def _embed_texts(phrases: Sequence[str]) -> Floats:
+    return np.pad(text_vectors(phrases), [(0, 0), (0, 1)], constant_values=-1)
+
+
+def _concepts(vectors: Floats) -> Iterator[ConceptScores]:
+    for group in word_groups().values():
+        yield ConceptScores(group.words, group.probabilities(vectors))
+
+
+def _draw(query: Picture, result: Picture) -> Drawing:
+    vectors = np.array([image_vector(query), image_vector(result)])
+    materials, patterns = word_groups()["materials"], word_groups()["patterns"]
+    panels = [
+        _likeliest(materials.families, materials.family_probabilities(vectors), "Material"),
+        _likeliest(patterns.words, patterns.probabilities(vectors), "Pattern"),
+    ]
+    return Drawing(
+        "The words that a network finds likeliest for each picture, with their probabilities. "
+        "The more the two sets of bars overlap, the closer the match.",
+        [panels],
+    )
+
+
+def _likeliest(words: Sequence[str], probabilities: Floats, caption: str) -> Bars:
+    """Bars for the words that are likeliest for two pictures, from (2, words) probabilities."""
+    shown = np.argsort(-probabilities.sum(axis=0))[:_DRAWN_WORDS]
+    query, result = probabilities[:, shown]
+    return Bars(query, result, caption, labels=[words[place] for place in shown])
+
+
+DESCRIPTOR = Descriptor(
+    name="semantic",
+    title="Concepts",
+    compute=image_vector,
+    form=Vector(SIGLIP_IMAGE.width),
+    parameters={"weights": SIGLIP_IMAGE.weights.sha256},
+    invariances=("brightness", "translation", "scale"),
+    prepare=SIGLIP_IMAGE.prepare,
+    is_ready=SIGLIP_IMAGE.is_ready,
+    facets=[
+        Facet("substance", _substance, 4.0, broad=True, reduced=False),
+        Facet("motif", _motif, 3.0, broad=True, reduced=False),
+    ],
+    language=Language(_embed_images, _embed_texts, _concepts),
+    explainer=Explainer(_draw),
+)
