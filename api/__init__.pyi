@@ -10,6 +10,7 @@ from .analysis.segmentation.segments import region_colour as region_colour
 from .analysis.segmentation.segments import segment as segment
 from .analysis.shape.flattening import Flattened as Flattened
 from .analysis.shape.flattening import flatten as flatten
+from .analysis.swatch_synthesis import synthesize as synthesize
 from .collection import Collection as Collection
 from .core.errors import GraindexError as GraindexError
 from .core.errors import ImageError as ImageError
@@ -78,6 +79,6 @@ from .search.tuning.tuner import TuneReport as TuneReport
 from .synthesis.descriptor_view import DescriptorView as DescriptorView
 from .synthesis.descriptor_view import descriptor_view as descriptor_view
 from .synthesis.operations import fill as fill
-from .synthesis.operations import synthesize as synthesize
 from .synthesis.operations import transfer as transfer
+from .synthesis.texture import Repeat as Repeat
 from .synthesis.texture import Texture as Texture

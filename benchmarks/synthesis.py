@@ -25,7 +25,7 @@ from graindex.synthesis.growing import window_weights
 from graindex.synthesis.guide import guide_of
 from graindex.synthesis.quilting import overlap_of, quilt
 from graindex.synthesis.scale import choose_block
-from graindex.synthesis.tiling import quilt_tile
+from graindex.synthesis.torus import quilt_tile
 
 HEADER = ("Measure", "Target", "Graindex", "Peer")
 SAMPLE, PLATE, HOLE = 256, 640, 96

@@ -12,7 +12,7 @@ from typing import Self
 import cv2
 import numpy as np
 
-from graindex.core.arrays import Flags, Integers, compiled
+from graindex.core.arrays import Flags, Floats, Integers, compiled
 from graindex.indexer.decoding import tone
 from graindex.indexer.decoding.picture import Box
 from graindex.indexer.decoding.raster import Samples
@@ -20,6 +20,8 @@ from graindex.synthesis.limits import Size
 
 EMPTY = -1
 """The source of a pixel that has not been painted yet."""
+_ALIASING = 1.5
+"""The ratio of areas from which a tile is shrunk by averaging."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,19 +73,35 @@ class Collage:
 
 
 def stretched(pixels: Samples, size: Size, *, mixing: bool) -> Samples:
-    """Resize (height, width, channels) samples slightly, keeping their type and range.
+    """Resize a tile's (height, width, channels) samples, keeping their type, range and wrap.
 
     With `mixing`, Lanczos's filter keeps the grain evenly sharp. Without it, as class labels need,
     or if values are missing, the nearest pixel is taken.
     """
-    if (
-        mixing
-        and pixels.dtype in (np.uint8, np.uint16, np.float32)
-        and tone.valid_floats(pixels)[1].all()
-    ):
-        smooth = np.atleast_3d(cv2.resize(pixels, size, interpolation=cv2.INTER_LANCZOS4))
-        return np.asarray(np.clip(smooth, pixels.min(), pixels.max()))
-    return pixels[_nearest(size[1], len(pixels))][:, _nearest(size[0], pixels.shape[1])]
+    if not (mixing and _can_mix(pixels)):
+        return pixels[_nearest(size[1], len(pixels))][:, _nearest(size[0], pixels.shape[1])]
+    if pixels.shape[0] * pixels.shape[1] > _ALIASING * size[0] * size[1]:
+        return np.atleast_3d(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
+    smooth = np.atleast_3d(cv2.resize(pixels, size, interpolation=cv2.INTER_LANCZOS4))
+    return np.asarray(np.clip(smooth, pixels.min(), pixels.max()))
+
+
+def remapped(pixels: Samples, places: Floats, *, mixing: bool) -> Samples:
+    """Read samples at (2, height, width) places, (y, x), with the filters of `stretched`."""
+    if mixing and _can_mix(pixels) and max(pixels.shape) < 2**15 - 1:  # OpenCV's limit.
+        edge = cv2.BORDER_REPLICATE
+        smooth = cv2.remap(pixels, places[1], places[0], cv2.INTER_LANCZOS4, borderMode=edge)
+        return np.asarray(np.clip(np.atleast_3d(smooth), pixels.min(), pixels.max()))
+    rows, columns = (
+        np.clip(np.rint(one), 0, side - 1).astype(np.int32)
+        for one, side in zip(places, pixels.shape, strict=False)
+    )
+    return np.asarray(pixels[rows, columns])
+
+
+def _can_mix(pixels: Samples) -> bool:
+    kinds = np.uint8, np.uint16, np.float32
+    return pixels.dtype in kinds and bool(tone.valid_floats(pixels)[1].all())
 
 
 def _nearest(count: int, others: int) -> Integers:

@@ -56,3 +56,43 @@ def cheapest_path(errors: Floats) -> Integers:
                 path[y] = x
         first, last = max(path[y] - 1, 0), min(path[y] + 1, columns - 1)
     return path
+
+
+def cheapest_boundary(errors: Floats, *, loop: bool) -> Integers:
+    """Find the top-to-bottom cut of least error that may also run sideways, around a motif.
+
+    Args:
+        errors: (rows, columns).
+        loop: end in the column where it starts, as a cut around a cylinder must.
+
+    Returns:
+        (rows,), its column in each row.
+    """
+    errors = np.ascontiguousarray(errors, np.float32)
+    if not loop:
+        return _winding_path(errors, -1)
+    # Where a free cut crosses the ends, when they lie in its middle, is a good place to meet.
+    half = len(errors) // 2
+    return _winding_path(errors, int(_winding_path(np.roll(errors, half, axis=0), -1)[half]))
+
+
+@compiled
+def _winding_path(errors: Floats, end: int) -> Integers:
+    """`cheapest_boundary`, which starts and ends in the column `end` unless that is negative."""
+    rows, columns = errors.shape
+    totals, entries = np.zeros(columns), np.empty((rows, columns), np.int32)
+    for x in range(columns):
+        totals[x] = 0 if end < 0 or x == end else np.inf
+    for y in range(rows):
+        for x in range(columns):
+            totals[x], entries[y, x] = totals[x] + errors[y, x], x
+        for first, last, step in ((1, columns, 1), (columns - 2, -1, -1)):
+            for x in range(first, last, step):
+                if totals[x - step] + errors[y, x] < totals[x]:
+                    totals[x], entries[y, x] = totals[x - step] + errors[y, x], entries[y, x - step]
+    path, column = np.empty(rows, np.intp), max(end, 0)
+    for x in range(columns if end < 0 else 0):
+        column = x if totals[x] < totals[column] else column
+    for y in range(rows - 1, -1, -1):
+        path[y], column = column, entries[y, column]
+    return path

@@ -10,7 +10,7 @@ from graindex.synthesis.collage import EMPTY, Collage, middle
 from graindex.synthesis.limits import Size
 from graindex.synthesis.matching import whole_windows
 from graindex.synthesis.scale import grain_and_period
-from graindex.synthesis.tiling import rolled_to_quiet_edges
+from graindex.synthesis.seams import rolled_to_quiet_edges
 
 MAX_WINDOW = 63
 TOLERANCE = 0.1

@@ -1,4 +1,4 @@
-"""The public `synthesize`, `fill` and `transfer`: each reads a sample, runs a method, renders.
+"""The operations of synthesis: each takes a sample, runs a method and renders the result.
 
 Each gives the same result for the same `seed`, and tells `progress` the stage, the steps done and
 the steps in all.
@@ -13,64 +13,39 @@ from graindex.indexer.loader import ImageSource
 from graindex.search.ranking.examples import AnyBox
 from graindex.synthesis import filling, gibbs, growing, quilting, tiling, transferring
 from graindex.synthesis.collage import Collage, middle
-from graindex.synthesis.limits import (
-    DEFAULT_SIZES,
-    MOST_PIXELS,
-    Method,
-    Size,
-    check_options,
-    checked_size,
-    doubled,
-)
+from graindex.synthesis.limits import Method, Size, check_options, doubled
 from graindex.synthesis.sample import AnyImage, Sample
+from graindex.synthesis.seams import tiles_already
 from graindex.synthesis.texture import Texture
 
 
-def synthesize(
-    image: AnyImage,
-    size: int | Size | str | None = None,
+def enlarge_or_tile(
+    sample: Sample,
+    size: Size | None,
     *,
-    method: Method = "quilt",
-    tileable: bool = False,
-    box: AnyBox | None = None,
-    block: int | None = None,
-    window: int | None = None,
-    sweeps: int | None = None,
-    maps: bool = True,
-    copy_only: bool = False,
-    seed: int = 0,
-    progress: OnProgress | None = None,
+    method: Method,
+    tileable: bool,
+    even_light: bool | None,
+    block: int | None,
+    window: int | None,
+    sweeps: int | None,
+    seed: int,
+    progress: OnProgress,
 ) -> Texture:
-    """Synthesise a larger or a seamless texture from a sample.
-
-    Args:
-        size: (width, height), the side of a square, or text such as "4K". A quilt is by default
-            twice as wide and high as the sample; "pixels" gives 256 and "gibbs" 128.
-        method: "quilt" joins blocks, "pixels" grows pixel by pixel, and "gibbs" draws an image with
-            the sample's spectral histograms.
-        tileable: wrap around in both directions. With no `size`, quilting keeps the sample and only
-            joins its edges.
-        box: (x, y, width, height), the part of the image to use.
-        block: for "quilt", a block's side. By default it suits the texture, as `window` does.
-        window: for "pixels", the odd side of the neighbourhood that must match.
-        sweeps: for "gibbs", the most passes over the image.
-        maps: if the image is a file of a PBR material, make the same cuts in its other maps.
-        copy_only: make no new values. Otherwise steps in tone or height at the joins are levelled,
-            and a regular tile is stretched to a whole number of periods.
-    """
-    check_options(method, seed, block=block, window=window, sweeps=sweeps)
-    size = DEFAULT_SIZES.get(method) if size is None else size
-    if size is not None:
-        size = checked_size(size, f"the method {method}", MOST_PIXELS[method])
-    sample, progress = Sample(image, box=box, maps=maps), progress or silently
-    if method == "quilt" and tileable:
-        sample.check_result(size or sample.size)
-        collage = tiling.quilt_tile(
-            sample.guide(), size, block=block, stretch=not copy_only, seed=seed, progress=progress
+    """The work of `graindex.synthesize`, whose options these are, on a sample that is flat."""
+    is_tile = method == "quilt" and tileable
+    sample.check_result(size or (sample.size if is_tile else doubled(sample.size)))
+    may_be_lit = even_light is None and not (sample.is_material or sample.copy_only)
+    wraps = (is_tile or may_be_lit) and tiles_already(sample.guide())
+    if method != "gibbs" and (even_light or (may_be_lit and not wraps)):
+        sample = sample.evenly_lit()
+    if is_tile:
+        if wraps:
+            sample.remarks += ("the sample tiles already",)
+        return tiling.make_tile(
+            sample, size, wraps=wraps, block=block, seed=seed, progress=progress
         )
-        return sample.texture(collage, progress, copy_only=copy_only)
     size, errors = size or doubled(sample.size), tuple[float, ...]()
-    sample.check_result(size)
     if method == "gibbs":
         part = middle(sample.size, gibbs.MAX_SAMPLE_SIDE)
         sources, errors = gibbs.sample_histograms(
@@ -88,7 +63,7 @@ def synthesize(
         )
     else:
         collage = quilting.quilt(sample.guide(), size, block=block, seed=seed, progress=progress)
-    return replace(sample.texture(collage, progress, copy_only=copy_only), errors=errors)
+    return replace(sample.texture(collage, progress), errors=errors)
 
 
 def fill(
@@ -116,7 +91,7 @@ def fill(
     margins = filling.Margins.of(extend)
     if mask is None and not any(margins):
         raise QueryError("there is nothing to fill: give a mask, or pixels to extend by")
-    sample, progress = Sample(image, maps=maps), progress or silently
+    sample, progress = Sample(image, maps=maps, copy_only=copy_only), progress or silently
     sample.check_result(margins.around(sample.size))
     sample.protect(mask)
     known = filling.known_pixels(mask, sample.size)
@@ -129,7 +104,7 @@ def fill(
         collage = filling.fill_by_quilting(
             guide, known, margins, block=block, seed=seed, progress=progress
         )
-    return sample.texture(collage, progress, copy_only=copy_only)
+    return sample.texture(collage, progress)
 
 
 def transfer(
@@ -152,7 +127,7 @@ def transfer(
         block: the side of the blocks in the first of three passes.
     """
     check_options("quilt", seed, block=block)
-    subject, sample = Sample(picture), Sample(texture, box=box, maps=maps)
+    subject, sample = Sample(picture), Sample(texture, box=box, maps=maps, copy_only=copy_only)
     sample.check_result(subject.size)
     sample.protect(*subject.inputs)
     progress = progress or silently
@@ -165,4 +140,4 @@ def transfer(
         seed=seed,
         progress=progress,
     )
-    return sample.texture(collage, progress, copy_only=copy_only)
+    return sample.texture(collage, progress)

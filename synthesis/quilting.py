@@ -101,6 +101,7 @@ class Patchwork:
         self.origins: dict[tuple[int, int], tuple[int, int]] = {}
         self.fixed: Flags = np.zeros((0, 0), np.bool_)
         self.offset, self._periods = (0, 0), dict[int, float]()
+        self._courses: dict[int, dict[int, int]] = {}
         self._rng, self._reuse_penalty = np.random.default_rng(seed), _REUSE_PENALTY
         self._usage: Floats = np.zeros(matcher.allowed.shape, np.float32)
         # The share of a block that another covers, by the coarse steps between them.
@@ -121,6 +122,13 @@ class Patchwork:
                 <= (self.guide.shape[1 + axis] - self.block) / choices
             ):
                 self._periods[axis] = period
+
+    def keep_courses(self, courses: Sequence[bool]) -> None:
+        """Keep straight the lines that run (down, across), however unevenly they are spaced.
+
+        For lines across, all blocks of one row come from the same height in the sample.
+        """
+        self._courses = {1 - axis: {} for axis, runs in enumerate(courses) if runs}
 
     def penalise_reuse(self) -> None:
         """Raise the penalty on parts of the sample that were used before, unless it is regular."""
@@ -170,6 +178,8 @@ class Patchwork:
         taken = inside_cuts(old, new, painted, overlaps)
         _write(self.sources, self.fixed, top, left, taken, y, x, self.guide.shape[2], wraps)
         self.origins[row, column] = y, x
+        for axis, starts in self._courses.items():
+            starts.setdefault((top, left)[axis], (y, x)[axis])
         _add(self._usage, self._footprint, y // self.matcher.step, x // self.matcher.step)
 
     def _neighbours(
@@ -203,8 +213,12 @@ class Patchwork:
         `continuations` are the places that simply carry on a neighbour. They match perfectly, and
         taking them would copy the sample whole, so they and their surroundings are a last resort.
         """
-        window = self.matcher.window(*self.search_centre(top, left))
-        usage, step = self._usage[window], self.matcher.step
+        corner, step, centre = (top, left), self.matcher.step, list(self.search_centre(top, left))
+        held = [axis for axis, starts in self._courses.items() if corner[axis] in starts]
+        for axis in held:
+            centre[axis] = self._courses[axis][corner[axis]] // step
+        window, bound = self.matcher.window(*centre), {*held, *self._periods}
+        usage = self._usage[window]
         penalty = self._reuse_penalty ** (np.tanh(usage - usage.mean()) / 2)
         if not weights.any():
             penalty = penalty * self._rng.uniform(1, 2, penalty.shape).astype(np.float32)
@@ -212,20 +226,22 @@ class Patchwork:
         for y, x in continuations:
             row, column = round(y / step) - window[0].start, round(x / step) - window[1].start
             penalty[_around(row, reach), _around(column, reach)] = _CONTINUATION_PENALTY
-        for axis in self._periods:
+        for axis in bound:
             starts = step * np.arange(*window[axis].indices(self._usage.shape[axis]))
-            out_of_phase = np.abs(self._in_phase(starts, (top, left), axis) - starts) >= step
+            out_of_phase = np.abs(self._in_phase(starts, corner, axis) - starts) >= step
             np.moveaxis(penalty, axis, 0)[out_of_phase] = _PHASE_PENALTY
         places, errors = self.matcher.candidates(template, weights, window, penalty)
-        for axis in self._periods:
+        for axis in bound:
             moved = places.copy()
-            moved[:, axis] = self._in_phase(places[:, axis], (top, left), axis)
+            moved[:, axis] = self._in_phase(places[:, axis], corner, axis)
             places = np.where(self.matcher.starts[tuple(moved.T)][:, None], moved, places)
         y, x = self.pick(top, left, places, errors).tolist()
         return y, x
 
     def _in_phase(self, starts: Integers, corner: tuple[int, int], axis: int) -> Integers:
         """Round starts along one axis to the nearest that are in phase for a block at `corner`."""
+        if corner[axis] in self._courses.get(axis, ()):
+            return np.full_like(starts, self._courses[axis][corner[axis]])
         period, last = self._periods[axis], self.guide.shape[1 + axis] - self.block
         first = (corner[axis] - self.offset[axis]) % period
         count = np.clip(np.rint((starts - first) / period), 0, (last - first) // period)

@@ -1,21 +1,27 @@
 """Reads the input of synthesis, with the other maps of its PBR material, and renders results."""
 
+import copy
+import operator
 import os
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 from graindex.core.arrays import Flags, Floats
 from graindex.core.progress import OnProgress, Progress
 from graindex.indexer.catalogue.records import Entry
 from graindex.indexer.decoding.picture import Box, Picture
+from graindex.indexer.decoding.raster import Samples
 from graindex.indexer.loader import ImageSource, Original, checked_box, load, load_original
 from graindex.search.ranking.matches import Match
-from graindex.synthesis.collage import Collage, scaled, stretched
+from graindex.synthesis.collage import Collage, remapped, scaled, stretched
 from graindex.synthesis.guide import guide_of
 from graindex.synthesis.levelling import level
+from graindex.synthesis.lighting import evenly_lit
 from graindex.synthesis.limits import MAX_PIXELS, Size, checked_size
 from graindex.synthesis.maps import main_map, map_files, roles_beside
+from graindex.synthesis.repeats.warp import Warp
 from graindex.synthesis.texture import Texture
 
 AnyImage: TypeAlias = ImageSource | Entry | Match
@@ -37,6 +43,8 @@ class Sample:
 
     Attributes:
         inputs: the files of the image and of its whole material.
+        copy_only: results may only copy its pixels, and make no new values.
+        remarks: what has been found and done so far, for `Texture.remarks`.
     """
 
     def __init__(
@@ -45,7 +53,10 @@ class Sample:
         *,
         box: tuple[int, int, int, int] | None = None,
         maps: bool = False,
+        copy_only: bool = False,
     ) -> None:
+        self.copy_only, self.remarks = copy_only, tuple[str, ...]()
+        self._guide: Floats | None = None
         if isinstance(image, Match):
             image = image.entry
         if isinstance(image, str | os.PathLike) and os.path.isdir(image):  # noqa: PTH112
@@ -71,6 +82,11 @@ class Sample:
             for one in (files[1:] if maps else ())
         ]
 
+    @property
+    def is_material(self) -> bool:
+        """Whether the image is one map of a PBR material."""
+        return bool(self._maps[0].name)
+
     def protect(self, *others: object) -> None:
         """Add the paths among `others` to `inputs`, so that saving cannot overwrite them."""
         self.inputs += tuple(
@@ -79,9 +95,13 @@ class Sample:
 
     def guide(self, known: Flags | None = None) -> Floats:
         """The guide of the image and of a second main map, as relief may not show in colour."""
+        if known is None and self._guide is not None:
+            return self._guide
         own, *others = self._maps
         seconds = [one for role in _GUIDING for one in others if one.role == role != own.role]
-        return guide_of(*(one.original for one in (own, *seconds[:1])), known=known)
+        guide = guide_of(*(one.original for one in (own, *seconds[:1])), known=known)
+        self._guide = guide if known is None else None
+        return guide
 
     def picture(self, part: Box | None = None) -> Picture:
         """The box, or a part of it, at full resolution and as descriptors see it."""
@@ -95,22 +115,76 @@ class Sample:
             larger = scaled(size, self.size[::-1], one.original.samples.shape)
             checked_size(larger, f"the map {one.name}" if one.name else "a result")
 
-    def texture(self, collage: Collage, progress: OnProgress, *, copy_only: bool) -> Texture:
-        """Render a collage in every map, and level and stretch each as its role allows."""
-        made, rescaled = [], cache(collage.rescaled)
-        for done, (name, role, (samples, _, profile)) in enumerate(self._maps, 1):
+    def evenly_lit(self) -> Self:
+        """This sample with the light taken out of its colour."""
+        before = [one.original for one in self._maps]
+        after = [
+            evenly_lit(one.original) if one.role == "colour" else one.original for one in self._maps
+        ]
+        if all(map(operator.is_, before, after)):
+            return self
+        lit = self._with(one.samples for one in after)
+        lit.remarks += ("evened out the light",)
+        return lit
+
+    def straightened(self, warp: Warp) -> Self:
+        """This sample with every map resampled by a warp."""
+        places = cache(warp.places)
+        return self._with(
+            remapped(samples, places(samples.shape[:2]), mixing=role != "other")
+            for _, role, (samples, _, _) in self._maps
+        )
+
+    def collaged(self, collage: Collage) -> Self:
+        """A collage of this sample, as a sample to go on from."""
+        return self._with(self._rendered(collage))
+
+    def texture(self, collage: Collage, progress: OnProgress) -> Texture:
+        """Render a collage in every map, as the result."""
+        made = []
+        for pixels, (name, role, original) in zip(self._rendered(collage), self._maps, strict=True):
+            made.append(
+                Texture(
+                    pixels[..., 0] if pixels.shape[2] == 1 else pixels,
+                    name=name,
+                    profile=original.profile,
+                    inputs=self.inputs,
+                    role=role,
+                    remarks=self.remarks,
+                )
+            )
+            progress(Progress("joining", len(made), len(self._maps)))
+        made[0].maps.update((one.name, one) for one in made[1:])
+        return made[0]
+
+    def _rendered(self, collage: Collage) -> Iterator[Samples]:
+        """Render a collage in each map, and level and stretch it as its role allows."""
+        rescaled = cache(collage.rescaled)
+        for name, role, (samples, _, _) in self._maps:
             cuts = rescaled(samples.shape[:2])
             pixels = cuts.render(samples)
             # The maps of a material are always levelled: rendering shows even a faint step.
-            if cuts.reach and role in _LEVELLED and samples.dtype.kind != "b" and not copy_only:
+            if (
+                cuts.reach
+                and role in _LEVELLED
+                and samples.dtype.kind != "b"
+                and not self.copy_only
+            ):
                 level(pixels, samples, cuts, always=bool(name))
             if cuts.size and cuts.size != cuts.sources.shape[::-1]:
                 pixels = stretched(pixels, cuts.size, mixing=role != "other")
-            pixels = pixels[..., 0] if pixels.shape[2] == 1 else pixels
-            made.append(Texture(pixels, name=name, profile=profile, inputs=self.inputs, role=role))
-            progress(Progress("joining", done, len(self._maps)))
-        made[0].maps.update((one.name, one) for one in made[1:])
-        return made[0]
+            yield pixels
+
+    def _with(self, samples: Iterable[Samples]) -> Self:
+        """A copy with other samples in each map."""
+        other = copy.copy(self)
+        other._maps = [
+            one._replace(original=one.original._replace(samples=new))
+            for one, new in zip(self._maps, samples, strict=True)
+        ]
+        height, width, _ = other._maps[0].original.samples.shape
+        other.size, other._guide = (width, height), None
+        return other
 
     def _cropped(self, original: Original) -> Original:
         """Crop a map to the sample's box, scaled to the map's resolution."""

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,37 @@ from graindex.synthesis.limits import Size
 from graindex.synthesis.maps import sibling_title
 
 
+class Repeat(NamedTuple):
+    """How a sample repeats. `str` says it in words.
+
+    Attributes:
+        width: the period across, in pixels of the sample; 0 if it does not repeat that way.
+        height: the period down.
+        staggered: it also repeats after half of both, as a half drop or a brick bond does.
+        rows: straight lines, such as courses or planks, run across.
+        columns: such lines run down.
+        straightened: the sample was resampled, to undo a slight turn or distortion.
+    """
+
+    width: float
+    height: float
+    staggered: bool
+    rows: bool
+    columns: bool
+    straightened: bool
+
+    def __str__(self) -> str:
+        if self.width and self.height:
+            kind = "staggered repeat" if self.staggered else "repeat"
+            what = f"a {kind} of {self.width:.0f}×{self.height:.0f} pixels"
+        elif period := self.width or self.height:
+            what = f"a repeat every {period:.0f} pixels {'across' if self.width else 'down'}"
+        else:
+            ways = [way for way, runs in (("across", self.rows), ("down", self.columns)) if runs]
+            what = f"lines that run {' and '.join(ways)}"
+        return f"found {what}" + (", and straightened the sample" if self.straightened else "")
+
+
 @dataclass(frozen=True, eq=False)
 class Texture:
     """A synthesised image. `numpy.asarray` takes it as an array.
@@ -35,6 +67,8 @@ class Texture:
         profile: the sample's ICC profile.
         inputs: the files that it was made from, which `save` never overwrites.
         role: the kind of map that it is, such as "colour" or "normal".
+        repeat: for a quilted tile, how its sample repeats; None if that is irregular.
+        remarks: what was found in the sample and done to it, a short line for each step.
     """
 
     pixels: Samples
@@ -44,6 +78,8 @@ class Texture:
     profile: bytes | None = field(default=None, repr=False)
     inputs: tuple[Path, ...] = ()
     role: str = "colour"
+    repeat: Repeat | None = None
+    remarks: tuple[str, ...] = ()
 
     def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> Samples:
         return np.array(self.pixels, dtype, copy=copy)

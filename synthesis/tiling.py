@@ -1,139 +1,146 @@
-"""Seamless tiles, by quilting on a torus so that opposite edges meet."""
+"""Makes a seamless tile of a sample: finds its repeat, and closes it or quilts from it."""
 
 import math
 from dataclasses import replace
+from itertools import product
 
-import cv2
 import numpy as np
 
-from graindex.core.arrays import Floats, Integers
 from graindex.core.errors import QueryError
-from graindex.core.progress import OnProgress, silently
-from graindex.indexer.decoding.picture import resize
-from graindex.synthesis.collage import EMPTY, Collage, identity_sources
+from graindex.core.progress import OnProgress
+from graindex.synthesis.closing import closed
+from graindex.synthesis.collage import Collage, identity_sources
 from graindex.synthesis.limits import Size
-from graindex.synthesis.quilting import REACH, BlockGrid, Patchwork, overlap_of
-from graindex.synthesis.scale import MIN_BLOCK, choose_block, exact_periods
+from graindex.synthesis.repeats.correlation import Symmetry
+from graindex.synthesis.repeats.finding import find_repeat
+from graindex.synthesis.sample import Sample
+from graindex.synthesis.scale import MIN_BLOCK, choose_block
+from graindex.synthesis.seams import rolled_to_quiet_edges
+from graindex.synthesis.texture import Repeat, Texture
+from graindex.synthesis.torus import join_edges, quilt_tile
 
-_EDGE_TOLERANCE = 0.6
-"""How much worse than the best a block may match, if it gives a smaller step at the edge."""
-_MOST_STRETCH = 0.12
-_SEAM = 1.3
-"""Edges do not meet if the step across them is this many times the steps beside them."""
+_MOST_SCALING, _MOST_DISTORTION = 0.06, 0.03
+"""How far a tile's scale and its proportions may change, for it to keep the sample's size."""
+_DISTORTION_COST = 4
+"""A change of proportions counts as this many times the same change of scale."""
+_MOST_MADE_UP = 0.2
+"""The share of a period that a sample may lack, to be lengthened and not cut to one fewer."""
 
 
-def quilt_tile(
-    guide: Floats,
+def make_tile(
+    sample: Sample,
     size: Size | None,
     *,
-    block: int | None = None,
-    stretch: bool = True,
-    seed: int = 0,
-    progress: OnProgress = silently,
-) -> Collage:
-    """Make a seamless tile of a (width, height) from a (channels, height, width) guide.
+    wraps: bool,
+    block: int | None,
+    seed: int,
+    progress: OnProgress,
+) -> Texture:
+    """Make a tile of a (width, height), or with None of the sample itself.
 
     Args:
-        size: if None, the sample is kept, and blocks are laid only over its edges.
-        stretch: quilt a lattice at a whole number of periods, to be resampled to the size.
+        wraps: the sample tiles already.
     """
-    _, height, width = guide.shape
-    keep, size = size is None, size or (width, height)
-    torus = _Torus(guide, size, block, stretch, seed)
-    torus.keep_in_phase(torus.periods, choices=1 if keep else 2)
-    if not keep:
-        torus.lay_all(torus.grid.cells(), progress)
-        sources = rolled_to_quiet_edges(guide, torus.sources)
-    elif all(map(_edges_meet, guide)):
-        return Collage(identity_sources((height, width)), (height, width))
+    own_size, side = sample.size, choose_block(sample.guide()[0], block)
+    if min(size or own_size) < 2 * (least := block or MIN_BLOCK):
+        raise QueryError(f"a tile must be at least two blocks, {2 * least} pixels, each way")
+    found, warp = find_repeat(sample.guide(), straighten=not (wraps or sample.copy_only))
+    if warp:
+        sample = sample.straightened(warp)
+    if size:
+        made = _new_tile(
+            sample, size, found, wraps=wraps, block=block, seed=seed, progress=progress
+        )
+    elif wraps:
+        shape = own_size[::-1]
+        made = sample.texture(Collage(identity_sources(shape), shape), progress)
+    elif found:
+        made = sample.texture(_own_tile(sample, found, own_size), progress)
     else:
-        sources = torus.join_edges(progress)
-    tile = Collage(sources, (height, width), REACH * torus.block, wraps=True, size=size)
-    # The joins of a kept sample form straight rows when it is repeated, so they are always
-    # levelled, and over the whole tile, which also removes a gradient of light.
-    return replace(tile, reach=max(size), step_tolerance=0) if keep else tile
-
-
-def rolled_to_quiet_edges(guide: Floats, sources: Integers) -> Integers:
-    """Roll a tile's sources so that its edges fall on the row and column that change least."""
-    down, across = np.zeros(sources.shape[0]), np.zeros(sources.shape[1])
-    for plane in guide:
-        tile = plane.take(sources)
-        down += cv2.absdiff(tile, np.roll(tile, 1, axis=0)).sum(axis=1)
-        across += cv2.absdiff(tile, np.roll(tile, 1, axis=1)).sum(axis=0)
-    return np.roll(sources, (-int(down.argmin()), -int(across.argmin())), axis=(0, 1))
-
-
-class _Torus(Patchwork):
-    """Quilts with wrap-around. Its blocks are spread evenly, so the last overlap the first."""
-
-    def __init__(
-        self, guide: Floats, size: Size, block: int | None, stretch: bool, seed: int
-    ) -> None:
-        side = choose_block(guide[0], block)
-        if min(size) < 2 * (least := block or MIN_BLOCK):
-            raise QueryError(f"a tile must be at least two blocks, {2 * least} pixels, each way")
-        shape, self.periods = zip(
-            *(
-                _whole_periods(*axis, stretch)
-                for axis in zip(size[::-1], exact_periods(guide), strict=True)
-            ),
-            strict=True,
+        made = sample.texture(
+            join_edges(sample.guide(), side, seed=seed, progress=progress), progress
         )
-        side = min(side, min(shape) // 2)
-        step = side - overlap_of(side)
-        tops, lefts = (
-            np.linspace(0, length, math.ceil(length / step), endpoint=False).astype(int).tolist()
-            for length in shape
+    if not found:
+        return made
+    repeat = Repeat(*found.periods[::-1], found.staggered, *found.courses[::-1], bool(warp))
+    return replace(made, repeat=repeat, remarks=(*made.remarks, str(repeat)))
+
+
+def _own_tile(sample: Sample, found: Symmetry, size: Size) -> Collage:
+    """Close a regular sample at whole periods, to be stretched to `size` if that is near."""
+    shape = _whole_periods(size[::-1], found.periods)
+    scales = np.log(np.divide(size[::-1], shape))
+    is_near = np.abs(scales).max() <= _MOST_SCALING and np.ptp(scales) <= _MOST_DISTORTION
+    if not is_near or sample.copy_only:
+        height, width = (
+            _periods_within(length, period) or length
+            for length, period in zip(sample.size[::-1], found.periods, strict=True)
         )
-        sources = np.full(shape, EMPTY, np.int32)
-        super().__init__(guide, sources, side, BlockGrid(tops, lefts, wraps=True), seed)
-        self.penalise_reuse()
+        shape, size = (height, width), (width, height)
+    collage = closed(sample.guide(), found, shape)
+    sources = rolled_to_quiet_edges(sample.guide(), collage.sources, share=0.5)
+    return replace(collage, sources=sources, size=size)
 
-    def join_edges(self, progress: OnProgress) -> Integers:
-        """Keep the sample, lay a row and a column of blocks over its edges; give the sources."""
-        (tops, lefts, _), (height, width) = self.grid, self.sources.shape
-        whole, half = identity_sources(self.guide.shape[1:])[:height, :width], self.block // 2
-        self.sources[: len(whole), : whole.shape[1]] = whole
-        self.sources, self.offset = np.roll(self.sources, (half, half), axis=(0, 1)), (half, half)
-        self.sources[tops[-1] + self.block - height : tops[1]] = EMPTY
-        self.sources[:, lefts[-1] + self.block - width : lefts[1]] = EMPTY
-        cells = self.grid.cells()
-        self.origins = {(y, x): (tops[y] - half, lefts[x] - half) for y, x in cells if y and x}
-        self.lay_all([cell for cell in cells if cell not in self.origins], progress)
-        return np.roll(self.sources, (-half, -half), axis=(0, 1))
 
-    def pick(self, top: int, left: int, places: Integers, errors: Floats) -> Integers:
-        """In the first row and column, prefer the least step where the tile's edges will fall."""
-        if top and left:
-            return super().pick(top, left, places, errors)
-
-        def edge_step(place: Integers) -> float:
-            (y, x), side, half = place, self.block, self.block // 2
-            rows = self.guide[:, y + half - 1 : y + half + 1, x : x + side]
-            columns = self.guide[:, y : y + side, x + half - 1 : x + half + 1]
-            down, across = np.abs(np.diff(rows, axis=1)).sum(), np.abs(np.diff(columns)).sum()
-            return float((0 if top else down) + (0 if left else across))
-
-        return np.asarray(
-            min(places[errors <= (1 + _EDGE_TOLERANCE) * errors.min()], key=edge_step)
+def _new_tile(
+    sample: Sample,
+    size: Size,
+    found: Symmetry,
+    *,
+    wraps: bool,
+    block: int | None,
+    seed: int,
+    progress: OnProgress,
+) -> Texture:
+    """Quilt a tile at whole periods, and stretch it to its (width, height)."""
+    if any(found.periods):
+        height, width = map(_periods_within, sample.size[::-1], found.periods)
+        if not wraps:
+            sample = sample.collaged(closed(sample.guide(), found, (height, width)))
+        down, across = (
+            period and length / max(1, round(length / period))
+            for length, period in zip(sample.size[::-1], found.periods, strict=True)
         )
+        found = found._replace(periods=(down, across))
+    side = choose_block(sample.guide()[0], block)
+    if any(found.periods):
+        # A block may then start at any phase, even if the sample is a single period.
+        own = identity_sources(sample.size[::-1])
+        padded = np.pad(own, [(0, side if period else 0) for period in found.periods], "wrap")
+        sample = sample.collaged(Collage(padded, own.shape))
+    shape = _whole_periods(size[::-1], found.periods)
+    if sample.copy_only:
+        down, across = np.where(np.abs(np.subtract(shape, size[::-1])) <= 1, found.periods, 0)
+        shape, found = size[::-1], found._replace(periods=(down, across))
+    collage = quilt_tile(sample.guide(), shape, side, found, seed=seed, progress=progress)
+    return sample.texture(replace(collage, size=size), progress)
 
 
-def _whole_periods(length: int, period: float, stretch: bool) -> tuple[int, float]:
-    """Round a length to whole periods, if it may stretch that far: (length, period or else 0)."""
-    whole = round(round(length / period) * period) if period else length
-    if abs(whole - length) <= 1:
-        return length, period
-    return (whole, period) if stretch and abs(whole / length - 1) <= _MOST_STRETCH else (length, 0)
+def _periods_within(length: int, period: float) -> int:
+    """The length of the whole periods that a sample can supply; 0 if it has no period."""
+    return round(max(1, math.floor(length / period + _MOST_MADE_UP)) * period) if period else 0
 
 
-def _edges_meet(image: Floats) -> bool:
-    """Whether an image tiles already, at full size and at an eighth, which shows broad tones."""
-    height, width = image.shape
-    for view in (image, resize(image, width // 8, height // 8)):
-        for lines in (view, view.T):
-            before, across, after = np.abs(np.diff(lines[[-2, -1, 0, 1]], axis=0)).mean(axis=1)
-            if across > _SEAM * (before + after) / 2:
-                return False
-    return True
+def _whole_periods(shape: tuple[int, ...], periods: tuple[float, float]) -> tuple[int, int]:
+    """The (height, width) of whole periods that is stretched least to reach `shape`.
+
+    An axis without a period follows the other, which keeps the proportions.
+    """
+    wanted = np.array(shape)
+    choices = [
+        [round(n * period) for n in range(max(1, int(side / period) - 1), int(side / period) + 3)]
+        if period
+        else [0]
+        for side, period in zip(shape, periods, strict=True)
+    ]
+
+    def completed(lengths: tuple[int, ...]) -> tuple[int, int]:
+        scale = max(lengths / wanted) or 1
+        height, width = np.where(lengths, lengths, np.rint(scale * wanted)).astype(int).tolist()
+        return height, width
+
+    def cost(lengths: tuple[int, int]) -> float:
+        scales = np.log(lengths / wanted)
+        return float(np.abs(scales).mean() + _DISTORTION_COST * np.ptp(scales))
+
+    return min(map(completed, product(*choices)), key=cost)

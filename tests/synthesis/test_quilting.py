@@ -13,14 +13,19 @@ from graindex.synthesis.guide import guide_of
 from graindex.synthesis.levelling import level
 from graindex.synthesis.matching import Matcher
 from graindex.synthesis.quilting import quilt
+from graindex.synthesis.repeats.correlation import Symmetry
 from graindex.synthesis.scale import choose_block, grain_and_period
-from graindex.synthesis.tiling import quilt_tile
+from graindex.synthesis.torus import quilt_tile
 
 
 def lattice(period, repeats):
     """Every pixel of a period has its own value, so any slip in phase shows."""
     cell = np.random.default_rng(0).permutation(period**2).reshape(period, period)
     return np.tile(cell.astype(np.uint8), (repeats, repeats))
+
+
+def torus(guide, size):
+    return quilt_tile(guide, size[::-1], choose_block(guide[0]), Symmetry())
 
 
 def clouds(sigma, side=128):
@@ -72,7 +77,7 @@ def test_a_lattice_goes_on_without_a_fault(options):
     assert (made == np.tile(made[:6, :6], (10, 15))).all()
 
 
-@pytest.mark.parametrize("make", [quilt, quilt_tile])
+@pytest.mark.parametrize("make", [quilt, torus])
 def test_no_piece_is_larger_than_a_block(make):
     guide = clouds(3)[None]
     sources = make(guide, (300, 200)).sources
@@ -100,7 +105,7 @@ def test_a_quilt_keeps_the_share_of_busy_and_flat_parts():
 
 def test_a_map_of_twice_the_resolution_gets_the_same_cuts():
     sample = material_view("brick", side=64)
-    collage = quilt_tile(guide_of(Original(sample)), (100, 70))
+    collage = torus(guide_of(Original(sample)), (100, 70))
 
     def doubled(image):
         return image.repeat(2, 0).repeat(2, 1)

@@ -35,7 +35,8 @@ def test_the_commands_write_what_the_functions_give(tmp_path, monkeypatch, capsy
         ),
         "transfer hole.png knit.png --strength 0.9": graindex.transfer(hole, sample, strength=0.9),
     }.items():
-        assert run(f"{line} -o größer.png") == (0, "größer.png\n", "")
+        remarks = "".join(f"{remark}\n" for remark in expected.remarks)
+        assert run(f"{line} -o größer.png") == (0, "größer.png\n", remarks)
         np.testing.assert_array_equal(Image.open("größer.png"), expected.pixels, strict=True)
 
     _, out, err = run("synthesize knit.png -o a.tif --method gibbs --size 32 --sweeps 2 --json")

@@ -7,7 +7,18 @@ from typing import Annotated, Any, TypeAlias, cast
 from typer import Argument, BadParameter, Option
 
 import graindex
-from graindex.ui.commands.options import BoxOption, JsonOption, SeedOption, parse_box, writable
+from graindex.ui.commands.options import (
+    AspectOption,
+    BoxOption,
+    CornersOption,
+    FocalLengthOption,
+    JsonOption,
+    SeedOption,
+    parse_aspect,
+    parse_box,
+    parse_corners,
+    writable,
+)
 from graindex.ui.commands.output import note, print_json, print_paths, progress_bar
 
 
@@ -36,7 +47,7 @@ MapsOption: TypeAlias = Annotated[
     bool, Option(help="Make the same cuts in a PBR material's other maps, saved beside FILE.")
 ]
 CopyOnlyOption: TypeAlias = Annotated[
-    bool, Option("--copy-only", help="Only copy pixels: level no joins, stretch no tile.")
+    bool, Option("--copy-only", help="Only copy pixels, and compute no new values.")
 ]
 OverwriteOption: TypeAlias = Annotated[
     bool, Option("--overwrite", help="Replace existing files that have the other maps' names.")
@@ -54,9 +65,24 @@ def synthesize(
         str, Option(metavar="quilt|pixels|gibbs", help="By blocks, by pixels, or from histograms.")
     ] = "quilt",
     tileable: Annotated[
-        bool, Option("--tileable", help="Wrap around. With no size, only join the sample's edges.")
+        bool, Option("--tileable", help="Wrap around. With no size, keep the sample itself.")
     ] = False,
     box: BoxOption = None,
+    flatten: Annotated[
+        bool, Option("--flatten", help="First undo the perspective of a photographed surface.")
+    ] = False,
+    corners: CornersOption = None,
+    aspect: AspectOption = None,
+    focal_length: FocalLengthOption = None,
+    even_light: Annotated[
+        bool | None,
+        Option(
+            "--even-light/--keep-light",
+            help="Take out shading and colour casts. By default, unless the sample is a PBR map "
+            "or tiles already.",
+            show_default=False,
+        ),
+    ] = None,
     block: BlockOption = None,
     window: WindowOption = None,
     sweeps: Annotated[
@@ -68,7 +94,7 @@ def synthesize(
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
-    """Make a texture larger, or make it tile."""
+    """Make a texture larger, or make it tile, also from a photograph."""
     graindex.check_destination(output, inputs=[image])
     with progress_bar() as progress:
         made = graindex.synthesize(
@@ -77,6 +103,11 @@ def synthesize(
             method=cast(Any, method),  # The library checks it.
             tileable=tileable,
             box=parse_box(box),
+            flatten=flatten,
+            corners=parse_corners(corners),
+            aspect=parse_aspect(aspect),
+            focal_length=focal_length,
+            even_light=even_light,
             block=block,
             window=window,
             sweeps=sweeps,
@@ -85,6 +116,8 @@ def synthesize(
             seed=seed,
             progress=progress,
         )
+    for remark in made.remarks:
+        note(remark)
     for sweep, error in enumerate(made.errors, 1):
         note(f"sweep {sweep}: histogram error {error:.4f}")
     _report(made, made.save(output, overwrite=overwrite), as_json)
@@ -175,6 +208,15 @@ def _margins(text: str) -> Any:
 def _report(made: "graindex.Texture", paths: list[Path], as_json: bool) -> None:
     if as_json:
         width, height = made.size
-        print_json({"paths": paths, "width": width, "height": height, "errors": made.errors})
+        print_json(
+            {
+                "paths": paths,
+                "width": width,
+                "height": height,
+                "errors": made.errors,
+                "repeat": made.repeat and made.repeat._asdict(),
+                "remarks": made.remarks,
+            }
+        )
     else:
         print_paths(paths, null=False)

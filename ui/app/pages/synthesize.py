@@ -64,16 +64,22 @@ def _enlarge(subject: Subject) -> None:
             sides, seed = [side for side in map(_side, ("Width", "Height")) if side], _seed()
         with st.container(horizontal=True, vertical_alignment="center"):
             pressed = st.button("Make", type="primary")
-            tileable = links.control(
-                st.toggle, "Tileable", "tileable", bool(links.text("tileable")), False
-            )
+            tileable = _switch("Tileable", "tileable")
+            flatten = _switch("Flatten", "flatten", "Undo the perspective of a photograph.")
+            keep_light = _switch("Keep light", "keep-light", "Leave shading and colour casts in.")
         if method == "quilt" and not sides:
             words.aside(
-                "With no size, the sample is kept and only its edges are joined."
+                "With no size, the sample is kept, cut to whole repeats, and its edges are joined."
                 if tileable
                 else "With no size, the result is twice as wide and high."
             )
-        options: dict[str, Any] = {"size": sides or None, "method": method, "tileable": tileable}
+        options: dict[str, Any] = {
+            "size": sides or None,
+            "method": method,
+            "tileable": tileable,
+            "flatten": flatten,
+            "even_light": False if keep_light else None,
+        }
     with result:
         work = partial(
             graindex.synthesize, subject.source, box=box, block=block, seed=seed, **options
@@ -161,6 +167,11 @@ def _sample(subject: Subject) -> "graindex.Box | None":
     canvas("sample", subject, box=box, on_box=lambda new: links.change(box=new), height=_CANVAS)
     words.aside("Drag a box to use only part of it.")
     return box
+
+
+def _switch(label: str, parameter: str, hint: str | None = None) -> bool:
+    """Show a toggle that is off by default, bound to a URL parameter."""
+    return links.control(st.toggle, label, parameter, bool(links.text(parameter)), False, help=hint)
 
 
 def _number(label: str, most: int, hint: str) -> int:
@@ -261,6 +272,8 @@ def _offer(
             download(title, lambda: texture.archive(stem), f"{stem}.zip", type="primary")
         remark = f", shown {repeats} × {repeats}" if repeats > 1 else ""
         words.aside(f"{texture.size[0]:,} × {texture.size[1]:,} pixels{remark}")
+    if texture.remarks:
+        words.aside(" ".join(f"{one[0].upper()}{one[1:]}." for one in texture.remarks))
     with st.container(width=680):
         st.image(made.preview, width="stretch", output_format="PNG")
     if texture.errors:

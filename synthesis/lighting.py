@@ -1,0 +1,218 @@
+"""Evens out the shading and colour cast of a photographed texture (flat-field correction).
+
+A photograph is reflectance times light, so in logarithms the light is a smooth field added to the
+texture. It is estimated on a coarse grid of cells. Three things tell a pattern's own broad
+variation from light: it has sharp edges, it repeats, or it continues the spectrum of finer detail.
+"""
+
+import math
+
+import cv2
+import numpy as np
+
+from graindex.core.arrays import Floats, batches
+from graindex.indexer.decoding import tone
+from graindex.indexer.decoding.picture import resize, shrunk_size
+from graindex.indexer.loader import Original
+from graindex.synthesis.repeats.correlation import Autocorrelation
+from graindex.synthesis.repeats.edges import edge_features
+
+_CELLS, _LEAST_CELLS = 192 * 192, 24
+"""The most cells in all, and the fewest along a side."""
+_GAMMA = 2.2
+_BLACK = 0.01
+"""The share of the mean light that is added before the logarithm, to quieten noise in black."""
+_OPPONENTS = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
+_EDGE, _LEAST_EDGE = 5.0, 0.04
+"""An edge is a step between cells of this many median steps, and at least this much log light."""
+_FINEST = 16.0
+"""Light has at most this many half waves across the sample. Finer detail is all texture."""
+_STEEPEST = 2.0
+"""A texture's power is taken to fall no faster than this power of the frequency."""
+_MARGIN = 2.0
+"""Power counts as light only as far as it exceeds this multiple of the texture's."""
+_UNSEEN = 0.03
+"""Light that varies by less than this share is left in."""
+_FIGURE = 9
+"""The width of the dark figures that are filled to find the ground, in cells."""
+_SLACK = 0.03
+_TONE_STEP = 0.01
+_ROWS = 256
+
+
+def evenly_lit(image: Original) -> Original:
+    """Divide an image by its light, keeping its mean colour, type and alpha.
+
+    Gives `image` itself if the light is even already, or if it cannot be a photograph: if it has
+    one bit, signed or missing values, or display values past white.
+    """
+    samples = image.samples
+    colours = samples[..., : 3 if samples.shape[2] >= 3 else 1]
+    white = float(np.iinfo(samples.dtype).max) if samples.dtype.kind == "u" else 1.0
+    if samples.dtype.kind != "u" and not (samples.dtype.kind == "f" and _is_light(image, colours)):
+        return image
+    gamma = 1.0 if image.linear else _GAMMA
+    cells = _cell_means(image, white, gamma)
+    if min(cells.shape[:2]) < _LEAST_CELLS or not cells.any():
+        return image
+    field = _log_light(np.log(cells + _BLACK * cells.mean()))
+    if np.ptp(field, axis=(0, 1)).max() < _UNSEEN:
+        return image
+    # Under a power law, a gain in linear light is a gain in the stored values too.
+    gains, result = np.exp(-field / gamma).astype(np.float32), samples.copy()
+    for channel in range(colours.shape[2]):
+        plane = cv2.resize(gains[..., channel], samples.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+        plane *= colours[..., channel]
+        if not image.linear:
+            np.minimum(plane, white, out=plane)
+        result[..., channel] = plane if samples.dtype.kind == "f" else np.rint(plane, out=plane)
+    return image._replace(samples=result)
+
+
+def _is_light(image: Original, colours: Floats) -> bool:
+    """Whether floats can be amounts of light, unlike heights or other measurements."""
+    in_range = image.linear or tone.in_unit_range(colours)
+    return in_range and bool(tone.valid_floats(colours)[1].all() and colours.min() >= 0)
+
+
+def _cell_means(image: Original, white: float, gamma: float) -> Floats:
+    """The mean linear light in each cell, (rows, columns, colours), weighted by any alpha."""
+    height, width, channels = image.samples.shape
+    columns, rows = shrunk_size(width, height, min(_CELLS, width * height))
+    colours, strips = 3 if channels >= 3 else 1, []
+    for part in batches(height, _ROWS):
+        values = image.samples[part] / np.float32(white)
+        values[..., :colours] **= gamma
+        if channels > colours:
+            values[..., :colours] *= values[..., -1:]
+        strips.append(resize(values, columns, len(values)))
+    cells = resize(np.concatenate(strips), columns, rows)
+    if channels == colours or not cells[..., -1].any():
+        return cells[..., :colours]
+    # What is transparent takes the mean of the visible cells around it.
+    smooth = cv2.GaussianBlur(cells, (0, 0), math.sqrt(rows * columns) / _FINEST)
+    cells = cells + 1e-2 * smooth + 1e-5 * cells.mean(axis=(0, 1))
+    return np.asarray(cells[..., :colours] / cells[..., -1:])
+
+
+def _log_light(fine: Floats) -> Floats:
+    """Estimate the light in (rows, columns, colours) logarithms, on a grid half as fine.
+
+    Three views of the image each give an estimate: its means, its means without edges, and the
+    bright ground between dark figures. The one that leaves the sharpest histogram of tones is
+    taken (Likar, Maintz, Viergever and Pernuš, 2000).
+    """
+    axes = np.array(_OPPONENTS if fine.shape[2] == 3 else [[1]], np.float32)
+    rows, columns = fine.shape[0] // 2, fine.shape[1] // 2
+    spectrum = _CosineTransform(rows, columns)
+    ground = cv2.morphologyEx(fine, cv2.MORPH_CLOSE, np.ones((_FIGURE, _FIGURE), np.uint8))
+    means, grounds = (
+        np.moveaxis(resize(np.atleast_3d(one), columns, rows) @ axes.T, 2, 0)
+        for one in (fine, ground)
+    )
+    tones = np.moveaxis(fine[: 2 * rows : 2, : 2 * columns : 2] @ axes.T, 2, 0)
+    periods, fields = Autocorrelation(edge_features(means)).symmetry(slack=_SLACK).periods, []
+    for own, *views in zip(tones, means, _without_edges(means, spectrum), grounds, strict=True):
+        estimates = [np.zeros_like(own)]
+        for view in views:
+            slope = _slope(view, periods)
+            estimates += [slope, slope + spectrum.excess(_aperiodic(view - slope, periods))]
+        fields.append(estimates[np.argmin([_entropy(own - one) for one in estimates])])
+    return np.asarray(np.dstack(fields) @ axes)
+
+
+def _entropy(tones: Floats) -> float:
+    """The entropy of a smoothed histogram of log light."""
+    counts = np.bincount(((tones - tones.min()) / _TONE_STEP).astype(np.intp).ravel())
+    shares = np.convolve(counts, np.hanning(9) / 4) / tones.size
+    return -float(shares @ np.log(shares + 1e-12))
+
+
+def _slope(plane: Floats, periods: tuple[float, float]) -> Floats:
+    """The linear part of a plane: by least squares, or from the differences a period apart."""
+    ramps = []
+    for lines, period in zip((plane, plane.T), periods, strict=True):
+        places, means = np.arange(len(lines)) - (len(lines) - 1) / 2, lines.mean(axis=1)
+        if lag := round(period):
+            lag *= max(1, len(lines) // 2 // lag)
+            ramps.append(places * (means[lag:] - means[:-lag]).mean() / lag)
+        else:
+            ramps.append(places * (places @ means) / (places @ places))
+    return np.asarray(np.add.outer(*ramps))
+
+
+def _aperiodic(plane: Floats, periods: tuple[float, float]) -> Floats:
+    """A plane less what repeats with each period, (down, across)."""
+    for period in periods:
+        if period:
+            lags = np.abs(np.subtract.outer(*[np.arange(len(plane))] * 2)) % period
+            copies = np.maximum(1 - np.minimum(lags, period - lags), 0)
+            folded = copies @ plane / copies.sum(axis=1, keepdims=True)
+            plane = plane - folded + folded.mean(axis=0)
+        plane = plane.T
+    return plane
+
+
+def _without_edges(planes: Floats, spectrum: "_CosineTransform") -> Floats:
+    """Integrate the gradients of (channels, rows, columns) but for their edges, as Retinex does."""
+    divergence = np.zeros_like(planes)
+    for axis in (1, 2):
+        steps = np.diff(planes, axis=axis)
+        sizes = np.linalg.norm(steps - np.median(steps, axis=(1, 2), keepdims=True), axis=0)
+        edges = sizes > max(_EDGE * np.median(sizes), _LEAST_EDGE)
+        smooth = 1.0 - cv2.dilate(edges.view(np.uint8), np.ones((3, 3), np.uint8))
+        around = np.array([cv2.blur(one * smooth, (15, 15)) for one in steps])
+        steps = np.where(smooth, steps, around / (cv2.blur(smooth, (15, 15)) + 1e-6))
+        divergence += np.diff(steps, axis=axis, prepend=0, append=0)
+    return spectrum.integrated(divergence)
+
+
+class _CosineTransform:
+    """The discrete cosine transform of a grid. Frequencies count half waves per mean side."""
+
+    def __init__(self, rows: int, columns: int) -> None:
+        self._down, self._across = map(self._basis, (rows, columns))
+        self._y, self._x = np.meshgrid(
+            np.arange(rows) / rows, np.arange(columns) / columns, indexing="ij"
+        )
+        self._side = math.sqrt(rows * columns)
+        self._frequency = np.hypot(self._y, self._x) * self._side
+        self._finest = min(_FINEST, self._side / 4)
+        octaves = np.floor(np.log2(np.maximum(self._frequency / self._finest, 0.1)))
+        self._low, self._band, self._high = octaves < 0, octaves == 0, octaves == 1
+
+    @staticmethod
+    def _basis(count: int) -> Floats:
+        waves = np.cos(np.pi / count * np.outer(np.arange(count), np.arange(count) + 0.5))
+        return np.asarray(waves / np.linalg.norm(waves, axis=1, keepdims=True))
+
+    def _forward(self, planes: Floats) -> Floats:
+        return self._down @ planes @ self._across.T
+
+    def _inverse(self, coefficients: Floats) -> Floats:
+        return self._down.T @ coefficients @ self._across
+
+    def integrated(self, divergence: Floats) -> Floats:
+        """Solve Poisson's equation with free edges, for the solution of mean 0."""
+        laplacian = 2 * np.cos(np.pi * self._y) + 2 * np.cos(np.pi * self._x) - 4
+        laplacian[0, 0] = np.inf
+        return self._inverse(self._forward(divergence) / laplacian)
+
+    def excess(self, plane: Floats) -> Floats:
+        """The broad part of a plane that its texture does not account for, by a Wiener filter.
+
+        The texture's power at a low frequency is extrapolated by a power law from the octave above
+        the light's, in the same direction, since planks vary much across and little along.
+        """
+        coefficients = self._forward(plane)
+        coefficients[0, 0] = 0
+        power, low, band = np.square(coefficients) + 1e-12, self._low, self._band
+        fall = np.clip(np.log2(power[band].mean() / power[self._high].mean()), 0, _STEEPEST)
+        scale, angles = np.maximum(self._frequency, 1) ** fall, np.arctan2(self._y, self._x)
+        alike = np.exp(-np.square((angles[low][:, None] - angles[band]) / 0.15)) + 1e-9
+        texture = alike @ (power * scale)[band] / alike.sum(axis=1) / scale[low]
+        seen = cv2.GaussianBlur(power * scale, (3, 3), 0.6)[low] / scale[low]
+        gains = np.zeros_like(power)
+        gains[low] = np.maximum(1 - _MARGIN * texture / seen, 0)
+        gains *= np.clip(3 * (1 - self._frequency / self._finest), 0, 1)
+        return self._inverse(gains * coefficients)

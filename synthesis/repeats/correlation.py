@@ -1,0 +1,187 @@
+"""Reads a pattern's periods, courses and direction from the autocorrelation of its edges."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from graindex.core.arrays import Floats
+
+_LONGEST = 0.86
+"""The longest lag, as a share of the side. The rest is the overlap that shows the repeat."""
+_LEAST_PERIOD = 4
+_LEAST_CORRELATION, _LEAST_SCORE = 0.18, 5.0
+"""A peak counts from this correlation, and this many standard errors above zero."""
+_AS_GOOD = 0.2
+"""A shorter period is preferred if its correlation is within this share of the best."""
+_COURSES = 0.15
+"""The correlation that the edges of a course keep along it."""
+COURSE_REACH = 0.4
+"""The share of the side over which a course must keep it."""
+_MOST_TURN, _MOST_SHEAR, _ANGLE_STEP = np.radians([20, 10, 0.25])
+
+
+class Symmetry(NamedTuple):
+    """The shifts that map a pattern onto itself. Pairs are (down, across).
+
+    Attributes:
+        periods: in pixels; 0 along an axis that does not repeat.
+        courses: whether straight lines, such as joints or stripes, run along the axis.
+        staggered: whether it also repeats after half of both periods, as a half drop does.
+        strengths: the correlation at each period.
+    """
+
+    periods: tuple[float, float] = (0.0, 0.0)
+    courses: tuple[bool, bool] = (False, False)
+    staggered: bool = False
+    strengths: tuple[float, float] = (0.0, 0.0)
+
+    def __bool__(self) -> bool:
+        return any(self.periods) or any(self.courses)
+
+
+class Autocorrelation:
+    """The normalised correlation of `edge_features` with their shifted selves, over the overlap."""
+
+    def __init__(self, features: Floats) -> None:
+        self.shape = height, width = features.shape[-2:]
+        self._centre = np.array([height - 1, width - 1])
+        families = features.reshape(2, -1, height, width)
+        products = np.array([_lagged_products(one) for one in families])
+        powers = np.array([_overlap_sums(np.square(one).sum(axis=0)) for one in families])
+        norms = np.sqrt(np.maximum(powers * powers[:, ::-1, ::-1], 0))
+        norms += 1e-3 * norms.max() + 1e-9
+        self._by_axis, self._total = products / norms, products.sum(axis=0) / norms.sum(axis=0)
+        self._samples = [height * width / _lobe_area(one) for one in self._by_axis]
+
+    def at(self, down: float, across: float) -> float:
+        """The correlation of all edges at a lag."""
+        return float(self._read(self._total, np.array([down]), np.array([across]))[0])
+
+    def axes(self) -> Floats:
+        """The pattern's own directions nearest to down and across, as the columns of a matrix.
+
+        Each is the ray from the origin that collects the most correlation. The weaker one stays at
+        a right angle to the stronger, unless it clearly does better elsewhere.
+        """
+        angles = np.arange(-_MOST_TURN, _MOST_TURN + _ANGLE_STEP / 2, _ANGLE_STEP)
+        scores = np.array([self._ray_scores(axis, angles) for axis in (0, 1)])
+        scores *= np.cos(2 * angles)  # Of equal rows of a lattice, the nearest.
+        first = int(scores.max(axis=1).argmax())
+        best = int(scores[first].argmax())
+        others = np.where(np.abs(angles - angles[best]) <= _MOST_SHEAR, scores[1 - first], 0)
+        clear = others.max() > max(1.5 * others[best], 0.1 * scores.max())
+        turns = angles[[best, best]]
+        turns[1 - first] = angles[others.argmax() if clear else best]
+        return np.column_stack([_direction(axis, turn) for axis, turn in enumerate(turns)])
+
+    def symmetry(self, reach: float = COURSE_REACH, slack: float = 0) -> Symmetry:
+        """The periods and courses along the axes.
+
+        Args:
+            reach: the share of the side over which a course must run straight.
+            slack: how far off its axis a repeat may lie, as a share of its distance.
+        """
+        found = [self._period(axis, slack) for axis in (0, 1)]
+        periods, staggered = [period for period, _ in found], False
+        for axis in np.argsort([score for _, score in found]).tolist():
+            if periods[1 - axis] and not staggered:
+                half, score = self._period(axis, slack, periods[1 - axis] / 2)
+                whole = abs(2 * half - periods[axis]) < 0.1 * half
+                staggered = score > found[axis][1] * (1 - _AS_GOOD if whole else 1 + _AS_GOOD)
+                periods[axis] = 2 * half if staggered and not whole else periods[axis]
+        down, across = (self._has_courses(axis, reach) for axis in (0, 1))
+        return Symmetry(
+            (periods[0], periods[1]), (down, across), staggered, (found[0][1], found[1][1])
+        )
+
+    def _read(self, plane: Floats, downs: Floats, acrosses: Floats) -> Floats:
+        """Interpolate a correlation at lags, which are arrays of one or two dimensions."""
+        y, x = (
+            np.atleast_2d(one + middle).astype(np.float32)
+            for one, middle in zip(np.broadcast_arrays(downs, acrosses), self._centre, strict=True)
+        )
+        values = cv2.remap(plane, x, y, cv2.INTER_LINEAR)
+        return np.asarray(values, np.float32).reshape(np.broadcast(downs, acrosses).shape)
+
+    def _along(self, plane: Floats, axis: int, lags: Floats, aside: Floats) -> Floats:
+        return self._read(plane, *((aside, lags) if axis else (lags, aside)))
+
+    def _ray_scores(self, axis: int, angles: Floats) -> Floats:
+        lags = np.arange(_LEAST_PERIOD, _LONGEST * self.shape[axis])
+        down, across = _direction(axis, angles)[..., None] * lags
+        values = np.maximum(self._read(self._total, down, across), 0)
+        return np.asarray(values**3 @ (1 - lags / self.shape[axis]) / len(lags))
+
+    def _has_courses(self, axis: int, reach: float) -> bool:
+        lags = np.linspace(0.5, 1, 32) * reach * self.shape[axis]
+        ridge = self._along(self._by_axis[1 - axis], axis, lags, np.zeros(1))
+        return bool(np.quantile(ridge, 0.25) > _COURSES)
+
+    def _period(self, axis: int, slack: float, drop: float = 0) -> tuple[float, float]:
+        """The shortest good period along an axis, with a `drop` aside, and its correlation."""
+        length = self.shape[axis]
+        lags = np.arange(int(_LONGEST * length) + 1, dtype=np.float64)
+        aside = drop + np.linspace(-slack, slack, 9)[:, None] * lags
+        own, total = (
+            self._along(plane, axis, lags, aside).max(axis=0)
+            for plane in (self._by_axis[axis], self._total)
+        )
+        overlap = (1 - lags / length) * (1 - drop / self.shape[1 - axis])
+        error = 1 / np.sqrt(self._samples[axis] * overlap)
+        is_peak = (own > np.roll(own, 1)) & (own >= np.roll(own, -1))
+        is_peak[:_LEAST_PERIOD] = is_peak[-1] = False
+        climb = np.minimum(own, own - np.minimum.accumulate(own))
+        score = np.arctanh(np.clip(climb, 0, 0.99)) / error
+        peaks = np.flatnonzero(is_peak & (climb > _LEAST_CORRELATION) & (score > _LEAST_SCORE))
+        if not len(peaks):
+            return 0.0, 0.0
+        best = peaks[(total - error)[peaks].argmax()]
+        first = peaks[total[peaks] >= total[best] - _AS_GOOD * own[best]][0]
+        period = _summit(own, first)
+        # Each further repeat gives the period more exactly.
+        for count in range(2, 2 if drop else length):
+            near = np.flatnonzero(is_peak & (np.abs(lags - count * period) <= period / 6))
+            if len(near) and own[top := near[own[near].argmax()]] > own[first] / 2:
+                period = _summit(own, top) / count
+        return period, float(total[first])
+
+
+def _direction(axis: int, angle: Floats) -> Floats:
+    """The unit vector, (down, across), of an axis that is turned by an angle in radians."""
+    return np.array([np.sin(angle), np.cos(angle)] if axis else [np.cos(angle), -np.sin(angle)])
+
+
+def _summit(values: Floats, peak: int) -> float:
+    """The position of a peak between samples, by a parabola through three."""
+    before, top, after = values[peak - 1 : peak + 2]
+    return float(peak + (after - before) / (2 * (2 * top - before - after)))
+
+
+def _lagged_products(planes: Floats) -> Floats:
+    """The sum of products at every lag, (2 height − 1, 2 width − 1), with lag 0 in the middle."""
+    _, height, width = planes.shape
+    padded = np.zeros([cv2.getOptimalDFTSize(2 * side) for side in (height, width)], np.float32)
+    power = np.zeros_like(padded)
+    for plane in planes:
+        padded[:height, :width] = plane
+        spectrum = cv2.dft(padded, nonzeroRows=height)
+        power += cv2.mulSpectrums(spectrum, spectrum, 0, conjB=True)
+    sums = cv2.idft(power, flags=cv2.DFT_SCALE)
+    centred = np.roll(sums, (height - 1, width - 1), (0, 1))
+    return np.asarray(centred[: 2 * height - 1, : 2 * width - 1], np.float32)
+
+
+def _overlap_sums(plane: Floats) -> Floats:
+    """The sum of a plane over its overlap with a shifted copy, laid out as `_lagged_products`."""
+    for _ in range(2):
+        sums = plane.cumsum(axis=0)
+        plane = np.concatenate([sums, sums[-1] - sums[:-1]]).T
+    return np.ascontiguousarray(plane)
+
+
+def _lobe_area(correlation: Floats) -> float:
+    """The pixels per independent sample, by Bartlett's formula over the central peak."""
+    _, parts = cv2.connectedComponents((correlation > 0.1).view(np.uint8), connectivity=4)
+    own = parts[len(parts) // 2, parts.shape[1] // 2]
+    return float(np.square(correlation[parts == own]).sum()) if own else float(parts.size)
