@@ -10,10 +10,10 @@ import numpy as np
 from graindex.core.arrays import Floats, Integers
 from graindex.synthesis.collage import Collage, identity_sources
 from graindex.synthesis.cuts import cheapest_boundary
-from graindex.synthesis.repeats.correlation import Symmetry
+from graindex.synthesis.repeats.correlation import LEAST_OVERLAP, Symmetry
 
-_LEAST_OVERLAP, _USUAL_OVERLAP = 0.05, 0.2
-"""As shares of the sample's side."""
+_USUAL_OVERLAP = 0.2
+"""As a share of the sample's side."""
 _COMPARED_ROWS = 256
 
 
@@ -29,9 +29,8 @@ def closed(guide: Floats, found: Symmetry, lengths: tuple[int, int]) -> Collage:
     for axis in np.argsort(np.divide(found.periods, sources.shape)).tolist():
         if lengths[axis]:
             lines = sources if axis else sources.T
-            halved = found.staggered and found.periods[axis] > lines.shape[1] * (1 - _LEAST_OVERLAP)
-            drop = round(found.periods[1 - axis] / 2) if halved else 0
-            step = found.periods[axis] / (2 if halved else 1)
+            step = found.step(axis, lines.shape[1])
+            drop = round(found.periods[1 - axis] / 2) if step < found.periods[axis] else 0
             lines = _ring(guide, lines, lengths[axis], step, drop, loop=is_cylinder)
             sources, is_cylinder = lines if axis else lines.T, True
     sources = np.ascontiguousarray(sources)
@@ -47,7 +46,7 @@ def _ring(
         step: the pattern repeats this far on and `drop` rows down; 0 if it does not repeat.
     """
     width = sources.shape[1]
-    if width - length < max(2, _LEAST_OVERLAP * width):
+    if width - length < max(2, LEAST_OVERLAP * width):
         sources = _lengthened(guide, sources[:, :length], length, step, drop, loop=loop)
     overlap = min(sources.shape[1] - length, length // 2)
     ring = sources[:, :length].copy()

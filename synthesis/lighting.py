@@ -111,7 +111,7 @@ def _log_light(fine: Floats) -> Floats:
         for one in (fine, ground)
     )
     tones = np.moveaxis(fine[: 2 * rows : 2, : 2 * columns : 2] @ axes.T, 2, 0)
-    periods, fields = Autocorrelation(edge_features(means)).symmetry(slack=_SLACK).periods, []
+    periods, fields = _periods(means), []
     for own, *views in zip(tones, means, _without_edges(means, spectrum), grounds, strict=True):
         estimates = [np.zeros_like(own)]
         for view in views:
@@ -119,6 +119,13 @@ def _log_light(fine: Floats) -> Floats:
             estimates += [slope, slope + spectrum.excess(_aperiodic(view - slope, periods))]
         fields.append(estimates[np.argmin([_entropy(own - one) for one in estimates])])
     return np.asarray(np.dstack(fields) @ axes)
+
+
+def _periods(planes: Floats) -> tuple[float, float]:
+    """The lags, (down, across), at which rows and columns of cells are alike; 0 for none."""
+    found = Autocorrelation(edge_features(planes)).symmetry(slack=_SLACK)
+    down, across = (found.step(axis, planes.shape[1 + axis]) for axis in (0, 1))
+    return down, across
 
 
 def _entropy(tones: Floats) -> float:

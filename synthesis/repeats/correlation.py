@@ -9,11 +9,17 @@ from graindex.core.arrays import Floats
 
 _LONGEST = 0.86
 """The longest lag, as a share of the side. The rest is the overlap that shows the repeat."""
+LEAST_OVERLAP = 0.05
+"""The share of the side by which a sample must exceed whole periods, to be joined to itself."""
 _LEAST_PERIOD = 4
 _LEAST_CORRELATION, _LEAST_SCORE = 0.18, 5.0
 """A peak counts from this correlation, and this many standard errors above zero."""
+_PLAIN_REPEAT = 0.4
+"""So does one whose correlation times overlap is this, as a smooth wave has few samples."""
 _AS_GOOD = 0.2
 """A shorter period is preferred if its correlation is within this share of the best."""
+_HALF_DROP = 0.5
+"""The least correlation of a half drop that no period along an axis confirms."""
 _COURSES = 0.15
 """The correlation that the edges of a course keep along it."""
 COURSE_REACH = 0.4
@@ -38,6 +44,11 @@ class Symmetry(NamedTuple):
 
     def __bool__(self) -> bool:
         return any(self.periods) or any(self.courses)
+
+    def step(self, axis: int, length: int) -> float:
+        """The period along an axis, or half of it if only a half drop fits in this `length`."""
+        period = self.periods[axis]
+        return period / 2 if self.staggered and period > (1 - LEAST_OVERLAP) * length else period
 
 
 class Autocorrelation:
@@ -90,10 +101,36 @@ class Autocorrelation:
                 whole = abs(2 * half - periods[axis]) < 0.1 * half
                 staggered = score > found[axis][1] * (1 - _AS_GOOD if whole else 1 + _AS_GOOD)
                 periods[axis] = 2 * half if staggered and not whole else periods[axis]
+        if not all(periods) and (half_drop := self._half_drop(periods)):
+            periods, staggered = half_drop, True
         down, across = (self._has_courses(axis, reach) for axis in (0, 1))
         return Symmetry(
             (periods[0], periods[1]), (down, across), staggered, (found[0][1], found[1][1])
         )
+
+    def _half_drop(self, periods: list[float]) -> list[float] | None:
+        """The periods that a pair of diagonal peaks implies, if the sample holds one of them.
+
+        A chequerboard of under three squares shows no edge twice along an axis.
+        """
+        height, width = self.shape
+        quarter = np.s_[: int(_LONGEST * height), : int(_LONGEST * width)]
+        pairs = [
+            np.minimum(one[height - 1 :, width - 1 :], one[height - 1 :, width - 1 :: -1])[quarter]
+            for one in self._by_axis
+        ]
+        both = np.minimum(*pairs)
+        downs, acrosses = np.indices(both.shape)
+        overlap = (1 - downs / height) * (1 - acrosses / width)
+        scores = _fisher(both) * np.sqrt(min(self._samples) * overlap)
+        fits = np.minimum(downs / height, acrosses / width) <= (1 - LEAST_OVERLAP) / 2
+        is_long = (downs > height / 4) & (acrosses > width / 4)
+        is_peak = both == cv2.dilate(both, np.ones((5, 5), np.uint8))
+        scores *= fits & is_long & is_peak & (both > _HALF_DROP)
+        y, x = np.unravel_index(scores.argmax(), scores.shape)
+        if scores[y, x] < _LEAST_SCORE / 2:
+            return None
+        return [periods[0] or 2.0 * float(y), periods[1] or 2.0 * float(x)]
 
     def _read(self, plane: Floats, downs: Floats, acrosses: Floats) -> Floats:
         """Interpolate a correlation at lags, which are arrays of one or two dimensions."""
@@ -132,12 +169,12 @@ class Autocorrelation:
         is_peak = (own > np.roll(own, 1)) & (own >= np.roll(own, -1))
         is_peak[:_LEAST_PERIOD] = is_peak[-1] = False
         climb = np.minimum(own, own - np.minimum.accumulate(own))
-        score = np.arctanh(np.clip(climb, 0, 0.99)) / error
-        peaks = np.flatnonzero(is_peak & (climb > _LEAST_CORRELATION) & (score > _LEAST_SCORE))
+        counts = (climb > _LEAST_CORRELATION) & (_fisher(climb) > _LEAST_SCORE * error)
+        peaks = np.flatnonzero(is_peak & (counts | (climb * overlap > _PLAIN_REPEAT)))
         if not len(peaks):
             return 0.0, 0.0
         best = peaks[(total - error)[peaks].argmax()]
-        first = peaks[total[peaks] >= total[best] - _AS_GOOD * own[best]][0]
+        first = peaks[total[peaks] >= total[best] - max(_AS_GOOD * own[best], error[best])][0]
         period = _summit(own, first)
         # Each further repeat gives the period more exactly.
         for count in range(2, 2 if drop else length):
@@ -150,6 +187,11 @@ class Autocorrelation:
 def _direction(axis: int, angle: Floats) -> Floats:
     """The unit vector, (down, across), of an axis that is turned by an angle in radians."""
     return np.array([np.sin(angle), np.cos(angle)] if axis else [np.cos(angle), -np.sin(angle)])
+
+
+def _fisher(correlation: Floats) -> Floats:
+    """Fisher's transform, under which a correlation's standard error is constant."""
+    return np.asarray(np.arctanh(np.clip(correlation, 0, 0.99)))
 
 
 def _summit(values: Floats, peak: int) -> float:
