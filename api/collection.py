@@ -129,6 +129,7 @@ class Collection:
         descriptors: Names | None = None,
         workers: int | None = None,
         *,
+        add: Names = (),
         scheduler: str | None = None,
         progress: OnProgress | None = None,
     ) -> graindex.IndexReport:
@@ -142,10 +143,11 @@ class Collection:
             descriptors: Descriptor names, or `.py` files of your own. By default those that the
                 collection has, or all built-in ones if it is new.
             workers: The number of worker processes; by default one per core.
+            add: More descriptors, to compute beside those, such as "semantic".
             scheduler: The address of a Dask scheduler, to use its workers instead.
         """
         return graindex.search.update_collection(
-            self._catalogue, self._compact, folders, descriptors, workers, scheduler, progress
+            self._catalogue, self._compact, folders, descriptors, workers, scheduler, progress, add
         )
 
     def search(

@@ -17,8 +17,9 @@ from graindex.indexer.catalogue.labels.explicit import set_labels
 from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.catalogue.stored_values import held_descriptors
 from graindex.indexer.descriptors.base.registry import (
-    DEFAULT_DESCRIPTORS,
     Names,
+    default_descriptors,
+    descriptor_names,
     find_descriptor,
     normalise_sources,
 )
@@ -60,9 +61,9 @@ def evaluate_folder(
         rankings[DEFAULT_RANKING] = DEFAULT_RANKING
     sources = [split_metric(one)[0] for one in rankings.values()]
     named = normalise_sources(",".join(one for one in sources if one != DEFAULT_RANKING))
-    defaults = normalise_sources(
-        descriptors or (DEFAULT_DESCRIPTORS if DEFAULT_RANKING in sources else ())
-    )
+    taken = descriptor_names([one for one in named if one.endswith(".py")])
+    built_in = [one.name for one in default_descriptors() if one.name not in taken]
+    defaults = normalise_sources(descriptors or (built_in if DEFAULT_RANKING in sources else ()))
 
     with nullcontext(work) if work else TemporaryDirectory(prefix="graindex-") as home:
         collection_folder, left_out = index_data_set(

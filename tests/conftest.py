@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 from PIL import Image
@@ -9,6 +10,8 @@ from PIL import Image
 from graindex import Collection, GraindexError
 from graindex.data.demo import material_view
 from graindex.indexer.descriptors.base.registry import find_descriptor
+from graindex.indexer.networks.siglip import SIGLIP_IMAGE, SIGLIP_TEXT
+from tests import tiny_siglip
 
 CLASSES = ("brick", "denim", "knit", "marble", "planks", "terrazzo")
 
@@ -20,17 +23,40 @@ def _own_data_folder(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_networks(tmp_path_factory):
+    """A cache in which SigLIP is a tiny generated network, for every process that tests start.
+
+    Its vectors vary a little with colour, and its texts mean nothing. See `real_siglip`.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GRAINDEX_CACHE", str(tmp_path_factory.mktemp("networks")))
+        tiny_siglip.install()
+        yield
+
+
 @pytest.fixture(scope="session")
 def learned():
     """The learned descriptor, ready for use. Offline, the tests that need it are skipped."""
-    descriptor = find_descriptor("learned")
+    return prepared(find_descriptor("learned"))
+
+
+@pytest.fixture
+def real_siglip(monkeypatch):
+    """Copies of the image and text towers that have the published weights."""
+    monkeypatch.delenv("GRAINDEX_CACHE")
+    text = replace(SIGLIP_TEXT)
+    return prepared(replace(SIGLIP_IMAGE, text_tower=text)), text
+
+
+def prepared(needing_weights):
     try:
-        descriptor.prepare()
+        needing_weights.prepare()
     except GraindexError as error:
         if os.environ.get("CI"):
             raise
         pytest.skip(str(error))
-    return descriptor
+    return needing_weights
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping
 
 import graindex
 
+FIRST_DOWNLOAD = "The first run downloads two vision models, 902 MB in all."
+
 
 def counted(number: int, noun: str) -> str:
     """A number with its noun, such as "1 image" or "1,200 images"."""
@@ -19,8 +21,11 @@ def index_counts(report: "graindex.IndexReport") -> str:
 
 def index_warnings(report: "graindex.IndexReport") -> list[str]:
     """Lines on descriptors left out, offline folders, orphaned labels and other kinds of file."""
+    by_cause: dict[str, list[str]] = {}
+    for name, cause in report.left_out.items():
+        by_cause.setdefault(cause, []).append(name)
     return [
-        *(f"left out {name}: {cause}" for name, cause in report.left_out.items()),
+        *(f"left out {' and '.join(names)}: {cause}" for cause, names in by_cause.items()),
         *(f"offline, but still searchable: {root}" for root in report.offline),
         *orphan_warnings(report.orphaned),
         *passed_over(report.other_files),
@@ -61,6 +66,15 @@ def passed_over(other_files: Mapping[str, int]) -> list[str]:
 
 def still_waiting(files: int) -> str:
     return f"Indexing is unfinished, with {counted(files, 'file')} still to be read."
+
+
+def still_lacking(descriptor: str, images: int, download_bytes: int) -> str:
+    """What one of `Info.lacking` would bring, and cost."""
+    return (
+        f"The {descriptor} descriptor is missing from {counted(images, 'image')}. It tells kinds "
+        f"of material apart and lets you search by words, with a model of "
+        f"{download_bytes / 1e6:,.0f} MB that is downloaded once."
+    )
 
 
 def tuning_outcome(report: "graindex.TuneReport") -> str:

@@ -1,11 +1,22 @@
 """A summary of what a collection holds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from graindex.indexer.catalogue.reader import Catalogue, Root, Skipped
 from graindex.indexer.catalogue.stored_values import held_descriptors
 from graindex.indexer.descriptors.base.forms import Metric
+from graindex.indexer.descriptors.base.registry import default_descriptors
+
+
+class Lacking(NamedTuple):
+    """A descriptor that `index` can add, how many images lack it, and the size of its weights."""
+
+    descriptor: str
+    images: int
+    download_bytes: int
 
 
 @dataclass(frozen=True)
@@ -20,6 +31,7 @@ class Info:
         waiting: Files that an unfinished indexing run has found, and not read yet.
         other_files: How many files are not images, by extension, most common first.
         bit_depth: That at which 16-bit files that state none are read, if there are such files.
+        lacking: The default descriptors of a later pass that some or all images do not have.
     """
 
     folder: Path
@@ -33,21 +45,35 @@ class Info:
     waiting: int
     other_files: dict[str, int]
     bit_depth: int | None
+    lacking: list[Lacking]
 
     @classmethod
     def of(cls, catalogue: Catalogue) -> "Info":
         """Read the summary from a catalogue."""
         held = held_descriptors(catalogue)
+        counts = {one.name: catalogue.count_described(one.fingerprint) for one in held}
         return cls(
             folder=catalogue.folder,
             images=catalogue.count(),
             bytes_on_disk=sum(file.stat().st_size for file in catalogue.folder.glob("*.*")),
             roots=catalogue.roots(),
             labels=catalogue.label_counts(),
-            descriptors={one.name: catalogue.count_described(one.fingerprint) for one in held},
+            descriptors=counts,
             metrics={one.name: one.form.metrics for one in held},
             skipped=catalogue.skipped(),
             waiting=catalogue.count_waiting(),
             other_files=catalogue.other_files(),
             bit_depth=catalogue.bit_depth(),
+            lacking=_lacking(catalogue, counts),
         )
+
+
+def _lacking(catalogue: Catalogue, counts: Mapping[str, int]) -> list[Lacking]:
+    """The `later` defaults with fewer images than `counts` has at most, unless a name is taken."""
+    names, most = catalogue.descriptor_names(), max(counts.values(), default=0)
+    taken = [name for one in catalogue.descriptor_sources() if (name := names.get(one)) != one]
+    return [
+        Lacking(one.name, images, sum(file.size for file in one.downloads))
+        for one in default_descriptors()
+        if one.later and one.name not in taken and (images := most - counts.get(one.name, 0))
+    ]

@@ -228,6 +228,10 @@ class Catalogue(Database):
         """
         return list(self.setting("descriptors", []))
 
+    def descriptor_names(self) -> dict[str, str]:
+        """By source, the name that each descriptor had when it was last indexed."""
+        return dict(self.setting("descriptor_names", {}))
+
     def roots(self) -> list[Root]:
         """The indexed folders, in order of path. One whose files all moved away is not listed."""
         query = (

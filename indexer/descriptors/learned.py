@@ -59,6 +59,7 @@ DESCRIPTOR = Descriptor(
     invariances=("brightness", "translation", "scale"),
     prepare=DINOV2_SMALL.prepare,
     is_ready=DINOV2_SMALL.is_ready,
+    downloads=DINOV2_SMALL.downloads,
     facets=[
         Facet(
             "material",

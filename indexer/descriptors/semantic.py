@@ -85,6 +85,8 @@ DESCRIPTOR = Descriptor(
     invariances=("brightness", "translation", "scale"),
     prepare=SIGLIP_IMAGE.prepare,
     is_ready=SIGLIP_IMAGE.is_ready,
+    downloads=SIGLIP_IMAGE.downloads,
+    later=True,
     facets=[
         Facet("substance", _substance, 4.0, broad=True, reduced=False),
         Facet("motif", _motif, 3.0, broad=True, reduced=False),

@@ -28,6 +28,7 @@ DINOV2_SMALL = VisionTransformer(
         "facebook/dinov2-small",
         revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
         sha256="ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+        size=88_249_960,
     ),
     preprocessing=Preprocessing(14, mean=(0.485, 0.456, 0.406), deviation=(0.229, 0.224, 0.225)),
     width=384,

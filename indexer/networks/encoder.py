@@ -1,13 +1,13 @@
 """Builds the ONNX graph of a stack of transformer blocks, with 8-bit matrix products."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 from scipy.linalg import hadamard
 
+from graindex.indexer.networks.converted import Parts
 from graindex.indexer.networks.layers import Block, Linear
 
 _RUNTIME_OPERATORS = "com.microsoft"
@@ -15,35 +15,41 @@ _ROTATED_TOGETHER = 32
 """The number of adjacent channels that one Hadamard rotation mixes."""
 
 
-def encoder_graph(blocks: Sequence[Block], *, epsilon: float, outliers: bool) -> NDArray[np.uint8]:
-    """A serialised ONNX model that applies `blocks` to tokens, (1, count, width).
+def encoder_graph(name: str, blocks: Iterable[Block], *, epsilon: float, outliers: bool) -> Parts:
+    """An ONNX model that applies `blocks` to tokens, (1, count, width), and its weights.
 
     Args:
+        name: by which `Network.run` finds it.
         epsilon: is added to the variance in each layer normalisation.
         outliers: whether to guard the 8-bit products against a few very large activations.
     """
-    graph, tokens = (_OutlierGraph if outliers else _Graph)(epsilon), "tokens"
+    graph, tokens = (_OutlierGraph if outliers else _Graph)(f"{name}.data", epsilon), "tokens"
     for block in blocks:
         [tokens] = graph.add("Add", tokens, _attention(graph, tokens, block))
         [tokens] = graph.add("Add", tokens, _mlp(graph, tokens, block))
-    shape = (1, "count", len(blocks[0].attention_norm.gain))
+    shape = (1, "count", len(block.attention_norm.gain))
     source, result = (
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name in ("tokens", tokens)
+        helper.make_tensor_value_info(end, TensorProto.FLOAT, shape) for end in ("tokens", tokens)
     )
     model = helper.make_model(
         helper.make_graph(graph.nodes, "encoder", [source], [result], graph.constants),
         opset_imports=[helper.make_opsetid("", 20), helper.make_opsetid(_RUNTIME_OPERATORS, 1)],
         ir_version=10,
     )
-    return np.frombuffer(model.SerializeToString(), np.uint8)
+    return {f"{name}.onnx": model.SerializeToString(), graph.data_file: graph.data}
 
 
 class _Graph:
-    """Collects ONNX nodes. Methods take and give the names of tensors."""
+    """Collects ONNX nodes. Methods take and give the names of tensors.
 
-    def __init__(self, epsilon: float) -> None:
+    Attributes:
+        data: the weight matrices. ONNX Runtime maps them from `data_file`, beside the model.
+    """
+
+    def __init__(self, data_file: str, epsilon: float) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
+        self.data_file, self.data = data_file, bytearray()
         self._epsilon = epsilon
 
     def add(self, operator: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> list[str]:
@@ -80,8 +86,18 @@ class _Graph:
         return self.linear(hidden, layer)
 
     def _constant(self, array: Any) -> str:
-        self.constants.append(numpy_helper.from_array(array, f"constant{len(self.constants)}"))
-        return self.constants[-1].name
+        name = f"constant{len(self.constants)}"
+        if array.dtype == np.int8:
+            tensor = TensorProto(name=name, dims=array.shape, data_type=TensorProto.INT8)
+            tensor.data_location = TensorProto.EXTERNAL
+            place = {"location": self.data_file, "offset": len(self.data), "length": array.size}
+            for key, value in place.items():
+                tensor.external_data.add(key=key, value=str(value))
+            self.data += array.tobytes()
+        else:
+            tensor = numpy_helper.from_array(array, name)
+        self.constants.append(tensor)
+        return name
 
 
 class _OutlierGraph(_Graph):

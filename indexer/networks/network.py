@@ -4,23 +4,21 @@ import os
 import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
-from platformdirs import user_cache_path
 
 from graindex.core.arrays import Floats
 from graindex.core.errors import DescriptorError
-from graindex.core.files import replacing
+from graindex.indexer.networks import converted
+from graindex.indexer.networks.converted import Parts
 from graindex.indexer.networks.weights import Tensors, Weights
 
-Parts: TypeAlias = dict[str, NDArray[Any]]
-"""A converted network by name: tensors, and serialised ONNX graphs as arrays of bytes."""
-
-_CONVERSION_VERSION = 1
+_CONVERSION_VERSION = 2
 """Raise it when the same weights are converted differently."""
 
 
@@ -31,49 +29,63 @@ class Network(ABC):
     Nothing is loaded before it is needed. Threads may share a network.
 
     Attributes:
-        name: unique among networks. It names the file in the cache.
-        attachments: other published files that it needs. `tensor` gives the bytes of each by name.
+        name: unique among networks. It names the folder in the cache.
+        attachments: other published files that it needs, which `file` gives by name.
+        shared: whether all processes compute from one mapped copy of the weights. That saves
+            memory and starts sooner, but runs a tenth slower than a rearranged copy in each.
     """
 
     name: str
     weights: Weights
     attachments: tuple[Weights, ...] = ()
-    _parts: Parts = field(default_factory=dict, init=False, repr=False)
+    shared: bool = False
     _sessions: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
-    _loading: threading.RLock = field(default_factory=threading.RLock, init=False, repr=False)
+    _loading: threading.Lock = field(default_factory=threading.Lock, init=False, repr=False)
 
     @abstractmethod
     def convert(self, tensors: Tensors) -> Parts:
         """The graphs for `run` and the tensors for `tensor`, from the published weights."""
 
     @property
-    def file(self) -> Path:
-        """The `.npz` file that holds what `convert` gave."""
-        stem = f"{self.name}-{self.weights.sha256[:8]}-{_CONVERSION_VERSION}"
-        return user_cache_path("graindex") / f"{stem}.npz"
+    def downloads(self) -> tuple[Weights, ...]:
+        """The published files that `prepare` needs."""
+        return self.weights, *self.attachments
+
+    @property
+    def folder(self) -> Path:
+        """The folder that holds what `convert` gave."""
+        name = f"{self.name}-{self.weights.sha256[:8]}-{_CONVERSION_VERSION}"
+        return converted.cache_folder() / name
 
     def prepare(self) -> None:
-        """Make sure that `file` is intact, downloading the weights if need be.
+        """Make sure that `folder` is intact, downloading the weights if need be.
 
         Raises:
             DescriptorError: The weights are not to be had, or the cache cannot be written.
         """
-        self._converted(download=True)
+        if not converted.is_intact(self.folder):
+            for published in (self.weights, *self.attachments):
+                if published.needs_download():
+                    published.check_hub()
+                    published.download()
+            self._convert()
 
     def is_ready(self) -> bool:
         """Whether the network can run without a download."""
         try:
-            self._converted(download=False)
-        except DescriptorError:
+            return converted.is_intact(self.folder) or all(
+                published.find() for published in (self.weights, *self.attachments)
+            )
+        except (DescriptorError, OSError):
             return False
-        return True
+
+    def file(self, name: str) -> Path:
+        """An attachment, or one of the files that `convert` gave."""
+        return self._intact_folder / name
 
     def tensor(self, name: str) -> NDArray[Any]:
         """One of the arrays that `convert` gave."""
-        with self._loading:
-            if not self._parts:
-                self._parts.update(self._converted(download=False))
-            return self._parts[name]
+        return self._tensors[name]
 
     def module(self, name: str) -> tuple[Floats, Floats]:
         """The weight and the bias of a layer that `convert` gave."""
@@ -97,37 +109,32 @@ class Network(ABC):
             if graph not in self._sessions:
                 options = onnxruntime.SessionOptions()
                 options.intra_op_num_threads = 1  # Images are described in parallel, one per core.
+                options.add_session_config_entry("session.disable_prepacking", f"{self.shared:d}")
                 self._sessions[graph] = onnxruntime.InferenceSession(
-                    self.tensor(graph).tobytes(), options, providers=["CPUExecutionProvider"]
+                    self.file(f"{graph}.onnx"), options, providers=["CPUExecutionProvider"]
                 )
-                del self._parts[graph]  # The session has its own copy.
             return self._sessions[graph]
 
-    def _converted(self, *, download: bool) -> Parts:
-        """The content of `file`, which is written anew if it is missing or damaged."""
-        file = self.file
-        if parts := _read_parts(file):
-            return parts
+    @cached_property
+    def _tensors(self) -> dict[str, NDArray[Any]]:
+        return converted.map_tensors(self._intact_folder)
+
+    @cached_property
+    def _intact_folder(self) -> Path:
+        """`folder`, written anew from the weights on this machine if it is missing or damaged."""
+        if not converted.is_intact(self.folder):
+            self._convert()
+        return self.folder
+
+    def _convert(self) -> None:
+        folder = self.folder
         try:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(file.with_suffix(".lock")):
-                if not (parts := _read_parts(file)):  # Another process may have been first.
-                    parts = self.convert(self.weights.load(download=download))
-                    for attached in self.attachments:
-                        parts[attached.file] = np.fromfile(
-                            attached.find(download=download), np.uint8
-                        )
-                    with replacing(file, locked=True) as stream:
-                        np.savez(stream, allow_pickle=False, **parts)
+            folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(folder / "writer.lock"):
+                if not converted.is_intact(folder):  # Another process may have been first.
+                    copies = {one.file: one.find().read_bytes() for one in self.attachments}
+                    converted.save_parts(folder, self.convert(self.weights.load()) | copies)
         except OSError as error:
-            raise DescriptorError(f"{error.filename or file}: {error.strerror or error}") from error
-        return parts
-
-
-def _read_parts(file: Path) -> Parts:
-    """The arrays of an `.npz` file; none if it is missing or fails its checksums."""
-    try:
-        with file.open("rb") as stream, np.load(stream) as stored:
-            return dict(stored)
-    except Exception:  # Damage can surface as almost any error.
-        return {}
+            raise DescriptorError(
+                f"{error.filename or folder}: {error.strerror or error}"
+            ) from error

@@ -15,8 +15,9 @@ from PIL import Image
 from graindex.core.arrays import Flags, Floats, unit_length
 from graindex.core.errors import QueryError
 from graindex.indexer.decoding.picture import Picture
+from graindex.indexer.networks.converted import Parts
 from graindex.indexer.networks.layers import Block, LayerNorm, Linear, standardised
-from graindex.indexer.networks.network import Network, Parts
+from graindex.indexer.networks.network import Network
 from graindex.indexer.networks.vit import Preprocessing, TensorNames, VisionTransformer
 from graindex.indexer.networks.weights import Tensors, Weights
 
@@ -107,10 +108,10 @@ class TextTower(Network):
         """The embedding tables, the graph of all blocks, and the output layer."""
         from graindex.indexer.networks.encoder import encoder_graph  # ONNX is slow to import.
 
-        blocks = [_read_block("text_model", tensors, index) for index in range(self.depth)]
+        blocks = (_read_block("text_model", tensors, index) for index in range(self.depth))
         final_norm = LayerNorm.read(tensors, "text_model.final_layer_norm")
         return {
-            "encoder": encoder_graph(blocks, epsilon=_EPSILON, outliers=True),
+            **encoder_graph("encoder", blocks, epsilon=_EPSILON, outliers=True),
             "vocabulary": tensors["text_model.embeddings.token_embedding.weight"].astype(
                 np.float16
             ),
@@ -123,7 +124,7 @@ class TextTower(Network):
         from sentencepiece import SentencePieceProcessor
 
         [model] = self.attachments
-        return SentencePieceProcessor(model_proto=self.tensor(model.file).tobytes())
+        return SentencePieceProcessor(model_proto=self.file(model.file).read_bytes())
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -136,10 +137,19 @@ class ImageTower(VisionTransformer):
 
     text_tower: TextTower
 
+    @property
+    def downloads(self) -> tuple[Weights, ...]:
+        """The published files of both towers, which share their weights."""
+        return self.text_tower.downloads
+
     def prepare(self) -> None:
         """Prepare both towers."""
         super().prepare()
         self.text_tower.prepare()
+
+    def is_ready(self) -> bool:
+        """Whether both towers can run without a download."""
+        return super().is_ready() and self.text_tower.is_ready()
 
     def embed_pictures(self, pictures: Sequence[Picture]) -> Floats:
         """A unit vector for each picture, (pictures, width), from the patches inside its mask."""
@@ -210,13 +220,17 @@ _WEIGHTS = Weights(
     "google/siglip-base-patch16-224",
     revision="7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
     sha256="2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
+    size=812_672_320,
 )
 _TOKENIZER = replace(
     _WEIGHTS,
     file="spiece.model",
     sha256="1e5036bed065526c3c212dfbe288752391797c4bb1a284aa18c9a0b23fcaf8ec",
+    size=798_330,
 )
-SIGLIP_TEXT = TextTower(name="siglip-text", weights=_WEIGHTS, attachments=(_TOKENIZER,), depth=12)
+SIGLIP_TEXT = TextTower(
+    name="siglip-text", weights=_WEIGHTS, attachments=(_TOKENIZER,), depth=12, shared=True
+)
 SIGLIP_IMAGE = ImageTower(
     name="siglip-image",
     weights=_WEIGHTS,
@@ -233,5 +247,6 @@ SIGLIP_IMAGE = ImageTower(
     read_block=partial(_read_block, "vision_model"),
     epsilon=_EPSILON,
     outliers=True,
+    shared=True,
     text_tower=SIGLIP_TEXT,
 )

@@ -12,8 +12,9 @@ import numpy as np
 
 from graindex.core.arrays import Floats
 from graindex.indexer.decoding.picture import Grid, Picture
+from graindex.indexer.networks.converted import Parts
 from graindex.indexer.networks.layers import Block, standardised
-from graindex.indexer.networks.network import Network, Parts
+from graindex.indexer.networks.network import Network
 from graindex.indexer.networks.weights import Tensors
 
 
@@ -132,9 +133,9 @@ class VisionTransformer(Network):
         kept = tuple(filter(None, self.names))
         parts: Parts = {name: tensors[name] for name in tensors if name.startswith(kept)}
         for start, stop in pairwise((0, *self.depths)):
-            blocks = [self.read_block(tensors, index) for index in range(start, stop)]
-            parts[f"stage{stop}"] = encoder_graph(
-                blocks, epsilon=self.epsilon, outliers=self.outliers
+            blocks = (self.read_block(tensors, index) for index in range(start, stop))
+            parts |= encoder_graph(
+                f"stage{stop}", blocks, epsilon=self.epsilon, outliers=self.outliers
             )
         return parts
 

@@ -8,6 +8,8 @@ The steps of a run, in order:
 3. `removal` detects moves, carries labels over, and deletes what is gone.
 4. `completion` gives stored images the descriptor values and tiles that they lack.
 
+Meanwhile `preparation` downloads what the descriptors of step 4 need.
+
 Steps 2 and 4 are made of jobs, which share a `work` object. `workers` schedules the jobs' calls on
 local `processes` or a Dask `cluster`, where `extraction` decodes and describes the files. `spool`
 keeps decoded pixels between the two steps. All SQL is in `catalogue.writing`.

@@ -21,7 +21,7 @@ from graindex.indexer.pipeline.workers import Call, Job
 
 
 def value_jobs(work: Work) -> Backlog[Job]:
-    """A job for each image that lacks a descriptor which was added or changed since it was read."""
+    """A job for each image that lacks a descriptor: a `later` one, or a new or changed one."""
     backlog = ImageBacklog(work.database, work.recipe.digest, whole=True)
     backlog.skip_complete(work.writer.ids_of(work.recipe.whole))
     return backlog.pending().map(partial(_describe_whole, work, backlog))
@@ -39,7 +39,7 @@ def _describe_whole(work: Work, backlog: ImageBacklog, image: PendingImage) -> J
     known = images.stored_fingerprints(work.database, image.id)
     describe = partial(extraction.describe, recipe=work.recipe, known=known)
     if (yield from _add_values(work, image, describe)):
-        work.described += 1
+        work.described.add(image.id)
         work.defer(backlog.mark_done, image.id)
 
 

@@ -57,6 +57,12 @@ class Recipe(NamedTuple):
         return _descriptors(self)
 
     @property
+    def early(self) -> "Recipe":
+        """The recipe without the descriptors that have a `later` pass, if that leaves any."""
+        sources = [one for one in self.sources if not find_descriptor(one).later]
+        return Recipe.of(sources) if sources else self
+
+    @property
     def tiled(self) -> list[Descriptor]:
         """The descriptors of tiles."""
         return list(tiles.tile_descriptors(self.whole))

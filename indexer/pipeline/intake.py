@@ -38,13 +38,16 @@ class _CopyInProgressError(Exception):
 class Intake:
     """Makes the jobs that turn pending files into entries.
 
+    Args:
+        all_at_once: Whether a file that is slow to decode gets its `later` descriptors too.
+
     Attributes:
         added: The ids of the files that have been given their first entry, or show new content.
     """
 
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: Work, *, all_at_once: bool) -> None:
         self.added: set[int] = set()
-        self._work = work
+        self._work, self._all_at_once = work, all_at_once
         self._bit_depth = 0  # Unknown until the pending files have been measured.
         self._in_progress: set[ImageKey] = set()
         self._refused: dict[ImageKey, str] = {}  # The cause, which holds for every copy.
@@ -157,20 +160,21 @@ class Intake:
         self, key: ImageKey, page: FilePage, header: Header
     ) -> Generator[Call, Any, Description]:
         tiling = self._tile_timing(header)
-        describe = partial(extraction.describe, page, self._work.recipe, tiling=tiling)
+        recipe = self._work.early_recipe
+        if self._all_at_once and _is_slow_to_decode(header):
+            recipe = self._work.recipe
+        describe = partial(extraction.describe, page, recipe, tiling=tiling)
         description: Description = yield Call(describe, page.path, extraction.memory_of(header))
         if description.tile_pixels:
             self._work.spool.put(key, description.tile_pixels)
             description.tile_pixels = None
-        self._work.described += 1
         return description
 
     def _tile_timing(self, header: Header) -> TileTiming:
         """Choose when to describe an image's tiles, so that a slow file is decoded only once."""
-        pixels = header.width * header.height
-        if header.decodes_reduced or pixels < _SPOOLED_PIXELS or not self._work.recipe.tiled:
+        if not _is_slow_to_decode(header) or not self._work.recipe.tiled:
             return "later"
-        if pixels >= _TILED_AT_ONCE_PIXELS:
+        if header.width * header.height >= _TILED_AT_ONCE_PIXELS:
             return "now"
         return "spool" if self._work.spool.has_room else "later"
 
@@ -184,6 +188,7 @@ class Intake:
         """Write a page's entry, and its image if that is new and so comes with a description."""
         if description is not None:
             image_id = self._work.writer.add_image(transaction, key, description)
+            self._work.described.add(image_id)
         else:
             image_id = cast(StoredImage, images.find_image(transaction, key)).id
             images.renumber_if_unused(transaction, image_id)
@@ -194,3 +199,7 @@ class Intake:
     def _fail(self, file: PendingFile, error: GraindexError) -> None:
         state = State.UNREADABLE if isinstance(error, UnreadableError) else State.SKIPPED
         self._work.defer(files.mark_failed, file, state, str(error))
+
+
+def _is_slow_to_decode(header: Header) -> bool:
+    return not header.decodes_reduced and header.width * header.height >= _SPOOLED_PIXELS

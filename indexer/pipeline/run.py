@@ -5,8 +5,8 @@ and the next one carries on from there.
 """
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -25,12 +25,13 @@ from graindex.indexer.catalogue.writing.folders import relabel_folders
 from graindex.indexer.catalogue.writing.rereading import requeue_outdated, settle_bit_depth
 from graindex.indexer.catalogue.writing.roots import offline_roots
 from graindex.indexer.descriptors.base import registry
-from graindex.indexer.descriptors.base.declaration import facets_of
+from graindex.indexer.descriptors.base.declaration import Descriptor, facets_of
 from graindex.indexer.pipeline import spool
 from graindex.indexer.pipeline.completion import tile_jobs, value_jobs
 from graindex.indexer.pipeline.extraction import Recipe, prepare
 from graindex.indexer.pipeline.grouping import group_jobs
 from graindex.indexer.pipeline.intake import Intake
+from graindex.indexer.pipeline.preparation import Preparation
 from graindex.indexer.pipeline.processes import LocalPool
 from graindex.indexer.pipeline.removal import remove_gone_files
 from graindex.indexer.pipeline.scan import folders_to_scan, scan
@@ -71,6 +72,7 @@ def index_folders(
     folders: Sequence[AnyPath] = (),
     *,
     descriptors: Sequence[str] | None = None,
+    add: Sequence[str] = (),
     workers: int | Pool | None = None,
     progress: OnProgress | None = None,
 ) -> IndexReport:
@@ -79,95 +81,124 @@ def index_folders(
     Args:
         descriptors: The names or `.py` files of those to compute, which the collection holds from
             then on. By default those it already holds, or the built-in ones if it is new.
+        add: More descriptors, to compute beside those.
         workers: A number of local processes, by default one per core, or another pool.
         progress: Called often, on this thread, with the stages "scanning", "grouping",
-            "describing" and "tiling". If it raises, the run stops and keeps its work.
+            "describing", "completing" and "tiling", and those of a `Preparation`. If it raises,
+            the run stops and keeps its work.
     """
     pool = LocalPool(workers) if workers is None or isinstance(workers, int) else workers
     report = progress or silently
-    with catalogue.writer_lock():
+    with catalogue.writer_lock(), ExitStack() as stack:
         scanned = folders_to_scan(catalogue, folders)
-        recipe, left_out = _choose_recipe(catalogue, descriptors)
-        pool.require(partial(prepare, recipe))
+        sources, named = _sources(catalogue, descriptors, add)
+        found, unknown = _find(sources, named)
+        preparation = stack.enter_context(closing(Preparation(found, report)))
+        preparation.start()
+        usable = {
+            source: one for source, one in found.items() if source not in preparation.left_out
+        }
+        _record(catalogue, sources, usable)
         for seen in accumulate(count for folder in scanned for count in scan(catalogue, folder)):
             report(Progress("scanning", seen, None))
 
         # No spool on a cluster: the pixels would have to cross the network twice.
         spool_bytes = spool.MAX_BYTES if isinstance(pool, LocalPool) else 0
-        with closing(spool.Spool(catalogue.folder, spool_bytes)) as kept_pixels:
-            work = Work(catalogue, recipe, kept_pixels)
-            added, removed, orphaned = _process_backlog(work, partial(_run, pool, work, report))
+        kept_pixels = stack.enter_context(closing(spool.Spool(catalogue.folder, spool_bytes)))
+        work = Work(catalogue, Recipe.of(preparation.ready), kept_pixels)
+        added, removed, orphaned = _take_in(pool, work, report, Recipe.of(usable).digest)
+        _complete(pool, work, report)
+        if preparation.pending:
+            preparation.wait(preparation.pending)
+            work.use(Recipe.of(preparation.ready))
+            _complete(pool, work, report)
         return IndexReport(
             added=added,
             unchanged=max(0, count_ranked(catalogue, scanned) - added),
             removed=removed,
-            described=work.described,
+            described=len(work.described),
             skipped=[
                 one for one in catalogue.skipped() if any(map(one.path.is_relative_to, scanned))
             ],
             offline=offline_roots(catalogue),
-            left_out=left_out,
+            left_out=unknown | preparation.left_out,
             orphaned=orphaned,
             other_files=catalogue.other_files(scanned),
         )
 
 
-def _choose_recipe(
-    catalogue: Catalogue, asked: Sequence[str] | None
-) -> tuple[Recipe, dict[str, str]]:
-    """Resolve the descriptors of a run, and record them as held by the collection.
-
-    Returns the recipe of those that are available, and for each of the others the reason.
-    """
-    held = catalogue.descriptor_sources()
-    sources = (
-        (held or list(registry.DEFAULT_DESCRIPTORS))
-        if asked is None
-        else registry.normalise_sources(asked)
-    )
-    if not sources:
+def _sources(
+    catalogue: Catalogue, descriptors: Sequence[str] | None, add: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """The names or files of a run's descriptors, and those of them that the user has just named."""
+    named = registry.normalise_sources([*(descriptors or ()), *add])
+    held, names = catalogue.descriptor_sources(), catalogue.descriptor_names()
+    for own in held:
+        if (name := names.get(own)) != own and name in set(named) & {*registry.DEFAULT_DESCRIPTORS}:
+            raise DescriptorError(f"{name}: this collection's {own} has that name; rename it first")
+    if descriptors is None:
+        usual = held or [one.name for one in registry.default_descriptors()]
+        return list(dict.fromkeys([*usual, *named])), named
+    if not named:
         raise DescriptorError("name at least one descriptor")
-    by_name: dict[str, str] = {}
-    left_out = {}
+    return named, named
+
+
+def _find(
+    sources: Sequence[str], named: Sequence[str]
+) -> tuple[dict[str, Descriptor], dict[str, str]]:
+    """By source, the descriptors that can be loaded, and for each of the others the reason."""
+    found, unknown = {}, {}
     for source in sources:
-        descriptor = None
         try:
-            if asked is not None:
+            if source in named:
                 registry.approve(source)
-            descriptor = registry.find_recorded(source)
-            if descriptor.prepare is not None:
-                descriptor.prepare()
+            found[source] = registry.find_recorded(source)
         except DescriptorError as error:
-            if descriptor is None and asked is not None:
+            if source in named:
                 raise  # A mistyped name must not become part of the collection.
-            left_out[source] = str(error)
-            continue
+            unknown[source] = str(error)
+    return found, unknown
+
+
+def _record(catalogue: Catalogue, sources: Sequence[str], usable: Mapping[str, Descriptor]) -> None:
+    """Record that the collection holds some sources, unless their descriptors clash with others."""
+    by_name: dict[str, str] = {}
+    for source, descriptor in usable.items():
         if by_name.setdefault(descriptor.name, source) != source:
             raise DescriptorError(f"{source}: {by_name[descriptor.name]} has the same name")
+    names, held = catalogue.descriptor_names(), catalogue.descriptor_sources()
     # A descriptor's file may have moved, so a new source replaces an old one of the same name.
-    names = catalogue.setting("descriptor_names", {})
-    kept = [source for source in held if by_name.get(names.get(source), source) == source]
+    kept = [source for source in held if by_name.get(names.get(source, ""), source) == source]
     others = [one for one in held_descriptors(catalogue) if one.name not in by_name]
-    facets_of([*others, *map(registry.find_descriptor, by_name.values())])  # Refuses a clash.
+    facets_of([*others, *usable.values()])  # Refuses a clash.
     with catalogue.writing() as transaction:
         write_setting(transaction, "descriptors", list(dict.fromkeys([*kept, *sources])))
         write_setting(
             transaction, "descriptor_names", names | {s: name for name, s in by_name.items()}
         )
-    return Recipe.of(by_name.values()), left_out
 
 
-def _process_backlog(work: Work, run: Callable[..., int]) -> tuple[int, int, list[OrphanedLabel]]:
-    """Do the work after the scan. Returns the report's `added`, `removed` and `orphaned`."""
+def _take_in(
+    pool: Pool, work: Work, report: OnProgress, final_digest: str
+) -> tuple[int, int, list[OrphanedLabel]]:
+    """Make the scanned files searchable. Returns the report's `added`, `removed` and `orphaned`.
+
+    Args:
+        final_digest: That of the recipe with which the run is to end.
+    """
+    pool.require(partial(prepare, work.early_recipe))
+    run = partial(_run, pool, work, report)
     run(group_jobs(work), "grouping")
     with work.database.writing() as transaction:
-        requeue_failures(transaction, work.recipe.digest)
+        requeue_failures(transaction, final_digest)
         requeue_outdated(transaction)
         if not is_dirty(transaction):  # A root may be back that was read at another depth.
             settle_bit_depth(transaction)
         if dirty := is_dirty(transaction):
             relabel_folders(transaction)
-    intake = Intake(work)
+    # A remote worker may still have to download a later descriptor's weights.
+    intake = Intake(work, all_at_once=isinstance(pool, LocalPool))
     done = removed = 0
     orphaned: list[OrphanedLabel] = []
     if dirty:
@@ -181,9 +212,14 @@ def _process_backlog(work: Work, run: Callable[..., int]) -> tuple[int, int, lis
                 break
         with work.database.writing() as transaction:
             removed, orphaned = remove_gone_files(transaction)
-    run(value_jobs(work), "describing", done)
-    run(tile_jobs(work), "tiling")
     return len(intake.added), removed, orphaned
+
+
+def _complete(pool: Pool, work: Work, report: OnProgress) -> None:
+    """Give the stored images the values and the tiles that they lack."""
+    pool.require(partial(prepare, work.recipe))
+    _run(pool, work, report, value_jobs(work), "completing")
+    _run(pool, work, report, tile_jobs(work), "tiling")
 
 
 def _run(

@@ -20,15 +20,22 @@ class Work:
     """A run's catalogue, recipe, spool and queued writes.
 
     Attributes:
-        described: The number of whole images that have been decoded and described.
+        early_recipe: The part of `recipe` that makes a new image searchable.
+        described: The ids of the whole images that have been decoded and described.
     """
 
     def __init__(self, database: Database, recipe: Recipe, spool: Spool) -> None:
-        self.database, self.recipe, self.spool = database, recipe, spool
-        self.described = 0
+        self.database, self.spool = database, spool
+        self.described: set[int] = set()
         self._writes: list[Callable[[Transaction], object]] = []
-        with database.writing() as transaction:
-            self.writer = ImageWriter(transaction, recipe.digest, recipe.whole, recipe.tiled)
+        self.use(recipe)
+
+    def use(self, recipe: Recipe) -> None:
+        """Go on with another recipe. No job may be under way, and no write queued."""
+        self.recipe, self.early_recipe = recipe, recipe.early
+        with self.database.writing() as transaction:
+            digest = self.early_recipe.digest
+            self.writer = ImageWriter(transaction, digest, recipe.whole, recipe.tiled)
 
     @property
     def queued(self) -> int:

@@ -14,7 +14,7 @@ from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.forms import Value
 from graindex.indexer.descriptors.base.registry import (
-    DEFAULT_DESCRIPTORS,
+    BASE_DESCRIPTORS,
     find_descriptor,
     normalise_sources,
 )
@@ -25,8 +25,9 @@ class TextureTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """A scikit-learn transformer from images to their descriptors' embeddings, concatenated.
 
     Args:
-        descriptors: Names or `.py` files, as for `Collection.index`; by default all built-in ones.
-            An unavailable descriptor is an error, so that the columns never depend on the machine.
+        descriptors: Names or `.py` files, as for `Collection.index`; by default the built-in ones
+            but `semantic`. An unavailable descriptor is an error, so that the columns never depend
+            on the machine.
         balance: Whether to scale each descriptor's columns to a total variance of 1 over the
             training images, so that none dominates. Without it, the vectors are those that
             `Collection.export` writes.
@@ -82,7 +83,7 @@ class TextureTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _parts(self, images: list[ImageSource]) -> dict[str, Floats]:
         """Each descriptor's embeddings of the images, (images, length), by descriptor name."""
         descriptors = list(
-            map(find_descriptor, normalise_sources(self.descriptors or DEFAULT_DESCRIPTORS))
+            map(find_descriptor, normalise_sources(self.descriptors or BASE_DESCRIPTORS))
         )
         for descriptor in descriptors:
             if descriptor.prepare:

@@ -26,7 +26,7 @@ FILE_NAME = "vectors.faiss.npz"
 
 ReadTuning: TypeAlias = Callable[[Catalogue, Sequence[Descriptor]], Tuning]
 
-_VERSION = 8
+_VERSION = 9
 """Raise it when a projection's fit or the file's layout changes, so that old files are rebuilt."""
 
 _MOST_PENDING = 200
@@ -41,6 +41,7 @@ class IndexState(NamedTuple):
         serial: of the last stored value that is in the index.
         fitted: how many images there were when the embedder was fitted.
         newest_fitted: the highest of their ids.
+        incomplete: how many of them lacked a facet, as they do until a later pass reaches them.
     """
 
     search_index: SearchIndex
@@ -48,12 +49,20 @@ class IndexState(NamedTuple):
     serial: int
     fitted: int
     newest_fitted: int
+    incomplete: int
 
     def is_outgrown(self, image_ids: Integers) -> bool:
         """Whether more than a quarter of these images, or 16, have come or gone since the fit."""
         arrived = np.count_nonzero(image_ids > self.newest_fitted)
         gone = self.fitted - (len(image_ids) - arrived)
         return bool(arrived + abs(gone) > max(16, self.fitted // 4))
+
+    def is_completed(self, unchanged: Integers) -> bool:
+        """Whether values added since the fit have made a quarter more of the images complete."""
+        if not self.incomplete:
+            return False
+        completed = self.incomplete - _count_incomplete(self.search_index, unchanged)
+        return completed > (self.fitted - self.incomplete) // 4
 
 
 class IndexCache:
@@ -106,7 +115,8 @@ class IndexCache:
             return updated
         index = SearchIndex.build(catalogue, descriptors, tuning)
         image_ids = index.images.image_ids
-        return self._save(IndexState(index, key, serial, len(image_ids), int(image_ids.max())))
+        counts = len(image_ids), int(image_ids.max()), _count_incomplete(index, image_ids)
+        return self._save(IndexState(index, key, serial, *counts))
 
     def _updated(self, state: IndexState, serial: int, *, writer: bool) -> IndexState | None:
         """The index with the changes since its serial, or None if it has to be fitted anew.
@@ -118,7 +128,8 @@ class IndexCache:
         changed = np.unique(crops.image_id)
         unchanged = np.setdiff1d(catalogue.image_ids(), changed, assume_unique=True)
         may_refit = writer or state.fitted < FITTING_SAMPLE
-        if may_refit and state.is_outgrown(np.append(unchanged, changed)):
+        is_stale = state.is_outgrown(np.append(unchanged, changed)) or state.is_completed(unchanged)
+        if may_refit and is_stale:
             return None
         index = state.search_index.updated(catalogue, unchanged, changed)
         if writer and index.pending > _MOST_PENDING:
@@ -153,6 +164,12 @@ class IndexCache:
             return None
         index = SearchIndex(Embedder(descriptors, projections, tuning), images, tiles)
         return IndexState(index, key, *stored["counts"].tolist())
+
+
+def _count_incomplete(index: SearchIndex, image_ids: Integers) -> int:
+    """How many of these images are in the index, and lack one of its facets."""
+    incomplete = index.images.image_ids[~index.images.present.all(axis=1)]
+    return int(np.isin(incomplete, image_ids).sum())
 
 
 def _key(catalogue: Catalogue, descriptors: Sequence[Descriptor], tuning: Tuning) -> str:

@@ -24,6 +24,7 @@ def update_collection(
     workers: int | None = None,
     scheduler: str | None = None,
     progress: OnProgress | None = None,
+    add: Names = (),
 ) -> IndexReport:
     """Index folders, and compact if anything changed. The options are `Collection.index`'s."""
     with catalogue.writer_lock(), open_pool(workers, scheduler) as pool:
@@ -31,6 +32,7 @@ def update_collection(
             catalogue,
             [folders] if isinstance(folders, str | os.PathLike) else list(folders),
             descriptors=None if descriptors is None else normalise_sources(descriptors),
+            add=normalise_sources(add),
             workers=pool,
             progress=progress,
         )

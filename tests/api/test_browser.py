@@ -73,7 +73,14 @@ def test_a_large_collection_still_shortlists_nearly_every_copy():
 def test_qualities_are_stored_but_are_no_descriptor(library):
     entry = library.entries()[9]
     assert library.qualities([entry])[0] == pytest.approx(measure(load(entry.path)), abs=1e-4)
-    assert set(library.describe(entry)) == {"texton", "spectral", "spin", "colour", "learned"}
+    assert set(library.describe(entry)) == {
+        "texton",
+        "spectral",
+        "spin",
+        "colour",
+        "learned",
+        "semantic",
+    }
 
 
 @pytest.mark.parametrize("quality", Qualities._fields)

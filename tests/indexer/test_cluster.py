@@ -99,7 +99,7 @@ def test_a_cluster_gives_the_collection_of_a_local_run(dask, shelf):
     shelf.add("a/copy.png", "b/copy.png", seed=1)
     shelf.add("b/tiled.png", size=(520, 512))
     (shelf.root / "a" / "broken.png").write_bytes(b"not an image")
-    descriptors = ["texton", shelf.cheap]
+    descriptors = ["texton", shelf.cheap, "semantic"]
     local, remote = Collection(shelf.base / "local"), Collection(shelf.catalogue.folder)
     assert remote.index(shelf.root, descriptors, scheduler=dask.address) == local.index(
         shelf.root, descriptors

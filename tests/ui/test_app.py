@@ -354,6 +354,19 @@ def test_indexing_is_followed_and_stopped_while_eight_tabs_search(
         expect(page.get_by_role("button", name="Finish indexing")).to_be_visible()
 
 
+def test_an_older_collection_gains_semantic_by_a_button(page, serving, textures, tmp_path):
+    collection = Collection(tmp_path / "collection")
+    collection.index(textures / "brick", "colour")
+    with serving(collection.folder) as url:
+        page.goto(url)
+        open_page(page, "Collection")
+        expect(page.get_by_text(re.compile("missing from 8 images.* 813 MB"))).to_be_visible()
+        click(page, "Add semantic")
+        expect(page.get_by_text("Finished: 0 added")).to_be_visible()
+        expect(page.get_by_role("button", name="Add semantic")).to_have_count(0)
+    assert collection.info().descriptors == {"colour": 8, "semantic": 8}
+
+
 def status(url, path, **headers):
     connection = http.client.HTTPConnection(urlsplit(url).netloc)
     try:

@@ -173,8 +173,16 @@ def test_odd_names_are_indexed_and_stay_text(run, textures, tmp_path):
     }
 
 
+def test_info_gives_the_command_that_adds_semantic(run, textures):
+    run("index", textures / "knit", "-c", "c", "--descriptors", "colour", "--workers", 1)
+    command = run("info", "-c", "c").out.split("`")[1].split()
+    assert run(*command[1:], "-c", "c", "--workers", 1).code == 0
+    assert Collection("c").info().descriptors == {"colour": 8, "semantic": 8}
+    assert "`" not in run("info", "-c", "c").out
+
+
 def test_index_says_once_that_learned_was_left_out(run, textures, monkeypatch, tmp_path):
-    monkeypatch.setattr("graindex.indexer.networks.network.user_cache_path", tmp_path.joinpath)
+    monkeypatch.setenv("GRAINDEX_CACHE", str(tmp_path / "networks"))
     monkeypatch.setenv("GRAINDEX_WEIGHTS", str(tmp_path / "no weights"))
     options = "-c", "c", "--descriptors", "colour,learned", "--workers", 1, "--json"
     done = run("index", textures / "knit", *options)
@@ -328,7 +336,7 @@ def test_the_demo_has_its_own_collection_and_downloads_nothing(monkeypatch, text
     monkeypatch.delenv("GRAINDEX_WEIGHTS", raising=False)
     monkeypatch.setattr("graindex.core.locations.user_data_path", tmp_path.joinpath)
     monkeypatch.setattr("graindex.data.demo_collection.write_demo_images", write_one_image)
-    monkeypatch.setattr("graindex.indexer.networks.network.user_cache_path", tmp_path.joinpath)
+    monkeypatch.setenv("GRAINDEX_CACHE", str(tmp_path / "networks"))
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(
         "huggingface_hub.get_hf_file_metadata", lambda *_, **__: pytest.fail("download")

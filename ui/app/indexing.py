@@ -38,7 +38,8 @@ class Run:
     """An indexing process, started on construction and followed by a background thread.
 
     Args:
-        arguments: ["demo"], or ["index", the collection's folder, any image folders].
+        arguments: ["demo"], ["index", the collection's folder, any image folders], or
+            ["add", the collection's folder, a descriptor's name].
         on_success: Is called with the collection's folder when the run has finished.
 
     Attributes:
@@ -96,7 +97,7 @@ class Run:
             self.seconds_left = (progress.total - progress.done) / rate
 
 
-def _work(task: str, *folders: str) -> None:
+def _work(task: str, *arguments: str) -> None:
     """The child's main function. See `Run` for its arguments."""
     due = 0.0
 
@@ -110,8 +111,9 @@ def _work(task: str, *folders: str) -> None:
         if task == "demo":
             collection, summary = graindex.demo_collection(report), "The demo is ready."
         else:
-            collection = graindex.Collection(folders[0])
-            summary = _summary(collection.index(folders[1:], progress=report))
+            collection, given = graindex.Collection(arguments[0]), arguments[1:]
+            folders, added = ((), given) if task == "add" else (given, ())
+            summary = _summary(collection.index(folders, add=added, progress=report))
         _send(summary=summary, folder=os.fspath(collection.folder))
     except GraindexError as error:
         _send(error=str(error))

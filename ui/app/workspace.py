@@ -121,6 +121,10 @@ class Workspace:
             self.leave_demo()
         self._start(["index", self.collection.folder, *filter(None, [folder])])
 
+    def add_descriptor(self, name: str) -> None:
+        """Start computing one more descriptor for the indexed images."""
+        self._start(["add", self.collection.folder, name])
+
     def open_demo(self) -> None:
         self._start(["demo"])
 

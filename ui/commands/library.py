@@ -19,6 +19,7 @@ from graindex.ui.wording import (
     index_counts,
     index_warnings,
     orphan_warnings,
+    still_lacking,
     still_waiting,
 )
 
@@ -31,6 +32,10 @@ def index(
         Argument(metavar="FOLDER", help="By default those that are indexed already."),
     ] = None,
     descriptors: DescriptorsOption = None,
+    add: Annotated[
+        str | None,
+        Option(metavar="NAMES", help="Descriptors to compute beside those of the collection."),
+    ] = None,
     workers: WorkersOption = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
@@ -42,7 +47,12 @@ def index(
     with open_collection(collection, create=bool(folders)) as library:
         with progress_bar() as progress:
             report = library.index(
-                folders or (), descriptors, workers, scheduler=scheduler, progress=progress
+                folders or (),
+                descriptors,
+                workers,
+                add=add or (),
+                scheduler=scheduler,
+                progress=progress,
             )
         for path, cause in report.skipped[:_SKIPPED_SHOWN]:
             note(f"skipped {path}: {cause}")
@@ -68,6 +78,9 @@ def info(collection: CollectionOption = None, as_json: JsonOption = False) -> No
         say(f"16-bit files that state no range are read as {held.bit_depth}-bit.")
     if held.waiting:
         say(f"{still_waiting(held.waiting)} Run `graindex index` to finish it.")
+    for one in held.lacking:
+        say(still_lacking(*one))
+        say(f"Run `graindex index --add {one.descriptor}` to add it.")
     tables: dict[tuple[str, ...], Sequence[Sequence[object]]] = {
         ("images", "state", "folder"): [
             (root.entries, "online" if root.online else "offline", root.path) for root in held.roots

@@ -98,7 +98,7 @@ DescriptorsOption: TypeAlias = Annotated[
     str | None,
     Option(
         metavar="NAMES",
-        help="With commas: texton, spectral, spin, colour, learned, or .py files of your own.",
+        help="With commas: texton, spectral, spin, colour, learned, semantic, or your .py files.",
     ),
 ]
 WorkersOption: TypeAlias = Annotated[

@@ -6,13 +6,17 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import TypeAlias
 
 from rich.cells import cell_len
 from typer import echo, style
 
 import graindex
+
+Step: TypeAlias = tuple[str, int, int | None]
+"""A `graindex.Progress`: the stage, how much of it is done, and the total."""
 
 
 def set_encodings() -> None:
@@ -68,17 +72,39 @@ def print_paths(paths: Iterable[Path], *, null: bool) -> None:
 
 
 @contextmanager
-def progress_bar(
-    first: str = "starting",
-) -> Iterator[Callable[[tuple[str, int, int | None]], None]]:
+def progress_bar(first: str = "starting") -> Iterator[Callable[[Step], None]]:
     """Give a `progress` callback that draws a bar on standard error, if that is a terminal.
+
+    The size of a download is stated on standard error in any case.
 
     Args:
         first: The text to show until the first report.
     """
-    if not sys.stderr.isatty():
-        yield lambda _: None
-        return
+    with _bar(first) if sys.stderr.isatty() else nullcontext(lambda _: None) as draw:
+        is_stated = False
+
+        def show(step: Step) -> None:
+            nonlocal is_stated
+            stage, done, total = step
+            if stage == "downloading" and not is_stated:
+                is_stated = True
+                # Not `note`, which would write past the bar's redirection, and into the bar.
+                print(_download_note(done, total or 0), file=sys.stderr)
+            draw(step)
+
+        yield show
+
+
+def _download_note(done: int, total: int) -> str:
+    size = f"the last {total - done:,} of {total:,}" if done else f"{total:,}"
+    return (
+        f"downloading {size} MB of model weights from the Hugging Face hub, once; "
+        "`index --descriptors` can leave a model out"
+    )
+
+
+@contextmanager
+def _bar(first: str) -> Iterator[Callable[[Step], None]]:
     from rich import progress
     from rich.console import Console
 
@@ -93,12 +119,13 @@ def progress_bar(
     ) as bar:
         bar.add_task(first, total=None, count="")
 
-        def show(step: tuple[str, int, int | None]) -> None:
+        def show(step: Step) -> None:
             stage, done, total = graindex.printable(step[0]), *step[1:]
             if bar.tasks[0].description != stage:
                 bar.remove_task(bar.task_ids[0])
                 bar.add_task(stage, total=total, count="")
             count = f"{done:,} of {total:,}" if total else f"{done:,}"
+            count = {"downloading": f"{count} MB", "preparing": ""}.get(stage, count)
             bar.update(bar.task_ids[0], completed=done, total=total, count=count)
 
         yield show

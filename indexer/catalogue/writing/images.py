@@ -67,7 +67,7 @@ class ImageWriter:
     """Stores images and the values of one set of descriptors, which it registers when created.
 
     Args:
-        recipe_digest: Identifies the set. It is stored with each new image.
+        recipe_digest: Identifies those of the set that every new image has. It is stored with each.
         whole: The descriptors of whole images.
         tiled: The descriptors of tiles.
     """

@@ -15,6 +15,7 @@ from graindex.indexer.descriptors.base.drawings import Explainer
 from graindex.indexer.descriptors.base.facets import Facet
 from graindex.indexer.descriptors.base.forms import Form, Signatures, Value
 from graindex.indexer.descriptors.base.language import Language
+from graindex.indexer.networks.weights import Weights
 
 Invariance: TypeAlias = Literal[
     "brightness", "contrast", "translation", "rotation", "scale", "affine"
@@ -65,6 +66,10 @@ class Descriptor:
         fallback_tiles: compute `tiles` only if no other descriptor's tiles have more weight.
         dense: its features at every cell of a grid, for `find` and `name_materials`.
         is_ready: whether `prepare` would succeed without a download.
+        downloads: the published files that `prepare` needs. Indexing states their size, and
+            fetches them with progress.
+        later: compute it in a pass of its own, once the other descriptors have made the images
+            searchable. Its `downloads` arrive in the meantime.
         title: what the app calls it; by default `name`.
         explainer: what it shows in "Why this match".
         language: compares its values with words, for search by text and for naming images.
@@ -81,6 +86,8 @@ class Descriptor:
     fallback_tiles: bool = False
     dense: DenseFeatures | None = None
     is_ready: Callable[[], bool] = lambda: True
+    downloads: Sequence[Weights] = ()
+    later: bool = False
     title: str = ""
     explainer: Explainer | None = None
     language: Language | None = None

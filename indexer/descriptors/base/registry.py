@@ -23,7 +23,10 @@ from graindex.indexer import descriptors
 from graindex.indexer.descriptors.base.checks import blaming, try_out
 from graindex.indexer.descriptors.base.declaration import Descriptor
 
-DEFAULT_DESCRIPTORS = ("texton", "spectral", "spin", "colour", "learned")
+BASE_DESCRIPTORS = ("texton", "spectral", "spin", "colour", "learned")
+"""The names of the defaults that need no large download. No other descriptor may have one."""
+
+DEFAULT_DESCRIPTORS = (*BASE_DESCRIPTORS, "semantic")
 """The names of those that a new collection gets."""
 
 ENTRY_POINT_GROUP = "graindex.descriptors"
@@ -45,13 +48,13 @@ def normalise_sources(sources: str | Path | Iterable[str | Path]) -> list[str]:
 def find_descriptor(source: str) -> Descriptor:
     """The descriptor that a name or the path of a `.py` file stands for.
 
-    The names of the defaults are reserved. Any other name is looked for among entry points first,
+    The `BASE_DESCRIPTORS` are reserved. Any other name is looked for among entry points first,
     so that a descriptor which Graindex adds later cannot displace a user's.
 
     Raises:
         DescriptorError: There is no such descriptor, or it cannot be loaded.
     """
-    if source in DEFAULT_DESCRIPTORS:
+    if source in BASE_DESCRIPTORS:
         return _shipped(source)
     if source.endswith(".py"):
         with blaming(source):
@@ -65,7 +68,7 @@ def find_descriptor(source: str) -> Descriptor:
         optional = sorted({*shipped_names(), *installed.names} - {*DEFAULT_DESCRIPTORS})
         known = ", ".join([*DEFAULT_DESCRIPTORS, *optional])
         raise DescriptorError(f"unknown descriptor {source!r}: choose {known}, or a .py file")
-    if descriptor.name in DEFAULT_DESCRIPTORS:
+    if descriptor.name in BASE_DESCRIPTORS:
         raise DescriptorError(f"{source}: the name {descriptor.name!r} is taken; choose another")
     return descriptor
 
@@ -76,8 +79,9 @@ def shipped_names() -> list[str]:
 
 
 def default_descriptors() -> list[Descriptor]:
-    """The descriptors that a new collection gets."""
-    return [find_descriptor(name) for name in DEFAULT_DESCRIPTORS]
+    """The descriptors that a new collection gets, less any whose name an entry point has taken."""
+    taken = entry_points(group=ENTRY_POINT_GROUP).names - {*BASE_DESCRIPTORS}
+    return [_shipped(name) for name in DEFAULT_DESCRIPTORS if name not in taken]
 
 
 def descriptor_names(by: Names | None) -> list[str]:

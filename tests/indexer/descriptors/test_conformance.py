@@ -21,10 +21,7 @@ SIDE = 224
 def descriptor(request):
     if request.param == "learned":
         return request.getfixturevalue("learned")
-    found = find_descriptor(request.param)
-    if request.param == "semantic":
-        found.prepare()
-    return found
+    return find_descriptor(request.param)
 
 
 @pytest.fixture(scope="module")

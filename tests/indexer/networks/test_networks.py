@@ -14,7 +14,6 @@ from scipy.special import erf, softmax
 from graindex import GraindexError, load
 from graindex.core.arrays import unit_length
 from graindex.data.demo import material_view
-from graindex.indexer.networks import network
 from graindex.indexer.networks.dinov2 import DINOV2_SMALL
 from graindex.indexer.networks.layers import Block, LayerNorm, Linear
 from graindex.indexer.networks.vit import Preprocessing, TensorNames, VisionTransformer
@@ -101,12 +100,12 @@ def weights_file(tmp_path):
 @pytest.fixture
 def tiny(weights_file, tmp_path, monkeypatch):
     """A second model, with its weights in `GRAINDEX_WEIGHTS` and an empty cache."""
-    monkeypatch.setattr(network, "user_cache_path", lambda name: tmp_path / "cache")
+    monkeypatch.setenv("GRAINDEX_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("GRAINDEX_WEIGHTS", str(tmp_path))
     digest = hashlib.sha256(weights_file.read_bytes()).hexdigest()
     return VisionTransformer(
         name="tiny",
-        weights=Weights("tests/tiny", PINNED, digest),
+        weights=Weights("tests/tiny", PINNED, digest, weights_file.stat().st_size),
         preprocessing=Preprocessing(PATCH, mean=(0.5, 0.5, 0.5), deviation=(0.5, 0.5, 0.5)),
         width=WIDTH,
         depths=(1, 3),
@@ -134,15 +133,16 @@ def noise(seed, contrast=1.0):
 
 def test_dinov2_follows_its_float_oracle(learned):
     picture, grid = load(material_view("brick", side=160)), (9, 11)
-    tensors = DINOV2_SMALL.weights.load(download=True)
+    tensors = DINOV2_SMALL.weights.load()
     expected = unit_length(dinov2_oracle(tensors, DINOV2_SMALL.embed(picture, grid)))
     class_tokens, patches = DINOV2_SMALL.tokens([picture], grid)[12]
     assert unit_length(class_tokens[0, 0]) @ expected[0] > 0.98
     assert (unit_length(patches.reshape(-1, 384)) * expected[1:]).sum(axis=1).mean() > 0.98
 
 
-def test_a_second_transformer_follows_its_float_oracle(tiny):
-    class_tokens, patches = tiny.tokens([noise(0)], GRID)[3]
+@pytest.mark.parametrize("outliers", [False, True])
+def test_a_second_transformer_follows_its_float_oracle(tiny, outliers):
+    class_tokens, patches = replace(tiny, outliers=outliers).tokens([noise(0)], GRID)[3]
     assert class_tokens.shape == (1, 0, WIDTH)
     expected = tiny_oracle(tiny_tensors(), noise(0).pixels)
     assert np.linalg.norm(patches.reshape(-1, WIDTH) - expected) < 0.05 * np.linalg.norm(expected)
@@ -170,31 +170,37 @@ def test_a_batch_gives_exactly_what_single_pictures_give(name, request):
     [
         lambda content: b"",
         lambda content: content[: len(content) // 2],
-        lambda content: content[:-9000] + bytes(100) + content[-8900:],
+        lambda content: content[:-3] + bytes([content[-3] ^ 1]) + content[-2:],
     ],
     ids=["empty", "truncated", "overwritten"],
 )
-def test_a_damaged_cache_file_is_rebuilt(tiny, damage):
-    expected = tiny.tokens([noise(0)], GRID)[3].patches
-    tiny.file.write_bytes(damaged := damage(tiny.file.read_bytes()))
-    np.testing.assert_array_equal(replace(tiny).tokens([noise(0)], GRID)[3].patches, expected)
-    assert tiny.file.read_bytes() != damaged
+@pytest.mark.parametrize("name", ["stage3.data", "stage1.onnx", "where.npy", "checksums.json"])
+def test_a_damaged_cache_file_is_rebuilt(tiny, damage, name):
+    tiny.prepare()
+    file = tiny.folder / name
+    file.write_bytes(damage(intact := file.read_bytes()))
+    assert tiny.tokens([noise(0)], GRID)
+    assert file.read_bytes() == intact
 
 
 def test_once_converted_it_needs_the_weights_only_after_damage(tiny, weights_file):
     tiny.prepare()
     weights_file.unlink()
     assert tiny.is_ready()
-    tiny.file.write_bytes(b"PK")
+    (tiny.folder / "where.npy").unlink()
     assert not tiny.is_ready()
     with pytest.raises(GraindexError, match=r"model\.safetensors: No such file"):
         tiny.tokens([noise(0)], GRID)
 
 
-def test_other_weights_are_refused(tiny, weights_file):
-    weights_file.write_bytes(b"x")
+def test_other_weights_are_refused_unless_the_models_subfolder_has_its_own(tiny, weights_file):
+    published = weights_file.read_bytes()
+    weights_file.write_bytes(published[::-1])
     with pytest.raises(GraindexError, match=r"model\.safetensors: .*not the published"):
         tiny.prepare()
+    (subfolder := weights_file.with_name("tiny")).mkdir()
+    (subfolder / weights_file.name).write_bytes(published)
+    tiny.prepare()
 
 
 @pytest.mark.parametrize("commit", [PINNED, OTHER_COMMIT])

@@ -7,7 +7,15 @@ from graindex.ui.app.parts import progress, words
 from graindex.ui.app.parts.charts import shares
 from graindex.ui.app.parts.query import descriptor_title
 from graindex.ui.app.workspace import READ_ONLY, Workspace, collection, info, workspace
-from graindex.ui.wording import counted, import_counts, import_warnings, passed_over, tuning_outcome
+from graindex.ui.wording import (
+    FIRST_DOWNLOAD,
+    counted,
+    import_counts,
+    import_warnings,
+    passed_over,
+    still_lacking,
+    tuning_outcome,
+)
 
 
 def show() -> None:
@@ -18,6 +26,7 @@ def show() -> None:
             st.metric("Labels", f"{len(held.labels):,}", border=True)
             st.metric("Skipped files", f"{len(held.skipped):,}", border=True)
             st.metric("Size of the index", f"{held.bytes_on_disk / 1e6:,.1f} MB", border=True)
+        _lacking(held, workspace())
         _folders(held)
         for line in passed_over(held.other_files):
             words.aside(f"Found, but {line}")
@@ -34,6 +43,16 @@ def show() -> None:
             done = {descriptor_title(k): n / most for k, n in held.descriptors.items()}
             shares("descriptors", done)
             words.aside(f"The index is in {held.folder}")
+
+
+def _lacking(held: Info, owner: Workspace) -> None:
+    """Offer each descriptor that a new collection would have, unless a run may be adding it."""
+    for one in () if owner.is_indexing else held.lacking:
+        with st.container(horizontal=True, vertical_alignment="center", border=True):
+            st.text(still_lacking(*one), width="stretch")
+            if not owner.read_only:
+                name = one.descriptor
+                st.button(f"Add {name}", on_click=owner.add_descriptor, args=[name])
 
 
 def _folders(held: Info) -> None:
@@ -68,6 +87,7 @@ def _folders(held: Info) -> None:
     st.subheader("Add a folder")
     if owner.is_demo:
         words.aside("It goes into a collection of your own, apart from the demo.")
+        words.aside(FIRST_DOWNLOAD)
     progress.folder_form()
 
 

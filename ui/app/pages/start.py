@@ -4,6 +4,7 @@ import streamlit as st
 
 from graindex.ui.app.parts import progress, words
 from graindex.ui.app.workspace import collection, info, workspace
+from graindex.ui.wording import FIRST_DOWNLOAD
 
 
 def show() -> None:
@@ -18,10 +19,7 @@ def show() -> None:
         own, demo = st.columns([3, 2], border=True)
         with own:
             st.subheader("Index your images")
-            st.caption(
-                "Subfolders become labels, and you can search while it works. "
-                "The first run downloads a vision model."
-            )
+            st.caption(f"Subfolders become labels. You can search while it works. {FIRST_DOWNLOAD}")
             progress.folder_form()
         with demo:
             st.subheader("Look around first")

@@ -16,6 +16,9 @@ _STAGES = {
     "scanning": "Looking for images",
     "grouping": "Finding the maps of materials",
     "describing": "Reading images",
+    "completing": "Searchable now, and adding descriptors",
+    "downloading": "Downloading a vision model, in MB",
+    "preparing": "Preparing the vision model",
     "tiling": "Looking closer at large images",
 }
 
@@ -70,7 +73,9 @@ def _follow(run: Run) -> None:
         st.rerun()
     share, text = 0.0, "Getting ready"
     if progress := run.progress:
-        text = f"{_STAGES[progress.stage]}: {progress.done:,}"
+        text = _STAGES[progress.stage]
+        if progress.done or progress.total:
+            text += f": {progress.done:,}"
         if progress.total:
             share, text = min(1, progress.done / progress.total), f"{text} of {progress.total:,}"
         if run.seconds_left is not None:
