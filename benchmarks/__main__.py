@@ -21,6 +21,7 @@ SECTIONS = (
     "flattening.quality",
     "synthesis.quality",
     "speed.descriptors",
+    "speed.semantic",
     "speed.indexing",
     "scale.scale",
     "classification.speed",

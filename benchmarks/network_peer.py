@@ -10,6 +10,8 @@ together on macOS:
     python -m benchmarks.network_peer PEER VECTORS.npy < paths   describe the images named on stdin,
                                                                  and print the seconds that it took
     python -m benchmarks.network_peer PEER VECTORS.npy QUERY     print the ten nearest to an image
+
+`siglip-text` is SigLIP's text vector. It takes texts in place of paths.
 """
 
 import os
@@ -24,6 +26,7 @@ import torch
 import transformers
 from PIL import Image, ImageOps
 
+_SIGLIP = "google/siglip-base-patch16-224"
 _BATCH = 4
 _SIZE = (224, 224)
 _DTYPE = getattr(torch, os.environ.get("PEER_DTYPE", "float32"))
@@ -32,23 +35,38 @@ _DTYPE = getattr(torch, os.environ.get("PEER_DTYPE", "float32"))
 @cache
 def model(peer: str) -> Any:
     if peer == "siglip":
-        network = transformers.SiglipVisionModel.from_pretrained("google/siglip-base-patch16-224")
+        network = transformers.SiglipVisionModel.from_pretrained(_SIGLIP)
+    elif peer == "siglip-text":
+        network = transformers.SiglipTextModel.from_pretrained(_SIGLIP)
     else:
         network = transformers.Dinov2Model.from_pretrained("facebook/dinov2-small")
     return network.to(_DTYPE)
 
 
-def vectors_of(peer: str, paths: Sequence[str]) -> np.ndarray:
-    """(images, length), of unit length."""
+@cache
+def tokenizer() -> Any:
+    return transformers.SiglipTokenizer.from_pretrained(_SIGLIP)
+
+
+def vectors_of(peer: str, items: Sequence[str]) -> np.ndarray:
+    """(items, length), of unit length, from the paths of images or from texts."""
+    if peer == "siglip-text":
+        batch = tokenizer()(list(items), padding="max_length", return_tensors="pt").input_ids
+    else:
+        batch = _pixels(peer, items)
+    with torch.inference_mode():
+        pooled = model(peer)(batch).pooler_output
+    return torch.nn.functional.normalize(pooled.float()).numpy()
+
+
+def _pixels(peer: str, paths: Sequence[str]) -> torch.Tensor:
     images = [Image.open(path).convert("RGB") for path in paths]
     if peer == "siglip":
         pixels = np.array([image.resize(_SIZE) for image in images]) / 127.5 - 1
     else:
         squares = np.array([ImageOps.fit(image, _SIZE) for image in images])
         pixels = (squares / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
-    with torch.inference_mode():
-        pooled = model(peer)(torch.from_numpy(pixels).to(_DTYPE).permute(0, 3, 1, 2)).pooler_output
-    return torch.nn.functional.normalize(pooled.float()).numpy()
+    return torch.from_numpy(pixels).to(_DTYPE).permute(0, 3, 1, 2)
 
 
 def main(peer: str, vectors: str, query: str | None = None) -> None:

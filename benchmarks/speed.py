@@ -30,8 +30,10 @@ from graindex import Collection, Progress, load
 from graindex.core.arrays import unit_length
 from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.descriptors import spectral, texton
-from graindex.indexer.descriptors.base.registry import find_descriptor
+from graindex.indexer.descriptors.base.registry import BASE_DESCRIPTORS, find_descriptor
+from graindex.indexer.descriptors.concepts.word_list import PROMPTS, word_groups
 from graindex.indexer.networks.dinov2 import DINOV2_SMALL
+from graindex.indexer.networks.siglip import SIGLIP_IMAGE, SIGLIP_TEXT
 
 _PEERS = {
     "texton": (classical_peer.texton_histogram, "`cv2.filter2D` with MR8 and FAISS", 5),
@@ -90,6 +92,43 @@ def indexing(bench: Bench, *, every: int = 5) -> str:
     return str(report)
 
 
+def semantic(bench: Bench, *, every: int = 20) -> str:
+    """SigLIP's towers on one in `every` of FMD's images and of the words, and cold starts."""
+    report, paths = Report(), inputs.images(bench, "fmd")[::every]
+    words = [word for group in word_groups().values() for word in group.words][::every]
+    texts = [form.format(word) for word in words for form in PROMPTS]
+    with TemporaryDirectory() as scratch:
+        vectors = Path(scratch, "vectors.npy")
+        network_peer("siglip-text", vectors, stdin=texts)
+        _agreement(report, "text", SIGLIP_TEXT.embed_texts(texts), np.load(vectors))
+        peer = network_peer("siglip", vectors, stdin=paths, one_core=True)
+        ours = SIGLIP_IMAGE.embed_pictures(list(map(load, paths)))
+        _agreement(report, "image", ours, np.load(vectors))
+        peer = peer._replace(seconds=float(peer.result) / len(paths))
+        work = "`semantic` of a 512×384 image, against SigLIP in float32 PyTorch"
+        report.faster(work, apart(_describing, "semantic", paths), peer, 2.5)
+
+        np.save(vectors, np.resize(np.load(vectors), (1000, SIGLIP_IMAGE.width)))
+        collection = inputs.indexed(bench, "fmd").folder
+        image, text = min(inputs.photographs(bench).glob("*.jpg")), "dark herringbone oak"
+        for shown, query, name in (
+            ("new.jpg", [image], "siglip"),
+            (f'--text "{text}"', ["--text", text], "siglip-text"),
+        ):
+            cold = median(graindex("search", *query, "-c", collection) for _ in range(5))
+            script = median(network_peer(name, vectors, query[-1]) for _ in range(3))
+            work = f"`graindex search {shown}`, cold, 1,000 images, against a script of that tower"
+            report.faster(work, cold, script, 3)
+    return str(report)
+
+
+def _agreement(report: Report, tower: str, ours: np.ndarray, theirs: np.ndarray) -> None:
+    cosines = (ours * theirs).sum(axis=1)
+    work = f"Cosine of our 8-bit {tower} vector to `transformers`', {len(ours)} {tower}s"
+    found = f"mean {cosines.mean():.4f}, least {cosines.min():.4f}"
+    report.fact(work, found, "mean ≥ 0.99", met=cosines.mean() >= 0.99)
+
+
 def searching(folder: Path, queries: Sequence[Any], options: dict[str, Any]) -> tuple[float, Any]:
     """The mean time of a warm search, and the paths that each found."""
     library = Collection(folder)
@@ -144,16 +183,25 @@ def _whole_runs(report: Report, paths: Sequence[Path], scratch: Path) -> None:
     def index(name: str, *options: object, **sampling: float) -> Cost:
         return graindex("index", folder, "-c", scratch / name, *options, **sampling)
 
-    default, dino = index("default"), network_peer("dinov2", scratch / "vectors.npy", stdin=paths)
+    dino, siglip = (
+        network_peer(name, scratch / "vectors.npy", stdin=paths) for name in ("dinov2", "siglip")
+    )
     classical = whole("-m", "benchmarks.classical_peer", stdin=paths, env=ONE_CORE)
-    both = Cost(classical.seconds + dino.seconds, max(classical.memory, dino.memory))
     work = f"`graindex index` of {len(paths):,} of UIUC's images, {cores} cores"
-    report.faster(f"{work}, against the classical peer and then DINOv2's", default, both, 3)
+    work += ", against the classical peer, then DINOv2's and then SigLIP's"
+    report.faster(work, index("default"), _in_turn(classical, dino, siglip), 3)
+    base = index("base", "--descriptors", ",".join(BASE_DESCRIPTORS))
+    work = "The same without `semantic`, against the first two"
+    report.faster(work, base, _in_turn(classical, dino), 3)
     learned = index("learned", "--descriptors", "learned")
     report.faster("The same with `--descriptors learned`, against DINOv2's peer", learned, dino, 2)
     # Frequent sampling would take its time from two workers, and from an idle core beside one.
     two, one = (index(f"{n} workers", "--workers", n, interval=2) for n in (2, 1))
     report.faster("Two workers, against one", two, one, 1.8)
+
+
+def _in_turn(*costs: Cost) -> Cost:
+    return Cost(sum(one.seconds for one in costs), max(one.memory for one in costs))
 
 
 def _rates(report: Report, bench: Bench, scratch: Path) -> None:
@@ -200,7 +248,7 @@ def _large_files(report: Report, bench: Bench, scratch: Path) -> None:
     for (side, suffix), folder in zip(kinds, folders, strict=True):
         ours = apart(_passes, folder, warm_up, scratch / folder.name)
         decode = apart(_decoding, sorted(folder.glob(f"*.{suffix}")))
-        work = f"A {side // 1024}K {suffix.upper()} until searchable"
+        work = f"A {side // 1024}K {suffix.upper()} without its tiles"
         peer = decode._replace(seconds=decode.seconds + small.seconds)
         report.within(f"{work}, against Pillow's decode plus one such image", ours, peer, 1.2)
         peer = decode._replace(seconds=decode.seconds + 5 * small.seconds)
@@ -209,7 +257,7 @@ def _large_files(report: Report, bench: Bench, scratch: Path) -> None:
 
 
 def _passes(folder: Path, warm_up: Path, scratch: Path) -> tuple[float, tuple[float, float]]:
-    """Seconds per file until all are searchable; until all have tiles; and of the writer's own."""
+    """Seconds per file until tiling begins; until it has ended; and of the writer's own."""
     Collection(scratch / "warm-up").index(warm_up, workers=1)
     stages: dict[str, list[tuple[float, float]]] = {}
 
@@ -217,10 +265,11 @@ def _passes(folder: Path, warm_up: Path, scratch: Path) -> tuple[float, tuple[fl
         stages.setdefault(progress.stage, []).append((time.perf_counter(), time.process_time()))
 
     count = Collection(scratch / "timed").index(folder, workers=1, progress=note).added
-    start, described = np.array(stages["scanning"][-1]), stages["describing"][-1]
-    searchable, _ = (stages.get("tiling", [described])[0] - start) / count
+    start = np.array(stages["scanning"][-1])
+    described = stages.get("completing", stages["describing"])[-1]
+    untiled, _ = (stages.get("tiling", [described])[0] - start) / count
     tiled, writer = (stages.get("tiling", [described])[-1] - start) / count
-    return searchable, (tiled, writer)
+    return untiled, (tiled, writer)
 
 
 def _decoding(paths: Sequence[Path]) -> tuple[float, None]:
