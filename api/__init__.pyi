@@ -52,6 +52,8 @@ from .indexer.descriptors.base.forms import Metric as Metric
 from .indexer.descriptors.base.forms import Signature as Signature
 from .indexer.descriptors.base.forms import Signatures as Signatures
 from .indexer.descriptors.base.forms import Vector as Vector
+from .indexer.descriptors.base.language import ConceptScores as ConceptScores
+from .indexer.descriptors.base.language import Language as Language
 from .indexer.descriptors.measures.qualities import Qualities as Qualities
 from .indexer.loader import load as load
 from .indexer.pipeline.run import IndexReport as IndexReport
@@ -69,6 +71,7 @@ from .search.evaluation.retrieval import Retrieval as Retrieval
 from .search.ranking.explanation import Evidence as Evidence
 from .search.ranking.explanation import Explanation as Explanation
 from .search.ranking.matches import Match as Match
+from .search.ranking.matches import Matches as Matches
 from .search.ranking.reports import contact_sheet as contact_sheet
 from .search.ranking.reports import match_records as match_records
 from .search.ranking.reports import matches_csv as matches_csv

@@ -42,7 +42,7 @@ class Collection:
     - `box`: (x, y, width, height) in pixels, the part of the image to use.
     - `mask`: an image that is not zero on the part to use.
     - `by`: descriptor names, as a list or joined by commas. By default all that are indexed.
-    - `where`: a `Filter` that limits the files by label, folder and size.
+    - `where`: a `Filter` that limits the files by label, folder, size and name.
     - `progress`: a function that is called often with a `Progress`.
 
     Bad input raises `GraindexError`.
@@ -152,34 +152,39 @@ class Collection:
 
     def search(
         self,
-        image: Examples,
+        image: Examples = (),
         k: int = 10,
         by: Names | None = None,
         metric: Metric | None = None,
         box: AnyBox | None = None,
         *,
+        text: str | None = None,
         mask: ImageSource | None = None,
         unlike: Examples = (),
         colour: float | None = None,
         direction: bool = False,
         size: bool = False,
         where: Filter | None = None,
+        min_score: float = 0,
         flatten: bool = False,
         focal_length: float | str | None = None,
-    ) -> list[graindex.Match]:
-        """Return the `k` files most similar to an example image, best first.
+    ) -> graindex.Matches:
+        """Return the `k` files most similar to an example image or a text, best first.
 
         Args:
             image: One example, or a list of examples. `box` and `mask` apply to the first.
             by: One descriptor ranks by its own distance. Several, or by default all, are fused
                 into one distance.
             metric: "l2", "chi2" or "emd". By default each descriptor's own.
+            text: What the surface looks like, such as "dark oak". Beside examples it steers them:
+                "blue" finds the like of them in blue. Names and labels play no part.
             unlike: Examples of what is not wanted. They and their copies are never returned.
             colour: The weight of colour, from 0 (this pattern in any colour) to 1 (these colours
                 in any pattern). By default `DEFAULT_COLOUR`, which is low.
             direction: Whether grain or stripes must run the same way as in the example.
             size: Whether the grain must have the same size in pixels.
             where: Is applied before the best `k` are chosen.
+            min_score: Leave out the matches with a lower `Match.score`.
             flatten: For a surface photographed at an angle: also search with a frontal view of
                 the first example, as `graindex.flatten` gives it. It cannot be used with `mask`.
             focal_length: For `flatten`: pixels, or a 35 mm equivalent such as "26mm".
@@ -192,6 +197,7 @@ class Collection:
             self._ranker,
             image,
             k,
+            text=text,
             unlike=unlike,
             by=by,
             metric=metric,
@@ -201,6 +207,7 @@ class Collection:
             colour=colour,
             direction=direction,
             size=size,
+            min_score=min_score,
         )
 
     def find(

@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -25,6 +26,12 @@ def printable(text: object) -> str:
 def as_text(name: str) -> str:
     """A file name or message as valid Unicode: undecodable bytes become U+FFFD."""
     return name.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def has_words(words: str, text: str) -> bool:
+    """Whether a text contains each of some words, whatever their case and Unicode form."""
+    wanted, whole = (unicodedata.normalize("NFKC", one).casefold() for one in (words, text))
+    return all(word in whole for word in wanted.split())
 
 
 def kinds_of_files(counts: Mapping[str, int]) -> str:

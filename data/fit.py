@@ -68,7 +68,9 @@ def embed_concepts() -> None:
     SIGLIP_TEXT.prepare()
     groups = word_list.listed_words().values()
     words = [word for families in groups for family in families for word in family]
-    np.save(word_list.VECTORS, word_list.text_vectors(words).astype(np.float16))
+    prompts = word_list.LIST_PROMPTS, word_list.PROMPTS
+    vectors = [word_list.text_vectors(words, some) for some in prompts]
+    np.save(word_list.VECTORS, np.array(vectors, np.float16))
 
 
 def training_views() -> Iterator[Pixels]:

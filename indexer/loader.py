@@ -6,6 +6,7 @@ docs/images.md specifies the formats, value ranges and limits. The parts are in 
 import math
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from graindex.indexer.decoding import masks, tone
 from graindex.indexer.decoding.conversion import to_picture
 from graindex.indexer.decoding.depth import SampleTally, measure_depth
 from graindex.indexer.decoding.downsampling import downsample, halving_factor
-from graindex.indexer.decoding.picture import WORKING_PIXELS, Box, Picture
+from graindex.indexer.decoding.picture import WORKING_PIXELS, Box, Picture, resize
 from graindex.indexer.decoding.raster import (
     MAX_PIXELS,
     Raster,
@@ -34,6 +35,7 @@ from graindex.indexer.decoding.sources import opened
 VERSION = 2
 """Raise it when some file starts to give other pixels. Indexing then checks every stored image."""
 
+_VIEW_PIXELS = 448 * 448
 _STRIP_BYTES_PER_PIXEL = 64  # Four channels of float32, in up to four copies.
 
 
@@ -131,6 +133,41 @@ def load(
             window, coverage = _masked_window(load_mask(mask, raster.size), window, max_pixels)
         [small] = downsample(raster, window, max_pixels)
         return to_picture(small, raster, _depth(source, raster, small.tally, bit_depth), coverage)
+
+
+def load_surroundings(
+    source: ImageSource,
+    *,
+    page: int = 0,
+    box: Box | tuple[int, int, int, int] | None = None,
+    mask: ImageSource | None = None,
+    bit_depth: int | None = None,
+    name: str | None = None,
+) -> Picture | None:
+    """A small view of a box or mask with a margin of the image around it, as `load` takes them.
+
+    The picture's mask marks the part, and the pixels outside it are the image's own. The margin is
+    half the side of a square of the part's area, so that a thin box gets a squarer view.
+
+    Returns:
+        None if the part is the whole image.
+    """
+    with opened(source, page=page, name=name) as raster:
+        part, coverage = _window(box, *raster.size), np.ones((1, 1), np.float32)
+        if mask is not None:
+            part, coverage = _masked_window(load_mask(mask, raster.size), part, _VIEW_PIXELS)
+        margin = round(math.sqrt(part.width * part.height) / 2)
+        corner = np.maximum(np.subtract(part[:2], margin), 0)
+        size = np.minimum(np.add(part[:2], part[2:]) + margin, raster.size) - corner
+        view = Box(*corner.tolist(), *size.tolist())
+        if view == part and coverage.all():
+            return None
+        [small] = downsample(raster, view, _VIEW_PIXELS)
+        picture = to_picture(small, raster, _depth(source, raster, small.tally, bit_depth))
+    inside = np.zeros(picture.pixels.shape[:2], np.float32)
+    under = inside[picture.window(part._replace(x=part.x - view.x, y=part.y - view.y))]
+    under[:] = resize(coverage, under.shape[1], under.shape[0])
+    return replace(picture, mask=inside >= inside.max() / 2)
 
 
 def load_sizes(path: Path, *limits: int, page: int, bit_depth: int | None) -> list[Picture]:

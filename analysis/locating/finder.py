@@ -84,7 +84,9 @@ class Finder:
 
         detections, detector = detect(vector, images)
         image_ids, distances, tile_ids = map(np.array, zip(*detections[:k], strict=True))
-        ranking = Ranking.by_one(descriptor.name, image_ids, distances, tile_ids)
+        ranking = Ranking.by_one(
+            descriptor.name, image_ids, distances, (1 - distances).clip(0, 1), tile_ids
+        )
         first = entry_of(self._catalogue, swatch)
         matches = matches_of(self._catalogue, ranking, where=where, first=first)[:k]
         cells = self._cells(embedder, dense, [one.entry for one in matches[: max(heat_maps, 0)]])

@@ -14,6 +14,7 @@ from sqlalchemy import Engine, create_engine
 from sqlalchemy.pool import NullPool, QueuePool
 
 from graindex.core.errors import CollectionError
+from graindex.core.text import has_words
 
 Access: TypeAlias = Literal["rwc", "ro", "immutable"]
 """SQLite's open modes: read, write and create; read only; or read without locks or a log."""
@@ -67,6 +68,11 @@ def is_on_share(folder: Path) -> bool:
     return bool(_SHARED_FILE_SYSTEMS.search(nearest.fstype))
 
 
+def _is_named(words: str, path: bytes, label: str | None) -> bool:
+    """An SQL function. SQLite's own `LIKE` has wildcards, and knows the case of ASCII only."""
+    return has_words(words, f"{os.fsdecode(path)} {label or ''}")
+
+
 def _connect(file: Path, access: Access) -> sqlite3.Connection:
     # `as_uri` would turn a Windows server's name into a URI host, which SQLite refuses.
     uri = f"file:{quote(os.fsencode(file))}"
@@ -74,6 +80,7 @@ def _connect(file: Path, access: Access) -> sqlite3.Connection:
     connection = sqlite3.connect(
         uri, uri=True, timeout=30, isolation_level=None, check_same_thread=False
     )
+    connection.create_function("is_named", 3, _is_named, deterministic=True)
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute(f"PRAGMA journal_size_limit = {64 << 20}")
     # Affects only a new file. Values of a few kilobytes would leave much of a smaller page empty.

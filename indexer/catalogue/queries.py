@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, Select, func, or_, select
 
 from graindex.core.files import AnyPath
 from graindex.core.paths import as_spelt_on_disk
+from graindex.core.text import as_text
 from graindex.indexer.catalogue.database import Transaction
 from graindex.indexer.catalogue.records import Entry, Filter, Map
 from graindex.indexer.catalogue.schema import (
@@ -89,6 +90,11 @@ def conditions_of(where: Filter | None) -> Iterator[ColumnElement[bool]]:
         yield func.min(images.c.width, images.c.height) >= where.min_side
     if where.max_side is not None:
         yield func.max(images.c.width, images.c.height) <= where.max_side
+    if where.words is not None:
+        root = roots.alias()
+        start = select(func.length(root.c.path) + 1).where(root.c.id == folders.c.root_id)
+        below_root = func.substr(files.c.path, start.scalar_subquery())
+        yield func.is_named(as_text(where.words), below_root, LABEL)
 
 
 def select_filtered(column: ColumnElement[int], where: Filter | None) -> Select[Any]:

@@ -56,12 +56,14 @@ class Filter:
         folder: It lies in or below this folder.
         min_side: Its shorter side has at least this many pixels.
         max_side: Its longer side has at most this many pixels.
+        words: Each of these words occurs, in any case, in its label or its path below the root.
     """
 
     labels: Collection[str | None] | None = None
     folder: AnyPath | None = None
     min_side: int | None = None
     max_side: int | None = None
+    words: str | None = None
 
 
 class Crops(NamedTuple):

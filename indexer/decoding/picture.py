@@ -78,14 +78,18 @@ class Picture:
         mask = None if self.mask is None else self.mask_at(pixels.shape)
         return Picture(pixels, self.size, mask, self.bit_depth)
 
-    def crop(self, box: Box) -> "Picture":
-        """The part under `box`, which is given in pixels of the original and lies inside it."""
+    def window(self, box: Box) -> tuple[slice, slice]:
+        """The rows and columns of `pixels` under a box, given in pixels of the original."""
         height, width = self.pixels.shape[:2]
         across, down = width / self.size[0], height / self.size[1]
-        window = np.s_[
-            int(box.y * down) : math.ceil((box.y + box.height) * down),
-            int(box.x * across) : math.ceil((box.x + box.width) * across),
-        ]
+        return (
+            slice(int(box.y * down), math.ceil((box.y + box.height) * down)),
+            slice(int(box.x * across), math.ceil((box.x + box.width) * across)),
+        )
+
+    def crop(self, box: Box) -> "Picture":
+        """The part under `box`, which is given in pixels of the original and lies inside it."""
+        window = self.window(box)
         return Picture(
             np.ascontiguousarray(self.pixels[window]),
             (box.width, box.height),

@@ -112,7 +112,14 @@ DESCRIPTOR = Descriptor(
     parameters={"colours": COLOURS, "samples": SAMPLES},
     invariances=("translation", "rotation", "scale"),
     facets=[
-        Facet("colour", _around_grey, aspect="colour", classifier_weight=0.1, applies_to=has_colour)
+        Facet(
+            "colour",
+            _around_grey,
+            aspect="colour",
+            classifier_weight=0.1,
+            applies_to=has_colour,
+            unrelated=0.3,
+        )
     ],
     explainer=Explainer(
         _draw,

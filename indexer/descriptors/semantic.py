@@ -5,16 +5,18 @@ photographic style, so searches compare only its scores against a list of materi
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
-from graindex.core.arrays import Floats
+from graindex.core.arrays import Floats, unit_length
 from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.drawings import Bars, Drawing, Explainer
 from graindex.indexer.descriptors.base.facets import Facet, Sizes
 from graindex.indexer.descriptors.base.forms import Vector
 from graindex.indexer.descriptors.base.language import ConceptScores, Language
+from graindex.indexer.descriptors.base.nuisance import FROZEN, NuisanceProjection
 from graindex.indexer.descriptors.concepts.word_list import TEMPERATURE, text_vectors, word_groups
 from graindex.indexer.networks.siglip import SIGLIP_IMAGE
 
@@ -35,6 +37,18 @@ def _substance(vectors: Floats, _: Sizes) -> Floats:
 def _motif(vectors: Floats, _: Sizes) -> Floats:
     """The root of each pattern word's probability."""
     return np.sqrt(word_groups()["patterns"].probabilities(vectors))
+
+
+def _impression(vectors: Floats, _: Sizes) -> Floats:
+    """The cosine with every word. Before the softmax, these tell surfaces of one kind apart."""
+    return np.asarray(vectors @ _word_directions().T)
+
+
+@cache
+def _word_directions() -> Floats:
+    """Unit vectors from the mean of all words to each, (words, 768)."""
+    words = np.vstack([group.vectors for group in word_groups().values()])
+    return unit_length(words - words.mean(axis=0))
 
 
 def _embed_images(vectors: Floats) -> Floats:
@@ -88,8 +102,14 @@ DESCRIPTOR = Descriptor(
     downloads=SIGLIP_IMAGE.downloads,
     later=True,
     facets=[
-        Facet("substance", _substance, 4.0, broad=True, reduced=False),
-        Facet("motif", _motif, 3.0, broad=True, reduced=False),
+        Facet("substance", _substance, 1.0, aspect="concept", unrelated=0.4, in_context=True),
+        Facet("motif", _motif, 1.0, aspect="concept", unrelated=0.3),
+        Facet(
+            "impression",
+            _impression,
+            0.7,
+            nuisance=NuisanceProjection(FROZEN / "nuisance-impression.npz", 3),
+        ),
     ],
     language=Language(_embed_images, _embed_texts, _concepts),
     explainer=Explainer(_draw),

@@ -56,7 +56,8 @@ class Nearest:
             facet_weights(Query(like=[one]), one, embedder, DEFAULT_SETTINGS)
             for one in images.images
         ]
-        weighted = images.vectors(embedder) * embedder.per_dimension(np.array(weights))
+        shares = np.array(weights) / np.sum(weights, axis=1, keepdims=True)
+        weighted = images.vectors(embedder) * embedder.per_dimension(shares)
         return np.maximum(1 - weighted @ self._vectors.T, 0)
 
 

@@ -12,6 +12,7 @@ from graindex.core.arrays import Flags, Floats, unit_length
 from graindex.indexer.descriptors.base.declaration import Descriptor, facets_of
 from graindex.indexer.descriptors.base.described import Described
 from graindex.indexer.descriptors.base.facets import Facet
+from graindex.indexer.descriptors.base.forms import Value
 from graindex.search.index.projection import Projection, fit_projection
 
 FACETS_VERSION = 6
@@ -86,13 +87,19 @@ def read_facets(
         having = [image for image in images if descriptor.name in image.values]
         if not having:
             continue
-        values = (image.values[descriptor.name] for image in having)
-        embeddings = np.array([descriptor.form.embed(value) for value in values], np.float32)
+        alone = _embeddings(descriptor, [image.values for image in having])
+        in_context = alone
+        if any(descriptor.name in image.in_context for image in having):
+            in_context = _embeddings(descriptor, [{**i.values, **i.in_context} for i in having])
         sizes = np.array([image.size for image in having], np.float32)
         for facet in descriptor.fused_facets:
-            vectors = facet.read(embeddings, sizes).astype(np.float32)
-            readings[facet.name] = Readings(present, vectors)
+            vectors = facet.read(in_context if facet.in_context else alone, sizes)
+            readings[facet.name] = Readings(present, vectors.astype(np.float32))
     return readings
+
+
+def _embeddings(descriptor: Descriptor, images: Sequence[Mapping[str, Value]]) -> Floats:
+    return np.array([descriptor.form.embed(one[descriptor.name]) for one in images], np.float32)
 
 
 class _Block(NamedTuple):
@@ -197,11 +204,16 @@ class Embedder:
     def _blocks(self) -> list[_Block]:
         plain, tuned = [], []
         for name, (facet, descriptor) in facets_of(self.descriptors).items():
+            if name in self.tuning.weights and facet.aspect == "concept":
+                # Labels say better than a fixed rule how much concepts matter.
+                facet = replace(facet, aspect="pattern", broad=True)
             if projection := self.projections.get(name):
                 used = projection if self.all_axes else projection.for_search()
                 plain.append(_Block(facet, descriptor.name, name, used))
             if learnt := self.tuning.maps.get(name):
                 # It counts only by the tuning's weights, and it tells classes, not surfaces.
-                derived = replace(facet, name=name + TUNED, weight=0, broad=True)
+                derived = replace(
+                    facet, name=name + TUNED, weight=0, broad=True, aspect="pattern", unrelated=1
+                )
                 tuned.append(_Block(derived, descriptor.name, name, learnt))
         return plain + tuned

@@ -62,7 +62,7 @@ def fit_projection(facet: Facet, readings: Floats) -> Projection:
     partly whitened PCA after its nuisance projection. Other facets are left as they are.
     """
     length = readings.shape[1]
-    if facet.aspect != "pattern" or not facet.reduced:
+    if facet.aspect != "pattern":
         return Projection(np.eye(length, dtype=np.float32), np.zeros(length, np.float32), length)
     reduction = _BROAD if facet.broad else _FINE
     if nuisance := facet.nuisance:

@@ -13,6 +13,8 @@ from graindex.search.ranking.settings import DEFAULT_SETTINGS, RankingSettings
 _SHORTEST_EDGE, _LONGEST_EDGE = 0.1, 3.0
 """In neighbourhood radii. The floor keeps a pair of near copies from being a cluster of its own."""
 
+_SMOOTHING_STEPS = 6
+
 
 def neighbour_graph(distances: Floats, neighbours: int, sharpness: float) -> Floats:
     """Symmetric (n, n) edge weights that join each node to its nearest ones.
@@ -31,6 +33,22 @@ def neighbour_graph(distances: Floats, neighbours: int, sharpness: float) -> Flo
     edges: Floats = np.exp(-sharpness * relative) * (near | near.T)
     np.fill_diagonal(edges, 0)
     return edges
+
+
+def smoothed(values: Floats, distances: Floats, settings: RankingSettings) -> Floats:
+    """Average each node's value with those that a short random walk from it meets.
+
+    Args:
+        values: (n, ...).
+        distances: (n, n), symmetric.
+    """
+    edges = neighbour_graph(distances, settings.neighbours, settings.edge_sharpness)
+    np.fill_diagonal(edges, 1e-20)  # A node with no edge keeps its value.
+    steps = settings.smoothing * edges / edges.sum(axis=1, keepdims=True)
+    averaged = values
+    for _ in range(_SMOOTHING_STEPS):
+        averaged = (1 - settings.smoothing) * values + steps @ averaged
+    return averaged
 
 
 def diffusion_matrix(edges: Floats, alpha: float) -> Floats:

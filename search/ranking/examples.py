@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,7 +13,8 @@ from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.described import Described, describe
 from graindex.indexer.descriptors.base.registry import default_descriptors
-from graindex.indexer.loader import ImageSource, load
+from graindex.indexer.descriptors.measures import qualities
+from graindex.indexer.loader import ImageSource, load, load_surroundings
 from graindex.search.ranking.matches import Match
 
 Example: TypeAlias = ImageSource | Entry | Match | Described
@@ -20,6 +22,9 @@ Example: TypeAlias = ImageSource | Entry | Match | Described
 
 Examples: TypeAlias = Example | list[Example] | tuple[Example, ...]
 AnyBox: TypeAlias = tuple[int, int, int, int]
+
+_LEAST_DEVIATION = 0.5 / 255
+_LEAST_SIDE = 8
 
 
 class PixelSource(NamedTuple):
@@ -76,11 +81,24 @@ def described(
         if box is not None or mask is not None:
             raise QueryError("this example is described already; give `example` its box or mask")
         return example
-    if box is None and mask is None and (image_id := _image_id_of(catalogue, example)):
-        stored = stored_images(catalogue, descriptors, [image_id]).get(image_id)
-        if stored and stored.values:
-            return stored
-    return describe(picture_of(catalogue, example, box=box, mask=mask, name=name), descriptors)
+    is_whole = box is None and mask is None
+    if is_whole and (image_id := _image_id_of(catalogue, example)):
+        stored = stored_images(catalogue, [*descriptors, qualities.DESCRIPTOR], [image_id])
+        values = dict(stored[image_id].values) if stored else {}
+        measured = values.pop(qualities.DESCRIPTOR.name, None)
+        if values:
+            contrast = 1.0 if measured is None else qualities.Qualities(*measured).contrast
+            found = stored[image_id]
+            return replace(found, values=values, is_plain=_is_plain(contrast / 2, found.size))
+    picture = picture_of(catalogue, example, box=box, mask=mask, name=name)
+    surroundings = None
+    if not is_whole and any(one.wants_context for one in descriptors):
+        image, page = source_of(example)
+        surroundings = load_surroundings(
+            image, page=page, box=box, mask=mask, bit_depth=picture.bit_depth, name=name
+        )
+    is_plain = _is_plain(float(picture.grey.std()), picture.size)
+    return replace(describe(picture, descriptors, surroundings), is_plain=is_plain)
 
 
 def picture_of(catalogue: Catalogue | None, example: Example, **options: Any) -> Picture:
@@ -100,6 +118,11 @@ def describe_example(
     """An example's values of every descriptor that the collection holds, or would by default."""
     descriptors = held_descriptors(catalogue) or default_descriptors()
     return described(catalogue, example, descriptors, box=box, mask=mask, name=name)
+
+
+def _is_plain(deviation: float, size: tuple[int, int]) -> bool:
+    """Whether an image of this deviation of luma, and this size, holds no texture."""
+    return deviation < _LEAST_DEVIATION or max(size) < _LEAST_SIDE
 
 
 def _image_id_of(catalogue: Catalogue, example: Example) -> int | None:

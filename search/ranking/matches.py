@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter
@@ -20,6 +20,8 @@ class Match:
         box: the part that matched: the whole image, or one of its tiles.
         contributions: what each descriptor adds to the distance.
         missing: the descriptors that this image had to be ranked without.
+        score: from 1 for the query itself down to 0, comparable between searches. From about 0.5
+            up a match is close. No match scores more than the one before it.
     """
 
     entry: Entry
@@ -27,6 +29,7 @@ class Match:
     box: Box
     contributions: Mapping[str, float]
     missing: tuple[str, ...] = ()
+    score: float = field(kw_only=True)
 
     @property
     def path(self) -> Path:
@@ -35,6 +38,16 @@ class Match:
     @property
     def label(self) -> str | None:
         return self.entry.label
+
+
+class Matches(list[Match]):
+    """The results of a search, best first.
+
+    Attributes:
+        remark: a sentence for the user if nothing is close or the query holds no texture; or None.
+    """
+
+    remark: str | None = None
 
 
 def matches_of(
@@ -59,6 +72,7 @@ def matches_of(
             boxes.get(ranking.tile_ids[place], Box(0, 0, entry.width, entry.height)),
             dict(zip(names, ranking.parts[place].tolist(), strict=True)),
             tuple(name for name, lacks in zip(names, ranking.missing[place], strict=True) if lacks),
+            score=float(ranking.scores[place]),
         )
         for place, image_id in enumerate(ranking.image_ids.tolist())
         for entry in copies[image_id]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from graindex.indexer.descriptors.base.described import Described
 from graindex.indexer.descriptors.base.facets import Aspect
 from graindex.indexer.descriptors.base.forms import Metric
 
+_BY_IMAGE = ("image_ids", "parts", "missing", "tile_ids", "scores")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Query:
@@ -19,6 +21,7 @@ class Query:
 
     Attributes:
         like: examples to be near, on average.
+        text: a description of what is wanted, alone or beside examples.
         unlike: examples to be far from. They and their copies are never returned.
         by: names of the descriptors to rank by; none for all.
         metric: None for each descriptor's own.
@@ -29,7 +32,8 @@ class Query:
         among: the ids of the images that may be returned; None for all.
     """
 
-    like: Sequence[Described]
+    like: Sequence[Described] = ()
+    text: str | None = None
     unlike: Sequence[Described] = ()
     by: Sequence[str] = ()
     metric: Metric | None = None
@@ -39,8 +43,8 @@ class Query:
     among: Integers | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
-        if not self.like:
-            raise QueryError("a search needs at least one example")
+        if not self.like and self.text is None:
+            raise QueryError("a search needs at least one example, or a text")
         if self.colour is not None and not 0 <= self.colour <= 1:
             raise QueryError(f"colour must be between 0 and 1, not {self.colour}")
 
@@ -70,6 +74,7 @@ class Ranking(NamedTuple):
         parts: (n, descriptors), what each adds to an image's distance.
         missing: (n, descriptors), true where an image had to be ranked without that descriptor.
         tile_ids: (n,), the crop that matched, where a tile beat the whole image; else 0.
+        scores: (n,), from 1 down to 0, on one scale for every query.
     """
 
     image_ids: Integers
@@ -77,6 +82,7 @@ class Ranking(NamedTuple):
     parts: Floats
     missing: Flags
     tile_ids: Integers
+    scores: Floats
 
     @classmethod
     def by_one(
@@ -84,12 +90,24 @@ class Ranking(NamedTuple):
         descriptor: str,
         image_ids: Integers,
         distances: Floats,
+        scores: Floats,
         tile_ids: Integers | None = None,
     ) -> "Ranking":
         """A ranking by one descriptor that every image has."""
         missing = np.zeros((len(image_ids), 1), np.bool_)
         tile_ids = np.zeros_like(image_ids) if tile_ids is None else tile_ids
-        return cls(image_ids, [descriptor], distances[:, None], missing, tile_ids)
+        return cls(image_ids, [descriptor], distances[:, None], missing, tile_ids, scores)
+
+    def take(self, which: Integers | slice) -> "Ranking":
+        """Some of its images."""
+        return self._replace(**{name: getattr(self, name)[which] for name in _BY_IMAGE})
+
+    def joined(self, others: "Ranking") -> "Ranking":
+        """Its images, and then those of a ranking by the same descriptors."""
+        both: dict[str, Any] = {
+            name: np.concatenate([getattr(self, name), getattr(others, name)]) for name in _BY_IMAGE
+        }
+        return self._replace(**both)
 
     @property
     def distances(self) -> Floats:

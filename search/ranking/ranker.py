@@ -1,25 +1,33 @@
 """The one way from a query to a ranking, for search, classification and evaluation alike."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import get_args
+from functools import partial
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 
 from graindex.core.arrays import Integers
 from graindex.core.errors import DescriptorError, QueryError
-from graindex.indexer.descriptors.base.declaration import Descriptor
+from graindex.indexer.catalogue.stored_values import stored_images
+from graindex.indexer.descriptors.base.declaration import Descriptor, speaker
 from graindex.indexer.descriptors.base.forms import Metric
 from graindex.indexer.descriptors.base.registry import find_descriptor
-from graindex.search.distances.value_sets import ValueSet, smallest, stored_value_set
+from graindex.search.distances.value_sets import ValueSet, smallest, stored_value_set, value_set
 from graindex.search.index.cache import IndexCache
 from graindex.search.index.search_index import SearchIndex
 from graindex.search.ranking.copies import indexed_copies
 from graindex.search.ranking.query import Query, Ranking
+from graindex.search.ranking.scores import descending, scores_of
 from graindex.search.ranking.settings import DEFAULT_SETTINGS, RankingSettings
 from graindex.search.ranking.stages import fused_ranking
+from graindex.search.ranking.text import TextIndex, steered_ranking, text_ranking
 from graindex.search.ranking.weighting import demotions
+
+Kept = TypeVar("Kept")
+
+_USUAL_SAMPLE = 16
 
 
 def is_exhaustive(descriptor: Descriptor, metric: Metric) -> bool:
@@ -33,10 +41,12 @@ class Ranker:
     def __init__(self, cache: IndexCache, settings: RankingSettings = DEFAULT_SETTINGS) -> None:
         self.cache, self.catalogue, self.settings = cache, cache.catalogue, settings
         self._lock = threading.Lock()
-        self._value_sets: dict[tuple[str, Metric], tuple[int, Integers, ValueSet]] = {}
+        self._kept: dict[Hashable, tuple[int, Any]] = {}
 
     def rank(self, query: Query, k: int) -> Ranking:
-        """The best `k` images: by one descriptor's own distance, or by fused facets."""
+        """The best `k` images: for a text, by one descriptor's own distance, or by fused facets."""
+        if query.text is not None:
+            return self._by_text(query, query.text, k)
         descriptors, settings = self.descriptors(query.by, query.metric), self.settings
         if query.unlike:
             query = self._without_unwanted(query)
@@ -81,15 +91,37 @@ class Ranker:
 
     def value_set(self, descriptor: Descriptor, metric: Metric) -> tuple[Integers, ValueSet]:
         """The ids of the images that have a descriptor, and their values in that order."""
-        key, serial = (descriptor.fingerprint, metric), self.cache.current().serial
+
+        def read() -> tuple[Integers, ValueSet]:
+            stored = dict(self.catalogue.all_values(descriptor.fingerprint))
+            crops = self.catalogue.crops(ids=stored)
+            values = map(stored.pop, crops.id.tolist())
+            return crops.image_id, stored_value_set(descriptor.form, metric, values)
+
+        return self._keep(("values", descriptor.fingerprint, metric), read)
+
+    def _keep(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+        """What `make` gives, made again only when the collection's values have changed."""
+        serial = self.cache.current().serial
         with self._lock:
-            if key not in self._value_sets or self._value_sets[key][0] != serial:
-                stored = dict(self.catalogue.all_values(descriptor.fingerprint))
-                crops = self.catalogue.crops(ids=stored)
-                values = map(stored.pop, crops.id.tolist())
-                packed = stored_value_set(descriptor.form, metric, values)
-                self._value_sets[key] = serial, crops.image_id, packed
-            return self._value_sets[key][1:]
+            if key not in self._kept or self._kept[key][0] != serial:
+                self._kept[key] = serial, make()
+            kept: Kept = self._kept[key][1]
+            return kept
+
+    def _by_text(self, query: Query, text: str, k: int) -> Ranking:
+        index, descriptor = self.index(), speaker(self.descriptors())
+        read = partial(TextIndex.read, self.catalogue, descriptor)
+        held = index.images.image_ids[index.images.image_ids > 0]
+        allowed = held if query.among is None else np.intersect1d(held, query.among)
+        image_ids, odds = self._keep(("text", descriptor.fingerprint), read).log_odds(text, allowed)
+        if not query.like or not len(image_ids):
+            return text_ranking(index, image_ids, odds, k, self.settings)
+        # Diffusion would deal the scores out anew, and here each image needs its own.
+        plain = Ranker(self.cache, replace(self.settings, neighbours=0))
+        plain._kept, plain._lock = self._kept, self._lock
+        examples = replace(query, text=None)
+        return steered_ranking(plain.rank, examples, image_ids, odds, k, self.settings)
 
     def _without_unwanted(self, query: Query) -> Query:
         """The same query, among the images that are no copy of an unwanted example."""
@@ -118,6 +150,7 @@ class Ranker:
             own = rows[image_ids[rows] == query.like[0].image_id]
             rows, distances = candidates.nearest(values[0], k - len(own), np.setdiff1d(rows, own))
             rows, distances = np.append(own, rows), np.append(np.zeros(len(own)), distances)
+            from_wanted = distances
         else:
             each = np.array([candidates.distances(value, rows) for value in values])
             demoted = demotions(each.T, len(query.like), self.settings)
@@ -126,5 +159,18 @@ class Ranker:
             totals = query.example_weights(self.settings.repulsion) @ each
             if query.unlike:
                 totals += demoted * totals.max(initial=0)
-            rows, distances = smallest(rows, totals, k)
-        return Ranking.by_one(name, image_ids[rows], distances)
+            best, distances = smallest(np.arange(len(rows)), totals, k)
+            rows, from_wanted = rows[best], each[: len(query.like), best].mean(axis=0)
+        key = ("usual", descriptor.fingerprint, metric)
+        usual = self._keep(key, partial(self._usual_distance, descriptor, metric, image_ids))
+        scores = descending(scores_of(from_wanted, usual / 2, usual), 0)
+        return Ranking.by_one(name, image_ids[rows], distances, scores)
+
+    def _usual_distance(self, descriptor: Descriptor, metric: Metric, image_ids: Integers) -> float:
+        """The median distance between the pairs of a seeded sample of some images."""
+        sample = np.random.default_rng(0).permutation(np.sort(image_ids))[:_USUAL_SAMPLE]
+        stored = stored_images(self.catalogue, [descriptor], sample).values()
+        values = [one.values[descriptor.name] for one in stored]
+        packed = value_set(descriptor.form, metric, values)
+        pairs = [packed.distances(one, np.arange(at)) for at, one in enumerate(values) if at]
+        return float(np.median(np.concatenate(pairs))) if pairs else 0.0

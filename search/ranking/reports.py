@@ -32,6 +32,7 @@ def match_records(matches: Sequence[Match]) -> list[dict[str, Any]]:
             "path": os.fspath(match.path),
             "label": match.label,
             "distance": match.distance,
+            "score": match.score,
             "box": list(match.box),
             "contributions": dict(match.contributions),
             "missing": list(match.missing),
@@ -48,9 +49,10 @@ def match_records(matches: Sequence[Match]) -> list[dict[str, Any]]:
 
 def matches_csv(matches: Sequence[Match]) -> bytes:
     """Return a CSV file with a row for each match. No text in it can run as a formula."""
-    header = [*_MATCH_COLUMNS, "box_x", "box_y", "box_width", "box_height"]
+    header = [*_MATCH_COLUMNS, "box_x", "box_y", "box_width", "box_height", "score"]
     rows = (
-        [*(one[name] for name in _MATCH_COLUMNS), *one["box"]] for one in match_records(matches)
+        [*(one[name] for name in _MATCH_COLUMNS), *one["box"], one["score"]]
+        for one in match_records(matches)
     )
     return csv_bytes([header, *rows])
 
@@ -88,7 +90,7 @@ def predictions_csv(
 
 
 def contact_sheet(collection: "graindex.Collection", matches: Sequence[Match]) -> bytes:
-    """Return a PNG file of the matches' thumbnails, with rank, name, distance and label."""
+    """Return a PNG file of the matches' thumbnails, with rank, name, score and label."""
     if len(matches) > _LARGEST_SHEET:
         raise QueryError(f"a contact sheet holds {_LARGEST_SHEET} images, not {len(matches)}")
     columns = max(1, min(len(matches), 5), math.isqrt(len(matches)))
@@ -104,7 +106,7 @@ def contact_sheet(collection: "graindex.Collection", matches: Sequence[Match]) -
             picture = ImageOps.pad(picture, (_PICTURE, _PICTURE))
             sheet.paste(picture, (x, y), picture)
         title = f"{place + 1}. {match.path.name}"
-        details = f"{match.distance:.4f}   {match.label or ''}"
+        details = f"score {match.score:.2f}   {match.label or ''}"
         TextLine(title, _FONT_SIZE, _PICTURE).draw(pen, x, y + _PICTURE + 17, "#111")
         TextLine(details, _FONT_SIZE, _PICTURE).draw(pen, x, y + _PICTURE + 34, "#666")
     file = io.BytesIO()

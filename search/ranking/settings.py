@@ -11,14 +11,20 @@ class RankingSettings:
     Attributes:
         colour: the palette's share of the distance, unless a query says otherwise.
         control_weight: that of direction or size when asked for, against 1 for all the rest.
+        concept_weight: that of the concept facets, against 1 for the pattern.
+        context_gain: multiplies the weight of a facet that has seen a box's surroundings.
         repulsion: the weight of the unwanted examples, against 1 for the wanted ones.
         tuned: whether a collection's tuning applies.
         facet_weights: by name, in place of those that descriptors declare.
         shortlist: how many images FAISS returns for the later stages.
+        look_alikes: how many more it returns without regard to concepts, among them the very same
+            surface under other words, and the images that have no concepts yet.
         broad_boost: multiplies the broad facets' weights in that search, since after sharpening
             they decide among all but close matches. It must be above 0.
         sharpening: how many times the fine facets' similarity is squared; 0 switches it off.
         unsharpened_share: the share of that similarity which is kept linear, to break ties.
+        concept_fading: the power of the sharpened distance that multiplies the concepts' part.
+        farthest_concept: caps the concept distance between two results, as one may have none yet.
         tiles: how many tiles FAISS returns; 0 switches tiles off.
         tile_penalty: multiplies a tile's distance, since the best of 25 is nearer by chance alone.
         exact: how many of the first images are reordered by exact distances.
@@ -33,18 +39,27 @@ class RankingSettings:
         near_copy_ratio: an image is demoted in full if its distance from an unwanted example is at
             most this share of that from the nearest wanted one.
         undemoted_ratio: from this share up it is not demoted. In between, demotion is linear.
+        smoothing: the share of an image's fit to a text that comes from its look-alikes.
+        close_log_odds: a text's log odds for an image that scores one half.
+        text_share: the text's share of the score, beside examples.
+        least_fit: the factor by which a text that does not fit multiplies that share.
     """
 
     colour: float = 0.05
     control_weight: float = 0.5
+    concept_weight: float = 6.0
+    context_gain: float = 2.0
     repulsion: float = 0.4
     tuned: bool = True
     facet_weights: Mapping[str, float] = field(default_factory=dict)
 
     shortlist: int = 400
+    look_alikes: int = 100
     broad_boost: float = 3.0
     sharpening: int = 2
     unsharpened_share: float = 0.05
+    concept_fading: int = 6
+    farthest_concept: float = 0.6
 
     tiles: int = 256
     tile_penalty: float = 1.4
@@ -61,6 +76,11 @@ class RankingSettings:
     unwanted_copy_distance: float = 0.003
     near_copy_ratio: float = 0.5
     undemoted_ratio: float = 0.9
+
+    smoothing: float = 0.7
+    close_log_odds: float = -3.0
+    text_share: float = 0.4
+    least_fit: float = 0.05
 
     def for_named_descriptors(self) -> "RankingSettings":
         """A search by named descriptors compares whole images, by the declared weights."""

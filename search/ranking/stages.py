@@ -5,6 +5,7 @@ the best k are always the start of one and the same ranking.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,11 @@ from graindex.indexer.catalogue.stored_values import stored_images
 from graindex.search.distances.value_sets import value_set
 from graindex.search.index.search_index import SearchIndex
 from graindex.search.ranking.diffusion import diffusion_similarity
+from graindex.search.ranking.fusion import EmbeddedQuery
 from graindex.search.ranking.query import Query, Ranking
+from graindex.search.ranking.scores import descending
 from graindex.search.ranking.settings import RankingSettings
-from graindex.search.ranking.weighting import EmbeddedQuery, demotions
+from graindex.search.ranking.weighting import demotions
 
 
 class Candidates(NamedTuple):
@@ -75,23 +78,27 @@ def fused_ranking(
     if k > settings.shortlist:
         rest = _nearest_rows(index, target, k)
         found = found.joined(_measured(index, target, rest[~np.isin(rest, found.rows)]))
-    return by_descriptor(found.take(np.s_[:k]), index, target)
+    return as_ranking(found, index, target).take(np.s_[:k])
 
 
 def shortlist(index: SearchIndex, target: EmbeddedQuery) -> Candidates:
     """The whole images that FAISS finds nearest, in order of row."""
-    return _measured(
-        index, target, np.sort(_nearest_rows(index, target, target.settings.shortlist))
-    )
+    rows = _nearest_rows(index, target, target.settings.shortlist)
+    is_concept, weights = target.fused.is_concept, target.fused.weights
+    if weights[is_concept].any() and weights[~is_concept].any():
+        look = replace(target, weights=target.weights * ~is_concept)
+        rows = np.append(rows, _nearest_rows(index, look, target.settings.look_alikes))
+    return _measured(index, target, np.unique(rows))
 
 
 def with_tiles(found: Candidates, index: SearchIndex, target: EmbeddedQuery) -> Candidates:
     """Add the images with a near tile, and rank each by that tile if it beats the whole.
 
-    A tile stores only a few facets, so their distance stands in for every pattern facet. Colour,
-    direction and size stay those of the whole image.
+    A tile stores only a few facets, so their distance stands in for every pattern facet. The
+    other aspects stay those of the whole image.
     """
-    if not (index.tiles and target.settings.tiles and target.weights[:, target.is_pattern].any()):
+    is_pattern = target.fused.is_pattern
+    if not (index.tiles and target.settings.tiles and target.weights[:, is_pattern].any()):
         return found
     tiled = [index.embedder.column(facet.name) for facet in index.tile_embedder.facets]
     shares = np.array([index.embedder.facets[column].weight for column in tiled], np.float32)
@@ -103,11 +110,11 @@ def with_tiles(found: Candidates, index: SearchIndex, target: EmbeddedQuery) -> 
     at = found.rows.searchsorted(rows)
 
     penalised = target.settings.tile_penalty * np.vecdot(by_facet, tile_shares[:, None])
-    distances = np.where(target.is_pattern, penalised[..., None], found.distances[at])
+    distances = np.where(is_pattern, penalised[..., None], found.distances[at])
     by_tile = target.parts(distances, index.images.present[rows])
     # The pattern's whole part is credited to the facets that the tile has.
-    pattern = by_tile @ target.is_pattern
-    by_tile[:, target.is_pattern] = 0
+    pattern = by_tile @ is_pattern
+    by_tile[:, is_pattern] = 0
     by_tile[:, tiled] = pattern[:, None] * tile_shares
 
     wins = by_tile.sum(axis=1) < found.totals[at]
@@ -170,7 +177,7 @@ def diffused(found: Candidates, target: EmbeddedQuery) -> Candidates:
     if not settings.neighbours or len(nodes) < 2:
         return found
     wanted, seeds = len(target.query.like), len(target.vectors)
-    between = target.pairwise(np.vstack([target.vectors, found.vectors[nodes]]))
+    between = target.fused.pairwise(np.vstack([target.vectors, found.vectors[nodes]]))
     if seeds == 1:  # These distances take tiles and exact metrics into account.
         between[0, 1:] = between[1:, 0] = totals[nodes]
     similarity = diffusion_similarity(between, seeds, settings)[:, seeds:]
@@ -193,31 +200,39 @@ def with_near_copies_demoted(
     """
     if not target.query.unlike:
         return found
-    shares = target.shares(index.images.present[found.rows])
-    demoted = demotions(np.vecdot(found.distances, shares), len(target.query.like), target.settings)
-    added = demoted[:, None] * found.totals.max(initial=0) * shares[:, 0]
+    present = index.images.present[found.rows]
+    shares = target.fused.shares(present) * ~target.fused.is_concept
+    distances = np.vecdot(found.distances, shares[:, None])
+    demoted = demotions(distances, len(target.query.like), target.settings)
+    added = demoted[:, None] * found.totals.max(initial=0) * shares
     return found._replace(parts=found.parts + added)
 
 
-def by_descriptor(found: Candidates, index: SearchIndex, target: EmbeddedQuery) -> Ranking:
-    """Sum the facets' parts by descriptor, scaled to a Euclidean distance between unit vectors."""
+def as_ranking(found: Candidates, index: SearchIndex, target: EmbeddedQuery) -> Ranking:
+    """Sum the facets' parts by descriptor, and score each image.
+
+    The parts are scaled to a Euclidean distance between unit vectors. A score comes from the
+    distance to the wanted examples before diffusion, which has one scale for all queries.
+    """
     totals = found.totals[:, None]
     # Past the shortlist the order is FAISS's, and no image may seem nearer than one before it.
     parts = found.parts * np.sqrt(2 * np.maximum.accumulate(totals)) / (totals + 1e-30)
     owners = np.array(index.embedder.owners)
-    names = list(dict.fromkeys(owners[target.mean_weights > 0].tolist()))
+    names = list(dict.fromkeys(owners[target.fused.weights > 0].tolist()))
     belongs = owners[:, None] == np.array(names)
-    missing = ~index.images.present[found.rows] @ belongs
-    image_ids = index.images.image_ids[found.rows]
-    return Ranking(image_ids, names, parts @ belongs, missing, found.tile_ids)
+    image_ids, present = index.images.image_ids[found.rows], index.images.present[found.rows]
+    wanted = target.parts_by_example(found.distances, present)[:, : len(target.query.like)]
+    scores = target.fused.scores(wanted.sum(axis=2).mean(axis=1))
+    scores = descending(scores, target.settings.shortlist)
+    return Ranking(image_ids, names, parts @ belongs, ~present @ belongs, found.tile_ids, scores)
 
 
 def _nearest_rows(index: SearchIndex, target: EmbeddedQuery, count: int) -> Integers:
     """The rows of the images with the largest weighted inner product, best first."""
-    boost = np.where(target.is_broad, target.settings.broad_boost, 1).astype(np.float32)
+    boost = np.where(target.fused.is_broad, target.settings.broad_boost, 1).astype(np.float32)
     weighted = target.vectors * index.embedder.per_dimension(target.weights * boost)
     vector = target.example_weights @ weighted
-    return index.images.search(vector, target.mean_weights * boost, count, target.query.among)
+    return index.images.search(vector, target.fused.weights * boost, count, target.query.among)
 
 
 def _measured(index: SearchIndex, target: EmbeddedQuery, rows: Integers) -> Candidates:

@@ -1,15 +1,8 @@
-"""The fused distance: how much each facet counts for a query, and how their distances add up.
-
-A facet's distance is one minus its cosine: 0 for the same image, about 1 for an unrelated one, and
-at most 2. The fused distance is their weighted mean, with the fine facets' part sharpened.
-"""
-
-from dataclasses import dataclass
-from functools import cached_property
+"""How much each facet counts for a query."""
 
 import numpy as np
 
-from graindex.core.arrays import Flags, Floats, unit_length
+from graindex.core.arrays import Floats
 from graindex.core.errors import QueryError
 from graindex.indexer.descriptors.base.described import Described
 from graindex.indexer.descriptors.base.facets import Aspect
@@ -24,11 +17,47 @@ _TINY = 1e-30
 def facet_weights(
     query: Query, example: Described, embedder: Embedder, settings: RankingSettings
 ) -> Floats:
-    """How much each facet counts for one of a query's examples: (facets,), summing to one.
+    """How much each facet counts for one of a query's examples, (facets,).
 
-    Pattern and colour share a weight of 1, and each switched-on control adds its own. Within an
+    Pattern and colour share a weight of 1, each switched-on control adds its own, and these are
+    scaled to sum to one. The concept facets come on top, in proportion to the pattern. Within an
     aspect, the facets that the example has divide its share by their weights.
     """
+    switches = switched_on(direction=query.direction, size=query.size)
+    aspects = np.array([facet.aspect for facet in embedder.facets])
+    weights = _declared_weights(query, example, embedder, settings)
+    held = set(aspects[weights > 0])
+    for aspect in switches:
+        if aspect not in held:
+            raise QueryError(
+                f"{aspect} needs the {_source_of(aspect)} descriptor, which is not indexed"
+            )
+
+    colour = (
+        (1.0 if example.is_plain else settings.colour) if query.colour is None else query.colour
+    )
+    if not {"pattern", "colour"} <= held:
+        colour = float("colour" in held)
+    by_aspect = {"pattern": 1 - colour, "colour": colour}
+    by_aspect |= dict.fromkeys(switches, settings.control_weight)
+    total = sum(by_aspect.values())
+    by_aspect["concept"] = settings.concept_weight * (1 - colour)
+    shares = np.zeros_like(weights)
+    for name, share in by_aspect.items():
+        own = weights * (aspects == name)
+        shares += share / total * own / (own.sum() or 1)
+    if not shares.any():
+        raise QueryError("the query has none of the descriptors to rank by; run `index` again")
+    for column, (facet, owner) in enumerate(zip(embedder.facets, embedder.owners, strict=True)):
+        if facet.aspect == "concept" and facet.in_context and owner in example.in_context:
+            shares[column] *= settings.context_gain
+    return shares
+
+
+def _declared_weights(
+    query: Query, example: Described, embedder: Embedder, settings: RankingSettings
+) -> Floats:
+    """Each facet's own or tuned weight, or 0 if the query does not want it or cannot use it."""
     switches = switched_on(direction=query.direction, size=query.size)
     overrides = {**(embedder.tuning.weights if settings.tuned else {}), **settings.facet_weights}
     weights = np.zeros(len(embedder.facets), np.float32)
@@ -39,28 +68,10 @@ def facet_weights(
         if is_wanted and owner in example.values:
             weights[column] = overrides.get(facet.name, facet.weight)
             applies[column] = facet.applies_to is None or facet.applies_to(example.values[owner])
-    aspects = np.array([facet.aspect for facet in embedder.facets])
-    if (weights * applies)[aspects == "pattern"].any():
+    is_pattern = [facet.aspect == "pattern" for facet in embedder.facets]
+    if (weights * applies)[is_pattern].any() and not example.is_plain:
         weights *= applies
-
-    colour = settings.colour if query.colour is None else query.colour
-    if not weights[aspects == "pattern"].any():
-        colour = 1.0
-    elif not weights[aspects == "colour"].any():
-        colour = 0.0
-    shares = np.zeros_like(weights)
-    by_aspect = {"pattern": 1 - colour, "colour": colour}
-    for aspect, share in (by_aspect | dict.fromkeys(switches, settings.control_weight)).items():
-        own = weights * (aspects == aspect)
-        shares += share * own / (own.sum() or 1)
-    for aspect in switches:
-        if not shares[aspects == aspect].any():
-            raise QueryError(
-                f"{aspect} needs the {_source_of(aspect)} descriptor, which is not indexed"
-            )
-    if not shares.any():
-        raise QueryError("the query has none of the descriptors to rank by; run `index` again")
-    return np.asarray(shares / shares.sum())
+    return weights
 
 
 def demotions(distances: Floats, wanted: int, settings: RankingSettings) -> Floats:
@@ -81,95 +92,3 @@ def demotions(distances: Floats, wanted: int, settings: RankingSettings) -> Floa
 def _source_of(aspect: Aspect) -> str:
     """The name of the default descriptor that has a facet of this aspect."""
     return next(d.name for d in default_descriptors() for f in d.facets if f.aspect == aspect)
-
-
-@dataclass(frozen=True, eq=False)
-class EmbeddedQuery:
-    """A query in an embedder's terms, with the fused distance that it ranks by.
-
-    Attributes:
-        vectors: (examples, dimensions).
-        weights: (examples, facets), from `facet_weights`.
-    """
-
-    query: Query
-    embedder: Embedder
-    settings: RankingSettings
-    vectors: Floats
-    weights: Floats
-
-    @classmethod
-    def of(cls, query: Query, embedder: Embedder, settings: RankingSettings) -> "EmbeddedQuery":
-        weights = [facet_weights(query, one, embedder, settings) for one in query.examples]
-        vectors = embedder.embed(query.examples).vectors
-        return cls(query, embedder, settings, vectors, np.array(weights))
-
-    @cached_property
-    def example_weights(self) -> Floats:
-        """(examples,), negative for the unwanted ones."""
-        return self.query.example_weights(self.settings.repulsion)
-
-    @cached_property
-    def mean_weights(self) -> Floats:
-        """(facets,), the mean over the wanted examples."""
-        return np.asarray(self.weights[: len(self.query.like)].mean(axis=0))
-
-    @cached_property
-    def is_pattern(self) -> Flags:
-        return np.array([facet.aspect == "pattern" for facet in self.embedder.facets])
-
-    @cached_property
-    def is_broad(self) -> Flags:
-        is_broad = np.array([facet.broad for facet in self.embedder.facets])
-        return np.asarray(is_broad & (self.mean_weights > 0))
-
-    @cached_property
-    def is_sharpened(self) -> Flags:
-        """The fine facets, provided that a broad one can order what sharpening leaves level."""
-        is_on = self.is_broad.any() and self.settings.sharpening > 0
-        return np.asarray(self.is_pattern & ~self.is_broad & is_on)
-
-    def sharpen(self, distances: Floats) -> Floats:
-        """Raise the similarity, 1 − distance, to a power. Distances of 0 and 1 stay as they are.
-
-        A close match in the fine facets is strong evidence, but a middling one is mostly noise.
-        """
-        similarity, linear = 1 - distances, self.settings.unsharpened_share
-        powered = similarity.clip(0)
-        for _ in range(self.settings.sharpening):
-            powered *= powered
-        return np.asarray(1 - (1 - linear) * powered - linear * similarity).clip(0)
-
-    def shares(self, present: Flags) -> Floats:
-        """(images, examples, facets): the weights, summing to one over each image's facets."""
-        shares = self.weights * present[:, None]
-        return np.asarray(shares / (shares.sum(axis=2, keepdims=True) + _TINY))
-
-    def parts(self, distances: Floats, present: Flags) -> Floats:
-        """What each facet adds to each image's fused distance from the query, (images, facets).
-
-        Args:
-            distances: (images, examples, facets).
-            present: (images, facets), the facets that each image has.
-        """
-        shares = self.shares(present)
-        parts = shares * distances
-        fine = (parts @ self.is_sharpened) / (shares @ self.is_sharpened + _TINY)
-        parts[..., self.is_sharpened] *= (self.sharpen(fine) / (fine + _TINY))[..., None]
-        # An unwanted example adds how far short of the greatest distance, 2, an image falls.
-        unwanted = np.s_[:, len(self.query.like) :]
-        parts[unwanted] = (2 * shares[unwanted] - parts[unwanted]).clip(0)
-        return np.asarray(np.abs(self.example_weights) @ parts)
-
-    def pairwise(self, vectors: Floats) -> Floats:
-        """The fused distance between every two of (n, dimensions) vectors, (n, n)."""
-
-        def on(facets: Flags) -> Floats:
-            scale = np.sqrt(self.embedder.per_dimension(self.mean_weights * facets))
-            scaled = unit_length(vectors[:, scale > 0] * scale[scale > 0])
-            return np.asarray(1 - scaled @ scaled.T).clip(0)
-
-        if not (share := self.mean_weights[self.is_sharpened].sum()):
-            return on(~self.is_sharpened)
-        sharpened = self.sharpen(on(self.is_sharpened))
-        return np.asarray((1 - share) * on(~self.is_sharpened) + share * sharpened)

@@ -1,4 +1,4 @@
-"""Learns a tuning from labels: a class embedding of each pattern facet, and all their weights."""
+"""Learns a tuning from labels: a class embedding of each facet, and all their weights."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,6 +11,7 @@ from graindex.search.classification.targets import halves
 from graindex.search.index.embedder import TUNED, Embedder, Tuning
 from graindex.search.tuning.class_embedding import ClassEmbedding
 
+_TUNED_ASPECTS = ("pattern", "concept")
 _UNTUNED_SHARE = 0.4
 """Of the weight. It keeps the order within a class, and among materials that no label covers."""
 
@@ -24,7 +25,9 @@ def learn_tuning(embedder: Embedder, images: ImageSet, targets: Integers) -> Tun
 
     On the images that they were fitted to, the class embeddings would always seem best.
     """
-    prior = {facet.name: facet.weight for facet in embedder.facets if facet.aspect == "pattern"}
+    prior = {
+        facet.name: facet.weight for facet in embedder.facets if facet.aspect in _TUNED_ASPECTS
+    }
     names = [*prior, *(name + TUNED for name in prior)]
     default = np.array(list(prior.values())) / sum(prior.values())
     folds = []
@@ -50,13 +53,13 @@ def _runs(count: int) -> Integers:
 def _class_embeddings(
     embedder: Embedder, images: ImageSet, targets: Integers
 ) -> dict[str, ClassEmbedding]:
-    """By pattern facet. Each keeps its facet's projection, so it outlives a new fit of those."""
+    """By facet. Each keeps its facet's projection, so it outlives a new fit of those."""
     wide = replace(embedder, all_axes=True)
     vectors, targets = images.vectors(wide), np.unique(targets, return_inverse=True)[1]
     return {
         facet.name: ClassEmbedding.fit(wide.projections[facet.name], vectors[:, block], targets)
         for facet, block in zip(wide.facets, wide.blocks, strict=True)
-        if facet.aspect == "pattern"
+        if facet.aspect in _TUNED_ASPECTS
     }
 
 

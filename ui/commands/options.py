@@ -69,6 +69,9 @@ LabelOption: TypeAlias = Annotated[
 FolderOption: TypeAlias = Annotated[
     Path | None, Option(metavar="DIR", help="Only files below this folder.")
 ]
+WordsOption: TypeAlias = Annotated[
+    str | None, Option(metavar="TEXT", help="Only files with these words in their name or label.")
+]
 MinSideOption: TypeAlias = Annotated[
     int | None, Option(min=1, max=2**31, metavar="PIXELS", help="No side is shorter.")
 ]
@@ -126,9 +129,13 @@ def parse_filter(
     folder: Path | None,
     min_side: int | None = None,
     max_side: int | None = None,
+    *,
+    words: str | None = None,
 ) -> "graindex.Filter | None":
     """Build a `Filter` from the options, or None if none of them was given."""
-    where = graindex.Filter(labels=labels, folder=folder, min_side=min_side, max_side=max_side)
+    where = graindex.Filter(
+        labels=labels, folder=folder, min_side=min_side, max_side=max_side, words=words
+    )
     return None if where == graindex.Filter() else where
 
 

@@ -1,4 +1,4 @@
-"""The command that searches by example."""
+"""The command that searches by example or by text."""
 
 from pathlib import Path
 from typing import Annotated, Any, cast
@@ -20,6 +20,7 @@ from graindex.ui.commands.options import (
     MaxSideOption,
     MetricOption,
     MinSideOption,
+    WordsOption,
     open_collection,
     parse_box,
     parse_filter,
@@ -30,8 +31,15 @@ from graindex.ui.wording import counted
 
 
 def search(
-    images: Annotated[list[Path], Argument(metavar="IMAGE", help="One or more examples.")],
+    images: Annotated[list[Path] | None, Argument(metavar="IMAGE", help="Examples.")] = None,
+    text: Annotated[
+        str | None,
+        Option(metavar="WORDS", help="What it looks like, or how it differs from the examples."),
+    ] = None,
     k: CountOption = 10,
+    min_score: Annotated[
+        float, Option(metavar="0..1", help="Leave out weaker matches. From 0.5 up they are close.")
+    ] = 0,
     by: ByOption = None,
     metric: MetricOption = None,
     box: BoxOption = None,
@@ -51,6 +59,7 @@ def search(
     focal_length: FocalLengthOption = None,
     label: LabelOption = None,
     folder: FolderOption = None,
+    words: WordsOption = None,
     min_side: MinSideOption = None,
     max_side: MaxSideOption = None,
     paths: Annotated[bool, Option("--paths", help="Print only the paths.")] = False,
@@ -65,7 +74,8 @@ def search(
     collection: CollectionOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Find the images most like an example."""
+    """Find the images most like an example, or a text."""
+    images = images or []
     if as_json and (paths or null):
         raise graindex.GraindexError("choose either --json or --paths")
     with open_collection(collection) as library:
@@ -79,12 +89,14 @@ def search(
             by,
             cast(Any, metric),  # The library checks it.
             parse_box(box),
+            text=text,
             mask=mask,
             unlike=list(unlike or ()),
             colour=colour,
             direction=direction,
             size=size,
-            where=parse_filter(label, folder, min_side, max_side),
+            where=parse_filter(label, folder, min_side, max_side, words=words),
+            min_score=min_score,
             flatten=flatten,
             focal_length=focal_length,
         )
@@ -97,6 +109,8 @@ def search(
             )
         if sheet:
             graindex.save_bytes(sheet, graindex.contact_sheet(library, matches))
+    if matches.remark:
+        note(matches.remark)
     if csv:
         graindex.save_bytes(csv, graindex.matches_csv(matches))
     if as_json:
@@ -105,12 +119,12 @@ def search(
         print_paths((match.path for match in matches), null=null)
     elif matches:
         rows = [
-            (n, f"{m.distance:.4f}", m.label, _path_with_remarks(m))
+            (n, f"{m.score:.2f}", f"{m.distance:.4f}", m.label, _path_with_remarks(m))
             for n, m in enumerate(matches, 1)
         ]
-        print_table(("rank", "distance", "label", "path"), rows)
+        print_table(("rank", "score", "distance", "label", "path"), rows)
     else:
-        note("no image passes the filters")
+        note(f"no image scores {min_score:g}" if min_score else "no image passes the filters")
 
 
 def _path_with_remarks(match: "graindex.Match") -> str:

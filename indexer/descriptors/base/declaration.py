@@ -134,6 +134,11 @@ class Descriptor:
         """`facets`, with the default filled in."""
         return self.facets or [Facet(f"{self.name} (own)")]
 
+    @property
+    def wants_context(self) -> bool:
+        """Whether one of its facets reads a box together with its surroundings."""
+        return any(facet.in_context for facet in self.facets)
+
     def facet_weight(self, names: Iterable[str]) -> float:
         """The sum of the weights of some of its facets."""
         weights = {facet.name: facet.weight for facet in self.fused_facets}
@@ -196,6 +201,14 @@ def densest(descriptors: Iterable[Descriptor]) -> Descriptor:
     if not offers:
         raise DescriptorError("this needs a descriptor with dense features; index the default ones")
     return max(offers, key=lambda offer: offer[0])[1]
+
+
+def speaker(descriptors: Iterable[Descriptor]) -> Descriptor:
+    """The first of the descriptors that has a `language`."""
+    for descriptor in descriptors:
+        if descriptor.language:
+            return descriptor
+    raise DescriptorError("words need the semantic descriptor; `graindex info` says how to add it")
 
 
 def _shape(form: Form) -> object:

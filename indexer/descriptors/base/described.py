@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from graindex.core.errors import DescriptorError
 from graindex.core.threads import cores_are_busy, one_blas_thread
@@ -19,27 +19,41 @@ class Described:
         values: by descriptor name, rounded as storage rounds them.
         size: (width, height) in pixels of the original.
         image_id: the indexed image that these are the values of, if any.
+        in_context: for a box or mask, the values that were computed with its surroundings in view.
+        is_plain: whether the image is one flat tone, or too small to hold a texture.
     """
 
     values: Mapping[str, Value]
     size: tuple[int, int]
     image_id: int | None = None
+    in_context: Mapping[str, Value] = field(default_factory=dict)
+    is_plain: bool = False
 
 
-def describe(picture: Picture, descriptors: Iterable[Descriptor]) -> Described:
+def describe(
+    picture: Picture, descriptors: Iterable[Descriptor], surroundings: Picture | None = None
+) -> Described:
     """Compute the descriptors of a picture in parallel, rounded as storage would round them.
 
     A descriptor that is not available here is left out, unless that leaves none.
+
+    Args:
+        surroundings: a wider view, whose mask marks the picture, for the facets that want one.
     """
+    values: dict[str, Value] = {}
+    in_context: dict[str, Value] = {}
+    jobs = [(one, picture, values) for one in descriptors]
+    if surroundings:
+        jobs += [(one, surroundings, in_context) for one, *_ in jobs if one.wants_context]
     # Indexing uses one BLAS thread. Several would round differently, and give other values.
     with one_blas_thread(), ThreadPoolExecutor(1 if cores_are_busy() else None) as threads:
-        started = [(one, threads.submit(one.stored_value, picture)) for one in descriptors]
-    values, failures = {}, []
-    for descriptor, stored in started:
+        started = [threads.submit(one.stored_value, view) for one, view, _ in jobs]
+    failures = []
+    for (descriptor, _, found), stored in zip(jobs, started, strict=True):
         try:
-            values[descriptor.name] = descriptor.form.decode(stored.result())
+            found[descriptor.name] = descriptor.form.decode(stored.result())
         except DescriptorError as error:
             failures.append(error)
     if failures and not values:
         raise failures[0]
-    return Described(values, picture.size)
+    return Described(values, picture.size, in_context=in_context)

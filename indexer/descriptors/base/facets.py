@@ -12,7 +12,7 @@ from graindex.core.errors import DescriptorError
 from graindex.indexer.descriptors.base.forms import Value
 from graindex.indexer.descriptors.base.nuisance import NuisanceProjection
 
-Aspect: TypeAlias = Literal["pattern", "colour", "direction", "size"]
+Aspect: TypeAlias = Literal["pattern", "colour", "concept", "direction", "size"]
 Sizes: TypeAlias = Floats
 """(n, 2): width and height in pixels of the originals."""
 
@@ -44,14 +44,16 @@ class Facet:
         name: unique among the descriptors of a collection.
         read: maps the descriptor's (n, length) embeddings, and the images' sizes, to (n, d).
         weight: its share of the distance, relative to the other facets of its aspect.
-        aspect: the search control that it belongs to.
-        reduced: whether a "pattern" facet is centred and reduced by PCA for each collection. If
-            not, it is compared by cosine as it is read, like those of the other aspects.
+        aspect: what it tells. A "pattern" facet is centred and reduced by PCA for each collection;
+            the others are compared by cosine as they are read. A "concept" facet tells what an
+            image shows, and orders the images that are not the very same surface.
         broad: true if it tells the kind of material, false if it tells one surface from another.
         classifier_weight: its prior weight in the default classifier; by default `weight`.
         nuisance: applied before PCA, to suppress changes of viewpoint and light.
         applies_to: whether this facet is informative for a query's value; a grey image's palette,
             for example, is not. If not, the facet is left out unless the search has no other.
+        unrelated: the usual distance between unrelated images, which sets the scale of scores.
+        in_context: for a box or mask, read it from a value that has seen the surroundings too.
     """
 
     name: str
@@ -59,11 +61,12 @@ class Facet:
     weight: float = 0.3
     _: KW_ONLY
     aspect: Aspect = "pattern"
-    reduced: bool = True
     broad: bool = False
     classifier_weight: float | None = None
     nuisance: NuisanceProjection | None = None
     applies_to: Callable[[Value], bool] | None = None
+    unrelated: float = 1.0
+    in_context: bool = False
 
     def __post_init__(self) -> None:
         if not callable(self.read):

@@ -17,9 +17,12 @@ from graindex.indexer.networks.siglip import SIGLIP_TEXT
 
 WORDS = FROZEN / "concepts.toml"
 VECTORS = FROZEN / "concepts.npy"
-"""(words, 768): the `text_vectors` of `WORDS`, in their order."""
+"""(2, words, 768): the `text_vectors` of `WORDS` under `LIST_PROMPTS`, then under `PROMPTS`."""
 
 PROMPTS = ("{} texture", "something made of {}")
+"""The sentences that a user's text is put into. Each costs a run of the text tower."""
+
+LIST_PROMPTS = (*PROMPTS, "{}", "a photo of {}", "a close-up of a {} surface")
 TEMPERATURE = 0.015
 """Divides the cosines. SigLIP's own, 0.0085, leaves too little to the second-best word."""
 
@@ -31,11 +34,13 @@ class WordGroup:
     Attributes:
         words: each family's name, then its members.
         vectors: (words, 768), of unit length.
+        rivals: the same under the `PROMPTS` of a user's text, for a fair contest with it.
         family_starts: the place of each family's name among `words`.
     """
 
     words: Sequence[str]
     vectors: Floats
+    rivals: Floats
     family_starts: Sequence[int]
 
     @property
@@ -51,14 +56,15 @@ class WordGroup:
         return np.add.reduceat(self.probabilities(images), self.family_starts, axis=1)
 
     def log_normaliser(self, images: Floats) -> Floats:
-        """The logarithm of the softmax's denominator, (n,): how well any of the words fits."""
-        return np.asarray(np.logaddexp.reduce(images @ self.vectors.T / TEMPERATURE, axis=1))
+        """The logarithm of a softmax's denominator over `rivals`, (n,): how well any word fits."""
+        logits = images @ self.rivals.T / TEMPERATURE
+        return np.asarray(logits.max(axis=1) - np.log(softmax(logits).max(axis=1)))
 
 
-def text_vectors(phrases: Sequence[str]) -> Floats:
-    """A unit vector for each phrase, (phrases, 768): the mean over `PROMPTS`."""
-    vectors = SIGLIP_TEXT.embed_texts([form.format(one) for one in phrases for form in PROMPTS])
-    return unit_length(vectors.reshape(len(phrases), len(PROMPTS), -1).sum(axis=1))
+def text_vectors(phrases: Sequence[str], prompts: Sequence[str] = PROMPTS) -> Floats:
+    """A unit vector for each phrase, (phrases, 768): the mean over the prompts."""
+    vectors = SIGLIP_TEXT.embed_texts([form.format(one) for one in phrases for form in prompts])
+    return unit_length(vectors.reshape(len(phrases), len(prompts), -1).sum(axis=1))
 
 
 def listed_words() -> dict[str, list[list[str]]]:
@@ -76,6 +82,8 @@ def word_groups() -> dict[str, WordGroup]:
     vectors, groups = np.load(VECTORS).astype(np.float32), {}
     for name, families in listed_words().items():
         words = [word for family in families for word in family]
-        own, vectors = np.split(vectors, [len(words)])
-        groups[name] = WordGroup(words, own, [words.index(family[0]) for family in families])
+        (own, rivals), vectors = np.split(vectors, [len(words)], axis=1)
+        groups[name] = WordGroup(
+            words, own, rivals, [words.index(family[0]) for family in families]
+        )
     return groups

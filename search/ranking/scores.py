@@ -1,0 +1,26 @@
+"""Scores: distances put on one scale from 0 to 1, which is the same for every query."""
+
+import numpy as np
+
+from graindex.core.arrays import Floats
+
+CLOSE = 0.5
+"""The score from which a match counts as close."""
+
+_UNRELATED = 0.1
+
+
+def scores_of(distances: Floats, close: float, unrelated: float) -> Floats:
+    """1 at distance 0, `CLOSE` at `close`, 0.1 at `unrelated`, and 0 at twice that."""
+    anchors = [0, close, unrelated, 2 * unrelated + 1e-9]
+    return np.asarray(np.interp(distances, anchors, [1, CLOSE, _UNRELATED, 0]))
+
+
+def descending(scores: Floats, reordered: int) -> Floats:
+    """Scores that never rise along a ranking, so that a least score keeps the start of it.
+
+    The first `reordered` images were ranked on more than their scores. The n-th of them gets the
+    n-th best score.
+    """
+    dealt = np.append(-np.sort(-scores[:reordered]), scores[reordered:])
+    return np.minimum.accumulate(dealt)

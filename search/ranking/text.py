@@ -1,0 +1,123 @@
+"""Search by text: alone, or to steer a search by example. Only appearance counts, never names."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from graindex.core.arrays import Floats, Integers
+from graindex.indexer.catalogue.reader import Catalogue
+from graindex.indexer.descriptors.base.declaration import Descriptor
+from graindex.indexer.descriptors.base.forms import Value
+from graindex.indexer.descriptors.base.language import Language
+from graindex.search.index.faiss_index import FaissIndex
+from graindex.search.index.search_index import BATCH, SearchIndex
+from graindex.search.ranking.diffusion import smoothed
+from graindex.search.ranking.fusion import FusedDistance
+from graindex.search.ranking.query import Query, Ranking
+from graindex.search.ranking.scores import descending
+from graindex.search.ranking.settings import RankingSettings
+
+TEXT = "text"
+"""What the text's part of a distance is called among the descriptors' parts."""
+
+
+@dataclass(frozen=True, eq=False)
+class TextIndex:
+    """Every image that has a descriptor with a `Language`, ready to be compared with phrases."""
+
+    language: Language
+    image_ids: Integers
+    vectors: FaissIndex
+
+    @classmethod
+    def read(cls, catalogue: Catalogue, descriptor: Descriptor) -> "TextIndex":
+        """Embed the stored values a batch at a time. At least one must be there."""
+        assert descriptor.language
+        form, stored = descriptor.form, iter(catalogue.all_values(descriptor.fingerprint))
+        crop_ids: list[int] = []
+        index = None
+        while batch := dict(islice(stored, BATCH)):
+            values: list[Value] = [form.decode(one) for one in batch.values()]
+            embeddings = np.array([form.embed(one) for one in values], np.float32)
+            vectors = descriptor.language.embed_images(embeddings)
+            index = FaissIndex.trained(vectors, 0) if index is None else index
+            index.append(vectors)
+            crop_ids += batch
+        assert index is not None
+        crops = catalogue.crops(ids=crop_ids)
+        image_of = dict(zip(crops.id.tolist(), crops.image_id.tolist(), strict=True))
+        return cls(descriptor.language, np.array([image_of.get(one, 0) for one in crop_ids]), index)
+
+    def log_odds(self, text: str, among: Integers) -> tuple[Integers, Floats]:
+        """The ids of those of some images that it holds, best first, and the text's log odds."""
+        [phrase] = self.language.embed_texts([text])
+        rows, odds = self.vectors.search(phrase, len(among), np.isin(self.image_ids, among))
+        return self.image_ids[rows], odds
+
+
+def text_ranking(
+    index: SearchIndex, image_ids: Integers, odds: Floats, k: int, settings: RankingSettings
+) -> Ranking:
+    """The best `k` images for a text alone, from what `TextIndex.log_odds` gave.
+
+    In the shortlist, each image's odds are averaged with those of the images that look like it.
+    That evens out the network's chance errors, which differ between look-alikes.
+    """
+    count = min(settings.shortlist, len(odds))
+    table, embedder = index.images, index.embedder
+    weights = np.array([one.weight * (one.aspect == "pattern") for one in embedder.facets], "f4")
+    look = FusedDistance(embedder, settings, weights / (weights.sum() or 1))
+    between = look.pairwise(table.unit_vectors(table.rows_of(image_ids[:count]), embedder))
+    head = smoothed(odds[:count], between, settings)
+    order = np.append(np.argsort(-head, kind="stable"), np.arange(count, len(odds)))[:k]
+    scores = descending(text_scores(odds, settings), count)[:k]
+    return Ranking.by_one(TEXT, image_ids[order], 1 - scores, scores)
+
+
+def text_scores(odds: Floats, settings: RankingSettings) -> Floats:
+    """From 0 to 1: the logistic function of the log odds, shifted to one half at a close match."""
+    return np.asarray((1 + np.tanh((odds - settings.close_log_odds) / 2)) / 2)
+
+
+def steered_ranking(
+    rank: Callable[[Query, int], Ranking],
+    query: Query,
+    image_ids: Integers,
+    odds: Floats,
+    k: int,
+    settings: RankingSettings,
+) -> Ranking:
+    """The best `k` images for examples and a text together, as in "like this, but blue".
+
+    An image's score is the weighted geometric mean of its score for the examples and its fit to
+    the text. The fit runs from 0 for the collection's median to 1 for its best few, since a word
+    such as "blue" says how to differ from the example, and describes no image by itself.
+
+    Args:
+        rank: ranks by a query's examples alone.
+    """
+    usual, best = np.quantile(odds, [0.5, 0.99])
+    fits = np.interp(odds, [usual, best + 1e-6], [settings.least_fit, 1])
+    fitting = image_ids[: max(settings.shortlist, len(image_ids) // 10)]
+    # In a large collection, none of the example's nearest may fit the text.
+    both = rank(replace(query, among=image_ids), k + settings.shortlist).joined(
+        rank(replace(query, among=fitting), settings.shortlist)
+    )
+    both = both.take(np.unique(both.image_ids, return_index=True)[1])
+    by_id = np.argsort(image_ids)
+    fit = fits[by_id[image_ids.searchsorted(both.image_ids, sorter=by_id)]]
+
+    costs = -np.log([both.scores.clip(1e-3), fit]).T * [
+        1 - settings.text_share,
+        settings.text_share,
+    ]
+    shares = both.parts / (both.parts.sum(axis=1, keepdims=True) + 1e-30)
+    steered = both._replace(
+        descriptors=[*both.descriptors, TEXT],
+        parts=np.column_stack([shares * costs[:, :1], costs[:, 1]]),
+        missing=np.pad(both.missing, [(0, 0), (0, 1)]),
+        scores=np.exp(-costs.sum(axis=1)),
+    )
+    return steered.take(np.argsort(-steered.scores, kind="stable")[:k])
