@@ -2,16 +2,19 @@
 
 import json
 import os
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
-from graindex.core.files import replacing
+from graindex.core.files import replacing, stamp_of
+
+Loaded = TypeVar("Loaded")
 
 Parts: TypeAlias = dict[str, NDArray[Any] | bytes | bytearray]
 """A converted network by name. An array is kept as `NAME.npy`, and bytes as the file `NAME`."""
@@ -52,9 +55,38 @@ def is_intact(folder: Path) -> bool:
     return bool(found) and found == checksums
 
 
-def map_tensors(folder: Path) -> dict[str, NDArray[Any]]:
-    """The arrays in a folder, read-only and memory-mapped."""
-    return {file.stem: np.asarray(np.load(file, mmap_mode="r")) for file in folder.glob("*.npy")}
+class Reader:
+    """Loads each file of a converted network once. Threads may share one.
+
+    A mapped file that is overwritten would change under its users. So a file's stamp is compared
+    at every use, and a change has the folder checked and loaded again.
+
+    Args:
+        rebuild: writes the folder anew if it is missing or damaged.
+    """
+
+    def __init__(self, folder: Path, rebuild: Callable[[Path], None]) -> None:
+        self._folder, self._rebuild = folder, rebuild
+        self._stamps: dict[str, str] = {}
+        self._loaded: dict[str, Any] = {}
+        self._lock = threading.Lock()
+
+    def get(self, name: str, load: Callable[[Path], Loaded]) -> Loaded:
+        """What `load` makes of the intact file of this name."""
+        with self._lock:
+            if stamp_of(self._folder / name) != self._stamps.get(name):
+                self._loaded.clear()
+                if not is_intact(self._folder):
+                    self._rebuild(self._folder)
+                self._stamps = {file.name: stamp_of(file) for file in self._folder.iterdir()}
+            if name not in self._loaded:
+                self._loaded[name] = load(self._folder / name)
+            return cast(Loaded, self._loaded[name])
+
+
+def map_array(file: Path) -> NDArray[Any]:
+    """The array in an `.npy` file, read-only and memory-mapped."""
+    return np.asarray(np.load(file, mmap_mode="r"))
 
 
 def _checksum(file: Path) -> int:

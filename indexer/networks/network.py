@@ -1,9 +1,8 @@
 """A pretrained network: its weights, converted once to ONNX graphs, and the sessions to run."""
 
 import os
-import threading
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -30,7 +29,7 @@ class Network(ABC):
 
     Attributes:
         name: unique among networks. It names the folder in the cache.
-        attachments: other published files that it needs, which `file` gives by name.
+        attachments: other published files that it needs, such as a tokenizer's.
         shared: whether all processes compute from one mapped copy of the weights. That saves
             memory and starts sooner, but runs a tenth slower than a rearranged copy in each.
     """
@@ -39,8 +38,6 @@ class Network(ABC):
     weights: Weights
     attachments: tuple[Weights, ...] = ()
     shared: bool = False
-    _sessions: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
-    _loading: threading.Lock = field(default_factory=threading.Lock, init=False, repr=False)
 
     @abstractmethod
     def convert(self, tensors: Tensors) -> Parts:
@@ -68,7 +65,7 @@ class Network(ABC):
                 if published.needs_download():
                     published.check_hub()
                     published.download()
-            self._convert()
+            self._convert(self.folder)
 
     def is_ready(self) -> bool:
         """Whether the network can run without a download."""
@@ -79,13 +76,13 @@ class Network(ABC):
         except (DescriptorError, OSError):
             return False
 
-    def file(self, name: str) -> Path:
-        """An attachment, or one of the files that `convert` gave."""
-        return self._intact_folder / name
+    def attachment(self, name: str) -> bytes:
+        """The content of one of the `attachments`."""
+        return self._reader.get(name, Path.read_bytes)
 
     def tensor(self, name: str) -> NDArray[Any]:
         """One of the arrays that `convert` gave."""
-        return self._tensors[name]
+        return self._reader.get(f"{name}.npy", converted.map_array)
 
     def module(self, name: str) -> tuple[Floats, Floats]:
         """The weight and the bias of a layer that `convert` gave."""
@@ -97,37 +94,27 @@ class Network(ABC):
         Items run one at a time. Dynamic quantisation takes its scale from the whole input tensor,
         so in a joint run an item's result would depend on the rest of the batch.
         """
-        session = self._session(graph)
+        session = self._reader.get(f"{graph}.data", self._start_session)
         [source] = session.get_inputs()
         return np.concatenate([session.run(None, {source.name: item[None]})[0] for item in batch])
 
-    def _session(self, graph: str) -> Any:
+    def _start_session(self, data: Path) -> Any:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime
 
-        with self._loading:
-            if graph not in self._sessions:
-                options = onnxruntime.SessionOptions()
-                options.intra_op_num_threads = 1  # Images are described in parallel, one per core.
-                options.add_session_config_entry("session.disable_prepacking", f"{self.shared:d}")
-                self._sessions[graph] = onnxruntime.InferenceSession(
-                    self.file(f"{graph}.onnx"), options, providers=["CPUExecutionProvider"]
-                )
-            return self._sessions[graph]
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # Images are described in parallel, one per core.
+        options.add_session_config_entry("session.disable_prepacking", f"{self.shared:d}")
+        return onnxruntime.InferenceSession(
+            data.with_suffix(".onnx"), options, providers=["CPUExecutionProvider"]
+        )
 
     @cached_property
-    def _tensors(self) -> dict[str, NDArray[Any]]:
-        return converted.map_tensors(self._intact_folder)
+    def _reader(self) -> converted.Reader:
+        return converted.Reader(self.folder, self._convert)
 
-    @cached_property
-    def _intact_folder(self) -> Path:
-        """`folder`, written anew from the weights on this machine if it is missing or damaged."""
-        if not converted.is_intact(self.folder):
-            self._convert()
-        return self.folder
-
-    def _convert(self) -> None:
-        folder = self.folder
+    def _convert(self, folder: Path) -> None:
+        """Write the converted network from the weights on this machine."""
         try:
             folder.mkdir(parents=True, exist_ok=True)
             with FileLock(folder / "writer.lock"):

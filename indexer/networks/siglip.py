@@ -124,7 +124,7 @@ class TextTower(Network):
         from sentencepiece import SentencePieceProcessor
 
         [model] = self.attachments
-        return SentencePieceProcessor(model_proto=self.file(model.file).read_bytes())
+        return SentencePieceProcessor(model_proto=self.attachment(model.file))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,6 +1,7 @@
 """Networks against a plain NumPy transformer, and how their weights are found and cached."""
 
 import hashlib
+import os
 import shutil
 import socket
 from dataclasses import replace
@@ -181,6 +182,15 @@ def test_a_damaged_cache_file_is_rebuilt(tiny, damage, name):
     file.write_bytes(damage(intact := file.read_bytes()))
     assert tiny.tokens([noise(0)], GRID)
     assert file.read_bytes() == intact
+
+
+@pytest.mark.skipif(os.name != "posix", reason="elsewhere a mapped file cannot be overwritten")
+@pytest.mark.parametrize("name", ["stage3.data", "stem.weight.npy"])
+def test_damage_to_a_network_in_use_gives_no_wrong_values(tiny, name):
+    model = replace(tiny, shared=True)
+    expected = model.tokens([noise(0)], GRID)[3].patches
+    (model.folder / name).write_bytes(bytes(200))
+    np.testing.assert_array_equal(model.tokens([noise(0)], GRID)[3].patches, expected)
 
 
 def test_once_converted_it_needs_the_weights_only_after_damage(tiny, weights_file):
