@@ -20,6 +20,7 @@ SECTIONS = (
     "photographs.quality",
     "flattening.quality",
     "synthesis.quality",
+    "synthesis_tiles.quality",
     "speed.descriptors",
     "speed.semantic",
     "speed.indexing",

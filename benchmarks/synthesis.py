@@ -20,12 +20,12 @@ from graindex.indexer.descriptors.spectral import spectral_histogram
 from graindex.indexer.loader import Original
 from graindex.search.index.embedder import Embedder, read_facets
 from graindex.synthesis import gibbs
-from graindex.synthesis.collage import Collage, stretched
+from graindex.synthesis.collage import Collage
 from graindex.synthesis.growing import window_weights
 from graindex.synthesis.guide import guide_of
+from graindex.synthesis.lighting import evenly_lit
 from graindex.synthesis.quilting import overlap_of, quilt
 from graindex.synthesis.scale import choose_block
-from graindex.synthesis.torus import quilt_tile
 
 HEADER = ("Measure", "Target", "Graindex", "Peer")
 SAMPLE, PLATE, HOLE = 256, 640, 96
@@ -44,7 +44,7 @@ def quality(bench: Bench) -> str:
     with Collection(bench.work / "plates") as library:
         library.index(bench.datasets / "brodatz")
         rows = _quilts(plates, library)
-    return table(HEADER, [*rows, _tiles(plates), *_fills(plates), _gibbs(plates)])
+    return table(HEADER, [*rows, *_fills(plates), _gibbs(plates)])
 
 
 def speed(bench: Bench) -> str:
@@ -62,7 +62,7 @@ def _quilts(plates: Plates, library: Collection) -> list[Row]:
     missed, largest, in_blocks, peer_hits = [], 0, 0.0, []
     for number, (name, plate) in enumerate(plates.items()):
         sample = _centre(plate, SAMPLE)
-        collage, block = _quilted(sample, PLATE, tileable=False)
+        collage, block = _quilted(sample, PLATE)
         if not finds(name, synthesize(sample, PLATE).pixels):
             missed.append(name if finds(name, sample) else f"{name}*")
         piece = max(
@@ -87,27 +87,6 @@ def _quilts(plates: Plates, library: Collection) -> list[Row]:
             "–",
         ),
     ]
-
-
-def _tiles(plates: Plates) -> Row:
-    steps = []
-    for plate in plates.values():
-        sample = _centre(plate, SAMPLE)
-        shifts = _shifts(_quilted(sample, 512, tileable=True)[0])
-        shifts = stretched(shifts[..., None], (512, 512), mixing=False)[..., 0]
-        tile = synthesize(sample, 512, tileable=True).pixels.astype(np.int16)
-        for axis in (0, 1):
-            joins = np.abs(np.diff(tile, axis=axis))[np.diff(shifts, axis=axis) != 0]
-            steps.append([_wrap_step(tile, axis), joins.mean(), _wrap_step(sample, axis)])
-    wrap, joins, untreated = np.transpose(steps)
-    met = (wrap <= joins).reshape(-1, 2).all(axis=1)
-    return (
-        "Mean step across the wrap of a 512² tile, in grey levels",
-        "≤ that across the joins inside",
-        f"{wrap.mean():.1f} against {joins.mean():.1f}; "
-        f"met in both directions on {_share(sum(met), len(met))}",
-        f"the sample repeated as it is: {untreated.mean():.1f}",
-    )
 
 
 def _fills(plates: Plates) -> list[Row]:
@@ -220,20 +199,16 @@ def _centre(image: Integers, side: int) -> Integers:
     return image[start : start + side, start : start + side].copy()
 
 
-def _quilted(sample: Integers, side: int, *, tileable: bool) -> tuple[Collage, int]:
+def _quilted(sample: Integers, side: int) -> tuple[Collage, int]:
     """What `synthesize` does, keeping the record of where each pixel came from."""
-    guide = guide_of(Original(sample[..., None]))
-    return (quilt_tile if tileable else quilt)(guide, (side, side)), choose_block(guide[0])
+    guide = guide_of(evenly_lit(Original(sample[..., None])))
+    return quilt(guide, (side, side)), choose_block(guide[0])
 
 
 def _shifts(collage: Collage) -> Integers:
     """A positive number for each pixel, the same for those that were moved alike."""
     down, across = np.divmod(collage.sources, SAMPLE) - np.indices(collage.sources.shape) + 2**12
     return down * 2**13 + across
-
-
-def _wrap_step(image: Integers, axis: int) -> float:
-    return np.abs(image.take(0, axis).astype(int) - image.take(-1, axis)).mean()
 
 
 def _share(count: int, total: int) -> str:

@@ -68,7 +68,6 @@ class Collage:
             sample_shape=shape,
             reach=self.reach * shape[0] / self.sample_shape[0],
             new=None if self.new is None else self.new[rows][:, columns],
-            size=self.size and scaled(self.size, self.sample_shape, shape),
         )
 
 

@@ -29,14 +29,24 @@ _FINEST = 16.0
 """Light has at most this many half waves across the sample. Finer detail is all texture."""
 _STEEPEST = 2.0
 """A texture's power is taken to fall no faster than this power of the frequency."""
+_LIGHT_FALL, _BROADEST = 3.0, 3.2
+"""The light's power falls at least as this power, from its most at up to this many half waves."""
+_SECTOR = 0.15
+"""The angle within which frequencies have the same direction, in radians."""
 _MARGIN = 2.0
 """Power counts as light only as far as it exceeds this multiple of the texture's."""
 _UNSEEN = 0.03
 """Light that varies by less than this share is left in."""
 _FIGURE = 9
 """The width of the dark figures that are filled to find the ground, in cells."""
+_EDGES_ONLY = 10
+"""If edges hold this many times the other detail, they part even areas and are never light."""
+_GROUND_HANDICAP = 0.25
+"""The entropy by which the ground must win, in nats. It understates a cloudy texture's detail."""
 _SLACK = 0.03
+"""How far off its axis a repeat may lie, as a share of its distance."""
 _TONE_STEP = 0.01
+"""The width of a histogram's bins, in log light."""
 _ROWS = 256
 
 
@@ -112,12 +122,17 @@ def _log_light(fine: Floats) -> Floats:
     )
     tones = np.moveaxis(fine[: 2 * rows : 2, : 2 * columns : 2] @ axes.T, 2, 0)
     periods, fields = _periods(means), []
-    for own, *views in zip(tones, means, _without_edges(means, spectrum), grounds, strict=True):
-        estimates = [np.zeros_like(own)]
-        for view in views:
+    views = zip(tones, means, _without_edges(means, spectrum), grounds, strict=True)
+    for own, mean, edgeless, bright in views:
+        handicapped = [(edgeless, 0.0)]
+        if all(periods) or spectrum.detail(mean) < _EDGES_ONLY * spectrum.detail(edgeless):
+            handicapped += [(mean, 0.0), (bright, _GROUND_HANDICAP)]
+        estimates = [(np.zeros_like(own), 0.0)]
+        for view, handicap in handicapped:
             slope = _slope(view, periods)
-            estimates += [slope, slope + spectrum.excess(_aperiodic(view - slope, periods))]
-        fields.append(estimates[np.argmin([_entropy(own - one) for one in estimates])])
+            curved = slope + spectrum.excess(_aperiodic(view - slope, periods))
+            estimates += [(slope, handicap), (curved, handicap)]
+        fields.append(min(estimates, key=lambda one: _entropy(own - one[0]) + one[1])[0])
     return np.asarray(np.dstack(fields) @ axes)
 
 
@@ -187,6 +202,9 @@ class _CosineTransform:
         self._finest = min(_FINEST, self._side / 4)
         octaves = np.floor(np.log2(np.maximum(self._frequency / self._finest, 0.1)))
         self._low, self._band, self._high = octaves < 0, octaves == 0, octaves == 1
+        angles = np.arctan2(self._y, self._x)
+        alike = np.exp(-np.square((angles[self._low][:, None] - angles[self._band]) / _SECTOR))
+        self._sectors = alike / (alike.sum(axis=1, keepdims=True) + 1e-12)
 
     @staticmethod
     def _basis(count: int) -> Floats:
@@ -205,21 +223,29 @@ class _CosineTransform:
         laplacian[0, 0] = np.inf
         return self._inverse(self._forward(divergence) / laplacian)
 
+    def detail(self, plane: Floats) -> float:
+        """The power of a plane in the octave above the light's frequencies."""
+        return float(np.square(self._forward(plane)[self._band]).sum())
+
     def excess(self, plane: Floats) -> Floats:
         """The broad part of a plane that its texture does not account for, by a Wiener filter.
 
         The texture's power at a low frequency is extrapolated by a power law from the octave above
-        the light's, in the same direction, since planks vary much across and little along.
+        the light's. That is also done for each direction, with half the exponent, since planks vary
+        much across and little along.
         """
         coefficients = self._forward(plane)
         coefficients[0, 0] = 0
         power, low, band = np.square(coefficients) + 1e-12, self._low, self._band
         fall = np.clip(np.log2(power[band].mean() / power[self._high].mean()), 0, _STEEPEST)
-        scale, angles = np.maximum(self._frequency, 1) ** fall, np.arctan2(self._y, self._x)
-        alike = np.exp(-np.square((angles[low][:, None] - angles[band]) / 0.15)) + 1e-9
-        texture = alike @ (power * scale)[band] / alike.sum(axis=1) / scale[low]
-        seen = cv2.GaussianBlur(power * scale, (3, 3), 0.6)[low] / scale[low]
+        frequency = np.maximum(self._frequency, 1)
+        law, half_law = frequency**-fall, frequency ** (-fall / 2)
+        overall = 2 * np.median((power / law)[band]) * law[low]  # A median power is half the mean.
+        texture = np.maximum(overall, self._sectors @ (power / half_law)[band] * half_law[low])
+        seen = cv2.GaussianBlur(power / law, (3, 3), 0.6)[low] * law[low]
+        light = frequency[low] ** -_LIGHT_FALL
+        light *= (power[low] / light)[frequency[low] <= _BROADEST].max()
         gains = np.zeros_like(power)
-        gains[low] = np.maximum(1 - _MARGIN * texture / seen, 0)
+        gains[low] = np.clip(np.minimum(seen - _MARGIN * texture, light) / seen, 0, 1)
         gains *= np.clip(3 * (1 - self._frequency / self._finest), 0, 1)
         return self._inverse(gains * coefficients)

@@ -81,6 +81,7 @@ class Sample:
             _Map(one.name, one.role, self._cropped(load_original(one.path, limit=limit)))
             for one in (files[1:] if maps else ())
         ]
+        self._first_shapes = [one.original.samples.shape for one in self._maps]
 
     @property
     def is_material(self) -> bool:
@@ -160,7 +161,9 @@ class Sample:
     def _rendered(self, collage: Collage) -> Iterator[Samples]:
         """Render a collage in each map, and level and stretch it as its role allows."""
         rescaled = cache(collage.rescaled)
-        for name, role, (samples, _, _) in self._maps:
+        for (name, role, (samples, _, _)), shape in zip(
+            self._maps, self._first_shapes, strict=True
+        ):
             cuts = rescaled(samples.shape[:2])
             pixels = cuts.render(samples)
             # The maps of a material are always levelled: rendering shows even a faint step.
@@ -171,8 +174,10 @@ class Sample:
                 and not self.copy_only
             ):
                 level(pixels, samples, cuts, always=bool(name))
-            if cuts.size and cuts.size != cuts.sources.shape[::-1]:
-                pixels = stretched(pixels, cuts.size, mixing=role != "other")
+            # Cutting rounds each map's size, so their ratio is taken from before any.
+            size = collage.size and scaled(collage.size, self._first_shapes[0], shape)
+            if size and size != cuts.sources.shape[::-1]:
+                pixels = stretched(pixels, size, mixing=role != "other")
             yield pixels
 
     def _with(self, samples: Iterable[Samples]) -> Self:

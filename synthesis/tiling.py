@@ -23,6 +23,8 @@ _MOST_SCALING, _MOST_DISTORTION = 0.06, 0.03
 """How far a tile's scale and its proportions may change, for it to keep the sample's size."""
 _DISTORTION_COST = 4
 """A change of proportions counts as this many times the same change of scale."""
+_LEAST_CHOICES = 3
+"""With room for a block at fewer periods than this, a sample is closed before it is quilted."""
 _MOST_MADE_UP = 0.2
 """The share of a period that a sample may lack, to be lengthened and not cut to one fewer."""
 
@@ -93,27 +95,32 @@ def _new_tile(
     progress: OnProgress,
 ) -> Texture:
     """Quilt a tile at whole periods, and stretch it to its (width, height)."""
-    if any(found.periods):
-        height, width = map(_periods_within, sample.size[::-1], found.periods)
-        if not wraps:
-            sample = sample.collaged(closed(sample.guide(), found, (height, width)))
-        down, across = (
-            period and length / max(1, round(length / period))
-            for length, period in zip(sample.size[::-1], found.periods, strict=True)
-        )
-        found = found._replace(periods=(down, across))
     side = choose_block(sample.guide()[0], block)
-    if any(found.periods):
-        # A block may then start at any phase, even if the sample is a single period.
-        own = identity_sources(sample.size[::-1])
-        padded = np.pad(own, [(0, side if period else 0) for period in found.periods], "wrap")
-        sample = sample.collaged(Collage(padded, own.shape))
+    room = np.subtract(sample.size[::-1], side)
+    if (room < _LEAST_CHOICES * np.array(found.periods)).any():
+        sample, found = _unrolled(sample, found, side, wraps=wraps)
     shape = _whole_periods(size[::-1], found.periods)
     if sample.copy_only:
         down, across = np.where(np.abs(np.subtract(shape, size[::-1])) <= 1, found.periods, 0)
         shape, found = size[::-1], found._replace(periods=(down, across))
     collage = quilt_tile(sample.guide(), shape, side, found, seed=seed, progress=progress)
     return sample.texture(replace(collage, size=size), progress)
+
+
+def _unrolled(
+    sample: Sample, found: Symmetry, block: int, *, wraps: bool
+) -> tuple[Sample, Symmetry]:
+    """Close a sample of few periods and continue it by a block, so that it offers every phase."""
+    if not wraps:
+        height, width = map(_periods_within, sample.size[::-1], found.periods)
+        sample = sample.collaged(closed(sample.guide(), found, (height, width)))
+    own = identity_sources(sample.size[::-1])
+    down, across = (
+        period and length / max(1, round(length / period))
+        for length, period in zip(own.shape, found.periods, strict=True)
+    )
+    padded = np.pad(own, [(0, block if period else 0) for period in found.periods], "wrap")
+    return sample.collaged(Collage(padded, own.shape)), found._replace(periods=(down, across))
 
 
 def _periods_within(length: int, period: float) -> int:

@@ -5,19 +5,21 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from graindex.core.arrays import Floats
+from graindex.core.arrays import Flags, Floats
 
 _LONGEST = 0.86
 """The longest lag, as a share of the side. The rest is the overlap that shows the repeat."""
 LEAST_OVERLAP = 0.05
 """The share of the side by which a sample must exceed whole periods, to be joined to itself."""
-_LEAST_PERIOD = 4
+_LEAST_PERIOD, _RIM = 4, 5  # In pixels.
 _LEAST_CORRELATION, _LEAST_SCORE = 0.18, 5.0
 """A peak counts from this correlation, and this many standard errors above zero."""
 _PLAIN_REPEAT = 0.4
 """So does one whose correlation times overlap is this, as a smooth wave has few samples."""
 _AS_GOOD = 0.2
 """A shorter period is preferred if its correlation is within this share of the best."""
+_IN_STEP = 0.05
+"""It must also divide the best, within this share of it."""
 _HALF_DROP = 0.5
 """The least correlation of a half drop that no period along an axis confirms."""
 _COURSES = 0.15
@@ -55,6 +57,9 @@ class Autocorrelation:
     """The normalised correlation of `edge_features` with their shifted selves, over the overlap."""
 
     def __init__(self, features: Floats) -> None:
+        # Filters cannot see past the border, so the features beside it do not repeat.
+        rim = min(_RIM, min(features.shape[-2:]) // 12)
+        features = features[..., rim : features.shape[-2] - rim, rim : features.shape[-1] - rim]
         self.shape = height, width = features.shape[-2:]
         self._centre = np.array([height - 1, width - 1])
         families = features.reshape(2, -1, height, width)
@@ -174,7 +179,8 @@ class Autocorrelation:
         if not len(peaks):
             return 0.0, 0.0
         best = peaks[(total - error)[peaks].argmax()]
-        first = peaks[total[peaks] >= total[best] - max(_AS_GOOD * own[best], error[best])][0]
+        least = total[best] - max(_AS_GOOD * own[best], error[best])
+        first = next(peak for peak in peaks.tolist() if _divides(peak, best, total >= least))
         period = _summit(own, first)
         # Each further repeat gives the period more exactly.
         for count in range(2, 2 if drop else length):
@@ -187,6 +193,15 @@ class Autocorrelation:
 def _direction(axis: int, angle: Floats) -> Floats:
     """The unit vector, (down, across), of an axis that is turned by an angle in radians."""
     return np.array([np.sin(angle), np.cos(angle)] if axis else [np.cos(angle), -np.sin(angle)])
+
+
+def _divides(period: int, lag: int, is_good: Flags) -> bool:
+    """Whether a lag is about a whole number of periods, with a good lag at each on the way."""
+    count = round(lag / period)
+    if abs(count * period - lag) > 1 + _IN_STEP * lag:
+        return False
+    multiples = np.rint(np.arange(1, count + 1) * lag / count).astype(np.intp)
+    return all(is_good[max(0, one - 2) : one + 3].any() for one in multiples)
 
 
 def _fisher(correlation: Floats) -> Floats:

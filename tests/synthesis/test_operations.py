@@ -214,6 +214,8 @@ def test_relief_guides_the_cuts_and_does_not_crack(tmp_path):
         (lambda: synthesize(SAMPLE, method="pixels", window=8), "must be odd"),
         (lambda: synthesize(SAMPLE, window=9), "takes block, not window"),
         (lambda: synthesize(SAMPLE, method="weave"), "unknown method"),
+        (lambda: synthesize(SAMPLE, aspect=2), "is for flattening"),
+        (lambda: synthesize(SAMPLE, even_light=True, copy_only=True), "cannot only copy"),
         (lambda: synthesize(SAMPLE, (0, 9)), "has no pixels"),
         (lambda: synthesize(SAMPLE, 10, tileable=True), "at least two blocks"),
         (lambda: synthesize(SAMPLE, box=(60, 0, 9, 9)), "outside 64×64"),

@@ -30,6 +30,9 @@ def test_the_commands_write_what_the_functions_give(tmp_path, monkeypatch, capsy
         "synthesize knit.png --size 90x50 --tileable --seed 3": graindex.synthesize(
             sample, (90, 50), tileable=True, seed=3
         ),
+        "synthesize knit.png --corners 9,5,55,5,62,60,2,60 --keep-light": graindex.synthesize(
+            sample, corners=[(9, 5), (55, 5), (62, 60), (2, 60)], even_light=False
+        ),
         "fill knit.png --mask hole.png --extend 0,4,8,0": graindex.fill(
             sample, hole, extend=(0, 4, 8, 0)
         ),
