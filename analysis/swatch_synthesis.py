@@ -2,6 +2,7 @@
 
 from graindex.analysis.shape import flattening
 from graindex.analysis.shape.camera import FocalLength
+from graindex.analysis.shape.corners import Corners
 from graindex.core.errors import QueryError
 from graindex.core.progress import OnProgress, silently
 from graindex.search.ranking.examples import AnyBox, source_of
@@ -26,7 +27,7 @@ def synthesize(
     tileable: bool = False,
     box: AnyBox | None = None,
     flatten: bool = False,
-    corners: flattening.Corners | None = None,
+    corners: Corners | None = None,
     aspect: float | None = None,
     focal_length: FocalLength | None = None,
     even_light: bool | None = None,

@@ -1,4 +1,4 @@
-"""The pinhole camera of an image: its focal length, given or from EXIF, and its principal point."""
+"""What is known of an image's camera beforehand: its size, and a focal length given or in EXIF."""
 
 import math
 from contextlib import suppress
@@ -8,6 +8,7 @@ import numpy as np
 
 from graindex.core.arrays import Floats
 from graindex.core.errors import QueryError
+from graindex.indexer.decoding.picture import Box
 from graindex.indexer.decoding.sources import ImageSource, opened
 
 FocalLength: TypeAlias = float | str
@@ -18,49 +19,60 @@ _SHORTEST, _LONGEST = 0.1, 100  # Focal lengths, in longer sides of the image.
 
 
 class Camera(NamedTuple):
-    """The focal length and the principal point, in pixels of the original of a picture."""
+    """The (width, height) of an upright image, and its focal length in pixels if that is known."""
 
-    focal_length: float
-    x: float
-    y: float
+    size: tuple[int, int]
+    focal_length: float | None = None
 
-    def places(self, pixels: Floats) -> Floats:
-        """Convert (..., 2) pixel coordinates to normalised image coordinates, here called places.
+    @property
+    def diagonal(self) -> float:
+        return math.hypot(*self.size)
 
-        A place is measured from the principal point in focal lengths, x to the right and y down.
+    @property
+    def frame(self) -> Box:
+        """The box that is the whole image."""
+        return Box(0, 0, *self.size)
+
+    def may_be_cropped_to(self, box: Box) -> bool:
+        """Whether a box is all that is left of a photograph, for all that is known."""
+        return box == self.frame and self.focal_length is None
+
+    def to_places(self, box: Box) -> Floats:
+        """The (3, 3) map from pixels of a box in the image to places.
+
+        A place is measured from the image's centre in diagonals, x to the right and y down.
         """
-        places: Floats = (pixels - np.array([self.x, self.y])) / self.focal_length
-        return places
+        x, y = np.subtract(box[:2], np.divide(self.size, 2))
+        return np.asarray(np.divide([[1, 0, x], [0, 1, y], [0, 0, self.diagonal]], self.diagonal))
+
+    def outline(self, box: Box) -> Floats:
+        """A box's corners, clockwise from the top left, as (4, 3) homogeneous places."""
+        corners = [(0, 0, 1), (box.width, 0, 1), (box.width, box.height, 1), (0, box.height, 1)]
+        return np.asarray(corners @ self.to_places(box).T)
 
 
-def _in_pixels(millimetres: float, size: tuple[int, int]) -> float:
-    """Convert a 35 mm equivalent focal length to pixels, by the diagonal of a (width, height)."""
-    return millimetres * math.hypot(*size) / _FILM_DIAGONAL
-
-
-def camera_of(
-    image: ImageSource, *, page: int, corner: tuple[int, int], focal_length: FocalLength | None
-) -> Camera:
-    """The camera for the crop of an upright image that starts at an (x, y) corner.
-
-    The focal length is the one given, or else that of the EXIF data, or else the longer side.
+def camera_of(image: ImageSource, *, page: int, focal_length: FocalLength | None) -> Camera:
+    """An image's camera, with the focal length given, or else a plausible one from EXIF.
 
     Raises:
         QueryError: The given focal length is no number, or is implausible for the image's size.
     """
     with opened(image, page=page) as raster:
-        (width, height), recorded = raster.size, _in_pixels(raster.focal_length(), raster.size)
-    side = max(width, height)
+        size, recorded = raster.size, _in_pixels(raster.focal_length(), raster.size)
+    pixels = recorded if focal_length is None else _parsed(focal_length, size)
+    if _SHORTEST <= pixels / max(size) <= _LONGEST:
+        return Camera(size, pixels)
     if focal_length is None:
-        pixels = recorded if _SHORTEST <= recorded / side <= _LONGEST else side
-    else:
-        pixels = _parsed(focal_length, (width, height))
-    if not _SHORTEST <= pixels / side <= _LONGEST:
-        raise QueryError(
-            f"a focal length of {focal_length} does not fit an image {side} long; "
-            "give pixels, or a 35 mm equivalent such as 26mm"
-        )
-    return Camera(pixels, width / 2 - corner[0], height / 2 - corner[1])
+        return Camera(size)
+    raise QueryError(
+        f"a focal length of {focal_length} does not fit an image {max(size)} long; "
+        "give pixels, or a 35 mm equivalent such as 26mm"
+    )
+
+
+def _in_pixels(millimetres: float, size: tuple[int, int]) -> float:
+    """Convert a 35 mm equivalent focal length to pixels, by the diagonal of a (width, height)."""
+    return millimetres * math.hypot(*size) / _FILM_DIAGONAL
 
 
 def _parsed(focal_length: FocalLength, size: tuple[int, int]) -> float:

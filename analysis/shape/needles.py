@@ -75,8 +75,12 @@ def _slopes(values: Floats, places: Floats) -> Floats:
     return np.asarray(slopes[:, :2, 0])
 
 
-def needle_overlay(picture: Picture, needles: Needles) -> Rgb:
-    """Draw the normals as pins over the dimmed picture, at the size of its pixels."""
+def needle_overlay(picture: Picture, needles: Needles, outline: Floats | None) -> Rgb:
+    """Draw the normals as pins over the dimmed picture, at the size of its pixels.
+
+    Args:
+        outline: The (4, 2) corners of a swatch to draw too, in pixels of the original.
+    """
     overlay = tinted(picture, np.zeros((*picture.grey.shape, 3), np.uint8))
     length = np.sqrt(picture.grey.size / _PLACES) * 0.8
     pen, feet = max(1, round(length / 20)), needles.places / picture.reduction
@@ -85,4 +89,8 @@ def needle_overlay(picture: Picture, needles: Needles) -> Rgb:
         for colour, width in ((0, 0, 0), 2 * pen + 1), ((255, 214, 0), pen):
             cv2.line(overlay, foot, tip, colour, width, cv2.LINE_AA)
             cv2.circle(overlay, foot, pen + width // 2 + 1, colour, cv2.FILLED, cv2.LINE_AA)
+    if outline is not None:
+        corners = (outline / picture.reduction - 0.5).round().astype(np.int32)
+        for colour, width in ((0, 0, 0), 2 * pen + 2), ((255, 255, 255), pen + 1):
+            cv2.polylines(overlay, [corners], True, colour, width, cv2.LINE_AA)
     return overlay

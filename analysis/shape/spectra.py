@@ -13,7 +13,7 @@ from graindex.indexer.decoding.picture import Picture, resize
 RINGS, SECTORS = 6, 12
 
 _ANALYSED_PIXELS = 512 * 512
-_WINDOW, _STRIDE = 48, 16
+_WINDOW, _STRIDE = 48, 24
 _LOWEST, _HIGHEST = 2.5 / _WINDOW, 0.26  # Above this, blur and noise outweigh the texture.
 _FAINTEST = 1 / 255
 """A window with a smaller standard deviation shows only rounding noise, and is left out."""

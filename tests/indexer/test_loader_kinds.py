@@ -397,7 +397,7 @@ def test_the_focal_length_is_read_from_every_format(tmp_path, monkeypatch, suffi
     exif = Image.Exif()
     exif[ExifTags.IFD.Exif] = {ExifTags.Base.FocalLengthIn35mmFilm: 24}
     Image.fromarray(RGB).save(path := tmp_path / f"a.{suffix}", exif=exif.tobytes(), speed=10)
-    camera = camera_of(path, page=0, corner=(0, 0), focal_length=None)
+    camera = camera_of(path, page=0, focal_length=None)
     assert camera.focal_length == pytest.approx(24 * np.hypot(100, 72) / np.hypot(36, 24))
 
 

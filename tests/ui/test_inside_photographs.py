@@ -38,8 +38,13 @@ def test_the_commands(floor, own_library, capsys, monkeypatch):
     printed = json.loads(run("flatten", "-o", "flat.png", "--overlay", "pins.jpg", "--json")[1])
     plane = printed["plane"]
     assert (plane["slant"], plane["tilt"]) == pytest.approx((50, 90), abs=10)
-    for name in ("labels.png", "named.jpg", "flat.png", "pins.jpg"):
+    for name in ("labels.png", "named.jpg", "pins.jpg"):
         assert Image.open(name).size == (256, 256)
+    corners = ",".join(str(number) for point in printed["corners"] for number in point)
+    assert "2.00" in run("flatten", "-o", "wide.png", "--corners", corners, "--aspect", "2:1")[1]
+    assert np.divide(*Image.open("wide.png").size) == pytest.approx(2, abs=0.02)
+    assert "four points" in run("flatten", "--corners", "1,2,3")[2]
+    assert "such as 3:2" in run("flatten", "--corners", corners, "--aspect", "1:0")[2]
     assert "flattened from" in run("search", "--flatten")[2]
 
     for command in ("name-materials", "flatten"):

@@ -55,6 +55,7 @@ def flatten(
                 "plane": plane,
                 "focal_length": flat.focal_length,
                 "homography": flat.homography.tolist(),
+                "corners": flat.corners.tolist(),
                 "remark": flat.remark,
             }
         )
