@@ -1,9 +1,6 @@
 """The minimum-error boundary cut of image quilting, which joins a block to what it overlaps."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from graindex.core.arrays import Flags, Floats, Integers, compiled
 
@@ -16,21 +13,37 @@ def inside_cuts(old: Floats, new: Floats, painted: Flags, overlaps: list[int]) -
         painted: (side, side), where `old` is valid. The block takes all the other pixels.
         overlaps: how deep a cut may go from the left, top, right and bottom; 0 for no cut.
     """
-    errors = np.square(old - new).sum(axis=0) * painted
-    kept = np.zeros_like(painted)
-    for depth, edge, spared in zip(overlaps, _edges(errors), _edges(kept), strict=True):
-        if depth > 0:
-            # A cut runs between a pixel and the one before, so the errors of both count.
-            strip = np.array(edge[:, :depth], order="C")
-            strip[:, 1:] += edge[:, : depth - 1]
-            strip[:, 0] *= 2
-            spared[:, :depth] |= np.arange(depth) < cheapest_path(strip)[:, None]
-    return ~(kept & painted)
+    return _inside_cuts(old, np.ascontiguousarray(new), painted, np.array(overlaps))
 
 
-def _edges(square: NDArray[Any]) -> tuple[NDArray[Any], ...]:
-    """Views that have each edge in turn on their left."""
-    return square, square.T, square[:, ::-1], square.T[:, ::-1]
+@compiled
+def _inside_cuts(old: Floats, new: Floats, painted: Flags, overlaps: Integers) -> Flags:
+    side = len(painted)
+    errors, taken = np.zeros(side * side, np.float32), np.ones((side, side), np.bool_)
+    for channel in range(len(old)):
+        for y in range(side):
+            for x in range(side):
+                errors[y * side + x] += (old[channel, y, x] - new[channel, y, x]) ** 2 * painted[
+                    y, x
+                ]
+    is_taken, is_painted = taken.reshape(-1), painted.reshape(-1)
+    for edge, depth in enumerate(overlaps):
+        if depth <= 0:
+            continue
+        # Flat steps along the edge and inward from it, and the pixel that they start at.
+        along, inward = (side, 1) if edge % 2 == 0 else (1, side)
+        start, inward = (0, inward) if edge < 2 else ((side - 1) * inward, -inward)
+        strip = np.empty((side, depth), np.float32)
+        for y in range(side):
+            for x in range(depth):
+                # A cut runs between a pixel and the one before, so the errors of both count.
+                line = start + y * along
+                strip[y, x] = errors[line + x * inward] + errors[line + max(x - 1, 0) * inward]
+        for y, cut in enumerate(cheapest_path(strip)):
+            for x in range(cut):
+                place = start + y * along + x * inward
+                is_taken[place] = not is_painted[place]
+    return taken
 
 
 @compiled

@@ -61,24 +61,22 @@ class Matcher:
             window: the coarse positions to try.
             penalty: multiplies the error at each position of `window`, and the errors returned.
         """
-        pyramid: list[tuple[Floats, Floats]] = [(template * weights, weights)]
+        pyramid = [np.concatenate([template * weights, weights])]
         for _ in self._levels[1:]:
-            pyramid.append((_halved(pyramid[-1][0]), _halved(pyramid[-1][1])))
+            pyramid.append(_halved(pyramid[-1]))
         top, left = window[0].start, window[1].start
-        (rows, columns), side = penalty.shape, pyramid[-1][0].shape[1]
+        (rows, columns), side = penalty.shape, pyramid[-1].shape[1]
         area = self._levels[-1][:, top : top + rows + side, left : left + columns + side]
         area = np.ascontiguousarray(area)
-        taps = _taps(*pyramid[-1], area.shape[1], area.shape[2], _COARSE_TAPS)
         errors = np.full((rows, area.shape[2]), _FLOOR)
-        _add_errors(area.ravel(), *taps, errors.ravel()[: errors.size - area.shape[2] + columns])
+        _add_errors(area, pyramid[-1], errors.ravel()[: errors.size - area.shape[2] + columns])
         costs = np.where(self.allowed[window], errors[:, :columns] * penalty, np.inf)
         places = _minima(costs, max(1, side // 6))
-        found, factors = errors[tuple(places.T)], penalty[tuple(places.T)]
+        at = places[:, 0], places[:, 1]
+        found, factors = errors[at], penalty[at]
         places += (top, left)
         for level in reversed(range(len(self._levels) - 1)):
-            guide = self._levels[level]
-            taps = _taps(*pyramid[level], guide.shape[1], guide.shape[2], _FINE_TAPS)
-            _refine(guide.ravel(), guide.shape[2], *taps, self.starts, level, places, found)
+            _refine(self._levels[level], pyramid[level], self.starts, level, places, found)
         return places, found * factors
 
 
@@ -106,19 +104,18 @@ def _halved(planes: Floats) -> Floats:
 
 
 @compiled
-def _taps(
-    weighted: Floats, weights: Floats, height: int, width: int, limit: int
-) -> tuple[Integers, Floats, Floats]:
+def _taps(template: Floats, height: int, width: int, limit: int) -> tuple[Integers, Floats, Floats]:
     """Sample up to `limit` of a template's pixels that have weight, evenly spread.
 
     Args:
-        weighted: (channels, side, side), the template times its `weights`.
+        template: (2 × channels, side, side), its values times their weights, and then the weights.
 
     Returns:
         Their offsets into a flat guide of this height and width, their values, and weights that sum
         to one.
     """
-    channels, side, _ = weights.shape
+    channels, side = len(template) // 2, template.shape[1]
+    weighted, weights = template[:channels], template[channels:]
     offsets, values = np.empty(limit, np.intp), np.empty(limit, np.float32)
     shares = np.empty(limit, np.float32)
     nonzero = 0
@@ -143,10 +140,10 @@ def _taps(
 
 
 @compiled
-def _add_errors(
-    guide: Floats, offsets: Integers, values: Floats, weights: Floats, errors: Floats
-) -> None:
-    """Add the taps' squared error at each flat position. Ignoring row ends lets it vectorise."""
+def _add_errors(planes: Floats, template: Floats, errors: Floats) -> None:
+    """Add a template's squared error at each flat position. Ignoring row ends lets it vectorise."""
+    guide = planes.reshape(-1)
+    offsets, values, weights = _taps(template, planes.shape[1], planes.shape[2], _COARSE_TAPS)
     for tap in range(len(offsets)):
         shifted, value, weight = guide[offsets[tap] :], values[tap], weights[tap]
         for position in range(len(errors)):
@@ -186,17 +183,16 @@ def _lowest(values: Floats) -> int:
 
 @compiled
 def _refine(
-    guide: Floats,
-    width: int,
-    offsets: Integers,
-    values: Floats,
-    weights: Floats,
+    planes: Floats,
+    template: Floats,
     starts: Flags,
     level: int,
     places: Integers,
     found: Floats,
 ) -> None:
     """Move `places` to the next finer level, each to the best of 3×3; put errors in `found`."""
+    guide, width = planes.reshape(-1), planes.shape[2]
+    offsets, values, weights = _taps(template, planes.shape[1], width, _FINE_TAPS)
     for place in range(len(places)):
         found[place] = np.inf
         middle_y, middle_x = 2 * places[place, 0], 2 * places[place, 1]

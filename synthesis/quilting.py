@@ -1,5 +1,6 @@
 """Image quilting (Efros and Freeman, 2001): overlapping blocks, joined where they differ least."""
 
+import math
 from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple, Self
@@ -27,7 +28,6 @@ REACH = 0.5
 _CONTINUATION_PENALTY, _PHASE_PENALTY = 1e9, 1e18
 """Factors on the error of a block that continues its neighbour, and of one out of phase."""
 _SIDES = ((0, -1), (-1, 0), (0, 1), (1, 0))
-_AROUND = (*_SIDES, (-1, -1), (-1, 1), (1, -1), (1, 1))
 
 
 def overlap_of(block: int) -> int:
@@ -101,6 +101,9 @@ class Patchwork:
         self.origins: dict[tuple[int, int], tuple[int, int]] = {}
         self.fixed: Flags = np.zeros((0, 0), np.bool_)
         self.offset, self._periods = (0, 0), dict[int, float]()
+        self._beside = [
+            _beside(*axis, grid.wraps) for axis in zip(grid[:2], sources.shape, strict=True)
+        ]
         self._courses: dict[int, dict[int, int]] = {}
         self._rng, self._reuse_penalty = np.random.default_rng(seed), _REUSE_PENALTY
         self._usage: Floats = np.zeros(matcher.allowed.shape, np.float32)
@@ -186,18 +189,11 @@ class Patchwork:
         self, row: int, column: int
     ) -> dict[tuple[int, int], tuple[tuple[int, int], tuple[int, int]]]:
         """The laid neighbours by direction: this cell's (y, x) offset from each, and its origin."""
-        tops, lefts, wraps = self.grid
-        height, width = self.sources.shape
         found = {}
-        for down, across in _AROUND:
-            laps, other_row = divmod(row + down, len(tops))
-            turns, other_column = divmod(column + across, len(lefts))
-            if (wraps or laps == turns == 0) and (other_row, other_column) in self.origins:
-                away = (
-                    tops[row] - tops[other_row] - laps * height,
-                    lefts[column] - lefts[other_column] - turns * width,
-                )
-                found[down, across] = away, self.origins[other_row, other_column]
+        for down, other_row, above in self._beside[0][row]:
+            for across, other_column, before in self._beside[1][column]:
+                if (down or across) and (origin := self.origins.get((other_row, other_column))):
+                    found[down, across] = (above, before), origin
         return found
 
     def _choose(
@@ -219,11 +215,12 @@ class Patchwork:
             centre[axis] = self._courses[axis][corner[axis]] // step
         window, bound = self.matcher.window(*centre), {*held, *self._periods}
         usage = self._usage[window]
-        penalty = self._reuse_penalty ** (np.tanh(usage - usage.mean()) / 2)
+        mean = usage.sum() / usage.size
+        penalty = np.exp(np.tanh(usage - mean) * (math.log(self._reuse_penalty) / 2))
         if not weights.any():
             penalty = penalty * self._rng.uniform(1, 2, penalty.shape).astype(np.float32)
         reach = max(1, self.block // step // 8)
-        for y, x in continuations:
+        for y, x in set(continuations):
             row, column = round(y / step) - window[0].start, round(x / step) - window[1].start
             penalty[_around(row, reach), _around(column, reach)] = _CONTINUATION_PENALTY
         for axis in bound:
@@ -246,6 +243,19 @@ class Patchwork:
         first = (corner[axis] - self.offset[axis]) % period
         count = np.clip(np.rint((starts - first) / period), 0, (last - first) // period)
         return np.asarray(np.rint(first + count * period), np.intp)
+
+
+def _beside(starts: Sequence[int], length: int, wraps: bool) -> list[list[tuple[int, int, int]]]:
+    """For each block along an axis, itself and its neighbours: (direction, number, distance)."""
+    return [
+        [
+            (way, other, start - starts[other] - laps * length)
+            for way in (-1, 0, 1)
+            for laps, other in [divmod(number + way, len(starts))]
+            if wraps or not laps
+        ]
+        for number, start in enumerate(starts)
+    ]
 
 
 def _around(centre: int, reach: int) -> slice:
