@@ -32,7 +32,7 @@ from graindex.indexer.decoding.raster import (
 from graindex.indexer.decoding.sources import ImageSource as ImageSource
 from graindex.indexer.decoding.sources import opened
 
-VERSION = 2
+VERSION = 3
 """Raise it when some file starts to give other pixels. Indexing then checks every stored image."""
 
 _VIEW_PIXELS = 448 * 448

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from graindex.core.arrays import Flags, Floats
+from graindex.indexer.decoding.frames import inside_frame
 
 WORKING_PIXELS = 640 * 640
 """A larger image is shrunk to this area before it is described; its tiles keep the detail."""
@@ -56,6 +57,15 @@ class Picture:
     def rgb(self) -> Floats:
         """(height, width, 3), also for a grey picture."""
         return self.pixels if self.pixels.ndim == 3 else np.repeat(self.pixels[..., None], 3, 2)
+
+    @cached_property
+    def unframed(self) -> "Picture":
+        """This picture without the frame or plain ground around it, if it has one."""
+        if self.mask is not None or (window := inside_frame(self.grey)) is None:
+            return self
+        pixels = np.ascontiguousarray(self.pixels[window])
+        height, width = (round(side * self.reduction) for side in pixels.shape[:2])
+        return Picture(pixels, (width, height), None, self.bit_depth)
 
     @property
     def reduction(self) -> float:

@@ -107,7 +107,8 @@ DESCRIPTOR = Descriptor(
         Facet(
             "impression",
             _impression,
-            0.7,
+            0.8,
+            broad=True,
             nuisance=NuisanceProjection(FROZEN / "nuisance-impression.npz", 3),
         ),
     ],

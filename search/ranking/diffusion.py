@@ -42,6 +42,8 @@ def smoothed(values: Floats, distances: Floats, settings: RankingSettings) -> Fl
         values: (n, ...).
         distances: (n, n), symmetric.
     """
+    if not len(values):
+        return values
     edges = neighbour_graph(distances, settings.neighbours, settings.edge_sharpness)
     np.fill_diagonal(edges, 1e-20)  # A node with no edge keeps its value.
     steps = settings.smoothing * edges / edges.sum(axis=1, keepdims=True)

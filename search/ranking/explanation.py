@@ -45,7 +45,7 @@ class Explanation:
     ) -> Self:
         """Explain two pictures, as `load` gives them, by some descriptors or by the defaults."""
         chosen = default_descriptors() if descriptors is None else list(descriptors)
-        return cls(Evidence(query, chosen), Evidence(result, chosen))
+        return cls(Evidence(query.unframed, chosen), Evidence(result.unframed, chosen))
 
     def drawing(self, name: str) -> Drawing:
         """Compute what the descriptor of this name shows of the two pictures.

@@ -29,6 +29,8 @@ class RankingSettings:
         tile_penalty: multiplies a tile's distance, since the best of 25 is nearer by chance alone.
         exact: how many of the first images are reordered by exact distances.
         exact_on_request: the same when a query names its metric.
+        smoothing: the share of an image's concepts, or of its fit to a text, that is taken from
+            the images that look like it.
         neighbours: of each node in the diffusion's graph; 0 switches diffusion off.
         edge_sharpness: how fast an edge's weight falls with its length.
         alpha: the share of its score that a node passes on at each step of the diffusion.
@@ -39,7 +41,6 @@ class RankingSettings:
         near_copy_ratio: an image is demoted in full if its distance from an unwanted example is at
             most this share of that from the nearest wanted one.
         undemoted_ratio: from this share up it is not demoted. In between, demotion is linear.
-        smoothing: the share of an image's fit to a text that comes from its look-alikes.
         close_log_odds: a text's log odds for an image that scores one half.
         text_share: the text's share of the score, beside examples.
         least_fit: the factor by which a text that does not fit multiplies that share.
@@ -47,8 +48,8 @@ class RankingSettings:
 
     colour: float = 0.05
     control_weight: float = 0.5
-    concept_weight: float = 6.0
-    context_gain: float = 2.0
+    concept_weight: float = 4.0
+    context_gain: float = 5.0
     repulsion: float = 0.4
     tuned: bool = True
     facet_weights: Mapping[str, float] = field(default_factory=dict)
@@ -58,7 +59,7 @@ class RankingSettings:
     broad_boost: float = 3.0
     sharpening: int = 2
     unsharpened_share: float = 0.05
-    concept_fading: int = 6
+    concept_fading: int = 8
     farthest_concept: float = 0.6
 
     tiles: int = 256
@@ -67,6 +68,7 @@ class RankingSettings:
     exact: int = 10
     exact_on_request: int = 50
 
+    smoothing: float = 0.6
     neighbours: int = 17
     edge_sharpness: float = 10.0
     alpha: float = 0.99
@@ -77,7 +79,6 @@ class RankingSettings:
     near_copy_ratio: float = 0.5
     undemoted_ratio: float = 0.9
 
-    smoothing: float = 0.7
     close_log_odds: float = -3.0
     text_share: float = 0.4
     least_fit: float = 0.05
@@ -93,6 +94,7 @@ class RankingSettings:
             broad_boost=1,
             sharpening=0,
             exact=self.exact_on_request,
+            smoothing=0,
             neighbours=0,
         )
 

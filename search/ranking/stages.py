@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graindex.core.arrays import Floats, Integers
+from graindex.core.arrays import Floats, Integers, unit_length
 from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.catalogue.stored_values import stored_images
 from graindex.search.distances.value_sets import value_set
 from graindex.search.index.search_index import SearchIndex
-from graindex.search.ranking.diffusion import diffusion_similarity
+from graindex.search.ranking.diffusion import diffusion_similarity, smoothed
 from graindex.search.ranking.fusion import EmbeddedQuery
 from graindex.search.ranking.query import Query, Ranking
 from graindex.search.ranking.scores import descending
@@ -72,6 +72,7 @@ def fused_ranking(
     target = EmbeddedQuery.of(query, index.embedder, settings)
     found = shortlist(index, target)
     found = with_tiles(found, index, target).in_order().take(np.s_[: settings.shortlist])
+    found = with_concepts_smoothed(found, index, target)
     if catalogue:
         found = with_exact_distances(found, index, target, catalogue)
     found = with_near_copies_demoted(diffused(found, target), index, target).in_order()
@@ -123,6 +124,27 @@ def with_tiles(found: Candidates, index: SearchIndex, target: EmbeddedQuery) -> 
     measured, wanted = found.distances.copy(), len(target.query.like)
     measured[at[wins], :wanted] = distances[wins, :wanted]
     return found._replace(distances=measured, parts=parts, tile_ids=matched)
+
+
+def with_concepts_smoothed(
+    found: Candidates, index: SearchIndex, target: EmbeddedQuery
+) -> Candidates:
+    """For a box in a photograph, average each image's concepts with those of its look-alikes.
+
+    Such a query is ranked mostly by its concepts, so the network's chance errors would decide.
+    """
+    fused, present = target.fused, index.images.present[found.rows]
+    if not (target.settings.smoothing and any(one.in_context for one in target.query.like)):
+        return found
+    between = replace(fused, weights=fused.weights * ~fused.is_concept).pairwise(found.vectors)
+    vectors, distances = found.vectors.copy(), found.distances.copy()
+    for column in np.flatnonzero(fused.is_concept):
+        block = index.embedder.blocks[column]
+        averaged = unit_length(smoothed(vectors[:, block], between, target.settings))
+        vectors[:, block] = averaged * present[:, column, None]
+        distances[..., column] = (1 - vectors[:, block] @ target.vectors[:, block].T).clip(0)
+    smooth = np.where(fused.is_concept, target.parts(distances, present), found.parts)
+    return found._replace(vectors=vectors, distances=distances, parts=smooth).in_order()
 
 
 def with_exact_distances(

@@ -73,6 +73,7 @@ class Descriptor:
         title: what the app calls it; by default `name`.
         explainer: what it shows in "Why this match".
         language: compares its values with words, for search by text and for naming images.
+        sees_frame: whether `compute` also gets the frame or plain ground around a product shot.
     """
 
     name: str
@@ -91,6 +92,7 @@ class Descriptor:
     title: str = ""
     explainer: Explainer | None = None
     language: Language | None = None
+    sees_frame: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.form, Form):
@@ -159,7 +161,7 @@ class Descriptor:
 
     def stored_value(self, picture: Picture) -> bytes:
         """Compute the value of a picture at working size, and encode it for the catalogue."""
-        value = self.compute(picture)
+        value = self.compute(picture if self.sees_frame else picture.unframed)
         arrays = (
             [a for pair in value for a in pair] if isinstance(self.form, Signatures) else [value]
         )

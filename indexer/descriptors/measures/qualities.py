@@ -106,4 +106,5 @@ DESCRIPTOR = Descriptor(
     compute=lambda picture: np.array(measure(picture)),
     form=Vector(len(Qualities._fields)),
     parameters={"side": _SIDE, "longest_period": _LONGEST_PERIOD},
+    sees_frame=True,  # It may be the joint of a single slab, which tiles with it.
 )

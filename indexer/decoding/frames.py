@@ -1,0 +1,59 @@
+"""Finds the frame around a product shot: a hairline, a drop shadow, a mat or a plain ground.
+
+On a pale surface such a frame is the strongest pattern, and it is the same on every product.
+"""
+
+import numpy as np
+
+from graindex.core.arrays import Flags, Floats
+
+_SAMPLES = 48
+_PLAIN = 8 / 255
+_LEAST_STEP = 2 / 255
+_LEAST_SHARE = 0.8
+_WIDTH = 0.03
+"""Inside a plain ground, a frame takes at most this share of the side."""
+
+
+def inside_frame(grey: Floats) -> tuple[slice, slice] | None:
+    """The rows and columns of a (height, width) image within its frame; None if it has none.
+
+    A frame's edge is a step in one direction along a whole line. There must be one near at least
+    three sides and none further in, since otherwise the steps are joints or stripes of the pattern.
+    """
+    if min(grey.shape) < _SAMPLES:
+        return None
+    rows, columns = _off_ground(grey), _off_ground(grey.T)
+    down, across = _between_edges(grey[:, columns], rows), _between_edges(grey.T[:, rows], columns)
+    if down is None or across is None:
+        return None
+    cuts = down.start, len(grey) - down.stop, across.start, len(grey.T) - across.stop
+    return (down, across) if np.count_nonzero(cuts) >= 3 else None
+
+
+def _sampled(lines: Floats) -> Floats:
+    """Evenly spaced points of each line, clear of the corners."""
+    return lines[:, (np.linspace(0.05, 0.95, _SAMPLES) * lines.shape[1]).astype(int)]
+
+
+def _off_ground(lines: Floats) -> slice:
+    """From the first to the last line that is not plain, or all if there are too few of those."""
+    busy = np.flatnonzero(np.ptp(_sampled(lines), axis=1) > _PLAIN)
+    return slice(busy[0], busy[-1] + 1) if len(busy) >= _SAMPLES else slice(0, len(lines))
+
+
+def _between_edges(lines: Floats, busy: slice) -> slice | None:
+    """The lines between the innermost edges at the two ends. None if an edge lies further in."""
+    edges = np.flatnonzero(_is_edge(np.diff(_sampled(lines), axis=0))) + 1
+    reach = _WIDTH * len(lines)
+    first, last = edges[edges <= busy.start + reach], edges[edges >= busy.stop - reach]
+    # One more line goes, in which compression leaves the edge's ripples.
+    start, stop = first.max(initial=-1) + 1, last.min(initial=len(lines) + 1) - 1
+    is_frame = len(first) + len(last) == len(edges) and stop - start >= _SAMPLES // 2
+    return slice(int(start), int(stop)) if is_frame else None
+
+
+def _is_edge(steps: Floats) -> Flags:
+    """Which lines of (lines, samples) differences mostly rise, or mostly fall."""
+    rising, falling = ((sign * steps > _LEAST_STEP).mean(axis=1) for sign in (1, -1))
+    return np.asarray(np.maximum(rising, falling) >= _LEAST_SHARE)
