@@ -85,6 +85,7 @@ def synthesize(
         method=method,
         tileable=tileable,
         even_light=even_light,
+        is_scene=flatten,
         block=block,
         window=window,
         sweeps=sweeps,

@@ -20,8 +20,11 @@ from graindex.synthesis.repeats.edges import edge_features
 _CELLS, _LEAST_CELLS = 192 * 192, 24
 """The most cells in all, and the fewest along a side."""
 _GAMMA = 2.2
-_BLACK = 0.01
-"""The share of the mean light that is added before the logarithm, to quieten noise in black."""
+_BLACK, _GREY = 0.01, 0.1
+"""The shares of the image's and of the cell's mean light that are added before the logarithm.
+
+Otherwise noise in black, or in the weak channel of a saturated colour, would count most.
+"""
 _OPPONENTS = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 _EDGE, _LEAST_EDGE = 5.0, 0.04
 """An edge is a step between cells of this many median steps, and at least this much log light."""
@@ -65,7 +68,9 @@ def evenly_lit(image: Original) -> Original:
     cells = _cell_means(image, white, gamma)
     if min(cells.shape[:2]) < _LEAST_CELLS or not cells.any():
         return image
-    field = _log_light(np.log(cells + _BLACK * cells.mean()))
+    field = _log_light(
+        np.log(cells + _GREY * cells.mean(axis=2, keepdims=True) + _BLACK * cells.mean())
+    )
     if np.ptp(field, axis=(0, 1)).max() < _UNSEEN:
         return image
     # Under a power law, a gain in linear light is a gain in the stored values too.

@@ -12,6 +12,7 @@ from graindex.core.progress import OnProgress, silently
 from graindex.indexer.loader import ImageSource
 from graindex.search.ranking.examples import AnyBox
 from graindex.synthesis import filling, gibbs, growing, quilting, tiling, transferring
+from graindex.synthesis.blemishes import without_blemishes
 from graindex.synthesis.collage import Collage, middle
 from graindex.synthesis.limits import Method, Size, check_options, doubled
 from graindex.synthesis.sample import AnyImage, Sample
@@ -26,19 +27,26 @@ def enlarge_or_tile(
     method: Method,
     tileable: bool,
     even_light: bool | None,
+    is_scene: bool,
     block: int | None,
     window: int | None,
     sweeps: int | None,
     seed: int,
     progress: OnProgress,
 ) -> Texture:
-    """The work of `graindex.synthesize`, whose options these are, on a sample that is flat."""
+    """The work of `graindex.synthesize`, whose options these are, on a sample that is flat.
+
+    Args:
+        is_scene: the sample is part of a photographed scene, so blemishes go with its light.
+    """
     is_tile = method == "quilt" and tileable
     sample.check_result(size or (sample.size if is_tile else doubled(sample.size)))
     may_be_lit = even_light is None and not (sample.is_material or sample.copy_only)
     wraps = (is_tile or may_be_lit) and tiles_already(sample.guide())
     if method != "gibbs" and (even_light or (may_be_lit and not wraps)):
         sample = sample.evenly_lit()
+        if is_scene:
+            sample = without_blemishes(sample, seed=seed)
     if is_tile:
         if wraps:
             sample.remarks += ("the sample tiles already",)

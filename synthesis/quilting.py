@@ -220,7 +220,8 @@ class Patchwork:
         if not weights.any():
             penalty = penalty * self._rng.uniform(1, 2, penalty.shape).astype(np.float32)
         reach = max(1, self.block // step // 8)
-        for y, x in set(continuations):
+        # Held to one course, a block has few places, and short hops among them would stutter.
+        for y, x in () if held else set(continuations):
             row, column = round(y / step) - window[0].start, round(x / step) - window[1].start
             penalty[_around(row, reach), _around(column, reach)] = _CONTINUATION_PENALTY
         for axis in bound:

@@ -6,14 +6,13 @@ import numpy as np
 
 from graindex.core.arrays import Floats, Integers
 from graindex.indexer.decoding.picture import resize
+from graindex.synthesis.repeats.correlation import STRICT
 from graindex.synthesis.repeats.finding import find_repeat
 
 _ALIKE = 1.15
 """Two steps count as alike within this factor."""
 _LIGHT = 1.5
 """The most that the mean may step across the wrap, as a multiple of its largest step inside."""
-_STRICT = 0.6
-"""A period with this correlation must fit the side, however well the edges meet."""
 _BROAD = 8
 """The side of the squares in which broad tones are compared."""
 
@@ -35,7 +34,7 @@ def tiles_already(guide: Floats) -> bool:
         length, period = guide.shape[1 + axis], found.periods[axis]
         if period and _is_whole(length, period):
             continue
-        if found.strengths[axis] > _STRICT:
+        if found.strengths[axis] > STRICT:
             return False
         if not (wrap.runs_on or (not period and (wrap.is_smooth or is_made_to_tile))):
             return False

@@ -23,6 +23,8 @@ _MOST_SCALING, _MOST_DISTORTION = 0.06, 0.03
 """How far a tile's scale and its proportions may change, for it to keep the sample's size."""
 _DISTORTION_COST = 4
 """A change of proportions counts as this many times the same change of scale."""
+_COURSE_BLOCK = 0.5
+"""The least block for planks or courses, as a share of the sample's shorter side."""
 _LEAST_CHOICES = 3
 """With room for a block at fewer periods than this, a sample is closed before it is quilted."""
 _MOST_MADE_UP = 0.2
@@ -96,6 +98,8 @@ def _new_tile(
 ) -> Texture:
     """Quilt a tile at whole periods, and stretch it to its (width, height)."""
     side = choose_block(sample.guide()[0], block)
+    if any(found.courses) and not block:
+        side = max(side, round(_COURSE_BLOCK * min(sample.size)))
     room = np.subtract(sample.size[::-1], side)
     if (room < _LEAST_CHOICES * np.array(found.periods)).any():
         sample, found = _unrolled(sample, found, side, wraps=wraps)

@@ -7,6 +7,8 @@ import numpy as np
 
 from graindex.core.arrays import Flags, Floats
 
+STRICT = 0.6
+"""The correlation from which a repeat is a made pattern, and not a tendency."""
 _LONGEST = 0.86
 """The longest lag, as a share of the side. The rest is the overlap that shows the repeat."""
 LEAST_OVERLAP = 0.05
@@ -22,8 +24,10 @@ _IN_STEP = 0.05
 """It must also divide the best, within this share of it."""
 _HALF_DROP = 0.5
 """The least correlation of a half drop that no period along an axis confirms."""
-_COURSES = 0.15
-"""The correlation that the edges of a course keep along it."""
+_COURSES, _FAINT_COURSES = 0.15, 0.07
+"""The correlation that edges keep along a course. The lesser needs evenly spaced courses."""
+_EVEN_SPACING = 0.45
+"""The share of that correlation which the next course must have, for courses to have a period."""
 COURSE_REACH = 0.4
 """The share of the side over which a course must keep it."""
 _MOST_TURN, _MOST_SHEAR, _ANGLE_STEP = np.radians([20, 10, 0.25])
@@ -98,20 +102,22 @@ class Autocorrelation:
             reach: the share of the side over which a course must run straight.
             slack: how far off its axis a repeat may lie, as a share of its distance.
         """
-        found = [self._period(axis, slack) for axis in (0, 1)]
-        periods, staggered = [period for period, _ in found], False
-        for axis in np.argsort([score for _, score in found]).tolist():
+        ridges = [self._ridge(axis, reach) for axis in (0, 1)]
+        periods, strengths = np.transpose([self._period(axis, slack) for axis in (0, 1)]).tolist()
+        staggered = False
+        for axis in np.argsort(strengths).tolist():
             if periods[1 - axis] and not staggered:
-                half, score = self._period(axis, slack, periods[1 - axis] / 2)
-                whole = abs(2 * half - periods[axis]) < 0.1 * half
-                staggered = score > found[axis][1] * (1 - _AS_GOOD if whole else 1 + _AS_GOOD)
-                periods[axis] = 2 * half if staggered and not whole else periods[axis]
+                half, strength = self._period(axis, slack, periods[1 - axis] / 2)
+                agrees = abs(2 * half - periods[axis]) < 0.1 * half
+                staggered = strength > strengths[axis] * (1 - _AS_GOOD if agrees else 1 + _AS_GOOD)
+                periods[axis] = 2 * half if staggered and not agrees else periods[axis]
         if not all(periods) and (half_drop := self._half_drop(periods)):
             periods, staggered = half_drop, True
-        down, across = (self._has_courses(axis, reach) for axis in (0, 1))
-        return Symmetry(
-            (periods[0], periods[1]), (down, across), staggered, (found[0][1], found[1][1])
-        )
+        for axis in (0, 1):
+            if not periods[axis] and ridges[1 - axis] > _FAINT_COURSES:
+                periods[axis] = self._spacing(axis)
+        courses = ridges[0] > _COURSES, ridges[1] > _COURSES
+        return Symmetry(tuple(periods), courses, staggered, tuple(strengths))
 
     def _half_drop(self, periods: list[float]) -> list[float] | None:
         """The periods that a pair of diagonal peaks implies, if the sample holds one of them.
@@ -155,44 +161,77 @@ class Autocorrelation:
         values = np.maximum(self._read(self._total, down, across), 0)
         return np.asarray(values**3 @ (1 - lags / self.shape[axis]) / len(lags))
 
-    def _has_courses(self, axis: int, reach: float) -> bool:
+    def _ridge(self, axis: int, reach: float) -> float:
+        """The correlation that edges which run along an axis keep, over this share of it."""
         lags = np.linspace(0.5, 1, 32) * reach * self.shape[axis]
         ridge = self._along(self._by_axis[1 - axis], axis, lags, np.zeros(1))
-        return bool(np.quantile(ridge, 0.25) > _COURSES)
+        return float(np.quantile(ridge, 0.25))
+
+    def _spacing(self, axis: int) -> float:
+        """The period of the courses that cross an axis, or 0.
+
+        Averaging along them finds faint joints between tiles whose faces all differ.
+        """
+        lags = np.arange(int(_LONGEST * self.shape[axis]) + 1, dtype=np.float64)
+        aside = np.linspace(-COURSE_REACH, COURSE_REACH, 64)[:, None] * self.shape[1 - axis]
+        profile = self._along(self._by_axis[axis], axis, lags, aside).mean(axis=0)
+        profile /= profile[0]
+        peaks = np.flatnonzero(_is_peak(profile) & (_climb(profile) > _EVEN_SPACING))
+        if not len(peaks):
+            return 0.0
+        best = int(peaks[(profile * (1 - lags / self.shape[axis]))[peaks].argmax()])
+        return _refined(profile, best)
 
     def _period(self, axis: int, slack: float, drop: float = 0) -> tuple[float, float]:
         """The shortest good period along an axis, with a `drop` aside, and its correlation."""
         length = self.shape[axis]
         lags = np.arange(int(_LONGEST * length) + 1, dtype=np.float64)
         aside = drop + np.linspace(-slack, slack, 9)[:, None] * lags
-        own, total = (
+        own, other, total = (
             self._along(plane, axis, lags, aside).max(axis=0)
-            for plane in (self._by_axis[axis], self._total)
+            for plane in (self._by_axis[axis], self._by_axis[1 - axis], self._total)
         )
         overlap = (1 - lags / length) * (1 - drop / self.shape[1 - axis])
         error = 1 / np.sqrt(self._samples[axis] * overlap)
-        is_peak = (own > np.roll(own, 1)) & (own >= np.roll(own, -1))
-        is_peak[:_LEAST_PERIOD] = is_peak[-1] = False
-        climb = np.minimum(own, own - np.minimum.accumulate(own))
+        climb = _climb(own)
         counts = (climb > _LEAST_CORRELATION) & (_fisher(climb) > _LEAST_SCORE * error)
-        peaks = np.flatnonzero(is_peak & (counts | (climb * overlap > _PLAIN_REPEAT)))
+        counts |= climb * overlap > _PLAIN_REPEAT
+        if drop:  # Courses alone match at any drop.
+            counts &= other > _LEAST_CORRELATION
+        peaks = np.flatnonzero(_is_peak(own) & counts)
         if not len(peaks):
             return 0.0, 0.0
         best = peaks[(total - error)[peaks].argmax()]
         least = total[best] - max(_AS_GOOD * own[best], error[best])
         first = next(peak for peak in peaks.tolist() if _divides(peak, best, total >= least))
-        period = _summit(own, first)
-        # Each further repeat gives the period more exactly.
-        for count in range(2, 2 if drop else length):
-            near = np.flatnonzero(is_peak & (np.abs(lags - count * period) <= period / 6))
-            if len(near) and own[top := near[own[near].argmax()]] > own[first] / 2:
-                period = _summit(own, top) / count
-        return period, float(total[first])
+        return _summit(own, first) if drop else _refined(own, first), float(total[first])
 
 
 def _direction(axis: int, angle: Floats) -> Floats:
     """The unit vector, (down, across), of an axis that is turned by an angle in radians."""
     return np.array([np.sin(angle), np.cos(angle)] if axis else [np.cos(angle), -np.sin(angle)])
+
+
+def _is_peak(values: Floats) -> Flags:
+    """Which lags of a correlation are local maxima that could be periods."""
+    is_peak = (values > np.roll(values, 1)) & (values >= np.roll(values, -1))
+    is_peak[:_LEAST_PERIOD] = is_peak[-1] = False
+    return is_peak
+
+
+def _climb(values: Floats) -> Floats:
+    """How far a correlation has risen at each lag, from zero or from its lowest value so far."""
+    return np.minimum(values, values - np.minimum.accumulate(values))
+
+
+def _refined(values: Floats, first: int) -> float:
+    """The period of a correlation's peak, which each further repeat gives more exactly."""
+    period, peaks = _summit(values, first), np.flatnonzero(_is_peak(values))
+    for count in range(2, len(values) // first + 2):
+        near = peaks[np.abs(peaks - count * period) <= period / 6]
+        if len(near) and values[top := near[values[near].argmax()]] > values[first] / 2:
+            period = _summit(values, top) / count
+    return period
 
 
 def _divides(period: int, lag: int, is_good: Flags) -> bool:
