@@ -115,7 +115,7 @@ def _log_light(fine: Floats) -> Floats:
 
     Three views of the image each give an estimate: its means, its means without edges, and the
     bright ground between dark figures. The one that leaves the sharpest histogram of tones is
-    taken (Likar, Maintz, Viergever and Pernuš, 2000).
+    taken, as in shading correction by entropy minimisation.
     """
     axes = np.array(_OPPONENTS if fine.shape[2] == 3 else [[1]], np.float32)
     rows, columns = fine.shape[0] // 2, fine.shape[1] // 2

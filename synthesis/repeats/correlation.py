@@ -26,6 +26,8 @@ _HALF_DROP = 0.5
 """The least correlation of a half drop that no period along an axis confirms."""
 _COURSES, _FAINT_COURSES = 0.15, 0.07
 """The correlation that edges keep along a course. The lesser needs evenly spaced courses."""
+_LEAST_RIDGE_SCORE = 1.5
+"""In standard errors, since a few smooth blots line up by chance."""
 _EVEN_SPACING = 0.45
 """The share of that correlation which the next course must have, for courses to have a period."""
 COURSE_REACH = 0.4
@@ -138,6 +140,8 @@ class Autocorrelation:
         is_long = (downs > height / 4) & (acrosses > width / 4)
         is_peak = both == cv2.dilate(both, np.ones((5, 5), np.uint8))
         scores *= fits & is_long & is_peak & (both > _HALF_DROP)
+        for period, lags in zip(periods, (downs, acrosses), strict=True):
+            scores *= np.abs(2 * lags - period) < _IN_STEP * period if period else 1
         y, x = np.unravel_index(scores.argmax(), scores.shape)
         if scores[y, x] < _LEAST_SCORE / 2:
             return None
@@ -165,7 +169,8 @@ class Autocorrelation:
         """The correlation that edges which run along an axis keep, over this share of it."""
         lags = np.linspace(0.5, 1, 32) * reach * self.shape[axis]
         ridge = self._along(self._by_axis[1 - axis], axis, lags, np.zeros(1))
-        return float(np.quantile(ridge, 0.25))
+        least = float(np.quantile(ridge, 0.25))
+        return least if least**2 * self._samples[1 - axis] > _LEAST_RIDGE_SCORE**2 else 0.0
 
     def _spacing(self, axis: int) -> float:
         """The period of the courses that cross an axis, or 0.
