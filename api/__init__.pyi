@@ -52,6 +52,7 @@ from .indexer.descriptors.base.forms import Metric as Metric
 from .indexer.descriptors.base.forms import Signature as Signature
 from .indexer.descriptors.base.forms import Signatures as Signatures
 from .indexer.descriptors.base.forms import Vector as Vector
+from .indexer.descriptors.base.language import Concept as Concept
 from .indexer.descriptors.base.language import ConceptScores as ConceptScores
 from .indexer.descriptors.base.language import Language as Language
 from .indexer.descriptors.measures.qualities import Qualities as Qualities
@@ -64,6 +65,7 @@ from .search.classification.classifiers import CLASSIFIERS as CLASSIFIERS
 from .search.classification.predictions import Prediction as Prediction
 from .search.classification.predictions import Suggestion as Suggestion
 from .search.classification.transformer import TextureTransformer as TextureTransformer
+from .search.classification.zero_shot import WordClassifier as WordClassifier
 from .search.evaluation.classification import Classification as Classification
 from .search.evaluation.plan import Plan as Plan
 from .search.evaluation.results import Evaluation as Evaluation

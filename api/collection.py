@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import graindex
 import graindex.analysis
 import graindex.search
-from graindex.core.errors import CollectionError
+from graindex.core.errors import CollectionError, QueryError
 from graindex.core.files import AnyPath
 from graindex.core.locations import default_collection
 from graindex.core.walk import CATALOGUE_FILE
@@ -19,7 +19,7 @@ from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter
 from graindex.indexer.descriptors.base.registry import descriptor_names
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+    from collections.abc import Callable, Iterable, Sequence
 
     from graindex.core.progress import OnProgress
     from graindex.indexer.descriptors.base.forms import Metric, Value
@@ -248,6 +248,7 @@ class Collection:
         self,
         image: Example,
         *,
+        labels: Names | None = None,
         classifier: str | None = None,
         by: Names | None = None,
         box: AnyBox | None = None,
@@ -258,15 +259,18 @@ class Collection:
         not used, unless it is the only image of its class.
 
         Args:
+            labels: Words to choose from instead, as a list or joined by commas. They need no
+                labelled image. As `WordClassifier` does, this may download a model.
             classifier: One of `CLASSIFIERS`: "ridge" (the default), "nearest", "svm", or a
                 subspace method such as "fisher".
         """
-        return self._labeller.classify(image, classifier, descriptor_names(by), box)
+        return self._classifying(labels, classifier, by, None)(image, box=box)
 
     def classify_all(
         self,
         images: AnyPath | Iterable[AnyPath],
         *,
+        labels: Names | None = None,
         classifier: str | None = None,
         by: Names | None = None,
         box: AnyBox | None = None,
@@ -277,10 +281,26 @@ class Collection:
         Returns:
             For each file its prediction, or its `ImageError` if it cannot be read.
         """
-        classify = partial(
-            self._labeller.classify, name=classifier, by=descriptor_names(by), box=box
-        )
+        classify = partial(self._classifying(labels, classifier, by, progress), box=box)
         return graindex.search.for_each_file(classify, images, "classifying", progress)
+
+    def concepts(self, image: Example, *, box: AnyBox | None = None) -> list[graindex.Concept]:
+        """Return a word each for an image's material, pattern, finish and colour, if it is sure.
+
+        The collection needs the `semantic` descriptor.
+        """
+        return graindex.search.concepts_of(self._catalogue, image, box)
+
+    def concepts_of_all(
+        self,
+        images: AnyPath | Iterable[AnyPath],
+        *,
+        box: AnyBox | None = None,
+        progress: OnProgress | None = None,
+    ) -> dict[Path, list[graindex.Concept] | graindex.ImageError]:
+        """Return the `concepts`, or the error, of each file and of each image below each folder."""
+        ask = partial(self.concepts, box=box)
+        return graindex.search.for_each_file(ask, images, "describing", progress)
 
     def suggest_labels(
         self, where: Filter | None = None, *, limit: int | None = None
@@ -318,7 +338,7 @@ class Collection:
         return graindex.search.is_tuned(self._catalogue)
 
     def export(self, file: AnyPath, *, by: Names | None = None, where: Filter | None = None) -> int:
-        """Save paths, labels and descriptors as `.npz` or `.parquet`, and return the row count."""
+        """Save paths, labels, concepts and descriptors as `.npz` or `.parquet`; count the rows."""
         descriptors = self._ranker.descriptors(descriptor_names(by))
         return graindex.search.export_descriptors(self._catalogue, descriptors, where, file)
 
@@ -379,6 +399,8 @@ class Collection:
         self, count: int | None = None, where: Filter | None = None
     ) -> list[graindex.Selection]:
         """Cluster the images by appearance, without labels, and return the largest group first.
+
+        With the `semantic` descriptor, each group's `name` says in words what sets it apart.
 
         Args:
             count: The most groups to make. By default it grows with the number of images.
@@ -443,6 +465,21 @@ class Collection:
     def info(self) -> graindex.Info:
         """Return the collection's size, folders, labels, descriptors and skipped files."""
         return graindex.Info.of(self._catalogue)
+
+    def _classifying(
+        self,
+        labels: Names | None,
+        classifier: str | None,
+        by: Names | None,
+        progress: OnProgress | None,
+    ) -> Callable[..., graindex.Prediction]:
+        """The function that classifies an image and a `box`, by examples or by words."""
+        if labels is None:
+            return partial(self._labeller.classify, name=classifier, by=descriptor_names(by))
+        if classifier or by:
+            raise QueryError("labels are matched by words alone, with no `classifier` or `by`")
+        words = graindex.WordClassifier(labels, progress=progress, catalogue=self._catalogue)
+        return words.classify
 
     def _compact(self) -> None:
         self._ranker.cache.compact()

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from graindex.core.arrays import Floats
 from graindex.core.errors import DescriptorError
 from graindex.indexer.catalogue.reader import Catalogue, Crops, Ids
 from graindex.indexer.descriptors.base.declaration import Descriptor
@@ -38,6 +41,15 @@ def stored_images(
     wholes = crops.some(crops.is_whole)
     described = stored_crops(catalogue, descriptors, wholes)
     return dict(zip(wholes.image_id.tolist(), described, strict=True))
+
+
+def stored_embeddings(
+    catalogue: Catalogue, descriptor: Descriptor, image_ids: Ids
+) -> tuple[list[int], Floats]:
+    """The ids of those of some images that have a descriptor, and their embeddings as rows."""
+    images = stored_images(catalogue, [descriptor], image_ids).items()
+    values = {id_: image.values[descriptor.name] for id_, image in images if image.values}
+    return list(values), np.array(list(map(descriptor.form.embed, values.values())), np.float32)
 
 
 def stored_crops(

@@ -17,10 +17,18 @@ from graindex.indexer.descriptors.base.facets import Facet, Sizes
 from graindex.indexer.descriptors.base.forms import Vector
 from graindex.indexer.descriptors.base.language import ConceptScores, Language
 from graindex.indexer.descriptors.base.nuisance import FROZEN, NuisanceProjection
+from graindex.indexer.descriptors.concepts.labels import label_logits
 from graindex.indexer.descriptors.concepts.word_list import TEMPERATURE, text_vectors, word_groups
 from graindex.indexer.networks.siglip import SIGLIP_IMAGE
 
 _DRAWN_WORDS = 6
+_KINDS = {
+    "materials": ("material", 0.01),
+    "patterns": ("pattern", 0.01),
+    "finishes": ("finish", TEMPERATURE),
+    "colours": ("colour", TEMPERATURE),
+}
+"""What to call a word of each group, and its temperature. The model knows the first two best."""
 
 
 def image_vector(picture: Picture) -> Floats:
@@ -65,8 +73,11 @@ def _embed_texts(phrases: Sequence[str]) -> Floats:
 
 
 def _concepts(vectors: Floats) -> Iterator[ConceptScores]:
-    for group in word_groups().values():
-        yield ConceptScores(group.words, group.probabilities(vectors))
+    for name, group in word_groups().items():
+        # The colours' families only gather neighbours: yellow is no kind of orange.
+        starts = range(len(group.words)) if name == "colours" else group.family_starts
+        kind, temperature = _KINDS[name]
+        yield ConceptScores(kind, group.words, starts, group.probabilities(vectors, temperature))
 
 
 def _draw(query: Picture, result: Picture) -> Drawing:
@@ -101,17 +112,28 @@ DESCRIPTOR = Descriptor(
     is_ready=SIGLIP_IMAGE.is_ready,
     downloads=SIGLIP_IMAGE.downloads,
     later=True,
+    # The classifier multiplies a weight by how well the facet parts the classes, which for
+    # concepts can be a hundredfold.
     facets=[
-        Facet("substance", _substance, 1.0, aspect="concept", unrelated=0.4, in_context=True),
-        Facet("motif", _motif, 1.0, aspect="concept", unrelated=0.3),
+        Facet(
+            "substance",
+            _substance,
+            1.0,
+            aspect="concept",
+            classifier_weight=0.025,
+            unrelated=0.4,
+            in_context=True,
+        ),
+        Facet("motif", _motif, 1.0, aspect="concept", classifier_weight=0.1, unrelated=0.3),
         Facet(
             "impression",
             _impression,
             0.8,
             broad=True,
+            classifier_weight=2.0,
             nuisance=NuisanceProjection(FROZEN / "nuisance-impression.npz", 3),
         ),
     ],
-    language=Language(_embed_images, _embed_texts, _concepts),
+    language=Language(_embed_images, _embed_texts, _concepts, label_logits),
     explainer=Explainer(_draw),
 )

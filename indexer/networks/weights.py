@@ -165,5 +165,5 @@ def _not_downloaded(cause: str) -> DescriptorError:
     """The error of a failed download. It names no model, so that several can share one line."""
     return DescriptorError(
         f"the weights could not be downloaded ({cause}); "
-        f"index again when online, or set {WEIGHTS_VARIABLE} to a folder that holds them"
+        f"try again when online, or set {WEIGHTS_VARIABLE} to a folder that holds them"
     )

@@ -10,10 +10,11 @@ import numpy as np
 from graindex.core.arrays import Integers, batches
 from graindex.core.errors import QueryError
 from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter
-from graindex.indexer.catalogue.stored_values import stored_images
+from graindex.indexer.catalogue.stored_values import held_descriptors, stored_images
 from graindex.indexer.descriptors.measures import layout, qualities
 from graindex.indexer.descriptors.measures.qualities import Qualities
 from graindex.search.browsing import duplicates, grouping
+from graindex.search.browsing.group_names import group_names
 from graindex.search.browsing.stored_vectors import Rows, StoredVectors
 from graindex.search.ranking.ranker import Ranker
 
@@ -27,17 +28,23 @@ class Selection(Sequence[Entry]):
     """Images in an order, read from the catalogue only when asked for.
 
     Of byte-for-byte copies, the first stands for all. A slice leaves out images that have left.
+
+    Attributes:
+        name: Of an automatic group, the words that set it apart, such as "wood, dark brown". It is
+            empty if no word fits, or the collection has no descriptor that knows words.
     """
 
-    def __init__(self, catalogue: Catalogue, image_ids: Integers, where: Filter | None) -> None:
-        self.image_ids = image_ids
+    def __init__(
+        self, catalogue: Catalogue, image_ids: Integers, where: Filter | None, name: str = ""
+    ) -> None:
+        self.image_ids, self.name = image_ids, name
         self._catalogue, self._where = catalogue, where
 
     def __len__(self) -> int:
         return len(self.image_ids)
 
     def __repr__(self) -> str:
-        return f"<Selection of {len(self)} images>"
+        return f"<Selection of {len(self)} images{self.name and ': '}{self.name}>"
 
     def __iter__(self) -> Iterator[Entry]:
         for batch in batches(len(self), _BATCH):
@@ -110,7 +117,15 @@ class Browser:
             raise QueryError(f"count must be at least 1, not {count}")
         ids, vectors = self._appearances(where)
         found = grouping.clusters(vectors, count or grouping.natural_count(len(ids)))
-        return [Selection(self._catalogue, ids[rows], where) for rows in found]
+        members = [ids[rows] for rows in found]
+        descriptor = next((one for one in held_descriptors(self._catalogue) if one.language), None)
+        names = [""] * len(found)
+        if descriptor:
+            names = group_names(self._catalogue, descriptor, members)
+        return [
+            Selection(self._catalogue, image_ids, where, name)
+            for image_ids, name in zip(members, names, strict=True)
+        ]
 
     def similarity_map(self, cells: int, where: Filter | None) -> SimilarityMap:
         if not 1 <= cells <= MOST_CELLS:

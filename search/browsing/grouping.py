@@ -10,8 +10,8 @@ from graindex.core.pca import principal_axes
 from graindex.search.browsing.stored_vectors import Rows
 from graindex.search.index.search_index import SearchIndex
 
-_COLOUR_SHARE = 0.1
-"""More than in a search: at a glance, colour is the first thing that people compare."""
+_SHARES = {"pattern": 0.5, "concept": 0.4, "colour": 0.1}
+"""By aspect. Colour has more than in a search: it is the first thing that people compare."""
 
 _DIMENSIONS = 48
 _SAMPLE = 3000
@@ -20,15 +20,19 @@ _SORTING_ROUNDS = 24
 
 
 def appearances(index: SearchIndex, image_ids: Integers) -> Rows:
-    """Short unit vectors of pattern and colour, for those of the images that are searchable."""
+    """Short unit vectors of pattern, concepts and colour, for those images that are searchable."""
     embedder, table = index.embedder, index.images
     rows = table.rows_of(image_ids)
     image_ids, rows = image_ids[rows >= 0], rows[rows >= 0]
     if not len(rows):
         return Rows(image_ids, np.empty((0, _DIMENSIONS), np.float32))
-    pattern = np.array([facet.weight * (facet.aspect == "pattern") for facet in embedder.facets])
-    colour = np.array([facet.aspect == "colour" for facet in embedder.facets])
-    weights = (1 - _COLOUR_SHARE) * pattern / (pattern.sum() or 1) + _COLOUR_SHARE * colour
+    shares = dict(_SHARES)
+    if not any(facet.aspect == "concept" for facet in embedder.facets):
+        shares["pattern"] += shares.pop("concept")
+    weights = np.zeros(len(embedder.facets))
+    for aspect, share in shares.items():
+        own = np.array([facet.weight * (facet.aspect == aspect) for facet in embedder.facets])
+        weights += share * own / (own.sum() or 1)
     scale = np.sqrt(embedder.per_dimension(weights), dtype=np.float32)
     sample = table.vectors(rows[_sample(len(rows))]) * scale
     axes = principal_axes(sample, _DIMENSIONS).axes * scale[:, None]

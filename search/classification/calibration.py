@@ -20,7 +20,7 @@ _SHARPNESS_SPREAD = 0.5
 """The prior on the softmax's inverse temperature is log-normal."""
 
 _WRONG_LABELS = 0.002
-_THRESHOLD = 0.11
+_THRESHOLD = 0.1
 _THRESHOLD_EVIDENCE = 5
 """The prior threshold of familiarity counts for this many images."""
 
@@ -28,7 +28,7 @@ _HIGHEST_THRESHOLD = 0.7
 """Among near-duplicates every image is very familiar, which a new photograph need not be."""
 
 _LEAST_SEPARATION = 0.7
-_USUAL_TIGHTNESS = 0.25
+_USUAL_TIGHTNESS = 0.22
 _TIGHTNESS_POWER = 0.35
 _THRESHOLD_SHARE = 0.17
 _UNLABELLED_EVIDENCE = 20

@@ -19,6 +19,7 @@ from graindex.search.classification.kernel_classifiers import Nearest, Svm
 from graindex.search.classification.ridge import LANDMARKS, Ridge, Solution
 from graindex.search.classification.subspaces import DESCRIPTOR, SUBSPACES, Subspace
 from graindex.search.classification.targets import balanced_sample, places_in_class
+from graindex.search.classification.words import Hints
 
 Unlabelled: TypeAlias = Callable[[], ImageSet]
 """Gives some images with no label. It is called only when most classes have one example."""
@@ -41,7 +42,7 @@ CLASSIFIERS = tuple(_SCORERS)
 DEFAULT_CLASSIFIER = "ridge"
 MOST_CLASSES = 5000
 
-_CACHE_VERSION = 3
+_CACHE_VERSION = 4
 """Raise it when the default classifier or its calibration changes."""
 
 _LEFT_OUT = 1500
@@ -176,7 +177,7 @@ class Classifier:
                 training = training.by(descriptors).take(complete)
             targets, fit = self._targets[complete], _SCORERS[self._name]
             self._fitted[names] = (
-                _fit_ridge(training, targets, self._cache, self._unlabelled)
+                _fit_ridge(training, targets, self.classes, self._cache, self._unlabelled)
                 if fit is Ridge
                 else _fit_holding_out(fit, training, targets)
             )
@@ -230,10 +231,14 @@ def _usable_descriptors(training: ImageSet, targets: Integers) -> list[Descripto
 
 
 def _fit_ridge(
-    training: ImageSet, targets: Integers, cache: Path | None, unlabelled: Unlabelled | None
+    training: ImageSet,
+    targets: Integers,
+    classes: Sequence[str],
+    cache: Path | None,
+    unlabelled: Unlabelled | None,
 ) -> _Fitted:
     """Fit and calibrate the default classifier, or read a large fit from `cache`."""
-    model = Ridge(training, targets)
+    model = Ridge(training, targets, Hints.of(training, classes, np.bincount(targets)))
     if cache is None or len(targets) <= LANDMARKS:
         return _Fitted(model, _calibration_leaving_out(model, training, targets, unlabelled))
     key = f"{_CACHE_VERSION} {model.digest}"

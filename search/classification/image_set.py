@@ -131,6 +131,12 @@ class ImageSet:
             return embedder.cut_from(self.embedded[0], self.embedded[1].vectors[self.rows])
         return embedder.embed_readings(self._readings(embedder.descriptors), len(self)).vectors
 
+    def embeddings(self, descriptor: Descriptor) -> Floats:
+        """(n, length), of a descriptor that every image has. A box's has seen its surroundings."""
+        images = (self._pool(descriptor)[row] for row in self.rows)
+        values = ({**image.values, **image.in_context}[descriptor.name] for image in images)
+        return np.array(list(map(descriptor.form.embed, values)), np.float32)
+
     def copies_of(self, images: "ImageSet") -> Flags:
         """(len(images), len(self)): true where one of these has the pixels of one of `images`."""
         return are_copies(images.vectors(self.embedder), self.own_vectors)

@@ -15,7 +15,6 @@ from graindex.indexer.catalogue.reader import Entry, Filter
 from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.described import Described
-from graindex.search.classification.calibration import Verdicts
 from graindex.search.classification.classifiers import (
     DEFAULT_CLASSIFIER,
     Classifier,
@@ -23,7 +22,7 @@ from graindex.search.classification.classifiers import (
     fit_classifier,
 )
 from graindex.search.classification.image_set import ImageSet, labelled_images
-from graindex.search.classification.predictions import Prediction, Suggestion
+from graindex.search.classification.predictions import Prediction, Suggestion, predictions_of
 from graindex.search.index.search_index import SearchIndex
 from graindex.search.ranking.copies import indexed_copies
 from graindex.search.ranking.examples import AnyBox, Example, described, picture_of, source_of
@@ -85,7 +84,7 @@ class Labeller:
             raise UndescribedError(f"{prefix}{error}") from error
         query = self._as_set(revision.index, image, example, box).by(descriptors)
         [copies] = classifier.training.copies_of(query)
-        [found] = _predictions(classifier.classes, classifier.verdict(query, copies))
+        [found] = predictions_of(classifier.classes, classifier.verdict(query, copies))
         left_out = np.setdiff1d(
             [*revision.image_ids[copies], example.image_id or 0],
             revision.image_ids[classifier.only_examples(copies)],
@@ -118,7 +117,7 @@ class Labeller:
         for batch in batches(len(entries), _BATCH):
             images = ImageSet.indexed(self._catalogue, revision.index, image_ids[batch])
             copies = classifier.training.copies_of(images) if without_copies else None
-            found = _predictions(classifier.classes, classifier.verdicts(images, copies))
+            found = predictions_of(classifier.classes, classifier.verdicts(images, copies))
             yield from map(Suggestion, entries[batch], found)
 
     def _revision(self) -> _Revision:
@@ -168,14 +167,6 @@ class Labeller:
         among = np.setdiff1d(self._catalogue.image_ids(where), left_out)
         ranking = self._ranker.rank(Query(like=[example], by=by, among=among), NEIGHBOURS)
         return tuple(matches_of(self._catalogue, ranking, where=where)[:NEIGHBOURS])
-
-
-def _predictions(classes: Sequence[str], verdicts: Verdicts) -> Iterator[Prediction]:
-    names = np.array(classes, object)
-    for row, familiarity, is_unknown in zip(*verdicts, strict=True):
-        order = np.argsort(-row, kind="stable")
-        probabilities = dict(zip(names[order].tolist(), row[order].tolist(), strict=True))
-        yield Prediction(probabilities, bool(is_unknown), float(familiarity))
 
 
 def _surest(suggestions: Iterator[Suggestion], limit: int | None) -> list[Suggestion]:

@@ -1,10 +1,13 @@
 """The results of classification, as users get them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from graindex.indexer.catalogue.reader import Entry
+from graindex.search.classification.calibration import Verdicts
 from graindex.search.ranking.matches import Match
 
 
@@ -15,7 +18,8 @@ class Prediction:
     Attributes:
         probabilities: of each class, likeliest first, given that the image belongs to one of them.
         is_unknown: whether the image is too unlike every class to be given a label.
-        familiarity: from 0 for an image like none of the labelled ones, to 1.
+        familiarity: from 0 for an image like none of the labelled ones, to 1. By words alone, it is
+            the probability that one of the labels fits.
         neighbours: the nearest labelled images of the likeliest class, without the query's copies
             unless the class has no others.
     """
@@ -52,3 +56,12 @@ class Suggestion:
 
     entry: Entry
     prediction: Prediction
+
+
+def predictions_of(classes: Sequence[str], verdicts: Verdicts) -> Iterator[Prediction]:
+    """A prediction without neighbours for each image of some verdicts."""
+    names = np.array(classes, object)
+    for row, familiarity, is_unknown in zip(*verdicts, strict=True):
+        order = np.argsort(-row, kind="stable")
+        probabilities = dict(zip(names[order].tolist(), row[order].tolist(), strict=True))
+        yield Prediction(probabilities, bool(is_unknown), float(familiarity))

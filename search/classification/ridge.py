@@ -15,7 +15,9 @@ from graindex.core.arrays import Flags, Floats, Integers, batches, squared_dista
 from graindex.search.classification.calibration import Scores
 from graindex.search.classification.image_set import ImageSet
 from graindex.search.classification.targets import balanced_sample, class_centres, class_sums
+from graindex.search.classification.words import Hints, trust_in_hints
 from graindex.search.index.embedder import Embedder
+from graindex.search.ranking.copies import are_copies
 
 LANDMARKS = 1500
 RIDGE = 0.03
@@ -86,24 +88,48 @@ class Solution(NamedTuple):
     Attributes:
         whitener: (landmarks, landmarks), from kernel values to Nyström features.
         inverse: of the features' regularised Gram matrix.
-        coefficients: (landmarks, classes), from features to scores.
+        coefficients: (landmarks, classes + hinted), from features to scores, and then to hints.
+        trust: (hinted,), the weight of each hint.
     """
 
     whitener: Floats
     inverse: Floats
     coefficients: Floats
+    trust: Floats
+
+
+class _Regressed(NamedTuple):
+    """What the regression gives for n images.
+
+    Attributes:
+        scores: (n, classes).
+        residuals: (n, hinted), each hint less what the examples' hints predict of it.
+        class_sizes: (n, classes), without the examples that were left out.
+        explained: (n,), one less the variance of the Gaussian process that has this mean.
+    """
+
+    scores: Floats
+    residuals: Floats
+    class_sizes: Floats
+    explained: Floats
 
 
 class Ridge:
-    """Kernel ridge regression with no intercept, so that scores fade far from the examples."""
+    """Kernel ridge regression with no intercept, so that scores fade far from the examples.
 
-    def __init__(self, training: ImageSet, targets: Integers) -> None:
+    A class with a hint has that, times its trust, as the prior mean of its score. The examples
+    then decide near themselves, and the words decide far from them.
+    """
+
+    def __init__(self, training: ImageSet, targets: Integers, hints: Hints | None = None) -> None:
         self._embedder, self._vectors = training.embedder, training.own_vectors
-        self._targets = targets
+        self._targets, self._hints = targets, hints
+        self._hinted = hints.classes if hints else np.empty(0, np.int64)
+        self._own_hints = self._hints_for(training)
         self._class_sizes = np.bincount(targets)
         self._kernel = Kernel.fit(self._embedder, self._vectors, targets)
-        chosen = balanced_sample(targets, max(LANDMARKS, len(self._class_sizes)))
-        self._landmarks = self._vectors[chosen]
+        self._chosen = balanced_sample(targets, max(LANDMARKS, len(self._class_sizes)))
+        self._landmarks = self._vectors[self._chosen]
 
     @property
     def separation(self) -> float:
@@ -112,9 +138,10 @@ class Ridge:
 
     @property
     def digest(self) -> str:
-        """A hash of all that `solution` is made from: examples, kernel and landmarks."""
+        """A hash of all that `solution` is made from: examples, hints, kernel and landmarks."""
         digest = hashlib.sha256(repr((RIDGE, _JITTER, len(self._landmarks))).encode())
-        for array in (self._vectors, self._targets, self._kernel.widths, self._kernel.shares):
+        examples = self._vectors, self._targets, self._hinted, self._own_hints
+        for array in (*examples, self._kernel.widths, self._kernel.shares):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
@@ -125,13 +152,16 @@ class Ridge:
         among = self._kernel(self._landmarks, self._landmarks) + _JITTER * identity
         whitener = np.linalg.inv(np.linalg.cholesky(among)).T
         gram = RIDGE * identity.astype(np.float64)
-        sums = np.zeros((len(self._class_sizes), len(identity)), np.float32)
+        classes = len(self._class_sizes)
+        sums = np.zeros((classes + len(self._hinted), len(identity)), np.float32)
         for batch in batches(len(self._targets), _BATCH):
             features = self._kernel(self._vectors[batch], self._landmarks) @ whitener
             gram += features.T @ features
-            sums += class_sums(features, self._targets[batch], len(sums))
+            sums[:classes] += class_sums(features, self._targets[batch], classes)
+            sums[classes:] += self._own_hints[batch].T @ features
         inverse = np.linalg.inv(gram).astype(np.float32)
-        return Solution(whitener, inverse, inverse @ sums.T)
+        solution = Solution(whitener, inverse, inverse @ sums.T, np.empty(0, np.float32))
+        return solution._replace(trust=self._trust(solution)) if self._hints else solution
 
     def scores(self, images: ImageSet, left_out: Flags | None = None) -> Scores:
         """Score images. Familiarity is the winning score times the variance that is explained.
@@ -139,29 +169,50 @@ class Ridge:
         Args:
             left_out: (images, examples), the copies of each image to score it without.
         """
-        vectors = images.vectors(self._embedder)
+        vectors, hints = images.vectors(self._embedder), self._hints_for(images)
         parts = (
-            self._scores(vectors[batch], None if left_out is None else left_out[batch])
-            for batch in batches(len(vectors), _BATCH)
+            self._scores(vectors[at], hints[at], None if left_out is None else left_out[at])
+            for at in batches(len(vectors), _BATCH)
         )
         return Scores(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _scores(self, vectors: Floats, left_out: Flags | None) -> Scores:
-        whitener, inverse, coefficients = self.solution
-        features = self._kernel(vectors, self._landmarks) @ whitener
-        scores = features @ coefficients
-        leverage = np.einsum("ij,ij->i", features @ inverse, features)
-        own = np.zeros_like(scores)
+    def _hints_for(self, images: ImageSet) -> Floats:
+        """(images, hinted)."""
+        return self._hints.probabilities(images) if self._hints else np.empty((len(images), 0))
+
+    def _trust(self, solution: Solution) -> Floats:
+        """Weigh the hints by cross-validation, leaving out each landmark with its copies."""
+        copies = are_copies(self._landmarks, self._vectors)
+        found = self._regressed(solution, self._landmarks, self._own_hints[self._chosen], copies)
+        indicators = np.equal.outer(self._targets[self._chosen], self._hinted)
+        return trust_in_hints(indicators - found.scores[:, self._hinted], found.residuals)
+
+    def _scores(self, vectors: Floats, hints: Floats, left_out: Flags | None) -> Scores:
+        found = self._regressed(self.solution, vectors, hints, left_out)
+        scores, levelled = found.scores, _levelled(found.scores, found.class_sizes)
+        for each in (scores, levelled):
+            each[:, self._hinted] += self.solution.trust * found.residuals
+        best = scores[np.arange(len(scores)), levelled.argmax(axis=1)]
+        return Scores(levelled, best.clip(0, 1) * found.explained.clip(0, 1))
+
+    def _regressed(
+        self, solution: Solution, vectors: Floats, hints: Floats, left_out: Flags | None
+    ) -> _Regressed:
+        features = self._kernel(vectors, self._landmarks) @ solution.whitener
+        fitted = features @ solution.coefficients
+        leverage = np.einsum("ij,ij->i", features @ solution.inverse, features)
+        own = np.zeros((len(vectors), len(self._class_sizes)), np.float32)
         if left_out is not None:  # By the Sherman–Morrison formula, as copies share one vector.
             image, copy = np.divmod(np.flatnonzero(left_out), len(self._vectors))
             np.add.at(own, (image, self._targets[copy]), 1)
-            rest = np.maximum(1 - leverage * own.sum(axis=1), 1e-6)
-            scores, leverage = (scores - leverage[:, None] * own) / rest[:, None], leverage / rest
-        levelled = _levelled(scores, self._class_sizes.astype(np.float32) - own)
-        best = scores[np.arange(len(scores)), levelled.argmax(axis=1)]
-        # One less the variance of the Gaussian process that this regression is the mean of.
+            copies = own.sum(axis=1)
+            rest = np.maximum(1 - leverage * copies, 1e-6)
+            fitted -= leverage[:, None] * np.hstack([own, copies[:, None] * hints])
+            fitted, leverage = fitted / rest[:, None], leverage / rest
+        scores, fitted_hints = np.hsplit(fitted, [len(self._class_sizes)])
         explained = np.square(features).sum(axis=1) - RIDGE * leverage
-        return Scores(levelled, best.clip(0, 1) * explained.clip(0, 1))
+        sizes = self._class_sizes.astype(np.float32) - own
+        return _Regressed(scores, hints - fitted_hints, sizes, explained)
 
 
 def _levelled(scores: Floats, class_sizes: Floats) -> Floats:

@@ -13,7 +13,7 @@ from graindex.core.errors import CollectionError, QueryError
 from graindex.core.files import AnyPath, replacing
 from graindex.core.text import as_text
 from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter
-from graindex.indexer.catalogue.stored_values import stored_images
+from graindex.indexer.catalogue.stored_values import stored_embeddings, stored_images
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.forms import Value
 
@@ -25,8 +25,8 @@ def export_descriptors(
 ) -> int:
     """Write a row per entry that passes `where`, and return the number of rows.
 
-    A row holds the path, page, label and each descriptor's embedding. Rows are written in batches.
-    An existing file stays until the new one is complete.
+    A row holds the path, page, label, concepts and each descriptor's embedding. Rows are written
+    in batches. An existing file stays until the new one is complete.
     """
     entries, path = catalogue.entries(where=where), Path(file).expanduser()
     write = {".npz": _write_npz, ".parquet": _write_parquet}.get(path.suffix.lower())
@@ -52,6 +52,8 @@ def _write_npz(
         "page": np.array([entry.page for entry in entries], np.int64),
         "label": np.array([entry.label or "" for entry in entries], str),
     }
+    for name, texts in _concept_column(catalogue, descriptors, entries).items():
+        columns[name] = np.array(texts, str)
     with ZipFile(stream, "w") as archive:
         for name, column in columns.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -77,6 +79,7 @@ def _write_parquet(
 
     schema = pa.schema(
         {"path": pa.string(), "page": pa.int64(), "label": pa.string()}
+        | dict.fromkeys(_concept_column(catalogue, descriptors, []), pa.string())
         | {one.name: pa.list_(pa.float32(), _length(catalogue, one)) for one in descriptors}
     )
     with ParquetWriter(stream, schema, use_dictionary=["label"]) as writer:
@@ -85,6 +88,7 @@ def _write_parquet(
                 "path": [as_text(os.fspath(entry.path)) for entry in batch],
                 "page": [entry.page for entry in batch],
                 "label": [entry.label for entry in batch],
+                **_concept_column(catalogue, descriptors, batch),
             }
             for one in descriptors:
                 vectors = _vectors(catalogue, one, batch)
@@ -92,6 +96,22 @@ def _write_parquet(
                     vectors.ravel(), vectors.shape[1]
                 )
             writer.write_table(pa.table(columns, schema=schema))
+
+
+def _concept_column(
+    catalogue: Catalogue, descriptors: Sequence[Descriptor], entries: Sequence[Entry]
+) -> dict[str, list[str]]:
+    """Under "concepts", each entry's words joined by commas, if a descriptor has a `language`."""
+    descriptor = next((one for one in descriptors if one.language), None)
+    if not (descriptor and descriptor.language):
+        return {}
+    texts = {}
+    for batch in _batches(entries):
+        ids, vectors = stored_embeddings(catalogue, descriptor, [one.image_id for one in batch])
+        found = descriptor.language.best_concepts(vectors) if ids else []
+        for image_id, concepts in zip(ids, found, strict=True):
+            texts[image_id] = ", ".join(one.word for one in concepts)
+    return {"concepts": [texts.get(entry.image_id, "") for entry in entries]}
 
 
 def _vectors(catalogue: Catalogue, descriptor: Descriptor, entries: Sequence[Entry]) -> Floats:

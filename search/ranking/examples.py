@@ -65,7 +65,7 @@ def entry_of(catalogue: Catalogue, example: Example) -> Entry | None:
 
 
 def described(
-    catalogue: Catalogue,
+    catalogue: Catalogue | None,
     example: Example,
     descriptors: Sequence[Descriptor],
     *,
@@ -82,7 +82,7 @@ def described(
             raise QueryError("this example is described already; give `example` its box or mask")
         return example
     is_whole = box is None and mask is None
-    if is_whole and (image_id := _image_id_of(catalogue, example)):
+    if catalogue and is_whole and (image_id := _image_id_of(catalogue, example)):
         stored = stored_images(catalogue, [*descriptors, qualities.DESCRIPTOR], [image_id])
         values = dict(stored[image_id].values) if stored else {}
         measured = values.pop(qualities.DESCRIPTOR.name, None)

@@ -17,7 +17,8 @@ def test_both_formats_hold_the_descriptors(library, tmp_path, monkeypatch):
     entries = library.entries()
     assert library.export(tmp_path / "all.npz") == library.export(tmp_path / "all.parquet") == 48
     arrays, table = dict(np.load(tmp_path / "all.npz")), pd.read_parquet(tmp_path / "all.parquet")
-    assert list(arrays) == list(table) == ["path", "page", "label", *library.info().descriptors]
+    columns = ["path", "page", "label", "concepts", *library.info().descriptors]
+    assert list(arrays) == list(table) == columns
     assert arrays["path"].tolist() == [str(entry.path) for entry in entries]
     assert arrays["label"].tolist() == [entry.label for entry in entries]
     histograms = [library.describe(entry)["texton"] for entry in entries]

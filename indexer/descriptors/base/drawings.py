@@ -71,7 +71,7 @@ class Bars(NamedTuple):
     Attributes:
         query, result: (bars,) heights, not negative.
         colours: (bars, 3). By default each side has one colour.
-        labels: a word for each bar.
+        labels: a word for each pair of bars, which are then drawn as rows, with their values.
     """
 
     query: Floats

@@ -4,18 +4,59 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from graindex.core.arrays import Floats
+
+_SURE_WORD, _SURE_FAMILY = 0.35, 0.55
+"""The least probability at which a word, or else a whole family, is said to describe an image."""
+
+
+class Concept(NamedTuple):
+    """A word that describes an image.
+
+    Attributes:
+        kind: "material", "pattern", "finish" or "colour".
+        probability: among the words of its kind.
+    """
+
+    word: str
+    kind: str
+    probability: float
 
 
 class ConceptScores(NamedTuple):
     """How well each of some rival words, such as materials or colours, describes some images.
 
     Attributes:
+        kind: what one of these words is, such as "material".
+        words: a family's words are adjacent, and the first names them all.
+        family_starts: the place of each family's name among `words`.
         probabilities: (images, words); each row sums to one.
     """
 
+    kind: str
     words: Sequence[str]
+    family_starts: Sequence[int]
     probabilities: Floats
+
+    def inclusive(self) -> Floats:
+        """`probabilities`, in which a family's name has the sum over the family."""
+        totals = self.probabilities.copy()
+        totals[:, self.family_starts] = np.add.reduceat(totals, self.family_starts, axis=1)
+        return totals
+
+    def surest(self) -> list[Concept | None]:
+        """For each image a word that is sure, or else a family that is, or else None."""
+        own, inclusive = self.probabilities, self.inclusive()
+        is_sure = own.max(axis=1) >= _SURE_WORD
+        places = np.where(is_sure, own.argmax(axis=1), inclusive.argmax(axis=1))
+        return [
+            Concept(self.words[place], self.kind, min(float(row[place]), 1))
+            if sure or row[place] >= _SURE_FAMILY
+            else None
+            for row, place, sure in zip(inclusive, places, is_sure, strict=True)
+        ]
 
 
 @dataclass(frozen=True)
@@ -27,8 +68,16 @@ class Language:
             product of two rows is the log odds that the phrase describes the image: above 0 it
             fits better than other descriptions would.
         concepts: scores embeddings against fixed sets of words, the most telling set first.
+        label_logits: scores embeddings against distinct labels in plain lower-case words. It gives
+            (n, labels + 1) logits, of which the last is that of "none of these".
     """
 
     embed_images: Callable[[Floats], Floats]
     embed_texts: Callable[[Sequence[str]], Floats]
     concepts: Callable[[Floats], Iterable[ConceptScores]]
+    label_logits: Callable[[Floats, Sequence[str]], Floats]
+
+    def best_concepts(self, embeddings: Floats) -> list[list[Concept]]:
+        """For each image, at most one concept of each kind. What is unsure is left out."""
+        by_kind = [scores.surest() for scores in self.concepts(embeddings)]
+        return [[one for one in found if one] for found in zip(*by_kind, strict=True)]

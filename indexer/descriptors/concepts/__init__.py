@@ -1,1 +1,1 @@
-"""The shipped list of words that `semantic` scores images against."""
+"""The shipped list of words that `semantic` scores images against, and a user's labels."""

@@ -47,9 +47,19 @@ class WordGroup:
     def families(self) -> list[str]:
         return [self.words[start] for start in self.family_starts]
 
-    def probabilities(self, images: Floats) -> Floats:
+    @property
+    def family_names(self) -> list[str]:
+        """For each word, the name of its family."""
+        sizes = np.diff([*self.family_starts, len(self.words)])
+        return list(np.repeat(self.families, sizes).tolist())
+
+    def family(self, name: str) -> list[int]:
+        """The places among `words` of a family, its name first; none if there is no such family."""
+        return [place for place, family in enumerate(self.family_names) if family == name]
+
+    def probabilities(self, images: Floats, temperature: float = TEMPERATURE) -> Floats:
         """Of each word for (n, 768) image vectors: (n, words), with rows that sum to one."""
-        return softmax(images @ self.vectors.T / TEMPERATURE)
+        return softmax(images @ self.vectors.T / temperature)
 
     def family_probabilities(self, images: Floats) -> Floats:
         """`probabilities` summed over each family, (n, families)."""
