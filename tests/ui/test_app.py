@@ -223,7 +223,7 @@ def test_browsing_and_labelling(page, visit, shown, textures):
     visit("/browse?view=map")
     expect(page.locator(".map .picture")).to_have_count(len(shown))
     page.get_by_role("radio", name="Groups").click()
-    click(page, "Group 2")
+    page.get_by_role("button").filter(has_text=re.compile("[0-9] image")).nth(1).click()
     expect_tiles(page, shown.groups()[1])
 
 
@@ -278,6 +278,12 @@ def test_classifying_and_evaluating(page, visit):
     assert download(page, "Export").decode("utf-8-sig").splitlines()[1].startswith("0.png,terrazzo")
     choose(page, "Show", "denim (1)")
     expect(page.locator("[class*=st-key-heading-]")).to_have_text(["denim"])
+    for labels, shown in (("wood", "two different labels"), ("wood, stone", "All 2 images")):
+        page.get_by_label("Choose by words alone").fill(labels)
+        page.keyboard.press("Enter")
+        expect(page.get_by_text(shown).or_(page.locator(f"[value='{shown}']"))).to_be_visible()
+    rows = download(page, "Export").decode("utf-8-sig").splitlines()[1:]
+    assert {row.split(",")[2] for row in rows} <= {"wood", "stone"}
 
     open_page(page, "Evaluate")
     click(page, "Evaluate")

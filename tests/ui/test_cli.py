@@ -410,3 +410,20 @@ def test_label_commands_say_what_they_did_and_what_lost_its_image(run, textures,
     orphans = json.loads(run("label", "orphans", "-c", "own", "--json").out)
     assert orphans == [{"path": str(root / "brick/1.png"), "label": "wall"}]
     assert "kept 2 labels of deleted" in run("forget", root, "-c", "own").err
+
+
+def test_classifying_by_words_needs_no_collection(run, textures, monkeypatch, tmp_path):
+    monkeypatch.setenv("GRAINDEX_COLLECTION", str(tmp_path / "none"))
+    done = run("classify", textures / "knit", "--labels", "wood,stone", "--labels=wool", "--json")
+    offered = [sorted(one["probabilities"]) for one in json.loads(done.out)]
+    assert offered == [["stone", "wood", "wool"]] * 8
+    assert not (tmp_path / "none").exists()
+    for labels in ("wood", ""):
+        assert "two different labels" in run("classify", textures, "--labels", labels).err
+
+
+def test_concepts_are_listed_by_kind(run, library, textures):
+    image = textures / "knit/0.png"
+    [found] = json.loads(run("concepts", image, "--json", "--csv", "words.csv").out)
+    assert found["concepts"] == [one._asdict() for one in library.concepts(image)]
+    assert list(rows_of("words.csv")[0]) == ["material", "pattern", "finish", "colour", "path"]

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from graindex import Collection
 from graindex.ui.app.workspace import Subject
 
+TITLES = {"colour": "Colour", "tint": "My tint"}
 DRAWN = """
 import numpy as np
 from graindex import *
@@ -19,7 +20,8 @@ def draw(query, result):
     pictures = [PixelMap(query.grey, "Luma"), Outlines(result, triangle)]
     ours, theirs = mean(query), mean(result)
     charts = [Bars(ours, theirs, "<R & B>"), Curves({"<": (ours, -theirs)})]
-    return Drawing("Mean colours.", [pictures, charts, [Ribbons(flow)]])
+    named = Bars(ours, theirs, labels=["<red>", "green", "blue"])
+    return Drawing("Mean colours.", [pictures, charts, [Ribbons(flow), named]])
 
 DESCRIPTOR = Descriptor("tint", mean, Vector(3), title="My tint", explainer=Explainer(draw))
 """
@@ -43,9 +45,12 @@ def app(serving, shown):
 def test_a_users_descriptor_gets_a_tab_with_every_kind_of_panel(page, visit, shown):
     query, result = (Subject.of(entry).token for entry in shown.entries()[:2])
     visit(f"/why?image={query}&result={result}")
-    expect(page.get_by_role("radio")).to_have_text(["Colour", "My tint"])
+    parts = next(m for m in shown.search(shown.entries()[0]) if m.entry == shown.entries()[1])
+    largest_first = sorted(TITLES, key=parts.contributions.get, reverse=True)
+    expect(page.get_by_role("radio")).to_have_text([TITLES[name] for name in largest_first])
+    expect(page.get_by_role("radio").first).to_be_checked()
     page.get_by_role("radio", name="My tint").click()
     expect(page.get_by_text("Mean colours.")).to_be_visible()
     images = page.locator("[data-testid=stImage] img")
-    expect(images).to_have_count(5)
+    expect(images).to_have_count(6)
     images.evaluate_all("images => Promise.all(images.map(image => image.decode()))")

@@ -53,7 +53,7 @@ def export(
     collection: CollectionOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Save paths, labels and descriptors for other programs."""
+    """Save paths, labels, concepts and descriptors for other programs."""
     with open_collection(collection) as library, progress_bar("exporting"):
         written = library.export(file, by=by, where=parse_filter(label, folder))
     if as_json:

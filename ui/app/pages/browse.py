@@ -103,7 +103,8 @@ def _show_groups(where: Filter | None) -> None:
     for place in range(len(groups))[grid.page_of(len(groups), _GROUPS_PER_PAGE)]:
         with st.container(gap="xsmall"):
             st.button(
-                f"**Group {place + 1}** · {counted(len(groups[place]), 'image')}",
+                f"**{_title(place, groups[place])}** · {counted(len(groups[place]), 'image')}",
+                key=f"open-group-{place}",
                 icon=":material/chevron_right:",
                 icon_position="right",
                 type="tertiary",
@@ -115,6 +116,10 @@ def _show_groups(where: Filter | None) -> None:
     grid.pager(len(groups), _GROUPS_PER_PAGE)
 
 
+def _title(place: int, group: Selection) -> str:
+    return group.name.capitalize() or f"Group {place + 1}"
+
+
 def _show_part(view: str, where: Filter | None) -> None:
     """Show the images of one group, or of one cell of the map."""
     held_for, parts = st.session_state.get("parts", (None, []))
@@ -124,6 +129,8 @@ def _show_part(view: str, where: Filter | None) -> None:
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         back = {"part": None}
         st.button(_VIEWS[view], icon=":material/arrow_back:", on_click=links.change, kwargs=back)
+        if images.name:
+            words.strong(images.name.capitalize())
         if not workspace().read_only:
             st.space("stretch")
             st.text_input(

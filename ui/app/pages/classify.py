@@ -5,35 +5,45 @@ from itertools import islice
 
 import streamlit as st
 
-from graindex import Collection, GraindexError, Prediction, predictions_csv, printable
+from graindex import (
+    Collection,
+    GraindexError,
+    Prediction,
+    WordClassifier,
+    predictions_csv,
+    printable,
+)
 from graindex.ui.app import links
 from graindex.ui.app.parts import grid, picker, words
 from graindex.ui.app.parts.canvas import canvas
 from graindex.ui.app.parts.charts import shares
-from graindex.ui.app.parts.query import example
+from graindex.ui.app.parts.query import descriptors, example
 from graindex.ui.app.workspace import Subject, collection, info, remembered, workspace
 from graindex.ui.wording import counted
 
+_LONGEST_LABELS = 1000
 _MOST_IMAGES, _PER_PAGE = 200, 10
 """The URL holds every image's token, and a longer one would be refused."""
 
 
 def show() -> None:
     st.subheader("What material is this?")
-    labels = len(info(collection()).labels)
-    if labels < 2:
-        words.notice("Classifying needs images with at least two different labels.")
+    typed, labels = _typed_labels(), len(info(collection()).labels)
+    if not typed and labels < 2:
+        words.notice("Type some labels above, or label images of at least two different kinds.")
         st.button("Label some", on_click=lambda: links.go("browse", view="groups"))
+        return
+    if typed and (problem := _problem_with(typed)):
+        words.notice(problem)
         return
     with st.container(key="wide-drop"):
         picker.uploader(_add, several=True)
     subjects = _subjects()
     if not subjects:
-        words.aside(
-            f"Add one image or many. Each gets one of your {labels:,} labels, or “unknown”."
-        )
+        choice = "these labels" if typed else f"your {labels:,} labels"
+        words.aside(f"Add one image or many. Each gets one of {choice}, or “unknown”.")
         return
-    found = _classified(subjects)
+    found = _classified(subjects, typed)
     counts = Counter(_verdict(prediction) for _, prediction in found)
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         titles = {"": f"All {counted(len(found), 'image')}"}
@@ -51,13 +61,41 @@ def show() -> None:
     grid.pager(len(shown), _PER_PAGE)
 
 
-def _classified(subjects: list[Subject]) -> list[tuple[Subject, Prediction]]:
+def _typed_labels() -> str:
+    """Show the field for labels that have no examples, and return its text."""
+    return links.control(
+        st.text_input,
+        "Choose by words alone",
+        "labels",
+        links.text("labels"),
+        "",
+        resets=["only"],
+        placeholder="Labels with commas, such as wood, stone, fabric. Leave empty to use your own.",
+        max_chars=_LONGEST_LABELS,
+    ).strip()
+
+
+def _problem_with(typed: str) -> str | None:
+    """Why some labels cannot be used, if so. A visit to this page never starts a download."""
+    if size := WordClassifier.download_bytes():
+        return (
+            f"Classifying by words needs a model of {size / 1e6:,.0f} MB. Adding the semantic "
+            "descriptor on the Collection page downloads it."
+        )
+    try:
+        WordClassifier(typed)
+    except GraindexError as error:
+        return str(error)
+    return None
+
+
+def _classified(subjects: list[Subject], typed: str) -> list[tuple[Subject, Prediction]]:
     """The images that can be classified, with their predictions. The others get a message."""
     bar, found, problems = st.empty(), [], []
     for done, subject in enumerate(subjects):
         bar.progress(done / len(subjects), "Classifying")
         try:
-            found.append((subject, _predict(collection(), subject)))
+            found.append((subject, _predict(collection(), subject, typed)))
         except GraindexError as error:
             is_named = subject.name in str(error)
             problems.append(str(error) if is_named else f"{subject.name}: {error}")
@@ -104,12 +142,15 @@ def _show_one(place: int, subject: Subject, prediction: Prediction) -> None:
         else:
             words.aside(subject.name)
             shares(f"shares-{place}", dict(islice(prediction.probabilities.items(), 3)))
-    with neighbours:
-        grid.grid(
-            f"neighbours-{place}", list(map(grid.Tile.of, prediction.neighbours)), layout="row"
-        )
+    if tiles := list(map(grid.Tile.of, prediction.neighbours)):
+        with neighbours:
+            grid.grid(f"neighbours-{place}", tiles, layout="row")
 
 
 @remembered(2 * _MOST_IMAGES)
-def _predict(collection: Collection, subject: Subject) -> Prediction:
-    return collection.classify(example(collection, subject))
+def _predict(collection: Collection, subject: Subject, typed: str) -> Prediction:
+    if not typed:
+        return collection.classify(example(collection, subject))
+    knows_words = any(one.language for one in descriptors(collection).values())
+    image = example(collection, subject) if knows_words else subject.source
+    return collection.classify(image, labels=typed)

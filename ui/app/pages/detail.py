@@ -1,8 +1,10 @@
-"""The Details page: one image, tiled, with its qualities, maps, duplicates and actions."""
+"""The Details page: one image, tiled, with its concepts, qualities, maps and duplicates."""
+
+from contextlib import suppress
 
 import streamlit as st
 
-from graindex import Collection, Entry, GraindexError, printable
+from graindex import Collection, Concept, Entry, GraindexError, printable
 from graindex.ui.app import links
 from graindex.ui.app.parts import grid, picker, words
 from graindex.ui.app.parts.canvas import canvas
@@ -58,6 +60,10 @@ def _facts(subject: Subject, entry: Entry) -> None:
                     "Save", on_click=lambda: grid.set_label([entry], st.session_state[key])
                 )
     st.code(printable(entry.path), language=None, wrap_lines=True)
+    if concepts := _concepts(collection(), subject):
+        st.caption("Looks like")
+        shares("concepts", {f"{c.kind.capitalize()}: {c.word}": c.probability for c in concepts})
+        st.caption("Measures")
     if qualities := collection().qualities([entry])[0]:
         shares("qualities", {k.capitalize(): v for k, v in qualities._asdict().items()}, "{:.2f}")
 
@@ -74,6 +80,14 @@ def _maps(subject: Subject, entry: Entry) -> None:
                     st.html(f'<img class="map" src="{url}" alt="">')
                 words.strong(role)
                 words.aside(path.name)
+
+
+@remembered(32)
+def _concepts(collection: Collection, subject: Subject) -> list[Concept]:
+    """None if the collection has no descriptor that knows words, or this image cannot get it."""
+    with suppress(GraindexError):
+        return collection.concepts(subject.source)
+    return []
 
 
 @remembered(32)

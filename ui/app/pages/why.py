@@ -37,7 +37,7 @@ def show() -> None:
         words.heading(f"Number {ranks[0]}, at a distance of {words.distance(match.distance)}")
         if (total := sum(match.contributions.values())) > 0:
             st.caption("Each descriptor's share of that distance. Unrelated images lie near 1.")
-            parts = match.contributions.items()
+            parts = sorted(match.contributions.items(), key=lambda part: -part[1])
             shares("shares", {descriptor_title(k): part / total for k, part in parts})
         else:
             st.caption("The descriptors see no difference between them.")
@@ -45,6 +45,7 @@ def show() -> None:
             words.aside(f"It was ranked without {', '.join(match.missing)}, which it lacks.")
 
     drawn = [name for name, one in descriptors(collection()).items() if one.explainer]
+    drawn.sort(key=lambda name: -match.contributions.get(name, 0))  # The first is open at first.
     with st.container(horizontal=True, horizontal_alignment="distribute"):
         view = drawn and links.views("view", {name: descriptor_title(name) for name in drawn})
         st.button("Details of the result", on_click=lambda: links.go("detail", image=result.token))

@@ -29,6 +29,8 @@ def render(panel: PixelMap | Outlines | Bars | Curves | Ribbons) -> list[tuple[A
             return [(_outlined(panel), ""), (_heat_maps(panel.heat_maps), panel.caption)]
         case Outlines():
             return [(_outlined(panel), panel.caption)]
+        case Bars() if panel.labels is not None:
+            return [(_labelled_bars(panel), "")]
         case Bars():
             return [(_bars(panel), "")]
         case Curves():
@@ -49,6 +51,26 @@ def _bars(panel: Bars) -> str:
         parts.append(_rect(place * step, 146, width, down, own or _SIDE_COLOURS["Result"]))
     heading = f"Query: {panel.caption}" if panel.caption else "Query"
     return _svg(_WIDTH, 290, *parts, _text(0, 13, heading), _text(0, 286, "Result"))
+
+
+def _labelled_bars(panel: Bars) -> str:
+    """A row for each label, with the query's bar above the result's, and their values."""
+    left, full = 120, _WIDTH - 190
+    scale = full / (max(panel.query.max(), panel.result.max()) or 1)
+    parts = [_text(0, 14, panel.caption, weight=600)]
+    for place, (title, colour) in enumerate(_SIDE_COLOURS.items()):
+        parts.append(_text(left + 55 * place, 14, title, colour=colour, weight=600))
+    rows = list(zip(panel.labels or (), panel.query, panel.result, strict=False))
+    for row, (label, *values) in enumerate(rows):
+        top = 30 + 36 * row
+        parts += [_text(0, top + 18, label), _rect(left, top, 0.5, 27, _GREY)]
+        for side, (value, colour) in enumerate(zip(values, _SIDE_COLOURS.values(), strict=True)):
+            y, width = top + 14 * side, value * scale
+            parts += [
+                _rect(left, y, width, 13, colour),
+                _text(left + width + 5, y + 11, f"{value:.2f}"),
+            ]
+    return _svg(_WIDTH, 30 + 36 * len(rows), *parts)
 
 
 def _curves(panel: Curves) -> str:
