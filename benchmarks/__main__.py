@@ -16,6 +16,7 @@ SECTIONS = (
     "ablation.stages",
     "ranking.alone",
     "classification.quality",
+    "classification.words",
     "segmentation.quality",
     "photographs.quality",
     "flattening.quality",

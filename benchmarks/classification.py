@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -20,16 +20,28 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.harness import Bench, table
 from benchmarks.inputs import indexed
 from benchmarks.mixtures import large_collection
-from graindex import Collection, Entry, Filter, csv_bytes, load
+from graindex import Collection, Entry, Filter, Prediction, WordClassifier, csv_bytes, load
 from graindex.core.arrays import Flags, Floats
 from graindex.indexer.descriptors.base.registry import find_descriptor
+from graindex.indexer.descriptors.concepts.labels import LABEL_PROMPTS, label_logits
+from graindex.indexer.descriptors.concepts.word_list import text_vectors
 from graindex.search.classification import labeller
 from graindex.search.classification.classifiers import Classifier, Unlabelled, fit_classifier
 from graindex.search.classification.image_set import ImageSet
 from graindex.search.classification.subspaces import SUBSPACES
+from graindex.search.classification.words import as_words
 from graindex.search.evaluation.measures import average_precision
 
 SPLITS = 10
+
+_WORDED = {
+    "fmd": "FMD",
+    "dtd": "DTD",
+    "steel": "Steel",
+    "kth": "KTH-TIPS",
+    "ambientcg": "ambientCG",
+}
+_PEER = 'SigLIP, "a photo of …"'
 
 
 def calibration_error(confidences: Floats, correct: Flags) -> float:
@@ -43,6 +55,7 @@ def quality(bench: Bench) -> str:
     tuned, unlabelled = tuning_gain(fmd), tuning_gain(fmd, unlabelled=slice(1, None, 3))
     by_size = calibration(uiuc).values()
     one_shot = [calibration(fmd, sizes=[1], unlabelled=rest)[1] for rest in (False, True)]
+    coded = [calibration(fmd, sizes=[1], unlabelled=rest, coded=True)[1] for rest in (False, True)]
 
     def listed(runs: Iterable[dict[str, float]], figure: str, scale: int, digits: int) -> str:
         return " / ".join(f"{scale * one[figure]:.{digits}f}" for one in runs)
@@ -66,6 +79,10 @@ def quality(bench: Bench) -> str:
         ["Mean confidence of the same, %", of_fmd("confidence", 100, 1), "the accuracy ± 5"],
         ["Its calibration error", of_fmd("calibration_error", 1, 3), "≤ 0.1"],
         ["Its known classes called unknown, %", of_fmd("false_unknown", 100, 1), "≤ 10"],
+        ["The same accuracy with codes for labels, %", listed(coded, "accuracy", 100, 1), ""],
+        ["Its mean confidence, %", listed(coded, "confidence", 100, 1), "the accuracy ± 5"],
+        ["Its calibration error", listed(coded, "calibration_error", 1, 3), "≤ 0.1"],
+        ["Its known classes called unknown, %", listed(coded, "false_unknown", 100, 1), "≤ 10"],
         [
             "mAP among one half of FMD, before and after `tune` on the other, %",
             f"{100 * tuned['before']:.1f}, {100 * tuned['after']:.1f}",
@@ -87,6 +104,91 @@ def quality(bench: Bench) -> str:
     columns = [f"{s}, {v}" for s in ("COIL", "COIL + Brodatz") for v in ("spectral", "pixels")]
     tables = table(("", "Result", "Target"), rows), table(("Accuracy, %", *columns), subspaces)
     return "\n\n".join(tables)
+
+
+def words(bench: Bench) -> str:
+    """Accuracy by the labels' words alone, and by words beside a few examples."""
+    sets = {title: indexed(bench, name) for name, title in _WORDED.items()}
+    alone = [by_words_alone(one) for one in sets.values()]
+    rows = [[title, *(one[title] for one in alone)] for title in alone[0]]
+    few = {title: few_examples(one) for title, one in sets.items() if title != "ambientCG"}
+    few_rows = [
+        [names, *(" / ".join(f"{score:.1f}" for score in one[names]) for one in few.values())]
+        for names in few["FMD"]
+    ]
+    peer = [one[_PEER] for title, one in zip(sets, alone, strict=True) if title in few]
+    return "\n\n".join(
+        [
+            table(("No examples, %", *sets), rows),
+            table(
+                ("Accuracy from 1 / 2 / 5 examples, %", *few),
+                [*few_rows, [f"No examples: {_PEER}", *peer]],
+            ),
+        ]
+    )
+
+
+def by_words_alone(collection: Collection) -> dict[str, float | str]:
+    """The figures of `classify(labels=...)` in %, beside plain zero-shot classification."""
+    entries, semantic = collection.entries(), find_descriptor("semantic")
+    examples = [collection.example(entry) for entry in entries]
+    classes, targets = np.unique(_labels(entries), return_inverse=True)
+
+    def predictions(labels: Sequence[str]) -> list[Prediction]:
+        return list(map(WordClassifier(labels).classify, examples))
+
+    found = predictions(classes.tolist())
+    right = np.array([one.best_guess for one in found]) == classes[targets]
+    offered = np.random.default_rng(0).permutation(classes)[: len(classes) // 2].tolist()
+    is_offered = np.isin(classes[targets], offered)
+    unknown = np.array([one.is_unknown for one in predictions(offered)])
+
+    vectors = ImageSet.of([semantic], examples).embeddings(semantic)
+    phrases = list(map(as_words, classes))
+
+    def accuracy(scores: Floats) -> float:
+        return 100 * float(np.mean(scores.argmax(axis=1) == targets))
+
+    # With a full stop, which the tokenizer drops, a label names no family.
+    unlisted = label_logits(vectors, [f"{one}." for one in phrases])[:, :-1]
+    second_half = right[targets >= len(classes) // 2]
+    return {
+        "**Graindex**, accuracy (target on FMD: ≥ 96.5)": (
+            f"{100 * right.mean():.1f} ({100 * second_half.mean():.1f})"
+        ),
+        "Without the word list's families": accuracy(unlisted),
+        _PEER: accuracy(vectors @ text_vectors(phrases, ["a photo of {}"]).T),
+        "SigLIP, our four prompts": accuracy(vectors @ text_vectors(phrases, LABEL_PROMPTS).T),
+        "Graindex, mean confidence": 100 * float(np.mean([one.confidence for one in found])),
+        "Called unknown, label offered / not offered": (
+            f"{100 * unknown[is_offered].mean():.0f} / {100 * unknown[~is_offered].mean():.0f}"
+        ),
+    }
+
+
+def few_examples(collection: Collection) -> dict[str, list[float]]:
+    """Accuracy in % from 1, 2 and 5 examples per class, by what the classes are called."""
+    images, labels = _images(collection), _labels(collection.entries())
+    classes, targets = np.unique(labels, return_inverse=True)
+    codes = np.array([f"T{number:02}" for number in range(len(classes))])
+    namings: dict[str, Callable[[np.random.Generator], np.ndarray]] = {
+        "**Labels as they are**": lambda _: classes,
+        "Codes in place of labels": lambda _: codes,
+        "Labels shuffled among the classes": lambda rng: rng.permutation(classes),
+    }
+
+    def accuracy(naming: str, size: int, seed: int) -> float:
+        rng = np.random.default_rng(seed)
+        trains = _drawn(labels, size, rng)
+        names = namings[naming](rng)[targets]
+        classifier = _fitted(None, images, names.tolist(), trains)
+        guesses = classifier.probabilities(images.take(~trains)).argmax(axis=1)
+        return 100 * float(np.mean(np.array(classifier.classes)[guesses] == names[~trains]))
+
+    return {
+        naming: [float(np.mean([accuracy(naming, n, s) for s in range(SPLITS)])) for n in (1, 2, 5)]
+        for naming in namings
+    }
 
 
 def speed(bench: Bench) -> str:
@@ -120,14 +222,18 @@ def calibration(
     *,
     sizes: Sequence[int] = (1, 5, 20),
     unlabelled: bool = False,
+    coded: bool = False,
     splits: int = SPLITS,
 ) -> dict[int, dict[str, float]]:
     """By examples per class. Accuracy and calibration are those of every image's best guess.
 
     Args:
         unlabelled: whether the test images are in the collection, without their labels.
+        coded: whether to replace the labels by numbers, so that their words cannot help.
     """
     images, labels = _images(collection), _labels(collection.entries())
+    if coded:
+        labels = [f"{number:04}" for number in np.unique(labels, return_inverse=True)[1]]
     if unlabelled:  # As in a collection, the projections are then fitted to all images.
         images = replace(images, embedded=(images.embedder, images.embedder.embed(images.images)))
 
