@@ -22,6 +22,7 @@ from graindex.search.ranking.settings import RankingSettings
 from graindex.search.ranking.weighting import facet_weights
 
 _TINY = 1e-30
+_SAME_COLOUR = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +101,16 @@ class FusedDistance:
             parts[:, self.is_sharpened] *= (sharpened / (fine + _TINY))[:, None]
             parts[:, self.is_concept] *= self.concept_gate(sharpened)[:, None]
         return parts
+
+    def colour_preference(self, distances: Floats) -> Floats:
+        """(images,), the colour distance among (images, facets) to a power that grows with its weight.
+
+        Without concepts it is 1, as the weighted sum alone then gives colour its say.
+        """
+        weights = self.weights * [facet.aspect == "colour" for facet in self.embedder.facets]
+        share = float(weights.sum()) * self.weights[self.is_concept].any()
+        colour = distances @ weights / (share + _TINY) if share else np.ones(len(distances))
+        return np.asarray((colour + _SAME_COLOUR) ** min(self.settings.colour_power * share, 1))
 
     def scores(self, totals: Floats) -> Floats:
         """From 0 to 1, for fused distances. An image at half of `unrelated` scores one half."""

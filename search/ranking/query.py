@@ -53,6 +53,11 @@ class Query:
         """The wanted examples, then the unwanted ones."""
         return [*self.like, *self.unlike]
 
+    @property
+    def has_context(self) -> bool:
+        """Whether a wanted example is a box or mask that was described with its surroundings."""
+        return any(example.in_context for example in self.like)
+
     def example_weights(self, repulsion: float) -> Floats:
         """(examples,): the wanted ones sum to 1, and the unwanted ones to minus `repulsion`."""
         like = [1 / len(self.like)] * len(self.like)

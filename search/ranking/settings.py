@@ -35,6 +35,8 @@ class RankingSettings:
         edge_sharpness: how fast an edge's weight falls with its length.
         alpha: the share of its score that a node passes on at each step of the diffusion.
         least_factor: the smallest factor by which diffusion multiplies a distance.
+        colour_power: times the palette's share, the power of the colour distance in that factor.
+        copy_distance: an image this near is the query itself, but for rounding.
         keep_nearest: whether the nearest image stays first after diffusion.
         unwanted_copy_distance: a large image this near to an unwanted example of the same size is
             its copy, decoded in another way.
@@ -73,6 +75,8 @@ class RankingSettings:
     edge_sharpness: float = 10.0
     alpha: float = 0.99
     least_factor: float = 0.002
+    colour_power: float = 2.0
+    copy_distance: float = 1e-4
     keep_nearest: bool = True
 
     unwanted_copy_distance: float = 0.003
@@ -82,6 +86,12 @@ class RankingSettings:
     close_log_odds: float = -3.0
     text_share: float = 0.4
     least_fit: float = 0.05
+
+    def for_box_in_context(self) -> "RankingSettings":
+        """Slant and shade change a surface's look, so its kind counts longer, and then its colour."""
+        return replace(
+            self, concept_fading=self.concept_fading // 2, colour_power=3 * self.colour_power
+        )
 
     def for_named_descriptors(self) -> "RankingSettings":
         """A search by named descriptors compares whole images, by the declared weights."""

@@ -69,6 +69,7 @@ def fused_ranking(
     Args:
         catalogue: holds the values for exact distances. Without it, that stage is left out.
     """
+    settings = settings.for_box_in_context() if query.has_context else settings
     target = EmbeddedQuery.of(query, index.embedder, settings)
     found = shortlist(index, target)
     found = with_tiles(found, index, target).in_order().take(np.s_[: settings.shortlist])
@@ -134,7 +135,7 @@ def with_concepts_smoothed(
     Such a query is ranked mostly by its concepts, so the network's chance errors would decide.
     """
     fused, present = target.fused, index.images.present[found.rows]
-    if not (target.settings.smoothing and any(one.in_context for one in target.query.like)):
+    if not (target.settings.smoothing and target.query.has_context):
         return found
     between = replace(fused, weights=fused.weights * ~fused.is_concept).pairwise(found.vectors)
     vectors, distances = found.vectors.copy(), found.distances.copy()
@@ -192,10 +193,11 @@ def diffused(found: Candidates, target: EmbeddedQuery) -> Candidates:
     """Shrink the distances of the images that share a cluster with the query.
 
     Each is multiplied by one minus its diffusion similarity to the wanted examples, plus that to
-    the nearest unwanted one.
+    the nearest unwanted one. Where concepts rank, the members of a cluster are nearly level, so
+    the factor also favours those of the examples' colour.
     """
     settings, totals = target.settings, found.totals
-    nodes = np.flatnonzero(totals > 0)  # An indexed query is a seed already.
+    nodes = np.flatnonzero(totals > settings.copy_distance)  # The query's copies are seeds already.
     if not settings.neighbours or len(nodes) < 2:
         return found
     wanted, seeds = len(target.query.like), len(target.vectors)
@@ -205,6 +207,7 @@ def diffused(found: Candidates, target: EmbeddedQuery) -> Candidates:
     similarity = diffusion_similarity(between, seeds, settings)[:, seeds:]
     closeness = similarity[:wanted].mean(axis=0) - similarity[wanted:].max(axis=0, initial=0)
     in_graph = np.clip(1 + settings.least_factor - closeness, 0, 1)
+    in_graph *= target.fused.colour_preference(found.distances[nodes, :wanted].mean(axis=1))
 
     factors = np.full(len(totals), in_graph.min())
     factors[nodes] = in_graph
