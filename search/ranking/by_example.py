@@ -94,7 +94,7 @@ def _needed_descriptors(
 def _remark(query: Query, ranking: Ranking) -> str | None:
     remarks = []
     if any(example.is_plain for example in query.like):
-        remarks.append("The example holds no texture, so only its colour can be matched.")
+        remarks.append("The example is one flat tone, and holds no texture to match.")
     if len(ranking.scores) and ranking.scores[0] < CLOSE:
         remarks.append(f"Nothing is close: the best score is {ranking.scores[0]:.2f}.")
     return " ".join(remarks) or None

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args
 
 import numpy as np
 
-from graindex.core.arrays import Integers
+from graindex.core.arrays import Floats, Integers
 from graindex.core.errors import DescriptorError, QueryError
 from graindex.indexer.catalogue.stored_values import stored_images
 from graindex.indexer.descriptors.base.declaration import Descriptor, speaker
@@ -27,7 +27,7 @@ from graindex.search.ranking.weighting import demotions
 
 Kept = TypeVar("Kept")
 
-_USUAL_SAMPLE = 16
+_USUAL_SAMPLE = 20
 
 
 def is_exhaustive(descriptor: Descriptor, metric: Metric) -> bool:
@@ -45,22 +45,9 @@ class Ranker:
 
     def rank(self, query: Query, k: int) -> Ranking:
         """The best `k` images: for a text, by one descriptor's own distance, or by fused facets."""
-        if query.text is not None:
-            return self._by_text(query, query.text, k)
-        descriptors, settings = self.descriptors(query.by, query.metric), self.settings
-        if query.unlike:
-            query = self._without_unwanted(query)
-        if len(query.by) == 1:
-            metric = query.metric or descriptors[0].form.metrics[0]
-            if is_exhaustive(descriptors[0], metric):
-                return self._exhaustive(query, descriptors[0], metric, k)
-            query = replace(query, metric=metric)
-        if query.metric:
-            query = replace(query, by=[one.name for one in descriptors])
-            settings = settings.for_named_metric()
-        elif query.by:
-            settings = settings.for_named_descriptors()
-        return fused_ranking(self.index(), query, k, settings, self.catalogue)
+        if query.text is None:
+            return self._by_examples(query, k, self.settings)
+        return self._by_text(query, query.text, k)
 
     def index(self) -> SearchIndex:
         """The collection's search index, brought up to date."""
@@ -109,6 +96,22 @@ class Ranker:
             kept: Kept = self._kept[key][1]
             return kept
 
+    def _by_examples(self, query: Query, k: int, settings: RankingSettings) -> Ranking:
+        descriptors = self.descriptors(query.by, query.metric)
+        if query.unlike:
+            query = self._without_unwanted(query)
+        if len(query.by) == 1:
+            metric = query.metric or descriptors[0].form.metrics[0]
+            if is_exhaustive(descriptors[0], metric):
+                return self._exhaustive(query, descriptors[0], metric, k)
+            query = replace(query, metric=metric)
+        if query.metric:
+            query = replace(query, by=[one.name for one in descriptors])
+            settings = settings.for_named_metric()
+        elif query.by:
+            settings = settings.for_named_descriptors()
+        return fused_ranking(self.index(), query, k, settings, self.catalogue)
+
     def _by_text(self, query: Query, text: str, k: int) -> Ranking:
         index, descriptor = self.index(), speaker(self.descriptors())
         read = partial(TextIndex.read, self.catalogue, descriptor)
@@ -118,10 +121,8 @@ class Ranker:
         if not query.like or not len(image_ids):
             return text_ranking(index, image_ids, odds, k, self.settings)
         # Diffusion would deal the scores out anew, and here each image needs its own.
-        plain = Ranker(self.cache, replace(self.settings, neighbours=0))
-        plain._kept, plain._lock = self._kept, self._lock
-        examples = replace(query, text=None)
-        return steered_ranking(plain.rank, examples, image_ids, odds, k, self.settings)
+        rank = partial(self._by_examples, settings=replace(self.settings, neighbours=0))
+        return steered_ranking(rank, query, image_ids, odds, k, self.settings)
 
     def _without_unwanted(self, query: Query) -> Query:
         """The same query, among the images that are no copy of an unwanted example."""
@@ -162,15 +163,15 @@ class Ranker:
             best, distances = smallest(np.arange(len(rows)), totals, k)
             rows, from_wanted = rows[best], each[: len(query.like), best].mean(axis=0)
         key = ("usual", descriptor.fingerprint, metric)
-        usual = self._keep(key, partial(self._usual_distance, descriptor, metric, image_ids))
-        scores = descending(scores_of(from_wanted, usual / 2, usual), 0)
+        usual = self._keep(key, partial(self._usual_distances, descriptor, metric, image_ids))
+        scores = descending(scores_of(from_wanted, *usual), 0)
         return Ranking.by_one(name, image_ids[rows], distances, scores)
 
-    def _usual_distance(self, descriptor: Descriptor, metric: Metric, image_ids: Integers) -> float:
-        """The median distance between the pairs of a seeded sample of some images."""
-        sample = np.random.default_rng(0).permutation(np.sort(image_ids))[:_USUAL_SAMPLE]
+    def _usual_distances(self, descriptor: Descriptor, metric: Metric, ids: Integers) -> Floats:
+        """Those of a close pair and an unrelated one, as quantiles in a sample of some images."""
+        sample = np.random.default_rng(0).permutation(np.sort(ids))[:_USUAL_SAMPLE]
         stored = stored_images(self.catalogue, [descriptor], sample).values()
         values = [one.values[descriptor.name] for one in stored]
         packed = value_set(descriptor.form, metric, values)
         pairs = [packed.distances(one, np.arange(at)) for at, one in enumerate(values) if at]
-        return float(np.median(np.concatenate(pairs))) if pairs else 0.0
+        return np.asarray(np.quantile(np.concatenate(pairs or [[0]]), [0.05, 0.5]))

@@ -12,7 +12,7 @@ _UNRELATED = 0.1
 
 def scores_of(distances: Floats, close: float, unrelated: float) -> Floats:
     """1 at distance 0, `CLOSE` at `close`, 0.1 at `unrelated`, and 0 at twice that."""
-    anchors = [0, close, unrelated, 2 * unrelated + 1e-9]
+    anchors = np.array([0, close, unrelated, 2 * unrelated]) + 1e-9 * np.arange(4)  # No two equal.
     return np.asarray(np.interp(distances, anchors, [1, CLOSE, _UNRELATED, 0]))
 
 

@@ -43,6 +43,8 @@ class RankingSettings:
         near_copy_ratio: an image is demoted in full if its distance from an unwanted example is at
             most this share of that from the nearest wanted one.
         undemoted_ratio: from this share up it is not demoted. In between, demotion is linear.
+        text_colour: the palette's share in choosing those look-alikes for a text, which often
+            names a colour.
         close_log_odds: a text's log odds for an image that scores one half.
         text_share: the text's share of the score, beside examples.
         least_fit: the factor by which a text that does not fit multiplies that share.
@@ -83,6 +85,7 @@ class RankingSettings:
     near_copy_ratio: float = 0.5
     undemoted_ratio: float = 0.9
 
+    text_colour: float = 0.3
     close_log_odds: float = -3.0
     text_share: float = 0.4
     least_fit: float = 0.05

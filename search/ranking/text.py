@@ -18,6 +18,7 @@ from graindex.search.ranking.fusion import FusedDistance
 from graindex.search.ranking.query import Query, Ranking
 from graindex.search.ranking.scores import descending
 from graindex.search.ranking.settings import RankingSettings
+from graindex.search.ranking.weighting import divided
 
 TEXT = "text"
 """What the text's part of a distance is called among the descriptors' parts."""
@@ -67,8 +68,9 @@ def text_ranking(
     """
     count = min(settings.shortlist, len(odds))
     table, embedder = index.images, index.embedder
-    weights = np.array([one.weight * (one.aspect == "pattern") for one in embedder.facets], "f4")
-    look = FusedDistance(embedder, settings, weights / (weights.sum() or 1))
+    by_aspect = {"pattern": 1 - settings.text_colour, "colour": settings.text_colour}
+    weights = np.array([facet.weight for facet in embedder.facets], np.float32)
+    look = FusedDistance(embedder, settings, divided(by_aspect, weights, embedder))
     between = look.pairwise(table.unit_vectors(table.rows_of(image_ids[:count]), embedder))
     head = smoothed(odds[:count], between, settings)
     order = np.append(np.argsort(-head, kind="stable"), np.arange(count, len(odds)))[:k]

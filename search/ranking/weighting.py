@@ -1,5 +1,8 @@
 """How much each facet counts for a query."""
 
+from collections.abc import Mapping
+from itertools import compress
+
 import numpy as np
 
 from graindex.core.arrays import Floats
@@ -24,9 +27,8 @@ def facet_weights(
     aspect, the facets that the example has divide its share by their weights.
     """
     switches = switched_on(direction=query.direction, size=query.size)
-    aspects = np.array([facet.aspect for facet in embedder.facets])
     weights = _declared_weights(query, example, embedder, settings)
-    held = set(aspects[weights > 0])
+    held = {facet.aspect for facet in compress(embedder.facets, weights)}
     for aspect in switches:
         if aspect not in held:
             raise QueryError(
@@ -42,15 +44,21 @@ def facet_weights(
     by_aspect |= dict.fromkeys(switches, settings.control_weight)
     total = sum(by_aspect.values())
     by_aspect["concept"] = settings.concept_weight * (1 - colour)
-    shares = np.zeros_like(weights)
-    for name, share in by_aspect.items():
-        own = weights * (aspects == name)
-        shares += share / total * own / (own.sum() or 1)
+    shares = divided(by_aspect, weights, embedder) / total
     if not shares.any():
         raise QueryError("the query has none of the descriptors to rank by; run `index` again")
     for column, (facet, owner) in enumerate(zip(embedder.facets, embedder.owners, strict=True)):
         if facet.aspect == "concept" and facet.in_context and owner in example.in_context:
             shares[column] *= settings.context_gain
+    return shares
+
+
+def divided(by_aspect: Mapping[str, float], weights: Floats, embedder: Embedder) -> Floats:
+    """Divide each aspect's share among its facets, in proportion to their (facets,) weights."""
+    aspects, shares = np.array([facet.aspect for facet in embedder.facets]), np.zeros_like(weights)
+    for aspect, share in by_aspect.items():
+        own = weights * (aspects == aspect)
+        shares += share * own / (own.sum() or 1)
     return shares
 
 
