@@ -103,14 +103,15 @@ class FusedDistance:
         return parts
 
     def colour_preference(self, distances: Floats) -> Floats:
-        """(images,), the colour distance among (images, facets) to a power that grows with its weight.
+        """A factor for each row of (images, facets) distances: a power of the colour distance.
 
-        Without concepts it is 1, as the weighted sum alone then gives colour its say.
+        The power grows with colour's weight. Without concepts the factor is 1, as the weighted sum
+        alone then gives colour its say.
         """
         weights = self.weights * [facet.aspect == "colour" for facet in self.embedder.facets]
-        share = float(weights.sum()) * self.weights[self.is_concept].any()
-        colour = distances @ weights / (share + _TINY) if share else np.ones(len(distances))
-        return np.asarray((colour + _SAME_COLOUR) ** min(self.settings.colour_power * share, 1))
+        share = float(weights.sum())
+        power = min(self.settings.colour_power * share, 1) * self.weights[self.is_concept].any()
+        return np.asarray((distances @ weights / (share + _TINY) + _SAME_COLOUR) ** power)
 
     def scores(self, totals: Floats) -> Floats:
         """From 0 to 1, for fused distances. An image at half of `unrelated` scores one half."""

@@ -174,4 +174,4 @@ class Ranker:
         values = [one.values[descriptor.name] for one in stored]
         packed = value_set(descriptor.form, metric, values)
         pairs = [packed.distances(one, np.arange(at)) for at, one in enumerate(values) if at]
-        return np.asarray(np.quantile(np.concatenate(pairs or [[0]]), [0.05, 0.5]))
+        return np.asarray(np.quantile(np.concatenate(pairs or [np.zeros(1)]), [0.05, 0.5]))

@@ -91,7 +91,7 @@ class RankingSettings:
     least_fit: float = 0.05
 
     def for_box_in_context(self) -> "RankingSettings":
-        """Slant and shade change a surface's look, so its kind counts longer, and then its colour."""
+        """Slant and shade change a surface's look, so its kind counts for more, then its colour."""
         return replace(
             self, concept_fading=self.concept_fading // 2, colour_power=3 * self.colour_power
         )

@@ -1,4 +1,4 @@
-"""The Search page: search by example, with its options and exports."""
+"""The Search page: search by example or by text, with its options and exports."""
 
 import json
 from collections.abc import Sequence
@@ -18,14 +18,23 @@ from graindex.ui.app import links
 from graindex.ui.app.parts import filters, grid, picker, words
 from graindex.ui.app.parts.canvas import canvas
 from graindex.ui.app.parts.grid import Action, Tile
-from graindex.ui.app.parts.query import COLOUR_STEPS, MOST_RESULTS, STEP, Search, descriptor_title
+from graindex.ui.app.parts.query import (
+    COLOUR_STEPS,
+    MOST_RESULTS,
+    STEP,
+    Search,
+    descriptor_title,
+    knows_words,
+)
 from graindex.ui.app.workspace import Subject, collection
 
 _METRIC_TITLES = {"l2": "Euclidean", "chi2": "Chi-squared", "emd": "Earth mover's distance"}
 
 
 def show() -> None:
-    if not picker.chosen_image("Find textures that look like an image", "Find similar"):
+    if not (links.text("image") or links.text("text").strip()):
+        _text_field("Find textures by describing them", "dark herringbone oak")
+        picker.chosen_image("Find textures that look like an image", "Find similar")
         return
     search = Search.in_url()
     controls, results = st.columns([1, 3.4], gap="medium")
@@ -35,7 +44,7 @@ def show() -> None:
         with st.container():
             _options(search)
     with results:
-        if not links.text("compare"):
+        if not (search.subject and links.text("compare")):
             _results(search, "")
             return
         for column, side in zip(st.columns(2, gap="medium"), ["", "2"], strict=True):
@@ -43,19 +52,37 @@ def show() -> None:
                 _results(Search.in_url(side), side)
 
 
+def _text_field(label: str, example: str) -> None:
+    """Show a field for the text. Where it cannot be used, it says why."""
+    links.control(
+        st.text_input,
+        label,
+        "text",
+        links.text("text"),
+        "",
+        resets=["count"],
+        placeholder=example if knows_words() else "Add the semantic descriptor on the Library page",
+        disabled=not knows_words(),
+        icon=":material/search:",
+    )
+
+
 def _query(search: Search) -> None:
-    with st.container(gap="xsmall"):
-        canvas(
-            "query",
-            search.subject,
-            box=search.box,
-            on_box=lambda box: links.change(box=box),
-            height="38vh",
-        )
-        words.strong(search.subject.name)
-        st.caption(
-            "Click to use it all again." if search.box else "Drag a box to search with a part."
-        )
+    if search.subject:
+        with st.container(gap="xsmall"):
+            canvas(
+                "query",
+                search.subject,
+                box=search.box,
+                on_box=lambda box: links.change(box=box),
+                height="38vh",
+            )
+            words.strong(search.subject.name)
+            st.caption(
+                "Click to use it all again." if search.box else "Drag a box to search with a part."
+            )
+    if knows_words():
+        _text_field("Like this, but" if search.subject else "Looks like", "blue, darker, mossy…")
     _examples("More like", "like", search.like)
     _examples("Less like", "unlike", search.unlike)
     with st.container(key="small-drop"):
@@ -76,6 +103,22 @@ def _examples(title: str, name: str, subjects: Sequence[Subject]) -> None:
 
 
 def _options(search: Search) -> None:
+    if search.subject:
+        _example_options(search)
+    with st.container(gap="xsmall"):
+        with (narrowing := st.expander("Filters", key="filters", on_change="rerun")):
+            if narrowing.open:
+                filters.controls()
+        if not search.subject:
+            return
+        with (expert := st.expander("Descriptor and metric", key="expert", on_change="rerun")):
+            if expert.open:
+                _ranking("")
+                if links.control(st.toggle, "Compare", "compare", bool(links.text("compare"))):
+                    _ranking("2")
+
+
+def _example_options(search: Search) -> None:
     links.control(
         st.select_slider,
         "Match on",
@@ -90,15 +133,6 @@ def _options(search: Search) -> None:
         links.control(st.toggle, "Same direction", "direction", search.direction)
         links.control(st.toggle, "Same size of grain", "size", search.size)
         links.control(st.toggle, "Flatten: seen at an angle", "flatten", search.flatten)
-    with st.container(gap="xsmall"):
-        with (narrowing := st.expander("Filters", key="filters", on_change="rerun")):
-            if narrowing.open:
-                filters.controls()
-        with (expert := st.expander("Descriptor and metric", key="expert", on_change="rerun")):
-            if expert.open:
-                _ranking("")
-                if links.control(st.toggle, "Compare", "compare", bool(links.text("compare"))):
-                    _ranking("2")
 
 
 def _ranking(side: str) -> None:
@@ -132,17 +166,20 @@ def _results(search: Search, side: str) -> None:
     if not matches:
         words.notice("No image passes the filters.")
         return
+    if matches.remark:
+        words.notice(matches.remark)
 
     def explain(entries: list[Entry]) -> None:
         links.go("why", **links.parameters(), result=grid.tokens(entries), ranking=side or None)
 
     more = Action("More like this", "plus", lambda entries: _add("like", "unlike", entries))
     less = Action("Less like this", "minus", lambda entries: _add("unlike", "like", entries))
+    why = [Action("Why this match", "why", explain)] if search.subject else []
     grid.grid(
         f"results{side}",
         list(map(Tile.of, matches)),
-        click=Action("Find similar", "search", lambda found: picker.choose(grid.tokens(found)[0])),
-        buttons=[more, less, Action("Why this match", "why", explain), grid.DETAILS],
+        click=Action("Find similar", "search", _start_from),
+        buttons=[more, less, *why, grid.DETAILS],
         on_selection=[more, less],
         layout="small" if links.text("compare") else "large",
     )
@@ -150,6 +187,12 @@ def _results(search: Search, side: str) -> None:
         with st.container(horizontal_alignment="center"):
             options = {"count": search.count + STEP}
             st.button("Show more", key=f"more{side}", on_click=links.change, kwargs=options)
+
+
+def _start_from(entries: list[Entry]) -> None:
+    """Search by a result alone. The words that found it have done their job."""
+    links.change(text=None)
+    picker.choose(grid.tokens(entries)[0])
 
 
 def _title(search: Search) -> str:

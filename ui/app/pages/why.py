@@ -20,7 +20,7 @@ def show() -> None:
     search = Search.in_url(links.text("ranking"))
     result, matches = workspace().subject(links.text("result")), search.matches()
     ranks = [rank for rank, match in enumerate(matches, 1) if match.entry == result.entry]
-    if not ranks:
+    if not (ranks and search.subject):
         raise GraindexError("That image is no longer among the results of this search.")
     match = matches[ranks[0] - 1]
     box = grid.Tile.of(match).box

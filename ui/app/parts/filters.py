@@ -1,4 +1,4 @@
-"""The controls that filter a page's images by label, folder and size."""
+"""The controls that filter a page's images by label, folder, size and name."""
 
 from collections import Counter
 from pathlib import Path
@@ -26,12 +26,13 @@ def current() -> Filter | None:
         labels=tuple(label or None for label in labels) or None,
         folder=_tree(collection())[folder][0] if folder else None,
         min_side=links.choice("side", _SIDES, 0) or None,
+        words=links.text("words").strip() or None,
     )
     return None if where == Filter() else where
 
 
 def controls(*, labelled: bool = True) -> None:
-    """Show the label, folder and size menus, which write to the URL."""
+    """Show the label, folder, size and name controls, which write to the URL."""
     options = {"label_visibility": "visible" if labelled else "collapsed", "resets": _RESETS}
     held, chosen = info(collection()), links.texts("label")
     counts = dict(held.labels)
@@ -50,6 +51,10 @@ def controls(*, labelled: bool = True) -> None:
     )
     links.menu(st.selectbox, "Folder", "folder", _nearby_folders(), **options)
     links.menu(st.selectbox, "Shorter side", "side", _SIDES, **options)
+    typed = links.text("words")
+    links.control(
+        st.text_input, "Name or label", "words", typed, "", placeholder="Any name", **options
+    )
 
 
 def _nearby_folders() -> dict[str, str]:

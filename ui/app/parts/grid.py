@@ -48,13 +48,13 @@ class Tile:
 
     @classmethod
     def of(cls, match: Match, badge: str = "") -> "Tile":
-        """The tile of a search result, with its distance and the part that matched."""
+        """The tile of a search result, with its score and the part that matched."""
         is_whole = match.box[2:] == (match.entry.width, match.entry.height)
         note = f"ranked without {', '.join(match.missing)}" if match.missing else None
         return cls(
             match.entry,
             note,
-            words.distance(match.distance),
+            f"{match.score:.2f}",
             badge,
             None if is_whole else match.box,
         )

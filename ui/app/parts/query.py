@@ -12,7 +12,7 @@ from graindex import (
     Descriptor,
     Entry,
     Filter,
-    Match,
+    Matches,
     Metric,
 )
 from graindex.ui.app import links
@@ -33,7 +33,8 @@ STEP, MOST_RESULTS = 48, 960
 class Search:
     """The arguments of `Collection.search`, with images as the app knows them."""
 
-    subject: Subject
+    subject: Subject | None
+    text: str | None
     box: Box | None
     like: tuple[Subject, ...]
     unlike: tuple[Subject, ...]
@@ -51,7 +52,8 @@ class Search:
         """Read the search from the page's URL. `side` is "2" for the second of two rankings."""
         subject = workspace().subject
         return cls(
-            subject=subject(links.text("image")),
+            subject=subject(links.text("image")) if links.text("image") else None,
+            text=links.text("text").strip() or None,
             box=links.box(),
             like=tuple(map(subject, links.texts("like"))),
             unlike=tuple(map(subject, links.texts("unlike"))),
@@ -66,7 +68,7 @@ class Search:
             count=min(links.number("count") or STEP, MOST_RESULTS),
         )
 
-    def matches(self) -> list[Match]:
+    def matches(self) -> Matches:
         """Run the search, or give its remembered result."""
         return _matches(collection(), repr(self), self)
 
@@ -75,6 +77,11 @@ class Search:
 def descriptors(collection: Collection) -> dict[str, Descriptor]:
     """The descriptors that a collection holds, by name."""
     return collection.descriptors
+
+
+def knows_words() -> bool:
+    """Whether the open collection can be searched by text."""
+    return any(one.language for one in descriptors(collection()).values())
 
 
 def descriptor_title(name: str) -> str:
@@ -99,20 +106,26 @@ def _described(
 
 
 @remembered(64)
-def _matches(collection: Collection, key: str, _search: Search) -> list[Match]:
+def _matches(collection: Collection, key: str, _search: Search) -> Matches:
     """Run a search. `key` stands for it in the cache, which ignores arguments that start with _."""
     described = partial(example, collection)
     subject, box, flatten = _search.subject, _search.box, _search.flatten
+    like, unlike = (list(map(described, some)) for some in (_search.like, _search.unlike))
+    if subject is None:
+        return collection.search(
+            list(like), _search.count, text=_search.text, unlike=list(unlike), where=_search.where
+        )
     if flatten:  # It needs the pixels, not just their description.
         subject.require_file()
     return collection.search(
-        [subject.source if flatten else described(subject, box), *map(described, _search.like)],
+        [subject.source if flatten else described(subject, box), *like],
         _search.count,
         _search.by,
         _search.metric,
         box if flatten else None,
+        text=_search.text,
         flatten=flatten,
-        unlike=[described(subject) for subject in _search.unlike],
+        unlike=list(unlike),
         colour=_search.colour,
         direction=_search.direction,
         size=_search.size,
