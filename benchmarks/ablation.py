@@ -19,18 +19,23 @@ from graindex.search.ranking.stages import fused_ranking
 
 STAGES: dict[str, Mapping[str, object]] = {
     "the broad facet's boost in the shortlist": {"broad_boost": 1},
+    "the look-alikes in the shortlist": {"look_alikes": 0},
     "sharpening": {"sharpening": 0},
     "its linear share": {"unsharpened_share": 0},
+    "the fading of concepts": {"concept_fading": 0},
+    "their gain for a box": {"context_gain": 1},
+    "their smoothing for a box": {"smoothing": 0},
     "tiles": {"tiles": 0},
     "their penalty": {"tile_penalty": 1},
     "exact distances": {"exact": 0},
     "diffusion": {"neighbours": 0},
     "its least factor": {"least_factor": 0},
+    "its preference for the query's colour": {"colour_power": 0},
     "keeping the nearest image first": {"keep_nearest": False},
 }
 """What is switched off, and the settings that do it."""
 
-MOST_QUERIES = 250
+MOST_QUERIES = 125
 
 
 def stages(bench: Bench) -> str:
@@ -65,7 +70,11 @@ def _changes(protocol: RetrievalSet) -> dict[str, float]:
     without |= {title: mean_score(index, **changes) for title, changes in STAGES.items()}
     for descriptor in default_descriptors():
         for facet in descriptor.facets:
-            if facet.aspect in ("pattern", "colour"):  # The others count only on request.
+            if facet.aspect in (
+                "pattern",
+                "colour",
+                "concept",
+            ):  # The others count only on request.
                 title = f"the facet {facet.name} of `{descriptor.name}`"
                 without[title] = mean_score(index, facet_weights={facet.name: 0})
     default = mean_score(index)

@@ -11,6 +11,7 @@ from benchmarks.harness import Bench
 from graindex import Collection
 from graindex.core.walk import image_files
 from graindex.data.datasets import read_data_set
+from graindex.indexer.descriptors.base.registry import DEFAULT_DESCRIPTORS
 from graindex.search.evaluation.protocols import find_protocol
 
 _FOLDERS = {"kth": "kth-tips", "fmd": "fmd/image"}
@@ -28,8 +29,13 @@ def indexed(bench: Bench, name: str) -> Collection:
             read_data_set(find_protocol(name), bench.datasets / name, bench.work)
     else:
         folder = bench.datasets / _FOLDERS.get(name, name)
-    library = Collection(bench.work / name)
-    library.index(folder)
+    return collection_of(folder, bench.work / name)
+
+
+def collection_of(folder: Path, place: Path) -> Collection:
+    """A folder with the default descriptors, even if an earlier run indexed it with others."""
+    library = Collection(place)
+    library.index(folder, DEFAULT_DESCRIPTORS)
     return library
 
 

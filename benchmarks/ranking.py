@@ -18,6 +18,10 @@ from graindex.search.ranking.diffusion import diffusion_similarity
 from graindex.search.ranking.settings import DEFAULT_SETTINGS
 
 _CLASSICAL = "texton,spectral,spin,colour"
+_PARTIAL = {
+    "Graindex without `semantic`": f"{_CLASSICAL},learned",
+    "Graindex without either network": _CLASSICAL,
+}
 _SPLITS = {
     "fmd": {"protocol": "fmd"},
     "dtd": {"train": 25},
@@ -38,10 +42,12 @@ def synthetic(bench: Bench) -> str:
 
 def accuracy(bench: Bench) -> str:
     """The default classifier, and kernel ridge regression on each peer's vectors."""
-    results = [_evaluated(bench, name, ("default", _CLASSICAL), "ridge", 0) for name in LABELLED]
+    results = [
+        _evaluated(bench, name, ("default", *_PARTIAL.values()), "ridge", 0) for name in LABELLED
+    ]
     rows = [
         [title, *(_cell(one, one.classification[place], "accuracy") for one in results)]
-        for place, title in enumerate(["**Graindex**", "Graindex without `learned`"])
+        for place, title in enumerate(["**Graindex**", *_PARTIAL])
     ]
     for peer, title in PEERS.items():
         scores = (_peer_accuracy(bench, peer, one) for one in results)
@@ -68,10 +74,8 @@ def alone(bench: Bench) -> str:
 
 
 def _retrieval_table(bench: Bench, sets: Sequence[RetrievalSet]) -> str:
-    scores = {
-        "**Graindex**": [_searched(one, None) for one in sets],
-        "Graindex without `learned`": [_searched(one, _CLASSICAL) for one in sets],
-    }
+    rankings = {"**Graindex**": None, **_PARTIAL}
+    scores = {title: [_searched(one, by) for one in sets] for title, by in rankings.items()}
     for peer, title in PEERS.items():
         plain, diffused = zip(*(_peer_scores(bench, peer, one) for one in sets), strict=True)
         scores |= {title: list(plain), f"{title} with diffusion": list(diffused)}

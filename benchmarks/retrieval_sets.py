@@ -16,7 +16,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.harness import Bench
-from benchmarks.inputs import copied, images, indexed, made
+from benchmarks.inputs import collection_of, copied, images, indexed, made
 from graindex import Collection, Described, Entry
 from graindex.core.threads import in_threads
 from graindex.data.views import Pixels, as_jpeg, light_gradient, view
@@ -159,8 +159,7 @@ def shop(bench: Bench) -> RetrievalSet:
     faces = made(
         bench.work / "shop-faces", partial(copied, [folder / r["face_image"] for r in rows])
     )
-    library = Collection(bench.work / "shop")
-    library.index(faces)
+    library = collection_of(faces, bench.work / "shop")
     entries = _distinct(library)
     names = np.array([entry.path.name for entry in entries])
     questions = [
@@ -182,8 +181,7 @@ def warped_previews(bench: Bench) -> RetrievalSet:
 @cache
 def pieces(bench: Bench) -> RetrievalSet:
     """Four pieces of each Brodatz plate, against the whole plates."""
-    library = Collection(bench.work / "plates")
-    library.index(bench.datasets / "brodatz")
+    library = collection_of(bench.datasets / "brodatz", bench.work / "plates")
     plates = [entry.path for entry in library.entries()]
     return _source_finding(bench, "Pieces of plates", library, plates, _piece, _PIECES)
 
@@ -225,9 +223,7 @@ def _mixed_sizes(bench: Bench) -> tuple[Collection, Path]:
         copied(images(bench, "ambientcg")[::20], folder)
 
     folder = made(bench.work / "mixed-images", make)
-    library = Collection(bench.work / "mixed")
-    library.index(folder)
-    return library, folder
+    return collection_of(folder, bench.work / "mixed"), folder
 
 
 def _warped(image: Pixels, rng: np.random.Generator) -> Pixels:

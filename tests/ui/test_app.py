@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
+import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import TimeoutError as PlaywrightTimeoutError
@@ -165,6 +166,31 @@ def test_a_search_is_refined_restored_and_exported(page, visit, shown, textures,
     assert [row["path"] for row in rows] == paths
     assert [one["path"] for one in json.loads(download(page, "JSON"))] == paths
     assert Image.open(io.BytesIO(download(page, "Contact sheet"))).format == "PNG"
+
+
+def test_words_search_alone_and_steer_an_example(page, visit, shown):
+    def enter(label, text):
+        page.wait_for_selector(IDLE)
+        page.get_by_role("textbox", name=label).fill(text)
+        page.keyboard.press("Enter")
+
+    visit("/")
+    enter("Find textures by describing them", "red brick")
+    expect_tiles(page, found := shown.search(text="red brick", k=48))
+    expect(page.locator("figcaption").first).to_contain_text(f"{found[0].score:.2f}")
+    page.locator(".picture").first.click()
+    expect_tiles(page, shown.search(found[0], 48))
+    enter("Like this, but", "blue")
+    expect_tiles(page, shown.search(found[0], 48, text="blue"))
+    page.get_by_text("Filters", exact=True).click()
+    enter("Name or label", "KNIT")
+    expect_tiles(page, shown.search(found[0], 48, text="blue", where=Filter(labels=["knit"])))
+    page.get_by_text("Filters", exact=True).click()
+
+    visit("/?from=knit")
+    expect_tiles(page, shown.shuffled(Filter(labels=["knit"])))
+    page.locator("input[type=file]").set_input_files(png("red.png", np.uint8([[[255, 0, 0]]])))
+    expect(page.get_by_text("holds no texture")).to_be_visible()
 
 
 def test_an_upload_is_ranked_two_ways_and_explained(page, visit, shown, switch_on):

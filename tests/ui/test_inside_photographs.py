@@ -66,4 +66,4 @@ def test_the_page(page, serving, own_library, floor, switch_on):
         page.goto(page.url.replace("/photographs", "/"))
         switch_on("Flatten: seen at an angle", "flatten")
         best = own_library.search(floor, 1, flatten=True)[0]
-        expect(page.locator("figcaption").first).to_contain_text(f"{best.distance:.3f}")
+        expect(page.locator("figcaption").first).to_contain_text(f"{best.score:.2f}")

@@ -210,7 +210,7 @@ def speaker(descriptors: Iterable[Descriptor]) -> Descriptor:
     for descriptor in descriptors:
         if descriptor.language:
             return descriptor
-    raise DescriptorError("words need the semantic descriptor; `graindex info` says how to add it")
+    raise DescriptorError("words need the semantic descriptor: run `graindex index --add semantic`")
 
 
 def _shape(form: Form) -> object:
