@@ -70,22 +70,24 @@ def synthesize(
     size = DEFAULT_SIZES.get(method) if size is None else size
     if size is not None:
         size = checked_size(size, f"the method {method}", MOST_PIXELS[method])
-    if not flatten:
-        sample = Sample(image, box=box, maps=maps, copy_only=copy_only)
-    else:
+    flat = None
+    if flatten:
         flat = flattening.flatten(
             image, box=box, corners=corners, aspect=aspect, focal_length=focal_length
         )
-        sample = Sample(flat.samples()) if flat.plane else Sample(image, box=box, maps=maps)
+    if flat and flat.plane:
+        sample = Sample(flat.samples())
         sample.protect(source_of(image).image)
-        sample.remarks = (flat.remark,)
+    else:
+        sample = Sample(image, box=box, maps=maps, copy_only=copy_only)
+    sample.remarks = (flat.remark,) if flat else ()
     return enlarge_or_tile(
         sample,
         size,
         method=method,
         tileable=tileable,
         even_light=even_light,
-        is_scene=flatten,
+        is_scene=bool(flat and flat.plane),
         block=block,
         window=window,
         sweeps=sweeps,

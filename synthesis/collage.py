@@ -99,8 +99,10 @@ def remapped(pixels: Samples, places: Floats, *, mixing: bool) -> Samples:
 
 
 def _can_mix(pixels: Samples) -> bool:
-    kinds = np.uint8, np.uint16, np.float32
-    return pixels.dtype in kinds and bool(tone.valid_floats(pixels)[1].all())
+    """Whether OpenCV can interpolate samples: of a type that it knows, with none missing."""
+    if pixels.dtype == np.float32:
+        return bool(tone.valid_floats(pixels)[1].all())
+    return pixels.dtype in (np.uint8, np.uint16)
 
 
 def _nearest(count: int, others: int) -> Integers:

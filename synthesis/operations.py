@@ -37,12 +37,12 @@ def enlarge_or_tile(
     """The work of `graindex.synthesize`, whose options these are, on a sample that is flat.
 
     Args:
-        is_scene: the sample is part of a photographed scene, so blemishes go with its light.
+        is_scene: the sample was flattened from a photograph, so blemishes go with its light.
     """
     is_tile = method == "quilt" and tileable
     sample.check_result(size or (sample.size if is_tile else doubled(sample.size)))
     may_be_lit = even_light is None and not (sample.is_material or sample.copy_only)
-    wraps = (is_tile or may_be_lit) and tiles_already(sample.guide())
+    wraps = (is_tile or may_be_lit) and not is_scene and tiles_already(sample.guide())
     if method != "gibbs" and (even_light or (may_be_lit and not wraps)):
         sample = sample.evenly_lit()
         if is_scene:

@@ -182,13 +182,14 @@ class Sample:
 
     def _with(self, samples: Iterable[Samples]) -> Self:
         """A copy with other samples in each map."""
+        self._guide = None  # Work goes on with the copy, and a guide is large.
         other = copy.copy(self)
         other._maps = [
             one._replace(original=one.original._replace(samples=new))
             for one, new in zip(self._maps, samples, strict=True)
         ]
         height, width, _ = other._maps[0].original.samples.shape
-        other.size, other._guide = (width, height), None
+        other.size = width, height
         return other
 
     def _cropped(self, original: Original) -> Original:

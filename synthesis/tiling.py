@@ -27,6 +27,8 @@ _COURSE_BLOCK = 0.5
 """The least block for planks or courses, as a share of the sample's shorter side."""
 _LEAST_CHOICES = 3
 """With room for a block at fewer periods than this, a sample is closed before it is quilted."""
+_SAME_MOTIF = 0.85
+"""The correlation from which two periods show the same motif."""
 _MOST_MADE_UP = 0.2
 """The share of a period that a sample may lack, to be lengthened and not cut to one fewer."""
 
@@ -51,6 +53,8 @@ def make_tile(
     found, warp = find_repeat(sample.guide(), straighten=not (wraps or sample.copy_only))
     if warp:
         sample = sample.straightened(warp)
+    if wraps:
+        found = _fitted(found, own_size)
     if size:
         made = _new_tile(
             sample, size, found, wraps=wraps, block=block, seed=seed, progress=progress
@@ -102,7 +106,7 @@ def _new_tile(
         side = max(side, round(_COURSE_BLOCK * min(sample.size)))
     room = np.subtract(sample.size[::-1], side)
     if (room < _LEAST_CHOICES * np.array(found.periods)).any():
-        sample, found = _unrolled(sample, found, side, wraps=wraps)
+        sample, found = _unrolled(sample, found, side, size, wraps=wraps)
     shape = _whole_periods(size[::-1], found.periods)
     if sample.copy_only:
         down, across = np.where(np.abs(np.subtract(shape, size[::-1])) <= 1, found.periods, 0)
@@ -112,19 +116,38 @@ def _new_tile(
 
 
 def _unrolled(
-    sample: Sample, found: Symmetry, block: int, *, wraps: bool
+    sample: Sample, found: Symmetry, block: int, size: Size, *, wraps: bool
 ) -> tuple[Sample, Symmetry]:
     """Close a sample of few periods and continue it by a block, so that it offers every phase."""
     if not wraps:
         height, width = map(_periods_within, sample.size[::-1], found.periods)
         sample = sample.collaged(closed(sample.guide(), found, (height, width)))
-    own = identity_sources(sample.size[::-1])
+    own, found = identity_sources(sample.size[::-1]), _fitted(found, sample.size)
+    # Two periods that differ may be two motifs, which a join between them would mix.
     down, across = (
-        period and length / max(1, round(length / period))
-        for length, period in zip(own.shape, found.periods, strict=True)
+        length if length == round(2 * period) and strength < _SAME_MOTIF else period
+        for length, period, strength in zip(own.shape, found.periods, found.strengths, strict=True)
     )
+    paired, single = (
+        np.ptp(np.log(np.divide(_whole_periods(size[::-1], periods), size[::-1])))
+        for periods in ((down, across), found.periods)
+    )
+    if paired <= single + _MOST_DISTORTION:
+        found = found._replace(periods=(down, across))
     padded = np.pad(own, [(0, block if period else 0) for period in found.periods], "wrap")
-    return sample.collaged(Collage(padded, own.shape)), found._replace(periods=(down, across))
+    return sample.collaged(Collage(padded, own.shape)), found
+
+
+def _fitted(found: Symmetry, size: Size) -> Symmetry:
+    """Make periods divide a (width, height) that wraps. One that is far from it is dropped."""
+    counts = (
+        period and side / period for side, period in zip(size[::-1], found.periods, strict=True)
+    )
+    down, across = (
+        side / round(count) if count > 0.5 and abs(count - round(count)) < _MOST_MADE_UP else 0.0
+        for side, count in zip(size[::-1], counts, strict=True)
+    )
+    return found._replace(periods=(down, across))
 
 
 def _periods_within(length: int, period: float) -> int:

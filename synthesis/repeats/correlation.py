@@ -117,7 +117,9 @@ class Autocorrelation:
             periods, staggered = half_drop, True
         for axis in (0, 1):
             if not periods[axis] and ridges[1 - axis] > _FAINT_COURSES:
-                periods[axis] = self._spacing(axis)
+                periods[axis] = self._spacing(
+                    axis, _LONGEST if ridges[1 - axis] > _COURSES else 0.5
+                )
         courses = ridges[0] > _COURSES, ridges[1] > _COURSES
         return Symmetry(tuple(periods), courses, staggered, tuple(strengths))
 
@@ -172,12 +174,12 @@ class Autocorrelation:
         least = float(np.quantile(ridge, 0.25))
         return least if least**2 * self._samples[1 - axis] > _LEAST_RIDGE_SCORE**2 else 0.0
 
-    def _spacing(self, axis: int) -> float:
-        """The period of the courses that cross an axis, or 0.
+    def _spacing(self, axis: int, longest: float) -> float:
+        """The period of the courses that cross an axis, up to this share of it; or 0.
 
         Averaging along them finds faint joints between tiles whose faces all differ.
         """
-        lags = np.arange(int(_LONGEST * self.shape[axis]) + 1, dtype=np.float64)
+        lags = np.arange(int(longest * self.shape[axis]) + 1, dtype=np.float64)
         aside = np.linspace(-COURSE_REACH, COURSE_REACH, 64)[:, None] * self.shape[1 - axis]
         profile = self._along(self._by_axis[axis], axis, lags, aside).mean(axis=0)
         profile /= profile[0]

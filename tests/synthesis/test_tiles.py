@@ -104,6 +104,32 @@ def test_a_chequerboard_of_under_three_squares_keeps_them_square():
     assert (tile > 100).mean(axis=0) == pytest.approx(0.5, abs=0.03)
 
 
+def test_two_motifs_that_alternate_are_not_mixed():
+    sample = wallpaper(90, 70)[:140, :180].copy()
+    sample[15:60, 20:75] = 250 - sample[15:60, 20:75]
+    tile = synthesize(sample, (540, 420), tileable=True).pixels
+    assert (tile == np.tile(tile[:140, :180], (3, 3))).all()
+
+
+def test_faint_joints_between_tiles_that_all_differ_stay_evenly_spaced():
+    faces = ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 50, (200, 200)), 1)
+    joints = np.arange(200) % 56 < 2
+    sample = np.uint8(120 + faces + 30 * (joints | joints[:, None]))
+    assert synthesize(sample, 336, tileable=True).repeat[:2] == pytest.approx((56, 56), abs=0.7)
+
+
+def test_a_glint_in_a_photograph_is_not_repeated():
+    y, x = np.mgrid[:160, :160]
+    stone = np.random.default_rng(0).normal(90, 12, x.shape)
+    sample = np.where(np.hypot(x - 70, y - 60) < 6, 255, stone).astype(np.uint8)
+    corners = [(0, 0), (160, 0), (160, 160), (0, 160)]
+    made, kept = (
+        synthesize(sample, 400, tileable=True, corners=corners, aspect=1, even_light=even).pixels
+        for even in (None, False)
+    )
+    assert made.max() < 170 < 240 < kept.max()
+
+
 def test_stripes_repeat_one_way_and_keep_their_widths():
     grain = np.random.default_rng(0).normal(0, 4, (120, 200))
     stripes = np.uint8(np.where(np.arange(200) % 55 < 20, 60, 190) + grain)
