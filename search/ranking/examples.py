@@ -23,7 +23,9 @@ Example: TypeAlias = ImageSource | Entry | Match | Described
 Examples: TypeAlias = Example | list[Example] | tuple[Example, ...]
 AnyBox: TypeAlias = tuple[int, int, int, int]
 
-_LEAST_DEVIATION = 0.5 / 255
+_LEAST_DEVIATION = 2e-5
+"""About one count in 16 bits. A dim micrograph may have little more, and is a texture still."""
+
 _LEAST_SIDE = 8
 
 
