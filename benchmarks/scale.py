@@ -66,6 +66,11 @@ def scale(bench: Bench, *, every: int = 10) -> str:
     new = fresh[0]
     cold = median(graindex("search", new, "-c", large) for _ in range(3))
     report.time("`graindex search new.jpg`, cold, 101,000 images", cold)
+    words = ["brick wall", "oak planks", "grey knit", "wet pebbles", "tartan"]
+    work = f"`search` by text (mean of {len(words)}), 101,000 images, 2 cores"
+    report.time(work, apart(_searching_by_text, large, words, one_core=False))
+    cold = median(graindex("search", "--text", words[0], "-c", large) for _ in range(3))
+    report.time("`graindex search --text`, cold, 101,000 images", cold)
     among, alone = (_mean_ap(one, queries) for one in (large, small))
     work = f"UIUC's mAP among 100,000 distractors, {len(queries)} queries, first 1,000 results"
     report.fact(work, f"{among:.1f} (alone: {alone:.1f})")
@@ -74,6 +79,11 @@ def scale(bench: Bench, *, every: int = 10) -> str:
     _exact_emd(report, large, [one.image for one in held_out[::10]])
     _million(report, bench, reals, held_out)
     return str(report)
+
+
+def _searching_by_text(folder: Path, texts: Sequence[str]) -> tuple[float, Any]:
+    library = Collection(folder)
+    return each(lambda text: len(library.search(text=text)), texts)
 
 
 def _searching_with_tiles(large: Path, plates: Path, queries: Sequence[Path]) -> tuple[float, Any]:
