@@ -1,4 +1,5 @@
 from .analysis.locating.finds import Find as Find
+from .analysis.model_file import load_model as load_model
 from .analysis.naming.material_map import MaterialMap as MaterialMap
 from .analysis.naming.models import MaterialModel as MaterialModel
 from .analysis.naming.models import learn_materials as learn_materials

@@ -17,5 +17,9 @@ class CollectionError(GraindexError):
     """A collection cannot be opened or written, or lacks what the request needs."""
 
 
+class ModelError(GraindexError):
+    """A model file cannot be read or written, or cannot be used on this machine."""
+
+
 class QueryError(GraindexError):
     """The options of a request are out of range or contradict each other."""

@@ -51,6 +51,9 @@ cli.command()(upkeep.tune)
 cli.command()(upkeep.export)
 cli.add_typer(label.app, name="label")
 
+learn = Typer(help="Learn a model from example images, and save it.", no_args_is_help=True)
+cli.add_typer(learn, name="learn")
+
 
 def _print_version(asked: bool) -> None:
     if asked:
