@@ -68,8 +68,8 @@ class LocalPool:
             initializer=_start_worker,
             initargs=(os.getpid(),),
             # The parent reports a crash in one line, so loky need not print a stack trace. Nor
-            # should it restart a worker whose memory grew by loading the descriptors.
-            env=_ONE_THREAD | {"PYTHONFAULTHANDLER": "", "LOKY_MAX_MEMORY_LEAK_SIZE": "1e9"},
+            # should it restart a worker whose memory grew by loading or compiling the descriptors.
+            env=_ONE_THREAD | {"PYTHONFAULTHANDLER": "", "LOKY_MAX_MEMORY_LEAK_SIZE": "2e9"},
         )
         future: Future[Any]
         try:
