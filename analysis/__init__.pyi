@@ -1,3 +1,3 @@
 from .locating.finder import Finder as Finder
 from .naming.cache import ModelCache as ModelCache
-from .shape.flattening import with_frontal_view as with_frontal_view
+from .shape.frontal_search import with_frontal_view as with_frontal_view

@@ -189,11 +189,12 @@ class Collection:
                 the first example, as `graindex.flatten` gives it. It cannot be used with `mask`.
             focal_length: For `flatten`: pixels, or a 35 mm equivalent such as "26mm".
         """
+        slant = None
         if flatten:
-            image = graindex.analysis.with_frontal_view(
-                self._catalogue, image, box, mask, focal_length
+            image, box, slant = graindex.analysis.with_frontal_view(
+                self._catalogue, image, by, box, mask, focal_length
             )
-        return graindex.search.search_by_example(
+        matches = graindex.search.search_by_example(
             self._ranker,
             image,
             k,
@@ -209,6 +210,8 @@ class Collection:
             size=size,
             min_score=min_score,
         )
+        matches.remark = " ".join(filter(None, (slant, matches.remark))) or None
+        return matches
 
     def find(
         self,

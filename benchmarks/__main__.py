@@ -23,6 +23,7 @@ SECTIONS = (
     "segmentation.quality",
     "photographs.quality",
     "flattening.quality",
+    "flattening.search",
     "synthesis.quality",
     "synthesis_tiles.quality",
     "speed.descriptors",

@@ -6,5 +6,5 @@
 `estimation` fits `hypotheses`, which are priors over `poses`, to the evidence: `segments` and
 `streaks`, the `homogeneity` of `spectra`, and the `scene` that the `camera` saw.
 
-`planes` and `needles` describe the result to the user.
+`planes` and `needles` describe the result to the user, and `frontal_search` searches with it.
 """

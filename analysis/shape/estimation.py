@@ -28,7 +28,7 @@ from graindex.analysis.shape.poses import (
 )
 from graindex.analysis.shape.scene import calibrate, camera_prior, is_varied
 from graindex.analysis.shape.segments import Segments, detect_segments, vanishing_points
-from graindex.core.arrays import Floats, softmax, unit_length
+from graindex.core.arrays import Flags, Floats, softmax, unit_length
 from graindex.indexer.decoding.picture import Box, Picture
 
 _SHORTEST_SIDE, _ANALYSED_PIXELS = 16, 512 * 512
@@ -137,12 +137,7 @@ class _Evidence(NamedTuple):
             costs = np.array([self.texture.cost(pose) for pose in poses])
             scores -= _SPECTRAL_WEIGHT * len(self.texture.places) * (costs - costs[0])
         best = scores.argmax()
-        # How each plane's axes look at the box's centre, as (n, 2, 2).
-        axes = axis_points(poses)[:, :2]
-        looks = axes[..., :2] - axes[..., 2:] * self.outline.mean(axis=0)[:2]
-        probability = softmax(scores) @ (
-            np.linalg.cond(looks @ np.linalg.inv(looks[best])) < _AGREEMENT
-        )
+        probability = softmax(scores) @ self._agreeing(surfaces, surfaces[best])
         if best == 0 and not (self.texture or support):
             raise NoPlaneError("too little texture to tell a slant from")
         if rotations(poses[best])[2, 2] > math.cos(_LEAST_SLANT):
@@ -196,6 +191,14 @@ class _Evidence(NamedTuple):
         turns, turned = poses[:, TURN] + np.arctan2(-x, y), poses.copy()
         turned[:, TURN] = (turns + math.pi / 4) % (math.pi / 2) - math.pi / 4
         return turned
+
+    def _agreeing(self, surfaces: list[Surface], best: Surface) -> Flags:
+        """Which surfaces give the same answer as the best: the floor, or nearly its swatch."""
+        axes = axis_points(np.array([one.belief.mean for one in (best, *surfaces)]))[:, :2]
+        # How each plane's axes look at the box's centre, as (n, 2, 2).
+        looks = axes[..., :2] - axes[..., 2:] * self.outline.mean(axis=0)[:2]
+        alike = np.linalg.cond(looks[1:] @ np.linalg.inv(looks[0])) < _AGREEMENT
+        return np.asarray(alike | [one.name == best.name == "floor" for one in surfaces])
 
     def _can_see(self, surface: Surface) -> bool:
         """Whether a surface can fill the box: its horizon cuts off no more than a corner."""

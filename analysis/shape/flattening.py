@@ -1,4 +1,4 @@
-"""Flattens a surface that was photographed at an angle, to save the swatch or to search with it."""
+"""Flattens a surface that was photographed at an angle, by its box or by its corners."""
 
 import math
 from dataclasses import dataclass
@@ -32,18 +32,9 @@ from graindex.analysis.shape.scene import SCENE_PIXELS, calibrate, camera_prior
 from graindex.core.arrays import Floats
 from graindex.core.errors import QueryError
 from graindex.indexer.catalogue.reader import Catalogue
-from graindex.indexer.catalogue.stored_values import held_descriptors
-from graindex.indexer.decoding.picture import WORKING_PIXELS, Box, Picture
-from graindex.indexer.descriptors.base.described import describe
-from graindex.indexer.loader import ImageSource, checked_box
-from graindex.search.ranking.examples import (
-    AnyBox,
-    Example,
-    Examples,
-    as_list,
-    picture_of,
-    source_of,
-)
+from graindex.indexer.decoding.picture import Box, Picture
+from graindex.indexer.loader import checked_box
+from graindex.search.ranking.examples import AnyBox, Example, picture_of, source_of
 
 _TURNS = np.radians(sorted(range(-45, 45, 5), key=abs))
 """Those tried for the largest swatch of a surface that has no direction of its own."""
@@ -126,9 +117,9 @@ def flatten(
         raise QueryError("an aspect ratio needs corners")
     if corners is not None and box is not None:
         raise QueryError("flatten takes a box or corners, not both")
-    camera = _camera(image, focal_length)
     if corners is None:
-        return _estimated(_View.read(None, image, camera, box, max_pixels))
+        return flatten_box(None, image, focal_length, box, max_pixels)
+    camera = _camera(image, focal_length)
     points = checked_corners(corners, camera.size)
     if aspect is not None:
         check_aspect(aspect)
@@ -137,29 +128,15 @@ def flatten(
     )
 
 
-def with_frontal_view(
-    catalogue: Catalogue,
-    examples: Examples,
-    box: AnyBox | None,
-    mask: ImageSource | None,
+def flatten_box(
+    catalogue: Catalogue | None,
+    image: Example,
     focal_length: FocalLength | None,
-) -> list[Example]:
-    """A search's examples, followed by the first one's frontal swatch if it is slanted.
-
-    The photograph stays among them because the swatch is enlarged, and so blurred. Alone, the
-    swatch finds the right kind of material but may rank a similar one before the source.
-    """
-    if mask is not None:
-        raise QueryError("flatten takes a box, not a mask")
-    examples = as_list(examples)
-    for first in examples[:1]:
-        # Flattening enlarges, so the photograph is read in more detail than is described.
-        flat = _estimated(
-            _View.read(catalogue, first, _camera(first, focal_length), box, 4 * WORKING_PIXELS)
-        )
-        if flat.plane:
-            examples.append(describe(flat.picture.shrunk(), held_descriptors(catalogue)))
-    return examples
+    box: AnyBox | None,
+    max_pixels: int,
+) -> Flattened:
+    """`flatten` without corners, reading at the bit depth of a collection if one is given."""
+    return _estimated(_View.read(catalogue, image, _camera(image, focal_length), box, max_pixels))
 
 
 def _camera(image: Example, focal_length: FocalLength | None) -> Camera:

@@ -7,6 +7,7 @@ import math
 from itertools import accumulate
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 
@@ -17,6 +18,9 @@ from graindex.indexer.decoding.picture import Picture, resize
 
 _PLACES, _FEWEST_PLACES = 36, 6
 _SHORTEST_SIDE, _MOST_ENLARGEMENT = 112, 1.5
+_SHARP = 0.38
+"""A sharp texture has at least this share of its fine contrast at the scale of one pixel."""
+
 _RADIAL_DEGREE, _HARMONICS = 5, 3
 _ISOTROPY = 0.1
 """The weight of isotropy in a plane's cost, against 1 for homogeneity."""
@@ -42,8 +46,8 @@ class Homogeneity(NamedTuple):
     def of(cls, picture: Picture, to_places: Floats) -> "Homogeneity | None":
         """Measure a picture; None if it is too small or too plain."""
         height, width = picture.grey.shape
-        zoom = min(_MOST_ENLARGEMENT, _SHORTEST_SIDE / min(height, width))
-        if zoom > 1:
+        zoom = min(_MOST_ENLARGEMENT, max(_sharpness(picture), _SHORTEST_SIDE / min(height, width)))
+        if zoom != 1:
             shape = round(height * zoom), round(width * zoom)
             picture = Picture(
                 resize(picture.grey, *shape[::-1]), picture.size, picture.mask_at(shape)
@@ -119,3 +123,15 @@ class Homogeneity(NamedTuple):
         moments = terms @ terms.T / self.powers.size + 1e-5 * np.eye(len(terms))
         shares = np.square(np.linalg.cholesky(moments)[-1])
         return float(shares[-1]), float(shares[len(isotropic) :].sum())
+
+
+def _sharpness(picture: Picture) -> float:
+    """The factor, from 1/3 to 1, by which a soft picture can shrink before its grain is lost.
+
+    The spectra of an enlarged or unfocused picture are the same all over, like a frontal view's.
+    """
+    fine, coarse = (
+        float((picture.grey - cv2.GaussianBlur(picture.grey, (0, 0), sigma)).std())
+        for sigma in (1, 3)
+    )
+    return float(np.clip((fine / (coarse + 1e-9) / _SHARP) ** 2, 1 / 3, 1))

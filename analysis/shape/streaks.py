@@ -16,6 +16,9 @@ from graindex.indexer.decoding.picture import Picture, resize
 _WINDOWS_ACROSS, _SMALLEST_WINDOW, _LARGEST_WINDOW = 3, 48, 96
 _RAYS, _LOWEST_RING, _HIGHEST = 180, 5, 0.35
 _BASELINE_RAYS = 31
+_CHANCE = 0.4
+"""The relative standard deviation of one term of white noise's interpolated spectrum."""
+
 _LEAST_PROMINENCE = 3.5
 """How far a ray must stand above those around it, in standard deviations of chance."""
 
@@ -72,4 +75,4 @@ def _prominence(windows: Floats) -> Floats:
     rays = (polar / (polar.mean(axis=1, keepdims=True) + 1e-3)).mean(axis=2)
     around = np.pad(rays, [(0, 0), (_BASELINE_RAYS // 2,) * 2], "wrap")
     baseline = sliding_window_view(around, _BASELINE_RAYS, axis=1).mean(axis=2)
-    return np.asarray((rays / (baseline + 1e-3) - 1) * math.sqrt(len(rings)) / 0.4)
+    return np.asarray((rays / (baseline + 1e-3) - 1) * math.sqrt(len(rings)) / _CHANCE)

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -145,6 +146,15 @@ def test_a_flattened_search_is_by_both_views_of_the_box(library):
     assert flattened == library.search(views, 3, "spectral")
     assert flattened[0].label == "terrazzo"
     assert flattened[0].distance < seen[0].distance
+    assert "flattened from a slant" in flattened.remark
+
+
+def test_a_flattened_box_keeps_what_its_surroundings_say(library):
+    floor = slanted_view(material_view("terrazzo", side=400) / np.float32(255), 55, 90, side=256)
+    search = partial(library.search, floor, 3, box=(0, 32, 256, 224))
+    assert search(by="semantic", flatten=True) == search(by="semantic")
+    assert search(flatten=True)[0].label == "terrazzo"
+    assert search(flatten=True) != search()
 
 
 @pytest.mark.parametrize(

@@ -100,13 +100,6 @@ def search(
             flatten=flatten,
             focal_length=focal_length,
         )
-        if flatten:
-            lens, part = focal_length, parse_box(box)
-            note(
-                graindex.flatten(
-                    images[0], focal_length=lens, box=part, max_pixels=1280 * 1280
-                ).remark
-            )
         if sheet:
             graindex.save_bytes(sheet, graindex.contact_sheet(library, matches))
     if matches.remark:

@@ -113,8 +113,12 @@ def _flatten(subject: Subject, box: Box | None) -> None:
                 on_click="ignore",
                 icon=":material/download:",
             )
+    if not flat.plane:
+        words.aside("Drag a box that holds one flat surface and nothing else, or give its corners:")
+        st.code("graindex flatten IMAGE --corners X,Y,X,Y,X,Y,X,Y -o swatch.png", language=None)
     needles, swatch = st.columns(2)
-    needles.image(flat.overlay(), "Surface normals", width="stretch")
+    caption = "The part that was kept, and its normals" if flat.plane else "Surface normals"
+    needles.image(flat.overlay(), caption, width="stretch")
     if flat.plane:
         swatch.image(flat.picture.pixels.clip(0, 1), "Seen square on", width="stretch")
         matches = _matches(collection(), subject, box, focal_length)
