@@ -21,8 +21,8 @@ LABEL_PROMPTS = (*PROMPTS, "{}", "a photo of an object made of {}")
 _SCALE = 50.0
 """From cosines to logits: SigLIP's own factor, 118, times the length of a centred text vector."""
 
-_RIVALS_HANDICAP = 6.0
-"""In logits. Among hundreds of words, some narrower one nearly always beats the right label."""
+_RIVAL_ODDS = 1 / 1500
+"""The prior odds of a rival to all labels: low, as some narrower word often beats the right one."""
 
 _CACHED_LABELS = 1000
 _embedding = threading.Lock()
@@ -58,10 +58,10 @@ def _candidates(labels: tuple[str, ...]) -> _Candidates:
     # A label's own text weighs as much as all of its members.
     weights = [np.append(1, np.ones(len(one) - 1) / max(len(one) - 1, 1)) for one in texts]
     rivals = _rivals(vectors, named)
-    log_weights = [*(np.log(one / one.sum()) for one in weights), [-_RIVALS_HANDICAP] * len(rivals)]
+    priors = [*(one / one.sum() / len(labels) for one in weights), [_RIVAL_ODDS] * len(rivals)]
     return _Candidates(
         _centred(np.vstack([*texts, rivals])),
-        np.concatenate(log_weights).astype(np.float32),
+        np.log(np.concatenate(priors)).astype(np.float32),
         np.cumsum([0, *map(len, texts)]).tolist(),
     )
 
