@@ -6,13 +6,15 @@ import signal
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import huggingface_hub.constants
 import numpy as np
 import pytest
 
-from graindex import Collection, GraindexError
+from graindex import Collection, GraindexError, WordClassifier
+from graindex.indexer.descriptors import semantic
 from graindex.indexer.descriptors.base import registry
 from graindex.indexer.networks.weights import Weights
 from graindex.indexer.pipeline import intake
@@ -261,3 +263,15 @@ def test_an_entry_point_keeps_the_name_semantic(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     assert registry.find_descriptor("semantic").form.length == 8
     assert "semantic" not in [one.name for one in registry.default_descriptors()]
+
+
+def test_classifying_by_words_reports_its_download_first(hub, monkeypatch):
+    def is_ready():
+        return not WEIGHTS.needs_download()
+
+    descriptor = replace(semantic.DESCRIPTOR, downloads=[WEIGHTS], is_ready=is_ready)
+    monkeypatch.setattr(semantic, "DESCRIPTOR", descriptor)
+    assert WordClassifier.download_bytes() == len(CONTENT)
+    steps = []
+    WordClassifier("wood,stone", progress=lambda step: steps.append((*step, len(hub.starts))))
+    assert (steps[0], WordClassifier.download_bytes()) == (("downloading", 0, 4, 0), 0)
