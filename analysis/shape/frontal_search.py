@@ -41,7 +41,7 @@ def with_frontal_view(
     if mask is not None:
         raise QueryError("flatten takes a box, not a mask")
     if not (examples := as_list(examples)):
-        return FrontalExamples(examples, box, None)
+        raise QueryError("flatten applies to an example image, and there is none")
     # Flattening enlarges, so the photograph is read in more detail than is described.
     flat = flatten_box(catalogue, examples[0], focal_length, box, 4 * WORKING_PIXELS)
     remark = f"Perspective: {flat.remark}."

@@ -11,6 +11,7 @@ from graindex.core.arrays import Integers, batches
 from graindex.core.errors import QueryError
 from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter
 from graindex.indexer.catalogue.stored_values import held_descriptors, stored_images
+from graindex.indexer.descriptors.base.declaration import with_language
 from graindex.indexer.descriptors.measures import layout, qualities
 from graindex.indexer.descriptors.measures.qualities import Qualities
 from graindex.search.browsing import duplicates, grouping
@@ -118,7 +119,7 @@ class Browser:
         ids, vectors = self._appearances(where)
         found = grouping.clusters(vectors, count or grouping.natural_count(len(ids)))
         members = [ids[rows] for rows in found]
-        descriptor = next((one for one in held_descriptors(self._catalogue) if one.language), None)
+        descriptor = with_language(held_descriptors(self._catalogue))
         names = [""] * len(found)
         if descriptor:
             names = group_names(self._catalogue, descriptor, members)

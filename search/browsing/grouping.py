@@ -9,6 +9,7 @@ from graindex.core.arrays import Floats, Integers, squared_distances, unit_lengt
 from graindex.core.pca import principal_axes
 from graindex.search.browsing.stored_vectors import Rows
 from graindex.search.index.search_index import SearchIndex
+from graindex.search.ranking.weighting import divided
 
 _SHARES = {"pattern": 0.5, "concept": 0.4, "colour": 0.1}
 """By aspect. Colour has more than in a search: it is the first thing that people compare."""
@@ -29,10 +30,7 @@ def appearances(index: SearchIndex, image_ids: Integers) -> Rows:
     shares = dict(_SHARES)
     if not any(facet.aspect == "concept" for facet in embedder.facets):
         shares["pattern"] += shares.pop("concept")
-    weights = np.zeros(len(embedder.facets))
-    for aspect, share in shares.items():
-        own = np.array([facet.weight * (facet.aspect == aspect) for facet in embedder.facets])
-        weights += share * own / (own.sum() or 1)
+    weights = divided(shares, np.array([facet.weight for facet in embedder.facets]), embedder)
     scale = np.sqrt(embedder.per_dimension(weights), dtype=np.float32)
     sample = table.vectors(rows[_sample(len(rows))]) * scale
     axes = principal_axes(sample, _DIMENSIONS).axes * scale[:, None]

@@ -4,7 +4,7 @@ from graindex.core.arrays import Floats
 from graindex.core.errors import DescriptorError
 from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.catalogue.stored_values import held_descriptors
-from graindex.indexer.descriptors.base.declaration import Descriptor, speaker
+from graindex.indexer.descriptors.base.declaration import Descriptor, require_language
 from graindex.indexer.descriptors.base.language import Concept
 from graindex.search.classification.image_set import ImageSet
 from graindex.search.ranking.examples import AnyBox, Example, described
@@ -12,7 +12,7 @@ from graindex.search.ranking.examples import AnyBox, Example, described
 
 def concepts_of(catalogue: Catalogue, image: Example, box: AnyBox | None) -> list[Concept]:
     """The concepts that the collection's descriptor with a `language` is sure of."""
-    descriptor = speaker(held_descriptors(catalogue))
+    descriptor = require_language(held_descriptors(catalogue))
     assert descriptor.language
     return descriptor.language.best_concepts(embedded(catalogue, image, descriptor, box))[0]
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from graindex.core.arrays import Floats, Integers, softmax
 from graindex.core.errors import DescriptorError, QueryError
-from graindex.indexer.descriptors.base.declaration import Descriptor
+from graindex.indexer.descriptors.base.declaration import Descriptor, with_language
 from graindex.search.classification.image_set import ImageSet
 
 MOST_EXAMPLES = 5
@@ -52,7 +52,7 @@ class Hints(NamedTuple):
     @classmethod
     def of(cls, training: ImageSet, classes: Sequence[str], sizes: Integers) -> "Hints | None":
         """None if no small class has words, or no descriptor can score them on this machine."""
-        descriptor = next((one for one in training.descriptors if one.language), None)
+        descriptor = with_language(training.descriptors)
         small = np.flatnonzero(sizes <= MOST_EXAMPLES).tolist()
         phrases = {target: text for target in small if (text := as_words(classes[target]))}
         words, columns = np.unique(list(phrases.values()), return_inverse=True)

@@ -13,7 +13,7 @@ from graindex.core.files import AnyPath
 from graindex.core.progress import OnProgress, silently
 from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.catalogue.stored_values import held_descriptors
-from graindex.indexer.descriptors.base.declaration import Descriptor, speaker
+from graindex.indexer.descriptors.base.declaration import Descriptor, require_language
 from graindex.indexer.descriptors.base.registry import default_descriptors
 from graindex.indexer.pipeline.preparation import Preparation
 from graindex.search.classification.calibration import Verdicts
@@ -46,13 +46,13 @@ class WordClassifier:
         catalogue: Catalogue | None = None,
     ) -> None:
         self._labels = _by_words(labels.split(",") if isinstance(labels, str) else list(labels))
-        self._catalogue, self._descriptor = catalogue, _speaker(catalogue)
+        self._catalogue, self._descriptor = catalogue, _language_descriptor(catalogue)
         _prepare(self._descriptor, progress or silently)
 
     @staticmethod
     def download_bytes() -> int:
         """The size of the download that a new classifier would start on this machine, or 0."""
-        descriptor = _speaker(None)
+        descriptor = _language_descriptor(None)
         missing = () if descriptor.is_ready() else descriptor.downloads
         return sum(file.size for file in missing if file.needs_download())
 
@@ -81,9 +81,11 @@ class WordClassifier:
         return for_each_file(partial(self.classify, box=box), images, "classifying", progress)
 
 
-def _speaker(catalogue: Catalogue | None) -> Descriptor:
+def _language_descriptor(catalogue: Catalogue | None) -> Descriptor:
     """The collection's descriptor with a `language`, or else the default one."""
-    return speaker([*(held_descriptors(catalogue) if catalogue else ()), *default_descriptors()])
+    return require_language(
+        [*(held_descriptors(catalogue) if catalogue else ()), *default_descriptors()]
+    )
 
 
 def _prepare(descriptor: Descriptor, progress: OnProgress) -> None:

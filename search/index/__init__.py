@@ -4,4 +4,5 @@
 - `vector_table` keeps such vectors searchable, on `faiss_index`.
 - `search_index` joins an embedder with the tables of images and tiles.
 - `cache` keeps that index in step with the catalogue, in memory and on disk.
+- `text_index` holds the longer vectors that texts are compared with.
 """

@@ -14,7 +14,7 @@ from graindex.core.files import AnyPath, replacing
 from graindex.core.text import as_text
 from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter
 from graindex.indexer.catalogue.stored_values import stored_embeddings, stored_images
-from graindex.indexer.descriptors.base.declaration import Descriptor
+from graindex.indexer.descriptors.base.declaration import Descriptor, with_language
 from graindex.indexer.descriptors.base.forms import Value
 
 _BATCH = 2000
@@ -102,7 +102,7 @@ def _concept_column(
     catalogue: Catalogue, descriptors: Sequence[Descriptor], entries: Sequence[Entry]
 ) -> dict[str, list[str]]:
     """Under "concepts", each entry's words joined by commas, if a descriptor has a `language`."""
-    descriptor = next((one for one in descriptors if one.language), None)
+    descriptor = with_language(descriptors)
     if not (descriptor and descriptor.language):
         return {}
     texts = {}

@@ -109,6 +109,12 @@ class SearchIndex:
         columns = [held.column(facet.name) for facet in embedder.facets]
         return Embedded(vectors, self.images.present[rows][:, columns])
 
+    def images_with(self, descriptor: Descriptor) -> Integers:
+        """The ids of its images that have a value of one of its descriptors."""
+        table = self.images
+        has_it = table.present[:, self.embedder.owners.index(descriptor.name)]
+        return table.image_ids[has_it & (table.image_ids > 0)]
+
     @property
     def pending(self) -> int:
         """How many images have a row that is still outside FAISS."""

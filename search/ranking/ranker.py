@@ -11,18 +11,19 @@ import numpy as np
 from graindex.core.arrays import Floats, Integers
 from graindex.core.errors import DescriptorError, QueryError
 from graindex.indexer.catalogue.stored_values import stored_images
-from graindex.indexer.descriptors.base.declaration import Descriptor, speaker
+from graindex.indexer.descriptors.base.declaration import Descriptor, require_language
 from graindex.indexer.descriptors.base.forms import Metric
 from graindex.indexer.descriptors.base.registry import find_descriptor
 from graindex.search.distances.value_sets import ValueSet, smallest, stored_value_set, value_set
 from graindex.search.index.cache import IndexCache
 from graindex.search.index.search_index import SearchIndex
+from graindex.search.index.text_index import TextIndex
 from graindex.search.ranking.copies import indexed_copies
 from graindex.search.ranking.query import Query, Ranking
 from graindex.search.ranking.scores import descending, scores_of
 from graindex.search.ranking.settings import DEFAULT_SETTINGS, RankingSettings
 from graindex.search.ranking.stages import fused_ranking
-from graindex.search.ranking.text import TextIndex, steered_ranking, text_ranking
+from graindex.search.ranking.text import steered_ranking, text_ranking
 from graindex.search.ranking.weighting import demotions
 
 Kept = TypeVar("Kept")
@@ -42,6 +43,7 @@ class Ranker:
         self.cache, self.catalogue, self.settings = cache, cache.catalogue, settings
         self._lock = threading.Lock()
         self._kept: dict[Hashable, tuple[int, Any]] = {}
+        self._text_indexes: dict[str, TextIndex] = {}
 
     def rank(self, query: Query, k: int) -> Ranking:
         """The best `k` images: for a text, by one descriptor's own distance, or by fused facets."""
@@ -113,11 +115,14 @@ class Ranker:
         return fused_ranking(self.index(), query, k, settings, self.catalogue)
 
     def _by_text(self, query: Query, text: str, k: int) -> Ranking:
-        index, descriptor = self.index(), speaker(self.descriptors())
-        read = partial(TextIndex.read, self.catalogue, descriptor)
-        held = index.images.image_ids[index.images.image_ids > 0]
-        allowed = held if query.among is None else np.intersect1d(held, query.among)
-        image_ids, odds = self._keep(("text", descriptor.fingerprint), read).log_odds(text, allowed)
+        index, descriptor = self.index(), require_language(self.descriptors())
+        with self._lock:
+            if descriptor.fingerprint not in self._text_indexes:
+                self._text_indexes[descriptor.fingerprint] = TextIndex(self.catalogue, descriptor)
+        allowed = index.images_with(descriptor)
+        if query.among is not None:
+            allowed = allowed[np.isin(allowed, query.among)]
+        image_ids, odds = self._text_indexes[descriptor.fingerprint].log_odds(text, allowed)
         if not query.like or not len(image_ids):
             return text_ranking(index, image_ids, odds, k, self.settings)
         # Diffusion would deal the scores out anew, and here each image needs its own.

@@ -1,18 +1,12 @@
 """Search by text: alone, or to steer a search by example. Only appearance counts, never names."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import replace
 
 import numpy as np
 
 from graindex.core.arrays import Floats, Integers
-from graindex.indexer.catalogue.reader import Catalogue
-from graindex.indexer.descriptors.base.declaration import Descriptor
-from graindex.indexer.descriptors.base.forms import Value
-from graindex.indexer.descriptors.base.language import Language
-from graindex.search.index.faiss_index import FaissIndex
-from graindex.search.index.search_index import BATCH, SearchIndex
+from graindex.search.index.search_index import SearchIndex
 from graindex.search.ranking.diffusion import smoothed
 from graindex.search.ranking.fusion import FusedDistance
 from graindex.search.ranking.query import Query, Ranking
@@ -22,40 +16,6 @@ from graindex.search.ranking.weighting import divided
 
 TEXT = "text"
 """What the text's part of a distance is called among the descriptors' parts."""
-
-
-@dataclass(frozen=True, eq=False)
-class TextIndex:
-    """Every image that has a descriptor with a `Language`, ready to be compared with phrases."""
-
-    language: Language
-    image_ids: Integers
-    vectors: FaissIndex
-
-    @classmethod
-    def read(cls, catalogue: Catalogue, descriptor: Descriptor) -> "TextIndex":
-        """Embed the stored values a batch at a time. At least one must be there."""
-        assert descriptor.language
-        form, stored = descriptor.form, iter(catalogue.all_values(descriptor.fingerprint))
-        crop_ids: list[int] = []
-        index = None
-        while batch := dict(islice(stored, BATCH)):
-            values: list[Value] = [form.decode(one) for one in batch.values()]
-            embeddings = np.array([form.embed(one) for one in values], np.float32)
-            vectors = descriptor.language.embed_images(embeddings)
-            index = FaissIndex.trained(vectors, 0) if index is None else index
-            index.append(vectors)
-            crop_ids += batch
-        assert index is not None
-        crops = catalogue.crops(ids=crop_ids)
-        image_of = dict(zip(crops.id.tolist(), crops.image_id.tolist(), strict=True))
-        return cls(descriptor.language, np.array([image_of.get(one, 0) for one in crop_ids]), index)
-
-    def log_odds(self, text: str, among: Integers) -> tuple[Integers, Floats]:
-        """The ids of those of some images that it holds, best first, and the text's log odds."""
-        [phrase] = self.language.embed_texts([text])
-        rows, odds = self.vectors.search(phrase, len(among), np.isin(self.image_ids, among))
-        return self.image_ids[rows], odds
 
 
 def text_ranking(

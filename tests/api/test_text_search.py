@@ -1,6 +1,7 @@
 """Searching by text, scores, and the filter on names."""
 
 import json
+import shutil
 import subprocess
 import sys
 import unicodedata
@@ -11,6 +12,7 @@ from PIL import Image
 
 from graindex import Collection, Filter, GraindexError
 from graindex.data.demo import material_view
+from graindex.search.index import text_index
 from graindex.search.ranking.settings import RankingSettings
 
 TINTS = {"red": (1, 0.4, 0.4), "green": (0.4, 1, 0.4), "blue": (0.4, 0.4, 1)}
@@ -69,6 +71,22 @@ def test_a_text_finds_what_it_describes(tinted, monkeypatch):
     assert tinted.search(text="green", k=99, min_score=0.5) == everything[:9]
 
 
+def test_a_text_sees_images_come_and_go_through_its_cache(tinted, tmp_path, monkeypatch):
+    monkeypatch.setattr(text_index, "BATCH", 10)
+    library = Collection(shutil.copytree(tinted.folder, tmp_path / "library"))
+    before = library.search(text="green", k=99)
+    (tmp_path / "new").mkdir()
+    pixels = np.random.default_rng(0).integers(99, size=(64, 64, 3)) * (0, 2, 0)
+    Image.fromarray(np.uint8(pixels)).save(tmp_path / "new" / "1.png")
+    library.index(tmp_path / "new", workers=1)
+    assert (tmp_path / "new" / "1.png").samefile(library.search(text="green")[0].path)
+
+    library.forget(tmp_path / "new")
+    monkeypatch.setattr(text_index, "stored_embeddings", None)
+    again = Collection(library.folder).search(text="green", k=99)
+    assert [match.path for match in again] == [match.path for match in before]
+
+
 def test_filters_apply_to_a_text(tinted):
     found = tinted.search(text="blue", k=3, where=Filter(labels=["knit"]))
     assert (tints(found), {match.label for match in found}) == (["blue"] * 3, {"knit"})
@@ -102,6 +120,7 @@ def test_a_text_that_fits_nothing_gets_a_remark(tinted):
         ({"text": " ? "}, "has no words"),
         ({"text": "red", "box": (0, 0, 9, 9)}, "box applies to an example"),
         ({"text": "red", "colour": 0}, "colour applies to an example"),
+        ({"text": "red", "flatten": True}, "flatten applies to an example"),
         ({"text": "red", "min_score": 50}, "between 0 and 1"),
     ],
 )

@@ -205,11 +205,15 @@ def densest(descriptors: Iterable[Descriptor]) -> Descriptor:
     return max(offers, key=lambda offer: offer[0])[1]
 
 
-def speaker(descriptors: Iterable[Descriptor]) -> Descriptor:
-    """The first of the descriptors that has a `language`."""
-    for descriptor in descriptors:
-        if descriptor.language:
-            return descriptor
+def with_language(descriptors: Iterable[Descriptor]) -> Descriptor | None:
+    """The first of the descriptors that has a `language`, if any."""
+    return next((one for one in descriptors if one.language), None)
+
+
+def require_language(descriptors: Iterable[Descriptor]) -> Descriptor:
+    """`with_language`, or a `DescriptorError` that says how to get one."""
+    if descriptor := with_language(descriptors):
+        return descriptor
     raise DescriptorError("words need the semantic descriptor: run `graindex index --add semantic`")
 
 

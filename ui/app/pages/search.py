@@ -61,7 +61,9 @@ def _text_field(label: str, example: str) -> None:
         links.text("text"),
         "",
         resets=["count"],
-        placeholder=example if knows_words() else "Add the semantic descriptor on the Collection page",
+        placeholder=example
+        if knows_words()
+        else "Add the semantic descriptor on the Collection page",
         disabled=not knows_words(),
         icon=":material/search:",
     )
