@@ -154,6 +154,24 @@ class Embedder:
     def dimensions(self) -> int:
         return sum(self._widths)
 
+    @cached_property
+    def as_tuned(self) -> "Embedder":
+        """The same vectors, for a search that applies the tuning.
+
+        The concept facets that it has weighed become broad pattern facets, since labels say better
+        than a fixed rule how much they matter.
+        """
+        weighed = self.tuning.weights
+
+        def tuned(facet: Facet) -> Facet:
+            is_weighed = facet.aspect == "concept" and facet.name in weighed
+            return replace(facet, aspect="pattern", broad=True) if is_weighed else facet
+
+        descriptors = [
+            replace(one, facets=list(map(tuned, one.facets))) for one in self.descriptors
+        ]
+        return replace(self, descriptors=descriptors)
+
     def column(self, facet: str) -> int:
         """The place of a facet among `facets`, `owners` and `blocks`."""
         return [one.name for one in self.facets].index(facet)
@@ -204,9 +222,6 @@ class Embedder:
     def _blocks(self) -> list[_Block]:
         plain, tuned = [], []
         for name, (facet, descriptor) in facets_of(self.descriptors).items():
-            if name in self.tuning.weights and facet.aspect == "concept":
-                # Labels say better than a fixed rule how much concepts matter.
-                facet = replace(facet, aspect="pattern", broad=True)
             if projection := self.projections.get(name):
                 used = projection if self.all_axes else projection.for_search()
                 plain.append(_Block(facet, descriptor.name, name, used))

@@ -159,6 +159,7 @@ class EmbeddedQuery:
 
     @classmethod
     def of(cls, query: Query, embedder: Embedder, settings: RankingSettings) -> "EmbeddedQuery":
+        embedder = embedder.as_tuned if settings.tuned else embedder
         weights = [facet_weights(query, one, embedder, settings) for one in query.examples]
         vectors = embedder.embed(query.examples).vectors
         return cls(query, embedder, settings, vectors, np.array(weights))
