@@ -1,4 +1,4 @@
-"""The feature grid: a descriptor's dense features of an image of any size, window by window.
+"""The feature grid: a descriptor's dense features of a picture of any size, window by window.
 
 The image is divided evenly into cells, and each cell gets one feature vector. A large grid is
 computed in overlapping windows. Each cell is taken from the one window that has it at least
@@ -8,26 +8,21 @@ computed in overlapping windows. Each cell is taken from the one window that has
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import NamedTuple, Self
+from itertools import pairwise, product
+from typing import NamedTuple
 
 import numpy as np
 
 from graindex.core.arrays import Flags, Floats
-from graindex.core.errors import ImageError, QueryError
+from graindex.core.errors import ImageError
 from graindex.indexer.decoding.picture import Box, Grid, Picture
-from graindex.indexer.decoding.sources import opened
 from graindex.indexer.descriptors.base.declaration import DenseFeatures
-from graindex.indexer.loader import ImageSource, load
 
 WINDOW = 32
 """The largest side of a window, in cells. A grid of up to `WINDOW`² cells is never cut."""
 
 OVERLAP = 4
 """Cells of context that a window has on each side where it was cut."""
-
-_MOST_PIXELS_PER_CELL = 28 * 28
-"""At a coarser scale a file is shrunk as it is read, so memory does not grow with the scale."""
 
 
 class Window(NamedTuple):
@@ -52,65 +47,24 @@ class FeatureGrid:
 
     Attributes:
         dense: what computes the features, as a descriptor declares it.
-        size: (width, height) in pixels of the original.
         shape: (rows, columns) of cells.
-        read: gives the pixels under a box. It may shrink them to the given number of pixels, and
-            gives None if they are all transparent.
     """
 
+    picture: Picture
     dense: DenseFeatures
-    size: tuple[int, int]
     shape: Grid
-    read: Callable[[Box, int], Picture | None]
-
-    @classmethod
-    def of_picture(cls, picture: Picture, dense: DenseFeatures, shape: Grid) -> Self:
-        """A grid of (rows, columns) over a decoded picture. `grid_shape` gives it for a scale."""
-        return cls(dense, picture.size, shape, lambda box, _: picture.crop(box))
-
-    @classmethod
-    def of_image(
-        cls, image: ImageSource, dense: DenseFeatures, scale: float, *, page: int = 0
-    ) -> Self:
-        """A grid with `scale` pixels of the original along a cell, over a file or an array.
-
-        The image is decoded once for each row of windows, and only that band is kept.
-
-        Raises:
-            ImageError: The image is unreadable.
-            QueryError: The scale is under one pixel.
-        """
-        with opened(image, page=page) as raster:
-            size = raster.size
-
-        def read(box: Box, max_pixels: int) -> Picture | None:
-            try:
-                return load(image, page=page, box=box, max_pixels=max_pixels)
-            except ImageError as error:
-                if "wholly transparent" in str(error):
-                    return None
-                raise
-
-        return cls(dense, size, grid_shape(size, scale), read)
 
     def windows(self) -> Iterator[Window]:
         """Compute the windows one at a time, in reading order. Transparent ones are left out."""
-        (width, height), (rows, columns) = self.size, self.shape
+        (width, height), (rows, columns) = self.picture.size, self.shape
         is_cut = rows * columns > WINDOW**2
-        for down in _spans(rows, height, is_cut):
-            budget = _MOST_PIXELS_PER_CELL * down.cells * columns
-            band = self.read(Box(0, down.first_pixel, width, down.pixels), budget)
-            if band is None:
-                continue
-            for across in _spans(columns, width, is_cut):
-                part = band.crop(Box(across.first_pixel, 0, across.pixels, down.pixels))
-                if part.mask is not None and not part.mask.any():
-                    continue
-                shape = down.cells, across.cells
+        for down, across in product(_spans(rows, height, is_cut), _spans(columns, width, is_cut)):
+            box = Box(across.first_pixel, down.first_pixel, across.pixels, down.pixels)
+            part, shape = self.picture.crop(box), (down.cells, across.cells)
+            if part.mask is None or part.mask.any():
                 inside = part.mask_at(shape)
                 features = np.asarray(self.dense.compute(part, shape) * inside[..., None], "f4")
                 yield Window(features, inside, (down.core, across.core), (down.place, across.place))
-            del band  # Or two would be held while the next is read.
 
     def map(self, model: Callable[[Window], Floats]) -> Floats:
         """Apply a model to every window, and join the cores of its results.
@@ -137,13 +91,6 @@ class FeatureGrid:
     def features(self) -> Floats:
         """All features at once, (rows, columns, length). For a large grid, use `map` instead."""
         return self.map(lambda window: window.features)
-
-
-def grid_shape(size: tuple[int, int], scale: float) -> Grid:
-    """The (rows, columns) whose cells are nearest to `scale` pixels a side in a (width, height)."""
-    if not scale >= 1:
-        raise QueryError(f"a scale is at least one pixel per cell, not {scale}")
-    return max(1, round(size[1] / scale)), max(1, round(size[0] / scale))
 
 
 class _Span(NamedTuple):
