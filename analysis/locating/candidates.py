@@ -13,15 +13,16 @@ _TILES_SEARCHED = 4000
 
 
 def candidates(
-    index: SearchIndex, facet: str, swatch: Floats, among: Integers | None
+    index: SearchIndex, facet: str, swatch: Floats, among: Integers | None, ranked: list[int]
 ) -> list[Parts]:
-    """The images whose whole or best tile is most like a swatch in one facet, best first.
+    """The `ranked` images in order, then others with a part like the swatch in one facet.
 
     Tiles take part only if they carry that facet.
 
     Args:
         swatch: (dimensions,), a unit vector in the facet's projection.
         among: the ids of the images to consider; None for all.
+        ranked: the ids of the images that the default ranking found, best first.
     """
     tables = [(index.images, index.embedder, MOST_CANDIDATES)]
     if index.tiles and any(one.name == facet for one in index.tile_embedder.facets):
@@ -30,7 +31,7 @@ def candidates(
         _nearest_images(table, embedder, facet, swatch, count, among)
         for table, embedder, count in tables
     ]
-    image_ids = np.unique(np.concatenate(nearest))
+    image_ids = np.unique(np.concatenate([*nearest, np.array(ranked, np.int64)]))
     image_ids = image_ids[index.images.holds(image_ids)]
 
     vectors, owners, tile_ids = [], [], []
@@ -41,11 +42,13 @@ def candidates(
         owners.append(table.image_ids[rows])
         tile_ids.append(table.crop_ids[rows] * is_tile)
     vector_of, owner_of, tile_of = np.vstack(vectors), np.hstack(owners), np.hstack(tile_ids)
-    found = [
-        Parts(image_id, vector_of[own := owner_of == image_id], tile_of[own])
+    found = {
+        image_id: Parts(image_id, vector_of[own := owner_of == image_id], tile_of[own])
         for image_id in np.unique(owner_of).tolist()
-    ]
-    return sorted(found, key=lambda one: -(one.vectors @ swatch).max())[:MOST_CANDIDATES]
+    }
+    closest = sorted(found, key=lambda image_id: -(found[image_id].vectors @ swatch).max())
+    chosen = dict.fromkeys([*ranked, *closest[:MOST_CANDIDATES]])
+    return [found[image_id] for image_id in chosen if image_id in found]
 
 
 def _nearest_images(

@@ -14,27 +14,24 @@ from graindex.search.ranking.matches import Match
 _HOT = 0.5
 """The heat from which a pixel counts as the texture."""
 
-_WEAKEST_PEAK = 0.1
-"""A weaker peak response is not scaled up to a heat of 1."""
-
 
 @dataclass(frozen=True)
 class Find(Match):
     """A match whose `box` bounds the texture.
 
     Attributes:
-        heat: (rows, columns) from 0 to 1, covering the image. None past `heat_maps` and for a
-            file that cannot be read; `box` is then the best tile, or the whole image.
+        heat: (rows, columns) from 0 to 1, covering the image, and comparable between images and
+            swatches. None past `heat_maps` and for a file that cannot be read. If nothing is hot,
+            `box` is the best tile, or the whole image.
     """
 
     heat: Floats | None = field(default=None, compare=False, repr=False)
 
     @classmethod
-    def from_responses(cls, match: Match, responses: Floats | None) -> Self:
-        """Add the heat map and box that a detector's (rows, columns) responses give, if any."""
-        if responses is None:
+    def of(cls, match: Match, heat: Floats | None) -> Self:
+        """A match with a heat map, if any, and with the box of its hottest area, if any."""
+        if heat is None:
             return cls(**vars(match))
-        heat = np.clip(responses / max(responses.max(), _WEAKEST_PEAK), 0, 1)
         box = _hottest_box(heat, (match.entry.width, match.entry.height))
         return cls(**vars(replace(match, box=box or match.box)), heat=heat)
 
