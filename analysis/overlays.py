@@ -1,6 +1,6 @@
 """Draws label maps and heat maps over a picture. Each result is (height, width, 3) uint8 RGB."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 import cv2
@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from graindex.analysis.label_maps import outlines, resampled
-from graindex.core.arrays import Floats, Integers
+from graindex.core.arrays import Flags, Floats, Integers
 from graindex.core.lettering import TextLine
 from graindex.indexer.decoding.picture import Box, Picture, resize
 
 Rgb: TypeAlias = NDArray[np.uint8]
 
 _TINT = 0.4
+_REDDEST = 225  # Beyond this level the colour map darkens, and looks like its cold end.
+_HATCH_PERIOD, _HATCH_GREY = 9, 170
 _MARGIN = 3  # Pixels between a name and the picture's edge.
 _GOLDEN_TURN = 0.381966
 
@@ -47,17 +49,19 @@ def label_overlay(picture: Picture, labels: Integers) -> Rgb:
 def named_overlay(picture: Picture, labels: Integers, names: Sequence[str]) -> Rgb:
     """`label_overlay` at the size of the picture's pixels, with the names of labels 1, 2 and so on.
 
-    A name is written at the point of its region that is farthest from the border, if it fits there.
+    Label 0 is hatched and called "(unknown)", except where the picture is transparent. A name is
+    written in each connected area, at the point farthest from its border, if it fits there.
     """
     height, width = picture.grey.shape
-    labels, size = resampled(labels, (width, height)), max(width, height) / 30
-    image = Image.fromarray(label_overlay(picture, labels))
+    labels, size = resampled(labels, (width, height)), max(width, height) / 36
+    overlay, opaque = label_overlay(picture, labels), picture.mask_at(labels.shape)
+    stripes = np.add(*np.indices(labels.shape)) % _HATCH_PERIOD == 0
+    overlay[(labels == 0) & opaque & stripes] = _HATCH_GREY
+    image = Image.fromarray(overlay)
     pen = ImageDraw.Draw(image)
-    for label, name in enumerate(names, 1):
-        inside = np.pad(labels == label, 1).view(np.uint8)
-        _, room, _, (x, y) = cv2.minMaxLoc(cv2.distanceTransform(inside, cv2.DIST_L2, 3))
-        if room >= size:
-            line = TextLine(name, max(10, size), max_width=width - 2 * _MARGIN)
+    for label, name in enumerate(["(unknown)", *names]):
+        line = TextLine(name, max(10, size), max_width=width - 2 * _MARGIN)
+        for x, y in _deepest_points((labels == label) & opaque, size):
             left = max(min(x - line.width / 2, width - _MARGIN - line.width), _MARGIN)
             line.draw(pen, left, y + size / 3, "white", outline=2)
     return np.asarray(image)
@@ -71,7 +75,9 @@ def heat_overlay(picture: Picture, heat: Floats, *, box: Box | None = None) -> R
         box: to outline, in pixels of the original.
     """
     height, width = picture.pixels.shape[:2]
-    levels = cv2.convertScaleAbs(resize(heat.astype(np.float32), width, height).clip(0), alpha=255)
+    levels = cv2.convertScaleAbs(
+        resize(heat.astype(np.float32), width, height).clip(0), alpha=_REDDEST
+    )
     overlay = tinted(
         picture, np.asarray(cv2.applyColorMap(levels, cv2.COLORMAP_TURBO)[..., ::-1], np.uint8)
     )
@@ -90,6 +96,18 @@ def tinted(picture: Picture, tint: Rgb) -> Rgb:
     grey = cv2.convertScaleAbs(resize(picture.grey, width, height), alpha=255)
     backdrop = cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)
     return np.asarray(cv2.addWeighted(backdrop, 1 - _TINT, tint, _TINT, 0), np.uint8)
+
+
+def _deepest_points(inside: Flags, least: float) -> Iterator[tuple[int, int]]:
+    """The (x, y) farthest from the border in each connected area, if at least `least` from it."""
+    padded = np.pad(inside, 1).view(np.uint8)
+    depths, areas = (
+        cv2.distanceTransform(padded, cv2.DIST_L2, 3),
+        cv2.connectedComponents(padded)[1],
+    )
+    for area in np.unique(areas[depths >= least]):
+        x, y = cv2.minMaxLoc(depths, (areas == area).view(np.uint8))[3]
+        yield x, y
 
 
 def _line_width(width: int, height: int) -> int:

@@ -77,7 +77,7 @@ class Collection:
 
     @cached_property
     def _models(self) -> graindex.analysis.ModelCache:
-        return graindex.analysis.ModelCache(self._catalogue)
+        return graindex.analysis.ModelCache(self._ranker, self._labeller)
 
     @property
     def folder(self) -> Path:
@@ -234,18 +234,19 @@ class Collection:
         return self._finder.find(swatch, k, box, mask, where, heat_maps)
 
     def name_materials(
-        self, image: Example, *, method: str = "cells", relax: bool = True
+        self, image: Example, *, method: str = "cells", relax: bool = True, unknown: bool = True
     ) -> graindex.MaterialMap:
-        """Give every part of an image one of the collection's labels (semantic segmentation).
+        """Give every part of an image one of the collection's labels, or none if none fits.
 
         The first call trains a model on a few files of each label, and stores it in the collection.
 
         Args:
             method: "cells" classifies the cells of a grid. "regions" classifies affine regions,
                 after Lazebnik, Schmid and Ponce.
-            relax: Whether neighbouring parts influence each other's labels (relaxation labelling).
+            relax: Whether neighbouring parts influence each other's labels.
+            unknown: Whether a part may be left without a label. It needs "cells" and `relax`.
         """
-        return self._models.name_materials(image, method=method, relax=relax)
+        return self._models.name_materials(image, method=method, relax=relax, unknown=unknown)
 
     def classify(
         self,

@@ -22,6 +22,7 @@ SECTIONS = (
     "classification.words",
     "segmentation.quality",
     "photographs.quality",
+    "photographs.real",
     "flattening.quality",
     "flattening.search",
     "synthesis.quality",

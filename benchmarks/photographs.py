@@ -1,33 +1,43 @@
-"""Textures inside photographs: finding them and naming them."""
+"""Finding and naming textures: in mosaics, where every pixel is known, and in photographs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import groupby, islice
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image
 
 from benchmarks import costs
 from benchmarks.harness import Bench, average_precision, table
-from benchmarks.inputs import copied, made
+from benchmarks.inputs import copied, images, indexed, made
 from benchmarks.mosaics import Mosaic, mosaic
+from benchmarks.retrieval_sets import ROOM_ANSWERS, rooms
 from benchmarks.segmentation import photograph
-from graindex import Collection, MaterialMap, learn_materials
+from graindex import Collection, Filter, Find, MaterialMap, learn_materials, load
 from graindex.analysis.label_maps import resampled
 from graindex.indexer.descriptors.base.registry import DEFAULT_DESCRIPTORS
 
 MOSAICS = 200
 _TRAINING_VIEWS, _QUERY_STEP, _ROC_STEP = 20, 5, 8
+_WITHHELD, _WITHHELD_STEP = slice(2, None, 5), 4
+_SWATCHES_PER_CLASS, _SWATCH_SIDES, _FIRST = 10, (128, 257), 9
 
 
 def quality(bench: Bench) -> str:
-    return "\n\n".join([finding(bench), naming(bench)])
+    return "\n\n".join([finding(bench), naming(bench), unknown(bench)])
+
+
+def real(bench: Bench) -> str:
+    return "\n\n".join([finding_in_fmd(bench), naming_rooms(bench)])
 
 
 def speed(bench: Bench) -> str:
     report, large, folder = costs.Report(), photograph(bench), _training(bench).folder
-    small = next(iter(_test_mosaics(bench)))
+    small = bench.work / "twelve-megapixels-shrunk.jpg"
+    Image.open(large).resize((512, 512)).save(small, quality=90)
     _name(folder, small)  # The labels are learnt once, and kept.
     for work, function, pair in (
         ("Name the materials of", partial(_name, folder), (large, small)),
@@ -60,7 +70,8 @@ def finding(bench: Bench) -> str:
             library.search(stored, MOSAICS, DEFAULT_DESCRIPTORS),
         )
         precisions = [average_precision([m.path in holding for m in one]) for one in rankings]
-        scores.append([*precisions, np.mean(overlaps)])
+        hot = (_hot_share(found, holding, holds) for holds in (True, False))
+        scores.append([*precisions, np.mean(overlaps), *hot])
     whole, second = np.mean(scores, axis=0), np.mean(scores[len(scores) * 12 // 25 :], axis=0)
     rows = [
         (name, 100 * whole[column], 100 * second[column], target)
@@ -69,11 +80,100 @@ def finding(bench: Bench) -> str:
         )
     ]
     rows.append(("Heat map at 0.5, mean IoU", f"{whole[3]:.3f}", f"{second[3]:.3f}", "≥ 0.7"))
+    for column, which in (4, "hold"), (5, "lack"):
+        name = f"Hot area of the mosaics that {which} the class, %"
+        rows.append((name, 100 * whole[column], 100 * second[column], ""))
     return (
         f"Find, in {MOSAICS} UIUC mosaics. The queries are {len(queries)} of the 500 training "
         "views: 1, 6, 11 and 16 of each class. IoU is over every mosaic that holds the class, "
         "however low it ranks.\n\n"
         + table(("Measure", "All classes", "Second half", "Target"), rows)
+    )
+
+
+def finding_in_fmd(bench: Bench) -> str:
+    library, scores = indexed(bench, "fmd"), []
+    labels = {entry.label for entry in library.entries()}
+    for source, swatch in _swatches(bench):
+        label = source.parent.name
+        found, searched = (
+            [one for one in ranking(swatch, _FIRST + 1) if one.path != source][:_FIRST]
+            for ranking in (library.find, library.search)
+        )
+        right = [one for one in found if one.label == label]
+        lacking = library.find(swatch, _FIRST, where=Filter(labels=labels - {label}))
+        areas = [(one.mask(), _fmd_mask(bench, one.path)) for one in right]
+        scores.append(
+            [
+                len(right) / _FIRST,
+                np.mean([one.label == label for one in searched]),
+                _mean([hot[inside].mean() for hot, inside in areas]),
+                _mean([hot[~inside].mean() for hot, inside in areas if not inside.all()]),
+                _mean([one.mask().mean() for one in found if one.label != label]),
+                np.mean([one.mask().mean() for one in lacking]),
+            ]
+        )
+    names = (
+        ("`find`: right labels in the first nine", "≥ `search`"),
+        ("`search`: the same", ""),
+        ("Hot area of the right results, inside their masks", ""),
+        ("The same, outside their masks", ""),
+        ("Hot area of the wrong results", ""),
+        ("Hot area of the first nine, with the swatch's class filtered out", ""),
+    )
+    whole, second = (
+        100 * np.nanmean(some, axis=0) for some in (scores, scores[len(scores) // 2 :])
+    )
+    rows = [(name, a, b, target) for (name, target), a, b in zip(names, whole, second, strict=True)]
+    return (
+        f"Find, in FMD. The {len(scores)} swatches are seeded squares of 128 to 256 pixels inside "
+        "the masks. A swatch's own photograph is dropped from its results. Hot means a heat of at "
+        "least 0.5.\n\n" + table(("%", "All classes", "Second half", "Target"), rows)
+    )
+
+
+def naming_rooms(bench: Bench) -> str:
+    surfaces, outcomes = rooms(bench), {True: [], False: []}
+    name = cache(surfaces.library.name_materials)
+    for question in sorted(surfaces.questions, key=lambda question: question.kind):
+        x, y, width, height = question.box
+        for may_be_unknown, shares in outcomes.items():
+            found = name(question.path, unknown=may_be_unknown)
+            labels = found.labels[y : y + height, x : x + width]
+            fits = np.isin(["", *found.shares], ROOM_ANSWERS[question.kind].split())[labels]
+            shares.append([fits.mean(), (~fits & (labels > 0)).mean(), (labels == 0).mean()])
+    rows = [
+        (title, *(100 * np.mean(outcomes[may_be_unknown], axis=0)))
+        for title, may_be_unknown in (("The default", True), ("With `unknown=False`", False))
+    ]
+    return (
+        f"Naming whole photographs of `rooms` by ambientCG's labels, judged in the "
+        f"{len(surfaces.questions)} boxes. Each box counts alike.\n\n"
+        + table(("Pixels, %", "Right kind", "Wrong", "Unknown"), rows)
+    )
+
+
+def unknown(bench: Bench) -> str:
+    views = _views(bench, slice(_TRAINING_VIEWS))
+    withheld = list(views)[_WITHHELD]
+    files = [path for label, some in views.items() if label not in withheld for path in some]
+    library = Collection(bench.work / "uiuc-withheld")
+    library.index(made(bench.work / "uiuc-withheld-views", partial(copied, files)))
+    sample, counts = list(_test_mosaics(bench).items())[::_WITHHELD_STEP], []
+    for path, truth in sample:
+        is_unknown = library.name_materials(path).labels == 0
+        is_absent = np.isin(truth.labels, withheld)[truth.cells()]
+        counts.append([(is_unknown[where].sum(), where.sum()) for where in (is_absent, ~is_absent)])
+    whole, second = (
+        100 * np.divide(*np.sum(some, axis=0).T) for some in (counts, counts[len(counts) // 2 :])
+    )
+    return (
+        f"Unknown materials, in {len(sample)} mosaics, with every fifth class withheld from the "
+        "collection.\n\n"
+        + table(
+            ("Pixels called unknown, %", "All mosaics", "Second half"),
+            zip(("Of a withheld class", "Of a known class"), whole, second, strict=True),
+        )
     )
 
 
@@ -84,6 +184,8 @@ def naming(bench: Bench) -> str:
     right = [_accuracy(training.name_materials(path), one) for path, one in truth.items()]
     rows = [("Cells, strong, after (the default)", MOSAICS, float(np.mean(right)), "≥ 90")]
     rows.append(("The same, second half", MOSAICS // 2, float(np.mean(right[MOSAICS // 2 :])), ""))
+    right = [_accuracy(training.name_materials(p, unknown=False), one) for p, one in truth.items()]
+    rows.append(("The default, with `unknown=False`", MOSAICS, float(np.mean(right)), ""))
 
     sample, areas = list(truth.items())[::_ROC_STEP], {}
     for method in ("cells", "regions"):
@@ -93,7 +195,9 @@ def naming(bench: Bench) -> str:
         }
         for supervision, name in namers.items():
             for stage in ("before", "after"):
-                maps = [(name(path, relax=stage == "after"), one) for path, one in sample]
+                maps = [
+                    (name(path, relax=stage == "after", unknown=False), one) for path, one in sample
+                ]
                 title = f"{method.capitalize()}, {supervision}, {stage}"
                 rows.append((title, len(maps), float(np.mean([_accuracy(*m) for m in maps])), ""))
                 areas[title] = _roc_areas(maps)
@@ -102,8 +206,8 @@ def naming(bench: Bench) -> str:
     return "\n\n".join(
         [
             "Naming, before and after relaxation. Strong supervision is by the labels of views 1 "
-            "to 20, and weak by the tags of mosaics of those views. The comparisons use every "
-            f"{_ROC_STEP}th mosaic.",
+            "to 20, and weak by the tags of mosaics of those views. An unknown pixel counts as "
+            f"wrong. The comparisons use every {_ROC_STEP}th mosaic, and `unknown=False`.",
             table(("Method", "Mosaics", "Pixels right, %", "Target"), rows),
             table(("Area under the ROC curve, %", *areas), by_class),
         ]
@@ -142,6 +246,36 @@ def _training(bench: Bench) -> Collection:
     library = Collection(bench.work / "uiuc-training")
     library.index(made(bench.work / "uiuc-first-views", partial(copied, files)))
     return library
+
+
+def _swatches(bench: Bench) -> Iterator[tuple[Path, np.ndarray]]:
+    """Seeded squares that lie wholly inside FMD's masks, class by class, with their sources."""
+    rng = np.random.default_rng(1)
+    for _, paths in groupby(images(bench, "fmd"), key=lambda path: path.parent):
+        cut = filter(None, (_swatch(bench, path, rng) for path in rng.permutation(list(paths))))
+        yield from islice(cut, _SWATCHES_PER_CLASS)
+
+
+def _swatch(bench: Bench, path: Path, rng: np.random.Generator) -> tuple[Path, np.ndarray] | None:
+    side = int(rng.integers(*_SWATCH_SIDES))
+    mask, square = _fmd_mask(bench, path).astype(np.uint8), np.ones((side, side), np.uint8)
+    corners = np.argwhere(cv2.erode(mask, square, anchor=(0, 0), borderValue=0))
+    if not len(corners):
+        return None
+    y, x = rng.choice(corners)
+    return path.resolve(), np.asarray(Image.open(path))[y : y + side, x : x + side]
+
+
+def _fmd_mask(bench: Bench, path: Path) -> np.ndarray:
+    return load(bench.datasets / "fmd/mask" / path.parent.name / f"{path.stem}.png").grey > 0.5
+
+
+def _hot_share(found: Sequence[Find], holding: set[Path], holds: bool) -> float:
+    return _mean([(one.heat >= 0.5).mean() for one in found if (one.path in holding) == holds])
+
+
+def _mean(values: Sequence[float]) -> float:
+    return float(np.mean(values)) if values else np.nan
 
 
 def _overlap(first: np.ndarray, second: np.ndarray) -> float:

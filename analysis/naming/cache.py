@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from graindex.analysis.naming import by_ellipses
+from graindex.analysis.naming.by_search import SearchOpinion
 from graindex.analysis.naming.material_map import MaterialMap
 from graindex.analysis.naming.mixtures import Mixtures
 from graindex.analysis.naming.models import MaterialModel, textured_picture, train
@@ -22,12 +23,13 @@ from graindex.analysis.naming.training_images import (
 )
 from graindex.core.caches import load_cache, save_cache
 from graindex.core.errors import CollectionError
-from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.catalogue.stored_values import held_descriptors
 from graindex.indexer.descriptors.base.declaration import DenseFeatures, densest
+from graindex.search.classification.labeller import Labeller
 from graindex.search.ranking.examples import Example
+from graindex.search.ranking.ranker import Ranker
 
-_VERSION = 2
+_VERSION = 3
 """Raise it when training changes, so that saved models are trained again."""
 
 
@@ -47,15 +49,20 @@ class _Cached(NamedTuple):
 class ModelCache:
     """Names materials by a collection's labels. Threads may share one; only one of them trains."""
 
-    def __init__(self, catalogue: Catalogue) -> None:
-        self._catalogue, self._lock = catalogue, threading.Lock()
+    def __init__(self, ranker: Ranker, labeller: Labeller) -> None:
+        self._ranker, self._labeller = ranker, labeller
+        self._catalogue, self._lock = ranker.catalogue, threading.Lock()
         self._cached: dict[str, _Cached] = {}
 
-    def name_materials(self, image: Example, *, method: str, relax: bool) -> MaterialMap:
+    def name_materials(
+        self, image: Example, *, method: str, relax: bool, unknown: bool
+    ) -> MaterialMap:
         """Label every part of an image, after training the model if none is cached."""
         # The image comes first, so that a mistake in it is not reported only after the training.
         picture = textured_picture(self._catalogue, image)
-        return self._model(method).name_picture(picture, relax=relax)
+        model = self._model(method)
+        opinion = SearchOpinion(self._ranker, self._labeller, model.classes)
+        return model.name_picture(picture, relax=relax, unknown=unknown, second_opinion=opinion)
 
     def _model(self, method: str) -> MaterialModel:
         """The model of the present labels: from memory, from the file, or newly trained."""
@@ -102,8 +109,9 @@ def _read(path: Path, key: str, dense: DenseFeatures | None) -> _Cached | None:
     if not (saved := load_cache(path, key)):
         return None
     revision, training, _descriptor, *classes = saved["words"].tolist()
-    mixtures = Mixtures(saved["weights"], saved["offsets"])
-    model = MaterialModel(tuple(classes), dense, mixtures, saved["compatible"])
+    mixtures = Mixtures._make(saved[name] for name in Mixtures._fields)
+    least_cosine = float(saved["least_cosine"])
+    model = MaterialModel(tuple(classes), dense, mixtures, saved["compatible"], least_cosine)
     return _Cached(revision, training, model)
 
 
@@ -111,4 +119,5 @@ def _write(path: Path, key: str, cached: _Cached, descriptor: str) -> None:
     revision, training, model = cached
     words = [revision, training, descriptor, *model.classes]
     arrays = {"words": words, "compatible": model.compatibilities, **model.mixtures._asdict()}
+    arrays["least_cosine"] = model.least_cosine
     save_cache(path, key, arrays)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graindex.core.arrays import Flags, Floats, softmax
+from graindex.core.arrays import Flags, Floats, Integers, softmax, unit_length
 
 _ITERATIONS = 12
 
@@ -20,15 +20,29 @@ class Mixtures(NamedTuple):
     Attributes:
         weights: (dimensions, classes × sub-classes), class by class.
         offsets: (classes × sub-classes,).
+        centre: (dimensions,), the mean of all points.
+        covariance: (dimensions, dimensions).
     """
 
     weights: Floats
     offsets: Floats
+    centre: Floats
+    covariance: Floats
 
     def scores(self, points: Floats) -> Floats:
         """Joint log-likelihoods, (n, classes × sub-classes), up to a constant for each point."""
         scores: Floats = points @ self.weights + self.offsets
         return scores
+
+    def best(self, points: Floats) -> tuple[Integers, Floats]:
+        """Each point's likeliest sub-class, and its cosine with that one's mean: (n,) each.
+
+        The cosine is taken after centring and whitening. Unlike a posterior probability, it is low
+        for a point that fits no class.
+        """
+        best, root = self.scores(points).argmax(axis=1), np.linalg.cholesky(self.covariance)
+        whitened = np.linalg.solve(root, (points - self.centre).T).T
+        return best, np.vecdot(unit_length(whitened), unit_length(self.weights.T[best] @ root))
 
 
 def posteriors(mixtures: Mixtures, points: Floats, allowed: Flags) -> Floats:
@@ -67,6 +81,7 @@ def fit_mixtures(points: Floats, allowed: Flags, *, subclasses: int, shrinkage: 
         weights = np.linalg.solve(within, means.T).astype(np.float32)
         by_class = sizes.reshape(-1, subclasses)
         priors = (by_class / by_class.sum(axis=1, keepdims=True)).ravel()
-        mixtures = Mixtures(weights, np.log(priors) - np.vecdot(means, weights.T) / 2)
+        offsets = np.log(priors) - np.vecdot(means, weights.T) / 2
+        mixtures = Mixtures(weights, offsets, np.zeros_like(mean), within.astype(np.float32))
         shares = posteriors(mixtures, points, allowed)
-    return Mixtures(mixtures.weights, mixtures.offsets - mean @ mixtures.weights)
+    return mixtures._replace(offsets=offsets - mean @ weights, centre=mean)

@@ -1,12 +1,14 @@
 """Trains a model of some materials, by either method, and names the materials of an image."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from graindex.analysis.naming import by_cells, by_ellipses
-from graindex.analysis.naming.material_map import MaterialMap
+from graindex.analysis.naming.by_segments import SecondOpinion, classes_by_segment
+from graindex.analysis.naming.material_map import MaterialMap, best_classes
 from graindex.analysis.naming.mixtures import Mixtures
 from graindex.analysis.naming.training_images import (
     Tags,
@@ -34,24 +36,40 @@ class MaterialModel:
         dense: the features of the method "cells"; None for the method "regions".
         mixtures: each class's Gaussian mixture over the features of cells or of ellipses.
         compatibilities: (sub-classes, sub-classes) for relaxation labelling; empty for "cells".
+        least_cosine: an area with less, to its best class, is unfamiliar. Only "cells" uses it.
     """
 
     classes: tuple[str, ...]
     dense: DenseFeatures | None = field(repr=False)
     mixtures: Mixtures = field(repr=False)
     compatibilities: Floats = field(repr=False)
+    least_cosine: float = field(default=-math.inf, repr=False)
 
-    def name_materials(self, image: Example, *, relax: bool = True) -> MaterialMap:
-        """Label every part of an image. Without `relax`, each part is judged by itself alone."""
-        return self.name_picture(textured_picture(None, image), relax=relax)
+    def name_materials(
+        self, image: Example, *, relax: bool = True, unknown: bool = True
+    ) -> MaterialMap:
+        """Label every part of an image. The options are those of `Collection.name_materials`."""
+        return self.name_picture(textured_picture(None, image), relax=relax, unknown=unknown)
 
-    def name_picture(self, picture: Picture, *, relax: bool) -> MaterialMap:
+    def name_picture(
+        self,
+        picture: Picture,
+        *,
+        relax: bool,
+        unknown: bool,
+        second_opinion: SecondOpinion | None = None,
+    ) -> MaterialMap:
         """`name_materials` for a picture at working size."""
-        if self.dense:
-            scores = by_cells.scores(picture, self.mixtures, self.dense, relax=relax)
-        else:
+        if not self.dense:
             scores = by_ellipses.scores(picture, self.mixtures, self.compatibilities, relax=relax)
-        return MaterialMap.from_scores(picture, self.classes, scores)
+            return MaterialMap.of(picture, self.classes, scores, best_classes(scores))
+        vectors = by_cells.pooled(picture, self.dense, relax=relax)
+        scores = by_cells.scores(vectors, self.mixtures)
+        if not relax:
+            return MaterialMap.of(picture, self.classes, scores, best_classes(scores))
+        least = self.least_cosine if unknown else -math.inf
+        best = classes_by_segment(picture, vectors, self.mixtures, least, second_opinion)
+        return MaterialMap.of(picture, self.classes, scores, best)
 
 
 def learn_materials(tags: Tags, *, method: str = "cells") -> MaterialModel:
@@ -63,14 +81,18 @@ def learn_materials(tags: Tags, *, method: str = "cells") -> MaterialModel:
     """
     check_method(method)
     images = tagged_images(tags, method)
-    return train(images, _available_dense_features() if method == "cells" else None)
+    model = train(images, _available_dense_features() if method == "cells" else None)
+    # With one image of each material the threshold is a guess, which no search can correct here.
+    is_calibrated = sum(len(image.tags) for image in images) > len(model.classes)
+    return model if is_calibrated else replace(model, least_cosine=-math.inf)
 
 
 def train(images: Sequence[TrainingImage], dense: DenseFeatures | None) -> MaterialModel:
     """Fit the method "cells" on these dense features, or without any the method "regions"."""
     classes = classes_of(images)
     if dense:
-        return MaterialModel(classes, dense, by_cells.fit(images, classes, dense), np.empty((0, 0)))
+        mixtures, least_cosine = by_cells.fit(images, classes, dense)
+        return MaterialModel(classes, dense, mixtures, np.empty((0, 0)), least_cosine)
     return MaterialModel(classes, None, *by_ellipses.fit(images, classes))
 
 

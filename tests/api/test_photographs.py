@@ -10,7 +10,9 @@ import pytest
 from PIL import Image
 
 from graindex import Collection, Filter, GraindexError, flatten, learn_materials
+from graindex.analysis.locating.detector import Parts, detect
 from graindex.analysis.naming import cache, models
+from graindex.core.arrays import unit_length
 from graindex.core.errors import DescriptorError
 from graindex.data.demo import material_view
 from graindex.data.planes import slanted_view
@@ -37,7 +39,7 @@ def scenes(tmp_path_factory):
     """Knit is on the right of one large image and on the left of one small one."""
     root = tmp_path_factory.mktemp("scenes").resolve()
     Image.fromarray(pair("planks", "knit", side=512)).save(root / "large.png")
-    Image.fromarray(pair("knit", "terrazzo")).save(root / "small.png")
+    Image.fromarray(pair("knit", "terrazzo", side=512)[:256, 128:384]).save(root / "small.png")
     for labels in [("brick", "planks"), ("marble", "terrazzo"), ("planks", "marble")]:
         Image.fromarray(pair(*labels, seed=31, side=160)).save(root / f"{'-'.join(labels)}.png")
     return root
@@ -77,11 +79,79 @@ def test_find_on_a_library_of_swatches(library, textures):
     assert library.find(textures / "denim/3.png", where=Filter(labels=["none such"])) == []
 
 
+def test_find_ranks_images_of_one_material_as_search_does(library):
+    swatch = material_view("marble", seed=40, side=160)
+    found, searched = library.find(swatch, 9, heat_maps=0), library.search(swatch, 9)
+    assert [one.path for one in found] == [one.path for one in searched]
+    assert [one.score for one in found] == pytest.approx([one.score for one in searched])
+    assert found[0].contributions == pytest.approx(searched[0].contributions)
+
+
+def test_heat_is_absolute(scenes, tmp_path, learned):
+    library = Collection(tmp_path / "collection")
+    library.index(scenes, "learned", workers=1)
+    swatch = material_view("knit", seed=34, side=200)
+    found = library.find(swatch)
+    assert {one.path.stem for one in found if one.mask().any()} == {"large", "small"}
+    without_knit = library.find(swatch, where=Filter(max_side=160))
+    assert [one.mask().any() for one in without_knit] == [False] * 3
+
+
+def test_a_texture_that_recurs_in_mixtures_is_ranked_by_its_parts():
+    rng = np.random.default_rng(0)
+    texture, *others = unit_length(rng.normal(size=(400, 64)))
+    images = []
+    for image_id in range(60):  # The last ten hold the texture, and the search put them last.
+        parts = np.array(others[6 * image_id : 6 * image_id + 6])
+        if image_id >= 50:
+            parts[3] = unit_length(texture + 0.5 * parts[3])
+        vectors = np.vstack([unit_length(parts.sum(axis=0)), parts])
+        images.append(Parts(image_id, vectors, np.arange(7)))
+    detection = detect(texture, images)
+    assert detection.promotions[50:].min() > 0.5 > detection.promotions[:50].max()
+    assert (detection.tile_ids[50:] == 4).all()
+    wholes = [one._replace(vectors=one.vectors[4:5]) for one in images]
+    assert not detect(texture, wholes).promotions.any()
+
+
+def test_a_material_without_a_label_is_unknown_and_a_label_may_bear_that_name(textures, tmp_path):
+    root = shutil.copytree(textures, tmp_path / "images")
+    (root / "terrazzo").rename(root / "unknown")
+    library = Collection(tmp_path / "library")
+    library.index(root, ["texton", "colour"], workers=1)
+    image = pair("knit", "terrazzo")
+    image[:, :128] = (np.indices((256, 128, 1)).sum(axis=0) // 4 % 2) * 255  # Diagonal stripes.
+    found = library.name_materials(image)
+    assert halves_right(found, "", "unknown") > 0.8
+    assert found.unknown == pytest.approx((found.labels == 0).mean(), abs=0.01)
+    assert sum(found.shares.values()) + found.unknown == pytest.approx(1)
+    forced = library.name_materials(image, unknown=False)
+    assert (forced.unknown, forced.labels.all()) == (0, True)
+
+
+def test_transparent_parts_are_not_unknown(own_library):
+    image = np.dstack([pair("knit", "terrazzo"), np.full((256, 256), 255, np.uint8)])
+    image[:, :128, 3] = 0
+    found = own_library.name_materials(image)
+    assert found.shares["terrazzo"] > 0.9
+    assert not found.labels[:, :120].any()
+
+
+def test_search_names_what_the_cells_find_unfamiliar(own_library, monkeypatch):
+    train = cache.train
+    monkeypatch.setattr(cache, "train", lambda *given: replace(train(*given), least_cosine=2))
+    halves = [
+        own_library.entries(where=Filter(labels=[name]))[0].load() for name in ("knit", "terrazzo")
+    ]
+    found = own_library.name_materials(np.hstack([half.rgb for half in halves]))
+    assert {"knit", "terrazzo"} == set(found.shares)
+
+
 def test_materials_are_learnt_once_and_again_after_a_change(own_library, textures, monkeypatch):
     image = pair("knit", "terrazzo")
     found = own_library.name_materials(image)
     assert halves_right(found, "knit", "terrazzo") > 0.8
-    assert sum(found.shares.values()) == pytest.approx(1)
+    assert sum(found.shares.values()) + found.unknown == pytest.approx(1)
     assert found.overlay().shape == image.shape
 
     monkeypatch.setattr(cache, "train", lambda *_: 1 / 0)

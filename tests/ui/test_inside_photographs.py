@@ -52,6 +52,19 @@ def test_the_commands(floor, own_library, capsys, monkeypatch):
         assert (code, "one of the inputs" in err) == (1, True)
 
 
+def test_the_command_tells_unknown_from_a_label(own_library, tmp_path, capsys):
+    def run(*options):
+        with pytest.raises(SystemExit):
+            main(["name-materials", str(image), "--collection", str(own_library.folder), *options])
+        return capsys.readouterr().out
+
+    image, stripes = tmp_path / "stripes.png", np.arange(256) // 3 % 2 * 255
+    Image.fromarray(np.tile(stripes.astype(np.uint8), (256, 1))).save(image)
+    assert json.loads(run("--json")) == [{"number": 0, "label": None, "share": 1}]
+    assert run().splitlines()[1].split() == ["0", "100.0%", "(unknown)"]
+    assert all(row["label"] for row in json.loads(run("--json", "--no-unknown")))
+
+
 def test_the_page(page, serving, own_library, floor, switch_on):
     with serving(own_library.folder) as url:
         page.goto(f"{url}/photographs")

@@ -76,10 +76,17 @@ def find(
         print_json([{**record, "heat": heat} for record, heat in records])
     elif found:
         rows = [
-            (rank, f"{one.distance:.4f}", _box_text(one.box), one.label, one.path)
+            (
+                rank,
+                f"{one.score:.2f}",
+                f"{one.distance:.4g}",
+                _box_text(one.box),
+                one.label,
+                one.path,
+            )
             for rank, one in enumerate(found, 1)
         ]
-        print_table(("rank", "distance", "box", "label", "path"), rows)
+        print_table(("rank", "score", "distance", "box", "label", "path"), rows)
     else:
         note("no image passes the filters")
 
@@ -124,6 +131,9 @@ def name_materials(
     overlay: OverlayOption = None,
     method: Annotated[str, Option(metavar="NAME", help="cells or regions.")] = "cells",
     relax: Annotated[bool, Option(help="Whether neighbours influence a part's label.")] = True,
+    unknown: Annotated[
+        bool, Option(help="Whether a part that fits no label is left without one.")
+    ] = True,
     tags: Annotated[
         Path | None,
         Option(
@@ -137,19 +147,25 @@ def name_materials(
     """Name the material of every part of an image."""
     check_outputs(output, overlay, inputs=[image])
     if tags:
-        found = graindex.learn_materials(tags, method=method).name_materials(image, relax=relax)
+        found = graindex.learn_materials(tags, method=method).name_materials(
+            image, relax=relax, unknown=unknown
+        )
     else:
         with open_collection(collection) as library:
-            found = library.name_materials(image, method=method, relax=relax)
+            found = library.name_materials(image, method=method, relax=relax, unknown=unknown)
     if output:
         graindex.save_image(output, found.labels)
     if overlay:
         graindex.save_image(overlay, found.overlay())
+    rows: list[tuple[int, str | None, float]]
     rows = [(number, *item) for number, item in enumerate(found.shares.items(), 1)]
+    if found.unknown:
+        rows.append((0, None, found.unknown))
     if as_json:
         print_json([{"number": n, "label": label, "share": share} for n, label, share in rows])
     else:
-        print_table(("number", "share", "label"), [(n, f"{s:.1%}", name) for n, name, s in rows])
+        lines = [(n, f"{share:.1%}", label or "(unknown)") for n, label, share in rows]
+        print_table(("number", "share", "label"), lines)
 
 
 def _box_text(box: "graindex.Box") -> str:

@@ -57,7 +57,7 @@ def _find(subject: Subject, box: Box | None) -> None:
     if not found:
         words.notice("The collection has no other image.")
         return
-    words.aside("The images likeliest to contain this swatch. Red marks the part most like it.")
+    words.aside("The images likeliest to contain this swatch. Red marks where it is found.")
     for place, (one, overlay) in enumerate(found):
         if place % _COLUMNS == 0:
             columns = st.columns(_COLUMNS)
@@ -68,7 +68,7 @@ def _find(subject: Subject, box: Box | None) -> None:
             else:
                 canvas(f"found-{place}", other, box=one.box)
             with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-                words.aside(f"{other.name} · {words.distance(one.distance)}")
+                words.aside(f"{other.name} · score {one.score:.2f}")
                 st.button(
                     "Details",
                     f"details-{place}",
@@ -86,7 +86,11 @@ def _name_materials(subject: Subject, _: Box | None) -> None:
     picture.image(found.overlay(), width="stretch")
     with legend:
         shares("materials", dict(list(found.shares.items())[:_NAMED]))
-        words.aside("Every part gets the nearest of your labels, even where none fits.")
+        if found.unknown:
+            shares("unknown-material", {"(unknown)": found.unknown})
+            words.aside("The hatched parts fit none of your labels.")
+        elif method == "regions":
+            words.aside("This method gives every part the nearest label, even where none fits.")
         st.download_button(
             "Label map",
             lambda: encode_image(found.labels),
