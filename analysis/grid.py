@@ -56,9 +56,7 @@ class FeatureGrid:
 
     def windows(self) -> Iterator[Window]:
         """Compute the windows one at a time, in reading order. Transparent ones are left out."""
-        (width, height), (rows, columns) = self.picture.size, self.shape
-        is_cut = rows * columns > WINDOW**2
-        for down, across in product(_spans(rows, height, is_cut), _spans(columns, width, is_cut)):
+        for down, across in window_spans(self.picture.size, self.shape):
             box = Box(across.first_pixel, down.first_pixel, across.pixels, down.pixels)
             part, shape = self.picture.crop(box), (down.cells, across.cells)
             if part.mask is None or part.mask.any():
@@ -93,17 +91,18 @@ class FeatureGrid:
         return self.map(lambda window: window.features)
 
 
-class _Span(NamedTuple):
-    """A window along one axis. `core` and `place` are as in `Window`."""
+class Span(NamedTuple):
+    """A window along one axis. `core` and `place` are as in `Window`; the last is in pixels."""
 
     first_pixel: int
     pixels: int
     cells: int
     core: slice
     place: slice
+    place_pixels: slice
 
 
-def _spans(cells: int, pixels: int, is_cut: bool) -> Iterator[_Span]:
+def _spans(cells: int, pixels: int, is_cut: bool) -> Iterator[Span]:
     """Cover one axis with the fewest windows.
 
     All have the same length, since a network's features depend on the size of what it is shown.
@@ -114,5 +113,13 @@ def _spans(cells: int, pixels: int, is_cut: bool) -> Iterator[_Span]:
     starts = [(cells - length) * index // max(count - 1, 1) for index in range(count)]
     cuts = [0, *((one + length + following) // 2 for one, following in pairwise(starts)), cells]
     for start, (first, stop) in zip(starts, pairwise(cuts), strict=True):
-        low, high = (round(edge * pixels / cells) for edge in (start, start + length))
-        yield _Span(low, high - low, length, slice(first - start, stop - start), slice(first, stop))
+        edges = start, first, stop, start + length
+        low, near, far, high = (round(edge * pixels / cells) for edge in edges)
+        core = slice(first - start, stop - start)
+        yield Span(low, high - low, length, core, slice(first, stop), slice(near, far))
+
+
+def window_spans(size: tuple[int, int], shape: Grid) -> list[tuple[Span, Span]]:
+    """Where each window of a grid over a (width, height) lies, down and across, by rows."""
+    is_cut = math.prod(shape) > WINDOW**2
+    return list(product(_spans(shape[0], size[1], is_cut), _spans(shape[1], size[0], is_cut)))
