@@ -79,6 +79,7 @@ def search(bench: Bench) -> str:
         precisions = (average_precision([m.label == name for m in one]) for one in rankings)
         record("Slanted plates: mAP among 999 windows", *precisions)
     for path in images(bench, "brodatz"):
+        # A plate that is left alone is searched as usual, so it need not be flattened again.
         hits = (
             [m.label == path.stem for m in windows.search(path, 9, flatten=f)]
             for f in (False, bool(flatten(path).plane))

@@ -26,6 +26,7 @@ _LENSES = {"": "Automatic"} | {
 }
 _FOUND, _COLUMNS, _MATCHES, _NAMED = 9, 3, 12, 8
 _PIXELS = 1280 * 1280
+_SWATCH_HEIGHT = 400
 
 
 def show() -> None:
@@ -124,7 +125,9 @@ def _flatten(subject: Subject, box: Box | None) -> None:
     caption = "The part that was kept, and its normals" if flat.plane else "Surface normals"
     needles.image(flat.overlay(), caption, width="stretch")
     if flat.plane:
-        swatch.image(flat.picture.pixels.clip(0, 1), "Seen square on", width="stretch")
+        across, down = flat.picture.size
+        width = max(1, round(_SWATCH_HEIGHT * across / down))  # Streamlit caps it at the column's.
+        swatch.image(flat.picture.pixels.clip(0, 1), "Seen square on", width=width)
         matches = _matches(collection(), subject, box, focal_length)
         words.strong("Closest to both views")
         grid.grid("flattened", list(map(grid.Tile.of, matches)), layout="row")
