@@ -25,6 +25,16 @@ OVERLAP = 4
 """Cells of context that a window has on each side where it was cut."""
 
 
+class Cutting(NamedTuple):
+    """Another `WINDOW` and `OVERLAP`. Small windows with little overlap cost a network less."""
+
+    window: int
+    overlap: int
+
+
+_USUAL = Cutting(WINDOW, OVERLAP)
+
+
 class Window(NamedTuple):
     """The dense features of one rectangle of a grid.
 
@@ -53,10 +63,11 @@ class FeatureGrid:
     picture: Picture
     dense: DenseFeatures
     shape: Grid
+    cutting: Cutting = _USUAL
 
     def windows(self) -> Iterator[Window]:
         """Compute the windows one at a time, in reading order. Transparent ones are left out."""
-        for down, across in window_spans(self.picture.size, self.shape):
+        for down, across in window_spans(self.picture.size, self.shape, self.cutting):
             box = Box(across.first_pixel, down.first_pixel, across.pixels, down.pixels)
             part, shape = self.picture.crop(box), (down.cells, across.cells)
             if part.mask is None or part.mask.any():
@@ -102,14 +113,24 @@ class Span(NamedTuple):
     place_pixels: slice
 
 
-def _spans(cells: int, pixels: int, is_cut: bool) -> Iterator[Span]:
+def window_spans(
+    size: tuple[int, int], shape: Grid, cutting: Cutting = _USUAL
+) -> list[tuple[Span, Span]]:
+    """Where each window of a grid over a (width, height) lies, down and across, by rows."""
+    is_cut = math.prod(shape) > cutting.window**2
+    down = _spans(shape[0], size[1], is_cut, cutting)
+    return list(product(down, _spans(shape[1], size[0], is_cut, cutting)))
+
+
+def _spans(cells: int, pixels: int, is_cut: bool, cutting: Cutting) -> Iterator[Span]:
     """Cover one axis with the fewest windows.
 
     All have the same length, since a network's features depend on the size of what it is shown.
     """
-    count = math.ceil((cells - 2 * OVERLAP) / (WINDOW - 2 * OVERLAP)) if is_cut else 1
+    window, overlap = cutting
+    count = math.ceil((cells - 2 * overlap) / (window - 2 * overlap)) if is_cut else 1
     count = max(count, 1)
-    length = 2 * OVERLAP + math.ceil((cells - 2 * OVERLAP) / count)
+    length = 2 * overlap + math.ceil((cells - 2 * overlap) / count)
     starts = [(cells - length) * index // max(count - 1, 1) for index in range(count)]
     cuts = [0, *((one + length + following) // 2 for one, following in pairwise(starts)), cells]
     for start, (first, stop) in zip(starts, pairwise(cuts), strict=True):
@@ -117,9 +138,3 @@ def _spans(cells: int, pixels: int, is_cut: bool) -> Iterator[Span]:
         low, near, far, high = (round(edge * pixels / cells) for edge in edges)
         core = slice(first - start, stop - start)
         yield Span(low, high - low, length, core, slice(first, stop), slice(near, far))
-
-
-def window_spans(size: tuple[int, int], shape: Grid) -> list[tuple[Span, Span]]:
-    """Where each window of a grid over a (width, height) lies, down and across, by rows."""
-    is_cut = math.prod(shape) > WINDOW**2
-    return list(product(_spans(shape[0], size[1], is_cut), _spans(shape[1], size[0], is_cut)))
