@@ -342,7 +342,7 @@ class Collection:
         return graindex.search.is_tuned(self._catalogue)
 
     def export(self, file: AnyPath, *, by: Names | None = None, where: Filter | None = None) -> int:
-        """Save paths, labels, concepts and descriptors as `.npz` or `.parquet`; count the rows."""
+        """Save paths, labels, concepts and descriptors as NumPy, Parquet or CSV; count the rows."""
         descriptors = self._ranker.descriptors(descriptor_names(by))
         return graindex.search.export_descriptors(self._catalogue, descriptors, where, file)
 

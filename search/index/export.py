@@ -1,5 +1,6 @@
-"""Exports a collection's descriptors as NumPy arrays or as a Parquet table."""
+"""Exports a collection's descriptors as NumPy arrays, a Parquet table or CSV."""
 
+import codecs
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 from graindex.core.arrays import Floats, batches
 from graindex.core.errors import CollectionError, QueryError
 from graindex.core.files import AnyPath, replacing
-from graindex.core.text import as_text
+from graindex.core.text import as_text, csv_bytes
 from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter
 from graindex.indexer.catalogue.stored_values import stored_embeddings, stored_images
 from graindex.indexer.descriptors.base.declaration import Descriptor, with_language
@@ -29,9 +30,10 @@ def export_descriptors(
     in batches. An existing file stays until the new one is complete.
     """
     entries, path = catalogue.entries(where=where), Path(file).expanduser()
-    write = {".npz": _write_npz, ".parquet": _write_parquet}.get(path.suffix.lower())
+    writers = {".npz": _write_npz, ".parquet": _write_parquet, ".csv": _write_csv}
+    write = writers.get(path.suffix.lower())
     if write is None:
-        raise QueryError(f"{path}: descriptors are exported to a .npz or a .parquet file")
+        raise QueryError(f"{path}: descriptors are exported to a .npz, .parquet or .csv file")
     try:
         with replacing(path) as stream:
             write(stream, catalogue, descriptors, entries)
@@ -96,6 +98,27 @@ def _write_parquet(
                     vectors.ravel(), vectors.shape[1]
                 )
             writer.write_table(pa.table(columns, schema=schema))
+
+
+def _write_csv(
+    stream: IO[bytes],
+    catalogue: Catalogue,
+    descriptors: Sequence[Descriptor],
+    entries: Sequence[Entry],
+) -> None:
+    """Write CSV with a column for each number, such as `colour_0`. A missing vector is empty."""
+    numbered = [f"{one.name}_{n}" for one in descriptors for n in range(_length(catalogue, one))]
+    header = ["path", "page", "label", *_concept_column(catalogue, descriptors, []), *numbered]
+    stream.write(csv_bytes([header]))
+    for batch in _batches(entries):
+        concepts = _concept_column(catalogue, descriptors, batch).values()
+        vectors = np.hstack([_vectors(catalogue, one, batch) for one in descriptors])
+        for entry, vector, missing, *words in zip(
+            batch, vectors, np.isnan(vectors), *concepts, strict=True
+        ):
+            numbers = (None if gap else one for one, gap in zip(vector, missing, strict=True))
+            row = [entry.path, entry.page, entry.label, *words, *numbers]
+            stream.write(csv_bytes([row]).removeprefix(codecs.BOM_UTF8))
 
 
 def _concept_column(

@@ -27,6 +27,20 @@ def test_both_formats_hold_the_descriptors(library, tmp_path, monkeypatch):
         np.testing.assert_array_equal(list(table[name]), array)
 
 
+def test_csv_holds_the_same_numbers_and_keeps_names_as_text(own_library, tmp_path, monkeypatch):
+    monkeypatch.setattr(export, "_BATCH", 20)
+    own_library.set_label([own_library.entries()[0].path], "=1+1, é")
+    for name in ("all.npz", "all.csv"):
+        assert own_library.export(tmp_path / name) == 48
+    arrays, table = dict(np.load(tmp_path / "all.npz")), pd.read_csv(tmp_path / "all.csv")
+    assert list(table)[:4] == ["path", "page", "label", "concepts"]
+    assert table["path"].tolist() == arrays["path"].tolist()
+    assert table["label"].tolist() == ["'=1+1, é", *arrays["label"][1:]]
+    for name in own_library.info().descriptors:
+        numbers = table.filter(regex=rf"^{name}_\d+$").to_numpy(np.float32)
+        np.testing.assert_array_equal(numbers, arrays[name])
+
+
 def test_a_selection_and_a_missing_value(library, tmp_path, monkeypatch):
     def without_first(catalogue, descriptors, image_ids):
         return stored_images(catalogue, descriptors, image_ids[1:])
@@ -36,11 +50,14 @@ def test_a_selection_and_a_missing_value(library, tmp_path, monkeypatch):
     arrays = dict(np.load(tmp_path / "some.npz"))
     assert list(arrays) == ["path", "page", "label", "colour"]
     assert np.isnan(arrays["colour"]).all(axis=1).tolist() == [True] + [False] * 7
+    library.export(tmp_path / "some.csv", by="colour", where=Filter(labels=["knit"]))
+    first = (tmp_path / "some.csv").read_text("utf-8").splitlines()[1]
+    assert first.endswith(",knit" + "," * arrays["colour"].shape[1])
 
 
 def test_a_failed_export_leaves_nothing_behind(library, tmp_path):
     (tmp_path / "folder.npz").mkdir()
-    for name in ("vectors.csv", "missing/vectors.npz", "folder.npz"):
+    for name in ("vectors.txt", "missing/vectors.npz", "folder.npz"):
         with pytest.raises(GraindexError, match=name[-10:]):
             library.export(tmp_path / name)
     assert [path.name for path in tmp_path.iterdir()] == ["folder.npz"]

@@ -46,7 +46,7 @@ def tune(
 
 
 def export(
-    file: Annotated[Path, Argument(callback=writable, help="A .npz or .parquet file to write.")],
+    file: Annotated[Path, Argument(callback=writable, help="A .npz, .parquet or .csv file.")],
     by: ByOption = None,
     label: LabelOption = None,
     folder: FolderOption = None,
