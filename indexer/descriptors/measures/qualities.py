@@ -8,30 +8,34 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from graindex.core.arrays import Floats
+from graindex.core.arrays import Flags, Floats
 from graindex.indexer.decoding.picture import Picture, resize
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.forms import Vector
 
-_SIDE = 192
-_LONGEST_PERIOD = _SIDE * 3 // 8
+SIDE = 192
+"""The spectrum is that of a square which is resampled to this side."""
+
+_LONGEST_PERIOD = SIDE * 3 // 8
 _FLAT = 0.002
 """A deviation of luma below this is rounding, not pattern."""
 
-_DOWN, _ACROSS = np.meshgrid(np.fft.fftfreq(_SIDE), np.fft.rfftfreq(_SIDE), indexing="ij")
+_DOWN, _ACROSS = np.meshgrid(np.fft.fftfreq(SIDE), np.fft.rfftfreq(SIDE), indexing="ij")
 _FREQUENCY = np.hypot(_ACROSS, _DOWN)
 # Weighting by frequency suppresses uneven lighting.
 _FREQUENCY_WEIGHT = (_FREQUENCY * (_FREQUENCY < 0.5)).astype(np.float32)
 # The first column of a real FFT holds each frequency twice.
 _COLUMN_WEIGHT = np.where(_ACROSS == 0, 0.5, 1)
-_OCTAVES = -np.log2(2 * _FREQUENCY.clip(2 / _SIDE)) / np.log2(_SIDE / 4)
+_OCTAVES = -np.log2(2 * _FREQUENCY.clip(2 / SIDE)) / np.log2(SIDE / 4)
 _HARMONICS = [wave(n * np.arctan2(_DOWN, _ACROSS)) for n in (2, 4) for wave in (np.cos, np.sin)]
 _MOMENTS = np.array(
     [(_COLUMN_WEIGHT * part).ravel() for part in (1, _OCTAVES, *_HARMONICS)], np.float32
 )
-_TAPER = np.sqrt(np.sin(np.pi * (np.arange(_SIDE, dtype=np.float32) + 0.5) / _SIDE))
+_TAPER = np.sqrt(np.sin(np.pi * (np.arange(SIDE, dtype=np.float32) + 0.5) / SIDE))
 _TAPER_OVERLAP = np.fft.irfft(np.abs(np.fft.rfft(_TAPER)) ** 2) / np.square(_TAPER).sum()
 _LAGS = np.arange(-_LONGEST_PERIOD, _LONGEST_PERIOD + 1)
+_LEAST_OVERLAP = 0.6
+"""Lags at which a mask keeps a smaller share of its pairs of pixels are only partly restored."""
 
 
 class Qualities(NamedTuple):
@@ -55,20 +59,45 @@ class Qualities(NamedTuple):
 def measure(picture: Picture) -> Qualities:
     """The qualities of a picture. Those from the spectrum are of its central square."""
     grey = picture.grey
-    seamlessness = min(_seamlessness(grey), _seamlessness(grey.T))
     side = min(grey.shape)
     top, left = ((length - side) // 2 for length in grey.shape)
-    square = resize(grey[top : top + side, left : left + side], _SIDE, _SIDE)
+    square = resize(grey[top : top + side, left : left + side], SIDE, SIDE)
     contrast = 2 * float(cv2.meanStdDev(grey)[1].item())
-    if square.std() < _FLAT:
-        return Qualities(0, contrast, 0, 0, seamlessness)
-    spectrum = np.fft.rfft2((square - square.mean()) * np.outer(_TAPER, _TAPER))
-    power = np.square(np.abs(spectrum)) * _FREQUENCY_WEIGHT
+    coarseness, directionality, regularity = spectral_qualities(square) or (0, 0, 0)
+    return Qualities(coarseness, min(contrast, 1), directionality, regularity, seamlessness(grey))
+
+
+def spectral_qualities(square: Floats, inside: Flags | None = None) -> list[float] | None:
+    """Coarseness, directionality and regularity of (SIDE, SIDE) luma; None if it is flat.
+
+    Args:
+        inside: the pixels that count. The autocorrelation is divided by that of this mask, so that
+            its outline adds nothing to the spectrum.
+    """
+    counted = square if inside is None else square[inside]
+    if counted.std() < _FLAT:
+        return None
+    taper = np.outer(_TAPER, _TAPER)
+    window = taper if inside is None else taper * inside
+    power = _power((square - counted.mean()) * window)
+    if inside is not None:
+        overlap = np.fft.irfft2(_power(window)) / np.outer(_TAPER_OVERLAP, _TAPER_OVERLAP)
+        restored = np.fft.irfft2(power) / np.maximum(overlap / overlap[0, 0], _LEAST_OVERLAP)
+        power = np.fft.rfft2(restored).real
+    power = power * _FREQUENCY_WEIGHT
     total, *moments = _MOMENTS @ power.ravel()
     coarseness, *harmonics = np.array(moments) / total
     directionality = max(np.hypot(*harmonics[:2]), np.hypot(*harmonics[2:]))
-    values = coarseness, contrast, directionality, _regularity(power), seamlessness
-    return Qualities(*np.clip(values, 0, 1).tolist())
+    return [float(np.clip(one, 0, 1)) for one in (coarseness, directionality, _regularity(power))]
+
+
+def seamlessness(grey: Floats) -> float:
+    """How little the worse of the two joins shows when (height, width) luma is tiled, 0 to 1."""
+    return min(_seamlessness(grey), _seamlessness(grey.T))
+
+
+def _power(image: Floats) -> Floats:
+    return np.asarray(np.square(np.abs(np.fft.rfft2(image))))
 
 
 def _regularity(power: Floats) -> float:
@@ -105,6 +134,6 @@ DESCRIPTOR = Descriptor(
     name="measured qualities",
     compute=lambda picture: np.array(measure(picture)),
     form=Vector(len(Qualities._fields)),
-    parameters={"side": _SIDE, "longest_period": _LONGEST_PERIOD},
+    parameters={"side": SIDE, "longest_period": _LONGEST_PERIOD},
     sees_frame=True,  # It may be the joint of a single slab, which tiles with it.
 )

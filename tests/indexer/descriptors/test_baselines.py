@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from skimage.feature import graycomatrix, graycoprops
 
 from graindex import Collection, GraindexError, evaluate_folder, load
 from graindex.data.demo import material_view
@@ -51,11 +52,19 @@ def test_it_searches_classifies_and_is_evaluated(name, textures, tmp_path):
     assert retrieval.mean_ap > 0.5  # Chance is about 0.2.
 
 
-@each_baseline
-def test_without_scikit_image_it_says_what_to_install(name, monkeypatch):
+@pytest.mark.parametrize("shape", [(50, 70), (5, 3), (1, 1)])
+def test_the_statistics_are_those_of_scikit_image(shape):
+    picture = load(material_view("cork", side=96)[: shape[0], : shape[1]])
+    levels, angles = glcm._levels(picture), np.arange(4) * np.pi / 4
+    expected = graycomatrix(levels, glcm.DISTANCES, angles, glcm.LEVELS, symmetric=True)
+    for name, values in glcm.matrix_statistics(glcm.cooccurrences(levels, levels)).items():
+        np.testing.assert_allclose(values, graycoprops(expected, name), atol=1e-12)
+
+
+def test_without_scikit_image_lbp_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "skimage.feature", None)
     with pytest.raises(GraindexError, match=r"^skimage.* `pip install \.\[baselines\]`$"):
-        find_descriptor(name).prepare()
+        find_descriptor("lbp").prepare()
 
 
 @each_baseline
