@@ -5,6 +5,7 @@ docs/images.md specifies the formats, value ranges and limits. The parts are in 
 
 import math
 import os
+import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -17,9 +18,9 @@ from graindex.core.arrays import Flags, Floats
 from graindex.core.errors import ImageError
 from graindex.core.files import AnyPath
 from graindex.indexer.decoding import masks, tone
-from graindex.indexer.decoding.conversion import to_picture
+from graindex.indexer.decoding.conversion import to_luma, to_picture
 from graindex.indexer.decoding.depth import SampleTally, measure_depth
-from graindex.indexer.decoding.downsampling import downsample, halving_factor
+from graindex.indexer.decoding.downsampling import downsample, halving_factor, unreduced_strips
 from graindex.indexer.decoding.picture import WORKING_PIXELS, Box, Picture, resize
 from graindex.indexer.decoding.raster import (
     MAX_PIXELS,
@@ -37,6 +38,7 @@ VERSION = 3
 
 _VIEW_PIXELS = 448 * 448
 _STRIP_BYTES_PER_PIXEL = 64  # Four channels of float32, in up to four copies.
+_LUMA_PIXELS_IN_MEMORY = 4096 * 4096
 
 
 class Header(NamedTuple):
@@ -181,6 +183,22 @@ def load_sizes(path: Path, *limits: int, page: int, bit_depth: int | None) -> li
         return [to_picture(small, raster, depth) for small in versions]
 
 
+def load_luma(source: ImageSource, *, page: int = 0) -> Floats:
+    """Decode the upright image's luma at full resolution: float32 in [0, 1], NaN where cut out.
+
+    It is converted strip by strip, and that of a large image is mapped from a temporary file.
+    """
+    with opened(source, page=page) as raster:
+        if isinstance(source, np.ndarray):
+            _check_array_range(source)
+        luma, top = _empty_plane(raster.height, raster.width), 0
+        for strip in unreduced_strips(raster):
+            rows = to_luma(strip, raster, _depth(source, raster, strip.tally, None))
+            luma[top : top + len(rows)] = rows
+            top += len(rows)
+        return raster.upright(luma)
+
+
 def needed_bit_depth(source: ImageSource, *, page: int = 0) -> int:
     """The bits in use in 16-bit samples whose header does not say; 0 for any other image.
 
@@ -231,6 +249,16 @@ def load_mask(mask: ImageSource, size: tuple[int, int]) -> Flags:
             )
         parts = [_marked(part, raster) for part in _positive_strips(raster)]
         return raster.upright(np.concatenate(parts))
+
+
+def _empty_plane(height: int, width: int) -> Floats:
+    """A float32 array: in memory, or if it is large in a temporary file that goes when it does."""
+    if height * width <= _LUMA_PIXELS_IN_MEMORY:
+        return np.empty((height, width), np.float32)
+    with tempfile.TemporaryFile(prefix="graindex-") as file:
+        # Writing finds a full disk now, as an error. Through the map it would end the process.
+        file.writelines(bytes(4 * width) for _ in range(height))
+        return np.asarray(np.memmap(file, np.float32, "r+", shape=(height, width)))
 
 
 def _positive_strips(raster: Raster) -> Iterator[Samples]:

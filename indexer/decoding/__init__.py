@@ -7,5 +7,6 @@
 3. `conversion` makes a picture of that, with `tone` for range and colour, `depth` for a folder's
    bit depth, and `masks` for alpha.
 
-`saving` and `thumbnails` encode images. A *sample* is one channel of one pixel, as it is stored.
+`saving` and `thumbnails` encode images, and `pixel_size` reads a TIFF file's calibration.
+A *sample* is one channel of one pixel, as it is stored.
 """

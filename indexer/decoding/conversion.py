@@ -30,6 +30,13 @@ def to_picture(
     return Picture(_compact(colour), downsampled.size, inside, depth)
 
 
+def to_luma(downsampled: Downsampled, raster: Raster, depth: int) -> Floats:
+    """The (height, width) luma of downsampled samples, with NaN outside the image's cut-out."""
+    colour, alpha = _colour_and_alpha(downsampled, raster, depth)
+    luma = Picture(_compact(colour), downsampled.size).grey
+    return luma if alpha is None else np.where(alpha >= 0.5, luma, np.nan)
+
+
 def _colour_and_alpha(
     downsampled: Downsampled, raster: Raster, depth: int
 ) -> tuple[Floats, Floats | None]:

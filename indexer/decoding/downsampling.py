@@ -1,6 +1,7 @@
 """Decode and downsample a raster strip by strip, so that it is never whole in memory."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import cv2
@@ -41,12 +42,38 @@ def downsample(raster: Raster, box: Box, *limits: int) -> list[Downsampled]:
     turns out to need a `tone.fitted_range` is decoded a second time, in that range.
     """
     versions = _downsample(raster, box, limits, None)
-    overview = versions[0].overview
-    if overview.dtype in (np.uint8, np.uint16) or raster.white:
-        return versions
-    colour = overview[..., : colour_channels(raster, overview)]
-    fitted = tone.fitted_range(colour, linear=raster.linear)
+    fitted = _fitted_range(raster, versions[0].overview)
     return versions if fitted is None else _downsample(raster, box, limits, fitted)
+
+
+def unreduced_strips(raster: Raster) -> Iterator[Downsampled]:
+    """Decode a raster at full resolution, in strips from the top that are not turned upright.
+
+    A first pass finds the overview, tally and range that all the strips share.
+    """
+    corner = Box(0, 0, 1, 1)
+    [whole] = _downsample(raster, corner, (1,), None)
+    if fitted := _fitted_range(raster, whole.overview):
+        [whole] = _downsample(raster, corner, (1,), fitted)
+    for strip in _strips(raster, fitted):
+        pixels = _averageable(strip, raster.linear and not fitted).astype(np.float32)
+        yield whole._replace(pixels=pixels, size=(raster.width, len(strip)))
+
+
+def _fitted_range(raster: Raster, overview: Samples) -> tuple[float, float] | None:
+    """The (black, white) to fit to the samples, or None if their type or header gives a range."""
+    if overview.dtype in (np.uint8, np.uint16) or raster.white:
+        return None
+    colour = overview[..., : colour_channels(raster, overview)]
+    return tone.fitted_range(colour, linear=raster.linear)
+
+
+def _strips(raster: Raster, fitted: tuple[float, float] | None) -> Iterator[Samples]:
+    """The raster's strips, with holes as NaN and the (black, white) of `fitted` as 0 and 1."""
+    for strip in raster.strips():
+        if raster.no_data is not None and strip.dtype.kind in "if":
+            strip = np.where(strip == np.float64(raster.no_data), np.nan, strip)
+        yield _rescaled(strip, colour_channels(raster, strip), *fitted) if fitted else strip
 
 
 def _downsample(
@@ -64,11 +91,7 @@ def _downsample(
 
     overview: list[Samples] = []
     row, tally = 0, SampleTally(raster)
-    for strip in raster.strips():
-        if raster.no_data is not None and strip.dtype.kind in "if":
-            strip = np.where(strip == np.float64(raster.no_data), np.nan, strip)
-        if fitted:
-            strip = _rescaled(strip, colour_channels(raster, strip), *fitted)
+    for strip in _strips(raster, fitted):
         overview.append(strip[-row % stride :: stride, ::stride].copy())
         if raster.depth_unknown:
             tally.add(strip)

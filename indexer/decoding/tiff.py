@@ -37,8 +37,7 @@ _COPY_CORRELATION = 0.9
 def open_tiff(source: Path | bytes, page: int) -> Iterator[Raster]:
     """Open a page, or the first if there is no such page: the loader checks `Raster.pages`."""
     with plain_path(source) as path:
-        status = path.stat()
-        pages = _pages(path, status.st_mtime_ns, status.st_size)
+        pages = tiff_pages(path)
         image = pages[page if 0 <= page < len(pages) else 0]
         with _open_image(path, image) as raster:
             yield replace(
@@ -47,6 +46,12 @@ def open_tiff(source: Path | bytes, page: int) -> Iterator[Raster]:
                 no_data=image.no_data,
                 recorded_focal_length=image.focal_length,
             )
+
+
+def tiff_pages(path: Path) -> tuple[TiffImage, ...]:
+    """The images of a file that are its pages, in order."""
+    status = path.stat()
+    return _pages(path, status.st_mtime_ns, status.st_size)
 
 
 def _open_image(path: Path, image: TiffImage) -> AbstractContextManager[Raster]:
