@@ -1,4 +1,6 @@
 from .analysis.locating.finds import Find as Find
+from .analysis.measuring.table import Measurements as Measurements
+from .analysis.measuring.table import measure as measure
 from .analysis.model_file import load_model as load_model
 from .analysis.naming.material_map import MaterialMap as MaterialMap
 from .analysis.naming.models import MaterialModel as MaterialModel

@@ -25,6 +25,7 @@ SECTIONS = (
     "photographs.real",
     "flattening.quality",
     "flattening.search",
+    "measuring.quality",
     "synthesis.quality",
     "synthesis_tiles.quality",
     "speed.descriptors",

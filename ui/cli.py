@@ -17,6 +17,7 @@ from graindex.ui.commands import (
     label,
     library,
     making,
+    measure,
     photographs,
     search,
     upkeep,
@@ -40,6 +41,7 @@ cli.command()(photographs.find)
 cli.command()(photographs.segment)
 cli.command()(photographs.name_materials)
 cli.command()(flatten.flatten)
+cli.command()(measure.measure)
 cli.command()(making.synthesize)
 cli.command()(making.fill)
 cli.command()(making.transfer)

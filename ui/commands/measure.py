@@ -1,0 +1,79 @@
+"""The command that measures images, regions or windows."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+import graindex
+from graindex.ui.commands.options import JsonOption, writable_as
+from graindex.ui.commands.output import note, print_json, print_table, progress_bar, say
+from graindex.ui.wording import counted, passed_over
+
+_SHOWN = ("grain_size", "period", "unit", "direction", "direction_strength", "contrast", "path")
+
+
+def measure(
+    images: Annotated[list[Path], Argument(metavar="IMAGE", help="Images, or folders of them.")],
+    labels: Annotated[
+        Path | None,
+        Option(metavar="MAP|DIR", help="A row per region of this label map, or of maps by stem."),
+    ] = None,
+    window: Annotated[
+        str | None, Option(metavar="SIZE", help="A row per window, such as 128, 128x64 or 50um.")
+    ] = None,
+    pixel_size: Annotated[
+        str | None,
+        Option(metavar="LENGTH", help="Such as 0.25um or 600dpi. By default a TIFF file's own."),
+    ] = None,
+    unit: Annotated[
+        str | None, Option(metavar="NAME", help="Give all lengths in this, such as nm, mm or px.")
+    ] = None,
+    csv: Annotated[
+        Path | None,
+        Option(metavar="FILE.csv", callback=writable_as(".csv"), help="Save all the columns."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure grain size, direction, period and more, for each image, region or window."""
+    with progress_bar() as progress:
+        found = graindex.measure(
+            images,
+            labels=labels,
+            window=window,
+            pixel_size=pixel_size,
+            unit=unit,
+            progress=progress,
+        )
+    for folder in filter(Path.is_dir, images):
+        for line in passed_over(graindex.other_files(folder)):
+            note(f"{folder}: {line}")
+    for error in found.errors:
+        note(f"error: {error}")
+    in_pixels = {row["path"] for row in found.rows if row["unit"] == "px"}
+    if in_pixels and any(row["unit"] != "px" for row in found.rows):
+        note(
+            f"the units are mixed: lengths are in px for {counted(len(in_pixels), 'file')} "
+            f"without a pixel size, such as {min(in_pixels)}"
+        )
+    if csv and found.rows:
+        graindex.save_bytes(csv, found.csv())
+    if as_json:
+        print_json(found.rows)
+    elif csv and found.rows:
+        say(f"wrote {counted(len(found.rows), 'row')} to {csv}")
+    elif found.rows:
+        header = [
+            *(["page"] if any(row["page"] for row in found.rows) else []),
+            *(["x", "y"] if window else []),
+            *(["region", "area", "share", "intercept"] if labels else []),
+            *_SHOWN,
+        ]
+        print_table(header, ([_short(row[name]) for name in header] for row in found.rows))
+    if found.errors:
+        raise Exit(1)
+
+
+def _short(value: object) -> object:
+    """A float with four significant digits, and anything else as it is."""
+    return f"{float(f'{value:.4g}'):.12g}" if isinstance(value, float) else value
