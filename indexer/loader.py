@@ -114,7 +114,7 @@ def load(
         page: Of a multi-page TIFF, from 0.
         box: (x, y, width, height) in pixels of the upright original, cut before shrinking.
         mask: An image of the original's size that is not zero where the texture is. The picture is
-            cropped to it.
+            cropped to it, and leaves out its rim.
         max_pixels: A larger image is shrunk to this area.
         bit_depth: The bits in use in 16-bit samples whose header does not say; brighter samples
             clip. By default, or if most would clip, the image's `needed_bit_depth`.
@@ -299,6 +299,7 @@ def _masked_window(mask: Flags, window: Box, max_pixels: int) -> tuple[Box, Floa
         raise RefusalError("the mask is empty" + (" inside the box" if mask.any() else ""))
     bounds = masks.bounding_box(marked)
     coverage = downsample(array_raster(marked), bounds, max_pixels)[0].pixels[..., 0]
+    coverage = masks.without_rim(coverage, bounds, window[2:])
     return bounds._replace(x=window.x + bounds.x, y=window.y + bounds.y), coverage
 
 

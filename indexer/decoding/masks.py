@@ -8,6 +8,8 @@ from graindex.indexer.decoding.picture import Box, resize
 
 _ONE_COLOUR = 0.004  # The largest standard deviation of a plain colour: one 8-bit level.
 _LEAST_ALPHA_RANGE = 0.02
+_LEAST_RIM = 3  # In pixels.
+_RIM_SHARE = 0.015  # Of the side of a square of the mask's area.
 
 
 def ink_of(colour: Floats, alpha: Floats) -> float | None:
@@ -63,6 +65,28 @@ def from_coverage(coverage: Floats) -> Flags:
     """
     mostly, wholly = coverage > coverage.max() / 2, coverage > 0.98
     return wholly if 2 * wholly.sum() > mostly.sum() else mostly
+
+
+def without_rim(coverage: Floats, box: Box, size: tuple[int, int]) -> Floats:
+    """Erode a user's mask, keeping at least its inner half. A rectangle stays whole, like a box.
+
+    A drawn or computed outline takes in a little of its neighbour, and `inpaint` would spread that
+    over the whole outside. Alpha is not eroded: an image's stored values depend on it.
+
+    Args:
+        coverage: (height, width), the share of each pixel that the mask covers, within `box`.
+        size: the (width, height) that `box` lies in. Its edges are no part of the outline.
+    """
+    inside = from_coverage(coverage)
+    if inside.all():
+        return coverage
+    top, left = int(box.y > 0), int(box.x > 0)
+    bottom, right = int(box.y + box.height < size[1]), int(box.x + box.width < size[0])
+    framed = np.pad(inside, ((top, bottom), (left, right))).view(np.uint8)
+    depth = cv2.distanceTransform(framed, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    depth = depth[top : top + inside.shape[0], left : left + inside.shape[1]]
+    rim = max(_LEAST_RIM, _RIM_SHARE * np.sqrt(np.count_nonzero(inside)))
+    return np.asarray(coverage * (depth >= min(rim + 0.5, np.median(depth[inside]))))
 
 
 def bounding_box(mask: Flags) -> Box:

@@ -159,7 +159,7 @@ def test_bad_box(box):
 def test_mask_crops_and_hides_the_outside(max_pixels):
     picture = load(RGB, mask=DISC, max_pixels=max_pixels)
     assert picture.size == (59, 59)
-    assert 0.68 < picture.mask.mean() < 0.82
+    assert 0.4 < picture.mask.mean() < 0.7  # The disc's 0.785, less its rim.
     other = load(np.where(DISC[..., None], RGB, 255), mask=DISC, max_pixels=max_pixels)
     assert np.abs(other.pixels - picture.pixels).max() < 0.02
     steps = np.abs(np.diff(picture.grey, axis=1))
@@ -169,7 +169,7 @@ def test_mask_crops_and_hides_the_outside(max_pixels):
 
 def test_mask_in_any_form(tmp_path):
     expected = load(RGB, mask=DISC)
-    assert np.allclose(expected.pixels[expected.mask] * 255, RGB[DISC])
+    assert np.allclose(expected.pixels[expected.mask] * 255, RGB[11:70, 41:100][expected.mask])
     Image.fromarray(DISC).save(tmp_path / "mask.png")
     Image.fromarray(DISC).convert("L").save(tmp_path / "mask.jpg", quality=80)
     white_on_clear = np.dstack([np.ones_like(RGB), DISC])
@@ -177,6 +177,22 @@ def test_mask_in_any_form(tmp_path):
         assert np.array_equal(load(RGB, mask=mask).mask, expected.mask)
     assert load(RGB, mask=DISC, box=(70, 0, 50, 90)).size == (30, 59)
     assert load(RGB, mask=X < 10).mask is None
+
+
+@pytest.mark.parametrize("rim", [1, 2])
+def test_a_rim_of_the_neighbour_is_not_seen(rim):
+    generous = 30 + rim > RADIUS
+    on_green, on_red = (
+        load(np.where(DISC[..., None], RGB, colour).astype(np.uint8), mask=generous)
+        for colour in ((0, 255, 0), (255, 0, 0))
+    )
+    assert np.array_equal(on_green.pixels, on_red.pixels)
+    assert on_green.mask.sum() > 0.8 * DISC.sum()
+
+
+def test_a_thin_mask_and_the_edge_of_the_image_lose_no_rim():
+    assert load(RGB, mask=X % 8 == 0).mask.sum() == (X % 8 == 0).sum()
+    assert load(RGB, mask=~DISC).mask[[0, -1]].all()
 
 
 def test_bad_mask():
