@@ -1,7 +1,5 @@
 """Interactive segmentation: grows regions from a few strokes that the user has painted in each."""
 
-import os
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +7,13 @@ import numpy as np
 from graindex.analysis.label_maps import enlarged
 from graindex.analysis.segmentation import merging
 from graindex.analysis.segmentation.borders import FREE, refine_by_texture, snap_to_edges
-from graindex.analysis.segmentation.features import MAX_PIXELS, MAX_REGIONS, Features
+from graindex.analysis.segmentation.features import Features
+from graindex.analysis.segmentation.paints import read_paints, source_name
 from graindex.analysis.segmentation.statistics import pair_counts
 from graindex.core.arrays import Integers
 from graindex.core.errors import ImageError
 from graindex.indexer.decoding.picture import Grid
-from graindex.indexer.decoding.saving import LOSSY_SUFFIXES
-from graindex.indexer.loader import ImageSource, load_original
+from graindex.indexer.loader import ImageSource
 
 
 class Marks(NamedTuple):
@@ -50,36 +48,17 @@ def read_marks(source: ImageSource, size: tuple[int, int]) -> Marks:
     Raises:
         ImageError: It is unreadable or of another (width, height), or does not mark regions.
     """
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "marks"
-    if Path(name).suffix.lower() in LOSSY_SUFFIXES:
-        raise ImageError(f"{name}: JPEG blurs the values of marks; save them as PNG")
-    samples = load_original(source, limit=MAX_PIXELS).samples
-    height, width, channels = samples.shape
-    if (width, height) != size:
-        raise ImageError(
-            f"{name}: the marks are {width}×{height} but the image is {size[0]}×{size[1]}"
-        )
-    colours = samples[..., : 3 if channels > 2 else 1]
-    marked = colours.any(axis=2)
-    if channels in (2, 4):
-        marked &= samples[..., -1] != 0
-    if marked.all():
+    name = source_name(source, "marks")
+    paints = read_paints(source, size, name, "marks")
+    is_mark = np.asarray(paints.colours.any(axis=1))
+    if is_mark.all():
         raise ImageError(f"{name}: every pixel is marked; leave the rest 0, black or transparent")
-    rows, columns = np.nonzero(marked)
-    painted = colours[rows, columns]
-    codes = painted @ 65536.0 ** np.arange(painted.shape[1])[::-1]
-    values, kinds = np.unique(codes, return_inverse=True)
-    if len(values) < 2:
+    if is_mark.sum() < 2:
         raise ImageError(f"{name}: mark at least two regions, each with a value of its own")
-    if len(values) > MAX_REGIONS:
-        raise ImageError(
-            f"{name}: {len(values):,} values are marked, past the limit of {MAX_REGIONS} regions; "
-            "paint with a hard pencil"
-        )
-    first = painted[:, 0]
-    are_labels = (painted == first[:, None].astype(np.uint16)).all()
-    labels = first if are_labels else kinds + 1
-    return Marks(size, rows, columns, labels.astype(np.min_scalar_type(int(labels.max()))))
+    rows, columns = np.nonzero(is_mark[paints.indices])
+    numbers = paints.colours[:, 0].astype(int) if paints.are_numbers else np.cumsum(is_mark)
+    numbers = numbers.astype(np.min_scalar_type(int(numbers.max())))
+    return Marks(size, rows, columns, numbers[paints.indices[rows, columns]])
 
 
 def segment(features: Features, marks: Marks) -> Integers:
