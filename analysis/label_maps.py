@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from graindex.core.arrays import Flags, Floats, Integers, compiled
+from graindex.indexer.decoding.picture import resize
 
 
 def outlines(labels: Integers, width: int) -> Flags:
@@ -16,6 +17,12 @@ def resampled(labels: Integers, size: tuple[int, int]) -> Integers:
     """Resample labels to a (width, height) by nearest neighbour, keeping their type."""
     (width, height), (rows, columns) = size, labels.shape
     return labels.take(_taps(rows, height)[0], axis=0).take(_taps(columns, width)[0], axis=1)
+
+
+def coverage(labels: Integers, count: int, shape: tuple[int, ...]) -> Floats:
+    """The share of each cell that labels 1 to `count` cover, (count, rows, columns)."""
+    planes = ((labels == label).astype(np.float32) for label in range(1, count + 1))
+    return np.stack([resize(plane, shape[1], shape[0]) for plane in planes])
 
 
 def enlarged(labels: Integers, size: tuple[int, int]) -> Integers:

@@ -17,7 +17,9 @@ from graindex.core.files import AnyPath, replacing
 from graindex.indexer.networks.dinov2 import DINOV2_SMALL
 from graindex.indexer.networks.network import Network
 
-KINDS: dict[str, str] = {}
+KINDS: dict[str, str] = {
+    "regions": "graindex.analysis.regions.model:RegionModel",
+}
 """The class of each kind of model, as "module:Class". It is imported when a file asks for it.
 
 It has `FORMAT`, the newest version that it reads, and a class method `from_stored(StoredModel)`,

@@ -5,6 +5,9 @@ from .analysis.model_file import load_model as load_model
 from .analysis.naming.material_map import MaterialMap as MaterialMap
 from .analysis.naming.models import MaterialModel as MaterialModel
 from .analysis.naming.models import learn_materials as learn_materials
+from .analysis.regions.learning import learn_regions as learn_regions
+from .analysis.regions.model import RegionClass as RegionClass
+from .analysis.regions.model import RegionModel as RegionModel
 from .analysis.segmentation.features import MAX_REGIONS as MAX_REGIONS
 from .analysis.segmentation.segments import SEGMENTATION_METHODS as SEGMENTATION_METHODS
 from .analysis.segmentation.segments import Region as Region
@@ -25,6 +28,7 @@ from .core.progress import Progress as Progress
 from .core.text import csv_bytes as csv_bytes
 from .core.text import kinds_of_files as kinds_of_files
 from .core.text import printable as printable
+from .core.walk import image_files as image_files
 from .core.walk import other_files as other_files
 from .data.isolated import evaluate_folder as evaluate_folder
 from .demo import demo_collection as demo_collection
@@ -65,6 +69,7 @@ from .isolated import prepare_folder as prepare_folder
 from .search.browsing.browser import Selection as Selection
 from .search.browsing.browser import SimilarityMap as SimilarityMap
 from .search.classification.classifiers import CLASSIFIERS as CLASSIFIERS
+from .search.classification.each_file import for_each_file as for_each_file
 from .search.classification.predictions import Prediction as Prediction
 from .search.classification.predictions import Suggestion as Suggestion
 from .search.classification.transformer import TextureTransformer as TextureTransformer

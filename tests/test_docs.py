@@ -59,6 +59,10 @@ def props(textures, tmp_path_factory):
     for label in ("marble", "terrazzo"):
         for view in range(5):
             save(f"examples/{label}/{view}.png", material_view(label, seed=view, side=96))
+    halves = np.tile(np.repeat(np.uint8([1, 2]), 48), (96, 1))
+    views = (material_view(label, side=96) for label in ("marble", "terrazzo"))
+    save("micrographs/0.png", np.where(halves[..., None] == 1, *views))
+    save("labels/0.png", halves)
     for name, label in {"Parquet001": "parquet", "Cork001": "cork"}.items():
         colour = material_view(label, side=384)
         save(f"materials/{name}/{name}_1K_Color.jpg", colour)

@@ -19,6 +19,7 @@ from graindex.ui.commands import (
     making,
     measure,
     photographs,
+    regions,
     search,
     upkeep,
 )
@@ -38,7 +39,7 @@ cli.command()(classify.classify)
 cli.command()(classify.concepts)
 cli.command()(evaluate.evaluate)
 cli.command()(photographs.find)
-cli.command()(photographs.segment)
+cli.command()(regions.segment)
 cli.command()(photographs.name_materials)
 cli.command()(flatten.flatten)
 cli.command()(measure.measure)
@@ -54,6 +55,7 @@ cli.command()(upkeep.export)
 cli.add_typer(label.app, name="label")
 
 learn = Typer(help="Learn a model from example images, and save it.", no_args_is_help=True)
+learn.command("regions")(regions.learn)
 cli.add_typer(learn, name="learn")
 
 

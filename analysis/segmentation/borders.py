@@ -61,7 +61,7 @@ def snap_to_edges(features: Features, labels: Integers, pins: Integers | None = 
         costs[..., label] += _TEXTURE_WEIGHT * resize(texture_costs[..., label], columns, rows)
         near = cv2.dilate((start == label).view(np.uint8), np.ones((2 * _REACH * FINE + 1,) * 2))
         costs[near == 0, label] = _FORBIDDEN
-    moved = expand(start, _with_pins(costs, pins), _FINE_SMOOTHNESS * _edge_links(features.colours))
+    moved = expand(start, _with_pins(costs, pins), _FINE_SMOOTHNESS * edge_links(features.colours))
     return restore_lost_regions(moved, start, least=FINE**2)
 
 
@@ -81,7 +81,7 @@ def _texture_costs(features: Features, labels: Integers) -> Floats:
     return np.asarray(_OUTLIER * np.log1p(costs / _OUTLIER)).reshape(*labels.shape, -1)
 
 
-def _edge_links(colours: Floats) -> Floats:
+def edge_links(colours: Floats) -> Floats:
     """Contrast-sensitive link weights (Boykov and Jolly, 2001), (rows, columns, 4).
 
     A change of colour is measured against those around it, or borders would drift into the busier

@@ -1,6 +1,5 @@
 """The public `segment`, which divides an image into regions of one texture, and its result."""
 
-import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
@@ -14,6 +13,7 @@ from graindex.analysis.overlays import Rgb, label_colours, label_overlay
 from graindex.analysis.segmentation import marks as marking
 from graindex.analysis.segmentation.features import MAX_PIXELS, MAX_REGIONS, extract
 from graindex.analysis.segmentation.methods import METHODS, partition
+from graindex.analysis.segmentation.paints import source_name
 from graindex.core.arrays import Flags, Integers
 from graindex.core.errors import ImageError, QueryError
 from graindex.indexer.decoding.picture import Box, Picture, shrunk_size
@@ -27,8 +27,15 @@ _LEAST_REGION_PIXELS = 16 * 16
 _FLAT_RANGE = 1e-5
 
 
-class Region(NamedTuple):
-    """One region of a segmentation.
+class _RegionFields(NamedTuple):
+    label: int
+    share: float
+    box: Box
+    colour: str
+
+
+class Region(_RegionFields):
+    """One region of a segmentation. `Collection.search` takes it as its `mask`.
 
     Attributes:
         label: its value in `Segmentation.labels`.
@@ -37,10 +44,11 @@ class Region(NamedTuple):
         colour: its tint in overlays, as "#rrggbb".
     """
 
-    label: int
-    share: float
-    box: Box
-    colour: str
+    _labels: Integers
+
+    def to_mask(self) -> Flags:
+        """Where it is in the image, (height, width)."""
+        return np.asarray(self._labels == self.label)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +57,8 @@ class Segmentation:
 
     Attributes:
         labels: (height, width) of the upright image. Regions count from 1, the largest first, or
-            have the values of their marks. 0 is where the image is transparent.
-        method: one of `SEGMENTATION_METHODS`, or "marks".
+            have the values of their marks or examples. 0 is where the image is transparent.
+        method: one of `SEGMENTATION_METHODS`, "marks" or "model".
     """
 
     labels: Integers = field(repr=False)
@@ -68,6 +76,7 @@ class Segmentation:
                 cv2.boundingRect(mask.view(np.uint8)),
             )
             regions.append(Region(label, share, Box(*box), region_colour(label)))
+            regions[-1]._labels = self.labels
         return regions
 
     def mask(self, label: int) -> Flags:
@@ -111,11 +120,10 @@ def segment(
         QueryError: The options contradict each other, or there cannot be that many regions.
     """
     _check_options(regions, method, marks)
-    name = os.fspath(image) if isinstance(image, str | os.PathLike) else "image"
+    name = source_name(image, "image")
     picture = image if isinstance(image, Picture) else load(image, max_pixels=_BACKDROP_PIXELS)
     width, height = picture.size
-    if width * height > MAX_PIXELS:
-        raise ImageError(f"{name}: {width}×{height} is past the limit of {MAX_PIXELS:,} pixels")
+    check_size(picture.size, name)
     most = max(1, width * height // _LEAST_REGION_PIXELS)
     if regions and regions > most:
         raise QueryError(
@@ -137,6 +145,13 @@ def segment(
     if picture.mask is not None:
         labels *= enlarged(picture.mask.view(np.uint8), picture.size)
     return Segmentation(labels, method, picture)
+
+
+def check_size(size: tuple[int, int], name: str) -> None:
+    """Raise an `ImageError` if an image of this (width, height) is too large for a label map."""
+    width, height = size
+    if width * height > MAX_PIXELS:
+        raise ImageError(f"{name}: {width}×{height} is past the limit of {MAX_PIXELS:,} pixels")
 
 
 def _check_options(regions: int | None, method: str | None, marks: ImageSource | None) -> None:

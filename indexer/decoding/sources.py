@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from graindex.core.arrays import Flags
 from graindex.core.errors import ImageError
 from graindex.core.files import AnyPath
 from graindex.indexer.decoding.decoders import open_file, pillow_raster
@@ -21,8 +22,17 @@ from graindex.indexer.decoding.raster import (
     check_size,
 )
 
-ImageSource: TypeAlias = AnyPath | NDArray[Any] | Image.Image | bytes
-"""A path, an array (grey, RGB or RGBA), a Pillow image, or the content of a file."""
+
+@runtime_checkable
+class Outlined(Protocol):
+    """A part of an image that can stand for its own mask, as a region of a segmentation does."""
+
+    def to_mask(self) -> Flags:
+        """Where it is in the image, (height, width)."""
+
+
+ImageSource: TypeAlias = AnyPath | NDArray[Any] | Image.Image | bytes | Outlined
+"""A path, an array (grey, RGB or RGBA), a Pillow image, a file's content, or a region's mask."""
 
 
 @contextmanager
@@ -50,6 +60,8 @@ def _raster(source: ImageSource, page: int) -> AbstractContextManager[Raster]:
     """Choose the kind of raster by the type of the source."""
     if isinstance(source, np.ndarray):
         return nullcontext(array_raster(source))
+    if isinstance(source, Outlined):
+        return nullcontext(array_raster(source.to_mask()))
     if isinstance(source, Image.Image):
         source.load()  # A TIFF turns itself upright as it loads.
         return nullcontext(pillow_raster(source))

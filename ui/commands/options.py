@@ -35,6 +35,13 @@ def writable_as(suffix: str) -> Callable[[Path | None], Path | None]:
     return check
 
 
+def label_map_file(path: Path | None) -> Path | None:
+    """A `writable` check that also requires a lossless format."""
+    if writable(path) and path and path.suffix.lower() not in (".png", ".tif", ".tiff"):
+        raise graindex.GraindexError(f"{path}: save a label map as .png or .tif")
+    return path
+
+
 CollectionOption: TypeAlias = Annotated[
     Path | None,
     Option(

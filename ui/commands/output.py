@@ -58,6 +58,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         echo(line if number else style(line, bold=True))
 
 
+def box_text(box: "graindex.Box") -> str:
+    """A box as X,Y,W,H, which `--box` accepts."""
+    return ",".join(map(str, box))
+
+
 def print_paths(paths: Iterable[Path], *, null: bool) -> None:
     """Print paths one to a line or, with `null`, each ended by NUL.
 

@@ -1,4 +1,4 @@
-"""The commands that analyse photographs: find, segment and name-materials."""
+"""The commands that analyse photographs: find and name-materials."""
 
 from pathlib import Path
 from typing import Annotated, TypeAlias
@@ -18,28 +18,21 @@ from graindex.ui.commands.options import (
     MinSideOption,
     OverlayOption,
     check_outputs,
+    label_map_file,
     open_collection,
     parse_box,
     parse_filter,
-    writable,
 )
-from graindex.ui.commands.output import note, print_json, print_table
+from graindex.ui.commands.output import box_text, note, print_json, print_table
 from graindex.ui.wording import counted
-
-
-def _label_map_file(path: Path | None) -> Path | None:
-    if writable(path) and path and path.suffix.lower() not in (".png", ".tif", ".tiff"):
-        raise graindex.GraindexError(f"{path}: save a label map as .png or .tif")
-    return path
-
 
 _Image: TypeAlias = Annotated[Path, Argument(metavar="IMAGE")]
 _LABEL_MAP = Option(
     "--output",
     "-o",
     metavar="LABELS.png",
-    callback=_label_map_file,
-    help="Save the label map: a grey value for each region or material.",
+    callback=label_map_file,
+    help="Save the label map: a grey value for each material.",
 )
 
 
@@ -80,7 +73,7 @@ def find(
                 rank,
                 f"{one.score:.2f}",
                 f"{one.distance:.4g}",
-                _box_text(one.box),
+                box_text(one.box),
                 one.label,
                 one.path,
             )
@@ -89,40 +82,6 @@ def find(
         print_table(("rank", "score", "distance", "box", "label", "path"), rows)
     else:
         note("no image passes the filters")
-
-
-def segment(
-    image: _Image,
-    output: Annotated[Path, _LABEL_MAP],
-    regions: Annotated[
-        int | None, Option(metavar="K", help="How many regions. By default it is estimated.")
-    ] = None,
-    method: Annotated[
-        str | None, Option(metavar="NAME", help="merge (the default), ncut, kmeans or meanshift.")
-    ] = None,
-    marks: Annotated[
-        Path | None,
-        Option(metavar="MARKS.png", help="Strokes of one value in each region, and 0 elsewhere."),
-    ] = None,
-    overlay: OverlayOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Divide an image into regions of one texture each.
-
-    The overlay is always saved, by default as LABELS-overlay.jpg.
-    """
-    overlay = overlay or output.with_name(f"{output.stem}-overlay.jpg")
-    check_outputs(output, overlay, inputs=[image, marks])
-    found = graindex.segment(image, regions=regions, method=method, marks=marks)
-    graindex.save_image(overlay, found.overlay())
-    graindex.save_image(output, found.labels)
-    if as_json:
-        files = {"labels": output, "overlay": overlay}
-        print_json({**files, "method": found.method, "regions": found.regions})
-        return
-    rows = [(one.label, f"{one.share:.1%}", _box_text(one.box)) for one in found.regions]
-    print_table(("label", "share", "box"), rows)
-    note(f"{counted(len(rows), 'region')} saved in {output}, and drawn in {overlay}")
 
 
 def name_materials(
@@ -166,11 +125,6 @@ def name_materials(
     else:
         lines = [(n, f"{share:.1%}", label or "(unknown)") for n, label, share in rows]
         print_table(("number", "share", "label"), lines)
-
-
-def _box_text(box: "graindex.Box") -> str:
-    """A box as X,Y,W,H, which `--box` accepts."""
-    return ",".join(map(str, box))
 
 
 def _save_overlays(folder: Path, found: list["graindex.Find"], inputs: list[Path | None]) -> None:

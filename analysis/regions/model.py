@@ -1,0 +1,187 @@
+"""`RegionModel`: segments images as its examples were labelled."""
+
+import math
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from graindex.analysis.label_maps import enlarged, resampled
+from graindex.analysis.model_file import StoredModel, save_model
+from graindex.analysis.regions.cues import CUES_PER_CLASS, FILTER_CUES, lab_colours, pixel_cues
+from graindex.analysis.regions.energy import minimise
+from graindex.analysis.regions.features import BY_NAME, CellFeatures
+from graindex.analysis.regions.fragments import SIDE, Fragments
+from graindex.analysis.regions.perceptron import Perceptron
+from graindex.analysis.regions.tiles import Tile, TiledImage, framing_scale, tiling
+from graindex.analysis.segmentation.paints import source_name
+from graindex.analysis.segmentation.segments import Segmentation, check_size
+from graindex.core.arrays import Floats, Integers
+from graindex.core.files import AnyPath
+from graindex.core.threads import FILES_AT_ONCE, cores_are_busy, in_threads
+from graindex.indexer.decoding.picture import Picture
+from graindex.indexer.loader import ImageSource
+
+_SIZE_TOLERANCE = 1.3
+_HALVES, _LAYERS = 2, 3
+
+
+class RegionClass(NamedTuple):
+    """One class of a `RegionModel`.
+
+    Attributes:
+        label: its value in the examples' label maps, and in results.
+        colour: its "#rrggbb" in colour or palette label maps, and otherwise "".
+        iou: its intersection over union on labelled pixels that were left out, before the minimum
+            cut, from 0 to 1. Strokes avoid borders, so from them it is far too high.
+    """
+
+    label: int
+    colour: str
+    iou: float
+
+
+class Scale(NamedTuple):
+    """The size of a cell of the feature grid.
+
+    Attributes:
+        pixels: along a cell, in a typical example.
+        framed: if each example filled one window, the least and the most pixels that this gave.
+    """
+
+    pixels: float
+    framed: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class RegionModel:
+    """What `learn_regions` and `load_model` give. Threads may share one.
+
+    Attributes:
+        classes: in order of label.
+        scale: of the feature grid.
+        smoothness: the weight of the image's edges against the top-down evidence.
+        bit_depth: the bits in use in 16-bit examples whose header does not say, or 0.
+        perceptrons: one for each half of the examples. Their logits are averaged.
+        offsets: (classes,), added to those logits.
+    """
+
+    FORMAT: ClassVar[int] = 1
+
+    classes: list[RegionClass]
+    scale: Scale
+    smoothness: float
+    bit_depth: int = field(repr=False)
+    cell_features: CellFeatures = field(repr=False)
+    fragments: Fragments = field(repr=False)
+    perceptrons: list[Perceptron] = field(repr=False)
+    offsets: Floats = field(repr=False)
+
+    @property
+    def features(self) -> str:
+        """Either "tokens", or "filters" if it was learnt without the network."""
+        return self.cell_features.name
+
+    def segment(self, image: ImageSource | Picture) -> Segmentation:
+        """Give every pixel the label of one of the `classes`, or 0 where it is transparent.
+
+        Raises:
+            ImageError: The image is unreadable or too large.
+        """
+        tiled = TiledImage.open(image, self.bit_depth or None)
+        width, height = size = tiled.preview.size
+        check_size(size, source_name(image, "image"))
+        labels = np.zeros((height, width), np.min_scalar_type(self.classes[-1].label))
+        numbers = np.array([one.label for one in self.classes], labels.dtype)
+
+        def label(part: tuple[Tile, Picture]) -> None:
+            tile, picture = part
+            found = numbers[self._classify(tile, picture)]
+            if picture.mask is not None:
+                found *= resampled(picture.mask.view(np.uint8), picture.size)
+            labels[tile.place] = found[tile.core]
+
+        for row in tiled.rows(tiling(size, self._scale_for(tiled))):
+            in_threads(label, row, threads=1 if cores_are_busy() else FILES_AT_ONCE)
+        return Segmentation(labels, "model", tiled.preview)
+
+    def _classify(self, tile: Tile, picture: Picture) -> Integers:
+        """The class of each of the original's pixels under a tile, from 0."""
+        colours = lab_colours(picture)
+        scores = self.fragments.scores(self.cell_features.compute(picture, tile.grid))
+        filters = self.perceptrons[0].inputs > CUES_PER_CLASS * len(self.classes)
+        cues = pixel_cues(colours, scores, filters=filters)
+        logits = np.mean([one.logits(cues) for one in self.perceptrons], axis=0)
+        del cues
+        found = minimise(logits + self.offsets[:, None, None], colours, self.smoothness)
+        return found if found.shape[::-1] == picture.size else enlarged(found, picture.size)
+
+    def _scale_for(self, tiled: TiledImage) -> float:
+        """The pixels along a cell for an image.
+
+        One much larger than the examples may show more at their magnification, or the same in more
+        pixels. Its central tile is tried both ways, and the more familiar features decide.
+        """
+        size, (pixels, framed) = tiled.preview.size, self.scale
+        whole = framing_scale(size)
+        if not framed:
+            return pixels
+        if framed[0] / _SIZE_TOLERANCE <= whole <= framed[1] * _SIZE_TOLERANCE:
+            return whole
+
+        def strangeness(scale: float) -> float:
+            centre = np.divide(size, 2)
+            tile = min(
+                tiling(size, scale),
+                key=lambda t: math.dist(centre, np.add(t.box[:2], np.divide(t.box[2:], 2))),
+            )
+            pictures = [picture for row in tiled.rows([tile]) for _, picture in row]
+            features = (self.cell_features.compute(picture, tile.grid) for picture in pictures)
+            return min(map(self.fragments.strangeness, features), default=math.inf)
+
+        return min((pixels, whole), key=strangeness)
+
+    def save(self, path: AnyPath) -> None:
+        """Write the model as an `.npz` file, for `load_model`."""
+        labels, colours, ious = zip(*self.classes, strict=True)
+        arrays = {
+            "labels": labels,
+            "colours": colours,
+            "ious": ious,
+            **self.scale._asdict(),
+            "smoothness": self.smoothness,
+            "bit_depth": self.bit_depth,
+            **self.fragments._asdict(),
+            "offsets": self.offsets,
+        }
+        for layer in range(_LAYERS):
+            arrays[f"weights{layer}"] = [one.weights[layer] for one in self.perceptrons]
+            arrays[f"biases{layer}"] = [one.biases[layer] for one in self.perceptrons]
+        name, network, _ = self.cell_features
+        save_model(path, StoredModel("regions", self.FORMAT, name, network, arrays))
+
+    @classmethod
+    def from_stored(cls, stored: StoredModel) -> Self:
+        """The model that `save` wrote. Raises `KeyError` or `ValueError` if it is not whole."""
+        arrays = stored.arrays
+        columns = (arrays[name].tolist() for name in ("labels", "colours", "ious"))
+        model = cls(
+            classes=[RegionClass(*row) for row in zip(*columns, strict=True)],
+            scale=Scale(float(arrays["pixels"]), tuple(arrays["framed"].tolist())),
+            smoothness=float(arrays["smoothness"]),
+            bit_depth=int(arrays["bit_depth"]),
+            cell_features=BY_NAME[stored.features],
+            fragments=Fragments(*(arrays[name] for name in Fragments._fields)),
+            perceptrons=[
+                Perceptron(*([arrays[f"{n}{i}"][half] for i in range(_LAYERS)] for n in names))
+                for half in range(_HALVES)
+                for names in [Perceptron._fields]
+            ],
+            offsets=arrays["offsets"],
+        )
+        count = len(model.classes)
+        filter_cues = model.perceptrons[0].inputs - CUES_PER_CLASS * count
+        shape = len(model.fragments.mean) + 1, count * SIDE**2
+        if filter_cues not in (0, FILTER_CUES) or model.fragments.weights.shape != shape:
+            raise ValueError("the arrays do not fit the classes")
+        return model

@@ -1,0 +1,221 @@
+"""The commands that divide images into regions: segment, and learn regions."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from typer import Argument, Exit, Option
+
+import graindex
+from graindex.ui.commands.options import (
+    CsvOption,
+    JsonOption,
+    OverlayOption,
+    check_outputs,
+    label_map_file,
+    writable_as,
+)
+from graindex.ui.commands.output import box_text, note, print_json, print_table, progress_bar
+from graindex.ui.wording import counted
+
+
+class _Saved(NamedTuple):
+    """The files that one image's segmentation went to, and its regions."""
+
+    labels: Path
+    overlay: Path
+    method: str
+    regions: list[dict[str, Any]]
+
+
+def learn(
+    examples: Annotated[Path, Argument(metavar="EXAMPLES", help="A folder of images, or one.")],
+    labels: Annotated[
+        Path, Argument(metavar="LABELS", help="Their label maps or strokes, named as they are.")
+    ],
+    output: Annotated[
+        Path,
+        Option(
+            "--output", "-o", metavar="MODEL.npz", callback=writable_as(".npz"), help="The model."
+        ),
+    ],
+    background: Annotated[
+        bool, Option("--background", help="0 is a class, as in a mask, and not unlabelled.")
+    ] = False,
+    scale: Annotated[
+        float | None,
+        Option(metavar="PIXELS", help="The side of a cell of features. By default it is learnt."),
+    ] = None,
+    network: Annotated[bool, Option(help="Whether to use the network or only filters.")] = True,
+    as_json: JsonOption = False,
+) -> None:
+    """Learn regions from images with label maps or strokes, for `segment --model`."""
+    with progress_bar("reading labels") as progress:
+        model = graindex.learn_regions(
+            examples, labels, background=background, scale=scale, network=network, progress=progress
+        )
+    model.save(output)
+    if network and model.features == "filters":
+        note("the network's weights are not to be had, so the model uses filter banks alone")
+    if as_json:
+        learnt = {"scale": model.scale.pixels, "smoothness": model.smoothness}
+        print_json(
+            {"model": output, "features": model.features, **learnt, "classes": model.classes}
+        )
+        return
+    rows = [(one.label, one.colour or None, f"{one.iou:.1%}") for one in model.classes]
+    print_table(("label", "colour", "held-out IoU"), rows)
+    note(f"a model of {len(rows)} classes saved in {output}")
+
+
+def segment(
+    images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Files or folders.")],
+    output: Annotated[
+        Path,
+        Option(
+            "--output",
+            "-o",
+            metavar="LABELS.png|DIR",
+            help="Save the label map, with a grey value for each region; or many, in a folder.",
+        ),
+    ],
+    model: Annotated[
+        Path | None, Option(metavar="MODEL.npz", help="Find the classes that this has learnt.")
+    ] = None,
+    regions: Annotated[
+        int | None, Option(metavar="K", help="How many regions. By default it is estimated.")
+    ] = None,
+    method: Annotated[
+        str | None, Option(metavar="NAME", help="merge (the default), ncut, kmeans or meanshift.")
+    ] = None,
+    marks: Annotated[
+        Path | None,
+        Option(metavar="MARKS.png", help="Strokes of one value in each region, and 0 elsewhere."),
+    ] = None,
+    overlay: OverlayOption = None,
+    masks: Annotated[
+        bool, Option("--masks", help="Also save each region as LABELS-mask-N.png, for --mask.")
+    ] = False,
+    csv: CsvOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Divide images into regions of one texture each, or into the classes of a model.
+
+    The overlay is always saved, by default as LABELS-overlay.jpg.
+    """
+    if model and (regions, method, marks) != (None, None, None):
+        raise graindex.GraindexError("--model sets the regions; drop --regions, --method, --marks")
+    is_batch = len(images) > 1 or _is_folder(images[0]) or (model and _names_folder(output))
+    if is_batch and (marks or overlay):
+        raise graindex.GraindexError("--marks and --overlay take one image and one label map")
+    if is_batch:
+        outputs = _batch_outputs(images, output)
+    else:
+        outputs = {images[0]: output}
+        label_map_file(output)
+        check_outputs(output, overlay or _beside(output, "overlay.jpg"), inputs=[*images, marks])
+    learnt = model and graindex.load_model(model, kind="regions")
+
+    def run(image: Path) -> _Saved:
+        if learnt:
+            found = learnt.segment(image)
+        else:
+            found = graindex.segment(image, regions=regions, method=method, marks=marks)
+        return _save(found, outputs[image], overlay, masks=masks, inputs=[image, marks])
+
+    if is_batch:
+        with progress_bar() as progress:
+            results = graindex.for_each_file(run, outputs, "segmenting", progress)
+    else:
+        results = {images[0]: run(images[0])}
+    done = {image: one for image, one in results.items() if isinstance(one, _Saved)}
+    if csv:
+        rows = [(str(i), r["label"], r["share"], *r["box"]) for i in done for r in done[i].regions]
+        header = ("image", "label", "share", "x", "y", "width", "height")
+        graindex.save_bytes(csv, graindex.csv_bytes([header, *rows]))
+    if not is_batch:
+        _print_one(done[images[0]], as_json=as_json)
+        return
+    _print_batch(done, output, as_json=as_json)
+    if errors := [one for one in results.values() if not isinstance(one, _Saved)]:
+        for error in errors:
+            note(f"error: {error}")
+        raise Exit(1)
+
+
+def _is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112 (`Path.is_dir` raises on a name that is too long)
+
+
+def _names_folder(output: Path) -> bool:
+    return _is_folder(output) or not output.suffix
+
+
+def _beside(labels: Path, ending: str) -> Path:
+    return labels.with_name(f"{labels.stem}-{ending}")
+
+
+def _batch_outputs(images: list[Path], folder: Path) -> dict[Path, Path]:
+    """Each image's label map, in subfolders like its own. Earlier results are not segmented."""
+    if not _is_folder(folder) and (folder.suffix.lower() in (".png", ".tif", ".tiff")):
+        raise graindex.GraindexError(f"{folder}: name a folder, to hold a label map for each image")
+    outputs, target = dict[Path, Path](), folder.resolve()
+    for given in images:
+        top = given if _is_folder(given) else given.parent
+        if top.resolve().is_relative_to(target) if top is given else top.resolve() == target:
+            raise graindex.GraindexError(f"{folder}: holds the images; choose another folder")
+        files = [given]
+        if top is given:
+            files = [f for f in graindex.image_files(top) if target not in f.resolve().parents]
+        if not files:
+            raise graindex.GraindexError(f"{given}: holds no images")
+        outputs |= {file: folder / file.relative_to(top).with_suffix(".png") for file in files}
+    owners = {labels: image for image, labels in outputs.items()}
+    for image, labels in outputs.items():
+        if owners[labels] != image:
+            raise graindex.GraindexError(f"{image} and {owners[labels]} would both be {labels}")
+    return outputs
+
+
+def _save(
+    found: "graindex.Segmentation",
+    labels: Path,
+    overlay: Path | None,
+    *,
+    masks: bool,
+    inputs: list[Path | None],
+) -> _Saved:
+    try:
+        labels.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise graindex.GraindexError(f"{labels.parent}: {error.strerror}") from error
+    overlay = overlay or _beside(labels, "overlay.jpg")
+    graindex.save_image(overlay, found.overlay(), inputs=inputs)
+    graindex.save_image(labels, found.labels, inputs=inputs)
+    for region in found.regions if masks else ():
+        white = 255 * found.mask(region.label).view("uint8")
+        graindex.save_image(_beside(labels, f"mask-{region.label}.png"), white, inputs=inputs)
+    # A region holds its label map, which must not stay in memory for a whole batch.
+    return _Saved(labels, overlay, found.method, [one._asdict() for one in found.regions])
+
+
+def _print_one(saved: _Saved, *, as_json: bool) -> None:
+    if as_json:
+        print_json(saved)
+        return
+    rows = [(one["label"], f"{one['share']:.1%}", box_text(one["box"])) for one in saved.regions]
+    print_table(("label", "share", "box"), rows)
+    note(f"{counted(len(rows), 'region')} saved in {saved.labels}, and drawn in {saved.overlay}")
+
+
+def _print_batch(done: dict[Path, _Saved], folder: Path, *, as_json: bool) -> None:
+    """A row for each image, with the share of each label."""
+    if as_json:
+        print_json([{"image": image, **saved._asdict()} for image, saved in done.items()])
+        return
+    shares = {i: {one["label"]: one["share"] for one in done[i].regions} for i in done}
+    labels = sorted({label for each in shares.values() for label in each})
+    rows = [(*(f"{shares[i].get(label, 0):.1%}" for label in labels), i) for i in shares]
+    if rows:
+        print_table((*(f"label {label}" for label in labels), "image"), rows)
+    note(f"{counted(len(rows), 'label map')} saved in {folder}")
