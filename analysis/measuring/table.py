@@ -20,6 +20,7 @@ from graindex.core.progress import OnProgress
 from graindex.core.text import csv_bytes
 from graindex.indexer.decoding.picture import Box
 from graindex.indexer.decoding.pixel_size import recorded_pixel_size
+from graindex.indexer.decoding.sources import Outlined
 from graindex.indexer.loader import ImageSource, load_luma, probe
 from graindex.search.classification.each_file import for_each_file
 
@@ -77,7 +78,7 @@ def measure(
     """
     units = Units(pixel_size, unit, window)
     maps = None if labels is None else LabelMaps(labels)
-    if isinstance(images, np.ndarray | Image.Image | bytes):
+    if isinstance(images, np.ndarray | Image.Image | bytes | Outlined):
         return Measurements(list(_page_rows(images, 0, maps, units)))
 
     found = for_each_file(

@@ -56,7 +56,7 @@ def read_marks(source: ImageSource, size: tuple[int, int]) -> Marks:
     if is_mark.sum() < 2:
         raise ImageError(f"{name}: mark at least two regions, each with a value of its own")
     rows, columns = np.nonzero(is_mark[paints.indices])
-    numbers = paints.colours[:, 0].astype(int) if paints.are_numbers else np.cumsum(is_mark)
+    numbers = np.where(paints.are_numbers, paints.colours[:, 0], np.cumsum(is_mark)).astype(int)
     numbers = numbers.astype(np.min_scalar_type(int(numbers.max())))
     return Marks(size, rows, columns, numbers[paints.indices[rows, columns]])
 
