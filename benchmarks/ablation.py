@@ -35,7 +35,7 @@ STAGES: dict[str, Mapping[str, object]] = {
 }
 """What is switched off, and the settings that do it."""
 
-MOST_QUERIES = 125
+MOST_QUERIES = 100
 
 
 def stages(bench: Bench) -> str:

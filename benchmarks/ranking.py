@@ -14,8 +14,12 @@ from benchmarks.peer_vectors import PEERS, peer_vectors
 from benchmarks.retrieval_sets import LABELLED, RetrievalSet, real_sets, synthetic_sets
 from graindex import Evaluation
 from graindex.core.threads import in_threads
+from graindex.indexer.catalogue.reader import Catalogue
+from graindex.indexer.descriptors.base.registry import descriptor_names
 from graindex.search.ranking.diffusion import diffusion_similarity
+from graindex.search.ranking.query import Query
 from graindex.search.ranking.settings import DEFAULT_SETTINGS
+from graindex.search.tuning.storage import open_ranker
 
 _CLASSICAL = "texton,spectral,spin,colour"
 _PARTIAL = {
@@ -92,15 +96,14 @@ def _with_half(protocol: RetrievalSet, scores: np.ndarray) -> str:
 
 
 def _searched(protocol: RetrievalSet, by: str | None) -> np.ndarray:
-    """Each question's score, through `Collection.search`."""
+    """Each question's score, by the ranking of `Collection.search`, without reading its files."""
 
     def score(place: int) -> float:
-        matches = protocol.library.search(
-            examples[place], protocol.depth or len(protocol.library), by
-        )
-        image_ids = dict.fromkeys(match.entry.image_id for match in matches)
-        return protocol.score(protocol.questions[place], protocol.places(list(image_ids)))
+        query = Query(like=[examples[place]], by=descriptor_names(by))
+        found = ranker.rank(query, protocol.depth or len(protocol.entries)).image_ids
+        return protocol.score(protocol.questions[place], protocol.places(found.tolist()))
 
+    ranker = open_ranker(Catalogue(protocol.library.folder))
     examples = protocol.examples
     return np.array(in_threads(score, range(len(examples))))
 
