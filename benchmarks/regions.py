@@ -64,7 +64,7 @@ def quality(bench: Bench) -> str:
 def speed(bench: Bench) -> str:
     folder, report = bench.datasets / "regions" / "superalloy", costs.Report()
     ours, peer = (costs.apart(_job, learn, folder) for learn in (_ours, regions_peers.forest))
-    report.faster("Learn the superalloy and segment its test images; one core", ours, peer, 2)
+    report.faster("Learn the superalloy and segment its test images; processor time", ours, peer, 2)
     model, mosaic = bench.work / "superalloy.npz", bench.work / "superalloy-mosaic.png"
     learning = ("learn", "regions", folder / "examples", folder / "examples-labels", "-o", model)
     report.time("`graindex learn regions` on its 10 examples", costs.graindex(*learning))

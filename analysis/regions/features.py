@@ -1,16 +1,18 @@
 """The features of a grid's cells, from which regions are learnt."""
 
 from collections.abc import Callable
+from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
 
 from graindex.core.arrays import Floats
-from graindex.core.errors import DescriptorError
+from graindex.core.progress import OnProgress
 from graindex.indexer.decoding.picture import Grid, Picture, resize
-from graindex.indexer.descriptors import texton
+from graindex.indexer.descriptors import learned, texton
 from graindex.indexer.networks.dinov2 import DINOV2_SMALL
 from graindex.indexer.networks.network import Network
+from graindex.indexer.pipeline.preparation import Preparation
 
 _POINTS = 4  # Samples of colour along a cell.
 _LEVELS = 4  # Of each channel, in the colour histogram.
@@ -57,10 +59,9 @@ FILTERS = CellFeatures("filters", None, _histograms)
 BY_NAME = {features.name: features for features in (TOKENS, FILTERS)}
 
 
-def best_available() -> CellFeatures:
+def best_available(progress: OnProgress) -> CellFeatures:
     """`TOKENS`, fetching the network if need be, or `FILTERS` if it is not to be had."""
-    try:
-        DINOV2_SMALL.prepare()
-    except DescriptorError:
-        return FILTERS
-    return TOKENS
+    with closing(Preparation({"learned": learned.DESCRIPTOR}, progress)) as preparation:
+        preparation.start()
+        preparation.wait(preparation.pending)
+    return FILTERS if preparation.left_out else TOKENS

@@ -164,6 +164,10 @@ class RegionModel:
     def from_stored(cls, stored: StoredModel) -> Self:
         """The model that `save` wrote. Raises `KeyError` or `ValueError` if it is not whole."""
         arrays = stored.arrays
+
+        def layers(name: str, half: int) -> list[Floats]:
+            return [arrays[f"{name}{layer}"][half] for layer in range(_LAYERS)]
+
         columns = (arrays[name].tolist() for name in ("labels", "colours", "ious"))
         model = cls(
             classes=[RegionClass(*row) for row in zip(*columns, strict=True)],
@@ -173,9 +177,8 @@ class RegionModel:
             cell_features=BY_NAME[stored.features],
             fragments=Fragments(*(arrays[name] for name in Fragments._fields)),
             perceptrons=[
-                Perceptron(*([arrays[f"{n}{i}"][half] for i in range(_LAYERS)] for n in names))
+                Perceptron(*(layers(name, half) for name in Perceptron._fields))
                 for half in range(_HALVES)
-                for names in [Perceptron._fields]
             ],
             offsets=arrays["offsets"],
         )

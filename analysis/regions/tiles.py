@@ -16,7 +16,7 @@ FINEST_SCALE = 4.0
 COARSEST_SCALE = 32.0
 """With more pixels than this along a cell, the image is shrunk until there are so many."""
 
-_PREVIEW_PIXELS = 1280 * 1280
+_PREVIEW_PIXELS = 2048 * 2048
 
 
 class Tile(NamedTuple):

@@ -12,7 +12,7 @@ from PIL import Image
 
 import graindex
 from graindex import GraindexError, learn_regions, load_model
-from graindex.analysis.regions import cues, energy, learning, tiles
+from graindex.analysis.regions import cues, energy, tiles, training_tiles
 from graindex.analysis.regions.examples import read_examples
 
 NUMBERS = np.array([3, 7, 300], np.uint16)
@@ -108,9 +108,9 @@ def test_more_of_the_same_is_told_from_the_same_in_more_pixels(learned):
 def test_a_rare_class_is_among_the_tiles_learnt_from():
     counts = np.tile([500, 500, 0], (1000, 1))
     counts[::2], counts[777] = 0, (0, 0, 3)
-    chosen = learning._most_informative(counts)
+    chosen = training_tiles._most_informative(counts)
     assert 777 in chosen
-    assert len(set(chosen)) == learning.MAX_TILES
+    assert len(set(chosen)) == training_tiles.MAX_TILES
     assert counts[chosen].any(axis=1).all()
 
 

@@ -18,6 +18,8 @@ from graindex.ui.commands.options import (
 from graindex.ui.commands.output import box_text, note, print_json, print_table, progress_bar
 from graindex.ui.wording import counted
 
+_MODEL_OVERLAY_PIXELS = 4096 * 4096  # At full size, an overlay can take more memory than the work.
+
 
 class _Saved(NamedTuple):
     """The files that one image's segmentation went to, and its regions."""
@@ -190,7 +192,8 @@ def _save(
     except OSError as error:
         raise graindex.GraindexError(f"{labels.parent}: {error.strerror}") from error
     overlay = overlay or _beside(labels, "overlay.jpg")
-    graindex.save_image(overlay, found.overlay(), inputs=inputs)
+    limit = _MODEL_OVERLAY_PIXELS if found.method == "model" else found.labels.size
+    graindex.save_image(overlay, found.overlay(max_pixels=limit), inputs=inputs)
     graindex.save_image(labels, found.labels, inputs=inputs)
     for region in found.regions if masks else ():
         white = 255 * found.mask(region.label).view("uint8")
