@@ -89,6 +89,11 @@ def test_a_result_leads_to_a_tile_a_mended_copy_and_the_descriptors_view(
         page.keyboard.press("Enter")
         page.wait_for_url("**width=256*")
         assert (made() == graindex.synthesize(entry, 256, tileable=True).pixels).all()
+        switch_on("Flatten", "flatten")
+        switch_on("Keep light", "keep-light")
+        flat = graindex.synthesize(entry, 256, tileable=True, flatten=True, even_light=False)
+        assert (made() == flat.pixels).all()
+        expect(page.get_by_text(flat.remarks[0])).to_be_visible()
 
         page.get_by_text("Fill or extend").click()
         # Until the rerun ends, the last view's elements are still there and the canvas may move.
