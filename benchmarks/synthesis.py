@@ -59,12 +59,13 @@ def _quilts(plates: Plates, library: Collection) -> list[Row]:
     def finds(name: str, image: Floats | Integers) -> bool:
         return library.search(image, 1)[0].path.stem == name
 
-    missed, largest, in_blocks, peer_hits = [], 0, 0.0, []
+    missed, unevened, largest, in_blocks, peer_hits = [], 0, 0, 0.0, []
     for number, (name, plate) in enumerate(plates.items()):
         sample = _centre(plate, SAMPLE)
         collage, block = _quilted(sample, PLATE)
         if not finds(name, synthesize(sample, PLATE).pixels):
             missed.append(name if finds(name, sample) else f"{name}*")
+        unevened += finds(name, synthesize(sample, PLATE, even_light=False).pixels)
         piece = max(
             max(one.image.shape) for one in regionprops(label(_shifts(collage), connectivity=1))
         )
@@ -77,7 +78,8 @@ def _quilts(plates: Plates, library: Collection) -> list[Row]:
             f"A {PLATE}² quilt of the central {SAMPLE}² finds its own plate first",
             "≥ 95%",
             f"{_share(len(plates) - len(missed), len(plates))}; "
-            f"misses {', '.join(missed) or 'none'} (* the sample itself misses)",
+            f"misses {', '.join(missed) or 'none'} (* the sample itself misses). "
+            f"With its light kept: {_share(unevened, len(plates))}",
             f"plain quilt, every {PEER_STRIDE}th plate: {_share(sum(peer_hits), len(peer_hits))}",
         ),
         (
@@ -201,8 +203,9 @@ def _centre(image: Integers, side: int) -> Integers:
 
 def _quilted(sample: Integers, side: int) -> tuple[Collage, int]:
     """What `synthesize` does, keeping the record of where each pixel came from."""
-    guide = guide_of(evenly_lit(Original(sample[..., None])))
-    return quilt(guide, (side, side)), choose_block(guide[0])
+    original = Original(sample[..., None])
+    block = choose_block(guide_of(original)[0])
+    return quilt(guide_of(evenly_lit(original)), (side, side), block=block), block
 
 
 def _shifts(collage: Collage) -> Integers:

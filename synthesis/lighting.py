@@ -30,7 +30,7 @@ _EDGE, _LEAST_EDGE = 5.0, 0.04
 """An edge is a step between cells of this many median steps, and at least this much log light."""
 _FINEST = 16.0
 """Light has at most this many half waves across the sample. Finer detail is all texture."""
-_STEEPEST = 2.0
+_STEEPEST = 2.5
 """A texture's power is taken to fall no faster than this power of the frequency."""
 _LIGHT_FALL, _BROADEST = 3.0, 3.2
 """The light's power falls at least as this power, from its most at up to this many half waves."""
@@ -245,7 +245,7 @@ class _CosineTransform:
         fall = np.clip(np.log2(power[band].mean() / power[self._high].mean()), 0, _STEEPEST)
         frequency = np.maximum(self._frequency, 1)
         law, half_law = frequency**-fall, frequency ** (-fall / 2)
-        overall = 2 * np.median((power / law)[band]) * law[low]  # A median power is half the mean.
+        overall = (power / law)[band].mean() * law[low]
         texture = np.maximum(overall, self._sectors @ (power / half_law)[band] * half_law[low])
         seen = cv2.GaussianBlur(power / law, (3, 3), 0.6)[low] * law[low]
         light = frequency[low] ** -_LIGHT_FALL

@@ -16,6 +16,7 @@ from graindex.synthesis.blemishes import without_blemishes
 from graindex.synthesis.collage import Collage, middle
 from graindex.synthesis.limits import Method, Size, check_options, doubled
 from graindex.synthesis.sample import AnyImage, Sample
+from graindex.synthesis.scale import choose_block
 from graindex.synthesis.seams import tiles_already
 from graindex.synthesis.texture import Texture
 
@@ -43,6 +44,9 @@ def enlarge_or_tile(
     sample.check_result(size or (sample.size if is_tile else doubled(sample.size)))
     may_be_lit = even_light is None and not (sample.is_material or sample.copy_only)
     wraps = (is_tile or may_be_lit) and not is_scene and tiles_already(sample.guide())
+    if method == "quilt" and not tileable:
+        # Broad tones call for large blocks even once they are evened: grain often varies with them.
+        block = choose_block(sample.guide()[0], block)
     if method != "gibbs" and (even_light or (may_be_lit and not wraps)):
         sample = sample.evenly_lit()
         if is_scene:
