@@ -33,16 +33,17 @@ def label_colours(count: int = 256) -> Rgb:
     return colours
 
 
-def label_overlay(picture: Picture, labels: Integers) -> Rgb:
+def label_overlay(picture: Picture, labels: Integers, *, fine: bool = False) -> Rgb:
     """Tint each region with its `label_colours`, and outline it. The result is the labels' size.
 
     Args:
         labels: (height, width), covering the picture. Label 0 is darkened.
+        fine: whether outlines stay thin at any size, so that they do not hide small regions.
     """
     height, width = labels.shape
     tint = label_colours(int(labels.max()) + 1).take(labels, axis=0)
     overlay = tinted(picture, tint)
-    overlay[outlines(labels, _line_width(width, height))] = 255
+    overlay[outlines(labels, 2 if fine else _line_width(width, height))] = 255
     return overlay
 
 

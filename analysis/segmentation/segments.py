@@ -92,7 +92,8 @@ class Segmentation:
         labels = self.labels
         if labels.size > max_pixels:
             labels = resampled(labels, shrunk_size(*self._picture.size, max_pixels))
-        return label_overlay(self._picture, labels if only is None else labels * (labels == only))
+        shown = labels if only is None else labels * (labels == only)
+        return label_overlay(self._picture, shown, fine=self.method == "model")
 
 
 def region_colour(label: int) -> str:

@@ -180,6 +180,12 @@ def test_a_model_of_format_1_still_works(features, request):
     assert least_iou(model.segment(UNSEEN).labels, NUMBERS[UNSEEN_TRUTH]) > 0.965
 
 
+def test_outlines_do_not_hide_small_regions_of_a_large_image(model):
+    labels = np.ones((40, 4000), np.uint8)
+    labels[17:23, 17:23] = 2
+    assert replace(model.segment(UNSEEN), labels=labels).overlay()[20, 20].min() < 255
+
+
 def test_a_region_is_a_mask(model):
     found = model.segment(UNSEEN)
     label, *_ = region = found.regions[1]
