@@ -1,12 +1,12 @@
 """Finds and reads the label map of an image, and the bounding boxes of its regions."""
 
 import os
-from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from graindex.analysis.label_files import by_stem, likeliest_partners, read_paletted
 from graindex.analysis.measuring.parts import BLOCK_SIDE
 from graindex.analysis.segmentation.segments import Segmentation
 from graindex.core.arrays import Integers, batches
@@ -46,11 +46,10 @@ class LabelMaps:
             return
         files = [Path(source)]
         if os.path.isdir(source):  # noqa: PTH112 (never raises)
-            files, self._by_stem = image_files(source), defaultdict(list)
+            files = image_files(source)
             if not files:
                 raise ImageError(f"{source}: holds no label maps")
-            for file in files:
-                self._by_stem[file.stem].append(file)
+            self._by_stem = by_stem(files)
         else:
             probe(source)  # So that it fails once, and not for each image.
         self._files = {file.resolve() for file in files}
@@ -70,7 +69,11 @@ class LabelMaps:
             title = f"the label map {source}"
             if Path(source).suffix.lower() in LOSSY_SUFFIXES:
                 raise ImageError(f"{name}: {title} is lossy, which blurs labels; save it as PNG")
-            samples = load_original(source, page=page if probe(source).pages > 1 else 0).samples
+        if isinstance(source, str | os.PathLike) and probe(source).pages > 1:
+            samples = load_original(source, page=page).samples
+        elif paletted := read_paletted(source):
+            is_opaque = paletted.palette[:, 3] > 0
+            samples = (paletted.indices * is_opaque[paletted.indices])[..., None]
         elif isinstance(source, np.ndarray) and source.ndim == 2:
             samples = source[..., None]
         else:
@@ -85,14 +88,10 @@ class LabelMaps:
             raise ImageError(f"{name}: {title} marks no region; 0 is unlabelled")
         return labels
 
-    def _paired(self, name: str, by_stem: dict[str, list[Path]]) -> Path:
-        """The map with an image's stem. Of several, the one whose folders are named as its own."""
-        image = Path(name).absolute()
-        by_depth = defaultdict(list)
-        for file in by_stem.get(image.stem, []):
-            pairs = zip(image.parents, file.absolute().parents, strict=False)
-            by_depth[sum(ours.name == theirs.name for ours, theirs in pairs)].append(file)
-        best = by_depth[max(by_depth, default=0)]
+    def _paired(self, name: str, named: dict[str, list[Path]]) -> Path:
+        """The map with an image's stem."""
+        image = Path(name)
+        best = likeliest_partners(image, named.get(image.stem, []))
         if len(best) != 1:
             count = "several label maps" if best else "no label map"
             raise ImageError(f"{name}: {self._source!s} holds {count} named {image.stem}")

@@ -1,16 +1,14 @@
 """Pairs example images with their label maps, and gives the classes their numbers."""
 
 import os
-import warnings
 import zlib
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from PIL import Image, ImageOps
 
+from graindex.analysis.label_files import by_stem, likeliest_partners, read_paletted
 from graindex.analysis.segmentation.paints import read_paints, source_name
 from graindex.core.arrays import Integers
 from graindex.core.errors import ImageError, QueryError
@@ -26,7 +24,6 @@ Colour: TypeAlias = tuple[float, ...]
 MAX_CLASSES = 32
 
 _BLACK = (0.0, 0.0, 0.0)
-_PALETTE_FORMATS = ("PNG", "TIFF", "GIF", "BMP")
 
 
 class Example(NamedTuple):
@@ -111,22 +108,19 @@ def _pairs(images: Sources, labels: Sources) -> list[tuple[ImageSource, ImageSou
     has_folder = _is_folder(images) or _is_folder(labels)
     are_files = len(picture_files) + len(map_files) == len(pictures) + len(maps)
     if are_files and (has_folder or {p.stem for p in map_files} <= {p.stem for p in picture_files}):
-        taken, by_stem = {path.resolve() for path in map_files}, dict[str, list[Path]]()
-        for path in picture_files:
-            if path.resolve() not in taken:
-                by_stem.setdefault(path.stem, []).append(path)
-        return [(_partner(path, by_stem.get(path.stem, [])), path) for path in map_files]
+        taken = {path.resolve() for path in map_files}
+        named = by_stem(path for path in picture_files if path.resolve() not in taken)
+        return [(_partner(path, named.get(path.stem, [])), path) for path in map_files]
     if len(pictures) != len(maps):
         raise QueryError(f"images and label maps must pair up, not {len(pictures)} and {len(maps)}")
     return list(zip(pictures, maps, strict=True))
 
 
 def _partner(label_map: Path, namesakes: list[Path]) -> Path:
-    """The one image with a label map's stem; of several, the one in a folder of the same name."""
+    """The one image with a label map's stem."""
     if not namesakes:
         raise ImageError(f"{label_map}: no example image is named {label_map.stem}.*")
-    beside = [path for path in namesakes if path.parent.name == label_map.parent.name]
-    first, *others = beside or namesakes
+    first, *others = likeliest_partners(label_map, namesakes)
     if others:
         raise ImageError(f"{label_map}: could belong to {first} or to {others[0]}; rename one")
     return first
@@ -155,42 +149,17 @@ def _read(image: ImageSource, labels: ImageSource, place: int) -> _LabelFile:
     """Read the label map of the example at this place in the list, from 1."""
     with opened(image, name=source_name(image, f"example {place}")) as raster:
         size = raster.size
-    name, paletted = source_name(labels, f"label map {place}"), _paletted(labels)
-    paints = read_paints(labels if paletted is None else paletted[0], size, name, "labels")
+    name, paletted = source_name(labels, f"label map {place}"), read_paletted(labels)
+    paints = read_paints(labels if paletted is None else paletted.indices, size, name, "labels")
     colours = [tuple(colour) for colour in paints.colours.tolist()]
     numbers = [int(colour[0]) for colour in colours] if paints.are_numbers else None
     if numbers is None and all(map(_is_grey, colours)):
         raise ImageError(f"{name}: labels must be whole numbers from 0 to 65,535")
     if paletted is not None and numbers is not None:
-        entries = paletted[1][numbers].tolist()
+        entries = paletted.palette[numbers].tolist()
         colours = [tuple(entry[:3]) if entry[3] else _BLACK for entry in entries]
         numbers = [n if entry[3] else 0 for n, entry in zip(numbers, entries, strict=True)]
     return _LabelFile(size, zlib.compress(paints.indices.tobytes(), 1), colours, numbers)
-
-
-def _paletted(source: ImageSource) -> tuple[Integers, Integers] | None:
-    """A palette image's (height, width) indices and (256, 4) RGBA palette; None for any other.
-
-    The loader gives only the colours. It also reports the errors that are passed over here.
-    """
-
-    def split(image: Image.Image) -> tuple[Integers, Integers] | None:
-        if image.mode != "P":
-            return None
-        entries = image.resize((256, 1))
-        entries.frombytes(bytes(range(256)))
-        return np.asarray(ImageOps.exif_transpose(image)), np.asarray(entries.convert("RGBA"))[0]
-
-    if isinstance(source, Image.Image):
-        return split(source)
-    if isinstance(source, str | os.PathLike) and os.path.isfile(source):  # noqa: PTH113
-        with (
-            suppress(OSError, ValueError, SyntaxError, Image.DecompressionBombError),
-            warnings.catch_warnings(action="ignore"),
-            Image.open(source, formats=_PALETTE_FORMATS) as image,
-        ):
-            return split(image)
-    return None
 
 
 def _numbers(files: list[_LabelFile]) -> list[list[int]]:

@@ -139,7 +139,7 @@ def test_search_options_mean_what_they_do_in_python(run, library, textures):
 
 def test_search_saves_a_csv_and_a_sheet(run, textures):
     done = run("search", textures / "brick/0.png", "-k", 7, "--csv", "a.csv", "--sheet", "a.png")
-    paths = [line.split(maxsplit=3)[3] for line in done.out.splitlines()[1:]]
+    paths = [line.split(maxsplit=4)[4] for line in done.out.splitlines()[1:]]
     assert [row["path"] for row in rows_of("a.csv")] == paths
     assert len(paths) == 7
     with Image.open("a.png") as sheet, Image.open(paths[0]) as first:
