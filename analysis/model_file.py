@@ -19,6 +19,7 @@ from graindex.indexer.networks.network import Network
 
 KINDS: dict[str, str] = {
     "regions": "graindex.analysis.regions.model:RegionModel",
+    "defects": "graindex.analysis.defects.model:DefectModel",
 }
 """The class of each kind of model, as "module:Class". It is imported when a file asks for it.
 

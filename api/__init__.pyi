@@ -1,3 +1,13 @@
+from .analysis.defects.evaluation import DefectEvaluation as DefectEvaluation
+from .analysis.defects.evaluation import evaluate_defects as evaluate_defects
+from .analysis.defects.evaluation import has_mvtec_layout as has_mvtec_layout
+from .analysis.defects.inspection import Defect as Defect
+from .analysis.defects.inspection import Inspection as Inspection
+from .analysis.defects.learning import learn_defects as learn_defects
+from .analysis.defects.model import DefectModel as DefectModel
+from .analysis.defects.model import inspect as inspect
+from .analysis.defects.model import inspect_all as inspect_all
+from .analysis.defects.report import defects_report as defects_report
 from .analysis.locating.finds import Find as Find
 from .analysis.measuring.table import Measurements as Measurements
 from .analysis.measuring.table import measure as measure

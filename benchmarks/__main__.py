@@ -24,6 +24,7 @@ SECTIONS = (
     "regions.quality",
     "photographs.quality",
     "photographs.real",
+    "defects.quality",
     "flattening.quality",
     "flattening.search",
     "measuring.quality",
@@ -40,6 +41,7 @@ SECTIONS = (
     "segmentation.speed",
     "regions.speed",
     "photographs.speed",
+    "defects.speed",
     "flattening.speed",
     "synthesis.speed",
 )

@@ -12,6 +12,7 @@ import graindex
 from graindex.ui.commands import (
     app,
     classify,
+    defects,
     evaluate,
     flatten,
     label,
@@ -41,6 +42,7 @@ cli.command()(evaluate.evaluate)
 cli.command()(photographs.find)
 cli.command()(regions.segment)
 cli.command()(photographs.name_materials)
+cli.command()(defects.inspect)
 cli.command()(flatten.flatten)
 cli.command()(measure.measure)
 cli.command()(making.synthesize)
@@ -56,6 +58,7 @@ cli.add_typer(label.app, name="label")
 
 learn = Typer(help="Learn a model from example images, and save it.", no_args_is_help=True)
 learn.command("regions")(regions.learn)
+learn.command("defects")(defects.learn_defects)
 cli.add_typer(learn, name="learn")
 
 

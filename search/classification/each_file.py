@@ -29,12 +29,13 @@ def for_each_file(
         except ImageError as error:
             return error
 
-    paths = list(_files([images] if isinstance(images, str | os.PathLike) else images))
+    paths = list(files_of([images] if isinstance(images, str | os.PathLike) else images))
     answers = in_threads(answer, paths, stage, progress, threads=FILES_AT_ONCE)
     return dict(zip(paths, answers, strict=True))
 
 
-def _files(paths: Iterable[AnyPath]) -> Iterator[Path]:
+def files_of(paths: Iterable[AnyPath]) -> Iterator[Path]:
+    """The paths, with each folder replaced by the images below it, of which it needs one."""
     for path in map(Path, paths):
         files = image_files(path) if os.path.isdir(path) else [path]  # noqa: PTH112 (never raises)
         if not files:

@@ -62,6 +62,11 @@ def classification_plots(results: Sequence[Classification]) -> dict[str, Figure]
     return plots
 
 
+def roc_plot(false_positives: ArrayLike, true_positives: ArrayLike) -> Figure:
+    """One ROC curve, on linear axes."""
+    return _plot([_Curve(false_positives, true_positives)], "false alarms", logarithmic=False)
+
+
 def _plot(curves: Sequence[_Curve], x_label: str, *, logarithmic: bool = True) -> Figure:
     """One plot whose y axis ends at 100%, and starts as high as the curves allow."""
     figure = Figure(_INCHES)

@@ -44,15 +44,8 @@ def render_report(
     halves: bool,
 ) -> str:
     """Fill in the template `report.html`. The arguments are explained in `Evaluation`."""
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template("report.html").render(
+    return render(
+        Path(__file__).with_name("report.html"),
         title=title,
         summary=summary,
         notes=notes,
@@ -60,16 +53,28 @@ def render_report(
         retrieval=retrieval,
         classification=classification,
         duplicates=duplicates,
-        pictures={image: _data_url(THUMBNAIL_MIME, file) for image, file in thumbnails.items()},
+        pictures={image: data_url(THUMBNAIL_MIME, file) for image, file in thumbnails.items()},
         lookalikes=lookalikes,
         halves=halves,
         plots=plots,
         tables=tables,
-        svg_url=_svg_url,
         cells=_cells,
         shown=MISTAKES_SHOWN,
-        version=version("graindex"),
     )
+
+
+def render(template: Path, **values: object) -> str:
+    """Fill in a Jinja template, escaping all text. It also gets `svg_url` and `version`."""
+    environment = Environment(
+        loader=FileSystemLoader(template.parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template(template.name)
+    return page.render(svg_url=_svg_url, version=version("graindex"), **values)
 
 
 def _cells(result: Classification) -> list[_Cell]:
@@ -84,8 +89,8 @@ def _cells(result: Classification) -> list[_Cell]:
 def _svg_url(figure: Figure) -> str:
     file = io.BytesIO()
     figure.savefig(file, format="svg", transparent=True, metadata={"Date": None})
-    return _data_url("image/svg+xml", file.getvalue())
+    return data_url("image/svg+xml", file.getvalue())
 
 
-def _data_url(mime_type: str, content: bytes) -> str:
+def data_url(mime_type: str, content: bytes) -> str:
     return f"data:{mime_type};base64,{b64encode(content).decode()}"

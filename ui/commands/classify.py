@@ -56,7 +56,7 @@ def classify(
                 found = library.classify_all(
                     images, labels=words, classifier=classifier, by=by, box=part, progress=progress
                 )
-    predictions = _answered(images, found)
+    predictions = answered(images, found)
     if csv:
         graindex.save_bytes(csv, graindex.predictions_csv(found))
     if as_json:
@@ -77,7 +77,7 @@ def concepts(
     """Say each image's material, pattern, finish and colour, where a word is sure."""
     with open_collection(collection) as library, progress_bar() as progress:
         found = library.concepts_of_all(images, box=parse_box(box), progress=progress)
-    described = _answered(images, found)
+    described = answered(images, found)
     words = {path: {one.kind: one.word for one in some} for path, some in described.items()}
     header = (*_KINDS, "path")
     rows = [(*map(by_kind.get, _KINDS), path) for path, by_kind in words.items()]
@@ -91,7 +91,7 @@ def concepts(
         raise Exit(1)
 
 
-def _answered(
+def answered(
     images: Sequence[Path], found: "Mapping[Path, Answer | graindex.ImageError]"
 ) -> dict[Path, Answer]:
     """The files that got an answer. The others, and files of other kinds, get a note."""

@@ -1,4 +1,4 @@
-"""The command that scores retrieval and classification."""
+"""The command that scores retrieval, classification and the detection of defects."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import graindex
+from graindex.ui.commands.defects import FalseAlarmsOption, evaluate_defects
 from graindex.ui.commands.options import (
     CollectionOption,
     DescriptorsOption,
@@ -59,6 +60,7 @@ def evaluate(
         Path | None,
         Option(metavar="FILE.html", callback=writable_as(".html"), help="Save a full report."),
     ] = None,
+    false_alarms: FalseAlarmsOption = None,
     descriptors: DescriptorsOption = None,
     work: Annotated[
         Path | None, Option(metavar="DIR", help="Keep FOLDER's index here, for the next run.")
@@ -67,7 +69,18 @@ def evaluate(
     collection: CollectionOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Score retrieval and classification on labelled images."""
+    """Score retrieval and classification on labelled images.
+
+    On a FOLDER in MVTec's layout, with train/good and test, score the detection of defects.
+    """
+    is_of_classes = protocol or by or metric or classifier or train or groups or descriptors or work
+    if folder and not is_of_classes and graindex.has_mvtec_layout(folder):
+        evaluate_defects(folder, false_alarms, report, as_json=as_json)
+        return
+    if false_alarms:
+        raise graindex.GraindexError(
+            "--false-alarms needs a FOLDER in MVTec's layout, and no option for classes"
+        )
     if not folder and (descriptors or work):
         raise graindex.GraindexError("--descriptors and --work need a FOLDER to index")
     options: dict[str, Any] = {

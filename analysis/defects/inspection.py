@@ -1,0 +1,142 @@
+"""The result of inspecting an image: its score, its heat map and its defects."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from graindex.analysis.defects.surface import OVERVIEW_PIXELS
+from graindex.analysis.overlays import Rgb
+from graindex.core.arrays import Floats
+from graindex.indexer.decoding.picture import Box, resize
+from graindex.indexer.loader import ImageSource, load
+
+_EXTENT = 0.85
+"""A defect extends over the adjoining cells that score above this share of the threshold."""
+
+_RED, _AMBER, _BLUE = (255, 32, 32), (255, 190, 0), (0, 114, 178)
+
+
+class Defect(NamedTuple):
+    """One connected area of high scores. Its box and area are exact to about a cell of 14 pixels.
+
+    Attributes:
+        box: in pixels of the upright image.
+        area: in square pixels.
+        score: the highest of its cells.
+    """
+
+    box: Box
+    area: int
+    score: float
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    """What was found in one image.
+
+    Attributes:
+        image: as it was given. `overlay` reads it again.
+        size: the image's (width, height).
+        box: the part that was inspected, which leaves out the margins.
+        cells: (rows, columns), the score of each cell of that part.
+        threshold: the highest score that passes.
+    """
+
+    image: ImageSource = field(repr=False)
+    size: tuple[int, int]
+    box: Box
+    cells: Floats = field(repr=False)
+    threshold: float
+
+    @property
+    def score(self) -> float:
+        """The highest score of a cell: 0 if all are as usual, and near 1 for a good image."""
+        return float(self.cells.max())
+
+    @property
+    def defective(self) -> bool:
+        return self.score > self.threshold
+
+    @property
+    def peak(self) -> tuple[int, int]:
+        """The pixel (x, y) at the centre of the cell with the highest score."""
+        row, column = divmod(int(self.cells.argmax()), self.cells.shape[1])
+        return self._pixel(column + 0.5, row + 0.5)
+
+    @property
+    def heat(self) -> Floats:
+        """(height, width) float32: the scores interpolated to every pixel, and 0 in the margins."""
+        return self.heat_at(self.size)
+
+    @cached_property
+    def regions(self) -> list[Defect]:
+        """The defects, the worst first. There are none unless the image is `defective`."""
+        raised = (self.cells > _EXTENT * self.threshold).astype(np.uint8)
+        count, labels, statistics, _ = cv2.connectedComponentsWithStats(raised, connectivity=8)
+        peaks = np.zeros(count, np.float32)
+        np.maximum.at(peaks, np.asarray(labels, np.intp), self.cells)
+        cell_area = self.box.width * self.box.height / self.cells.size
+        defects = []
+        for (column, row, across, down, cells), peak in zip(
+            statistics.tolist(), peaks.tolist(), strict=True
+        ):
+            if peak > self.threshold:
+                x, y = self._pixel(column, row)
+                right, bottom = self._pixel(column + across, row + down)
+                box = Box(x, y, right - x, bottom - y)
+                defects.append(Defect(box, round(cells * cell_area), peak))
+        return sorted(defects, key=lambda defect: -defect.score)
+
+    def heat_at(self, size: tuple[int, int]) -> Floats:
+        """`heat` for the image resized to (width, height)."""
+        heat = np.zeros(size[::-1], np.float32)
+        inside = heat[self._window(self.box, size)]
+        inside[:] = resize(self.cells, inside.shape[1], inside.shape[0])
+        return heat
+
+    def overlay(self, max_pixels: int = 2 * OVERVIEW_PIXELS) -> Rgb:
+        """The image in grey, with high scores amber, margins blue and defects boxed in red."""
+        grey = load(self.image, max_pixels=max_pixels).grey
+        size = grey.shape[1], grey.shape[0]
+        tint = np.full((*grey.shape, 3), _BLUE, np.float32)
+        opacity = np.full(grey.shape, 0.3, np.float32)
+        inside = self._window(self.box, size)
+        tint[inside] = _AMBER
+        opacity[inside] = np.interp(
+            self.heat_at(size)[inside] / self.threshold, (0.7, 1.3), (0, 0.4)
+        )
+        blend = 255 * (grey * (1 - opacity))[..., None] + tint * opacity[..., None]
+        overlay: Rgb = blend.round().astype(np.uint8)
+        for defect in self.regions:
+            rows, columns = self._window(defect.box, size)
+            corners = (columns.start, rows.start), (columns.stop - 1, rows.stop - 1)
+            cv2.rectangle(overlay, *corners, _RED, 2)
+        return overlay
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `inspect --json` prints of it."""
+        return {
+            "score": self.score,
+            "threshold": self.threshold,
+            "defective": self.defective,
+            "peak": list(self.peak),
+            "inspected": self.box._asdict(),
+            "regions": [{**one._asdict(), "box": one.box._asdict()} for one in self.regions],
+        }
+
+    def _pixel(self, column: float, row: float) -> tuple[int, int]:
+        """The (x, y) of a point that is given in cells."""
+        (x, y, width, height), (rows, columns) = self.box, self.cells.shape
+        return x + round(column * width / columns), y + round(row * height / rows)
+
+    def _window(self, box: Box, size: tuple[int, int]) -> tuple[slice, slice]:
+        """The rows and columns (at least one) under a box, in the image resized to `size`."""
+        left, top = (
+            start * new // old for start, new, old in zip(box, size, self.size, strict=False)
+        )
+        right = max(left + 1, (box.x + box.width) * size[0] // self.size[0])
+        bottom = max(top + 1, (box.y + box.height) * size[1] // self.size[1])
+        return slice(top, bottom), slice(left, right)

@@ -1,0 +1,140 @@
+"""Inspects images, with a model of good samples or by their own texture alone."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from operator import call
+from pathlib import Path
+from typing import ClassVar, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from graindex.analysis.defects.bank import Whitening, nearest_distances
+from graindex.analysis.defects.inspection import Inspection
+from graindex.analysis.defects.own_texture import histogram_distances, spots
+from graindex.analysis.defects.scoring import Scales, threshold_for
+from graindex.analysis.defects.surface import Surface
+from graindex.analysis.defects.views import VIEWS, View
+from graindex.analysis.model_file import StoredModel, save_model
+from graindex.core.arrays import Floats
+from graindex.core.errors import ImageError
+from graindex.core.files import AnyPath
+from graindex.core.progress import OnProgress
+from graindex.core.threads import cores_are_busy, in_threads
+from graindex.indexer.decoding.picture import Grid, Picture, resize
+from graindex.indexer.loader import ImageSource
+from graindex.indexer.networks.dinov2 import DINOV2_SMALL
+from graindex.search.classification.each_file import for_each_file
+
+Cue: TypeAlias = Callable[[Picture, Grid], Floats]
+"""Gives (rows, columns) positive values over a picture, higher where it is more unusual."""
+
+_OWN_SCALES = Scales(usual=np.log([3.0, 0.9]), peak=np.log([6.7, 1.8]))
+"""Of `spots` and `histogram_distances` in good woven cloth."""
+
+_OWN_THRESHOLD = 1.3
+
+
+class Reference(NamedTuple):
+    """The good cells of one view, (cells, axes), with the whitening that they have been through."""
+
+    view: View
+    whitening: Whitening
+    cells: Floats
+
+    def __call__(self, picture: Picture, shape: Grid) -> Floats:
+        """The `Cue` of each cell's distance to the nearest good cell."""
+        features, inside = self.view.cells(picture, shape)
+        distances = np.zeros(inside.shape, np.float32)
+        distances[inside] = nearest_distances(self.whitening(features[inside]), self.cells)
+        return resize(distances, shape[1], shape[0])
+
+
+@dataclass(frozen=True, eq=False)
+class DefectModel:
+    """What `learn_defects` learnt of good samples. Threads may share one.
+
+    Attributes:
+        features: "network" for DINOv2's tokens, or "filters" for filter banks.
+        good_scores: each good sample's score when it was left out, by its name.
+        false_alarms: the share of new good images that is expected to exceed the `threshold`.
+    """
+
+    FORMAT: ClassVar[int] = 1
+
+    features: str
+    references: Sequence[Reference] = field(repr=False)
+    scales: Scales = field(repr=False)
+    good_scores: Mapping[str, float] = field(repr=False)
+    false_alarms: float
+    threshold: float
+
+    def inspect(self, image: ImageSource) -> Inspection:
+        """Score every part of an image. Raises `ImageError` if it is unreadable or tiny."""
+        cues: list[Cue] = list(self.references)
+        return _inspect(image, [*cues, spots], self.scales, self.threshold)
+
+    def inspect_all(
+        self, images: AnyPath | Iterable[AnyPath], *, progress: OnProgress | None = None
+    ) -> dict[Path, Inspection | ImageError]:
+        """Each file's inspection or its error. A folder stands for every image below it."""
+        return for_each_file(self.inspect, images, "inspecting", progress)
+
+    def with_false_alarms(self, false_alarms: float) -> Self:
+        """This model with the threshold for another share of false alarms, from 0 to 0.5."""
+        threshold = threshold_for(np.fromiter(self.good_scores.values(), float), false_alarms)
+        return replace(self, false_alarms=false_alarms, threshold=threshold)
+
+    def save(self, path: AnyPath) -> None:
+        """Write an `.npz` file that `load_model` reads."""
+        arrays = {
+            "names": list(self.good_scores),
+            "scores": list(self.good_scores.values()),
+            "false_alarms": self.false_alarms,
+            "threshold": self.threshold,
+            **self.scales._asdict(),
+        }
+        for number, (_, (mean, axes), cells) in enumerate(self.references):
+            arrays |= {f"mean{number}": mean, f"axes{number}": axes, f"cells{number}": cells}
+        network = DINOV2_SMALL if self.features == "network" else None
+        save_model(path, StoredModel("defects", self.FORMAT, self.features, network, arrays))
+
+    @classmethod
+    def from_stored(cls, stored: StoredModel) -> Self:
+        """The model that `save` wrote."""
+        arrays = stored.arrays
+        references = [
+            Reference(view, Whitening(arrays[f"mean{n}"], arrays[f"axes{n}"]), arrays[f"cells{n}"])
+            for n, view in enumerate(VIEWS[stored.features])
+        ]
+        scales = Scales(arrays["usual"], arrays["peak"])
+        scores = dict(zip(arrays["names"].tolist(), arrays["scores"].tolist(), strict=True))
+        rate, threshold = float(arrays["false_alarms"]), float(arrays["threshold"])
+        return cls(stored.features, references, scales, scores, rate, threshold)
+
+
+def inspect(image: ImageSource) -> Inspection:
+    """Mark what breaks an image's own texture, with no good samples and no network.
+
+    The threshold is fixed, and suits an even texture such as cloth.
+    """
+    return _inspect(image, [spots, histogram_distances], _OWN_SCALES, _OWN_THRESHOLD)
+
+
+def inspect_all(
+    images: AnyPath | Iterable[AnyPath], *, progress: OnProgress | None = None
+) -> dict[Path, Inspection | ImageError]:
+    """`inspect` for each file, or its error. A folder stands for every image below it."""
+    return for_each_file(inspect, images, "inspecting", progress)
+
+
+def _inspect(
+    image: ImageSource, cues: Sequence[Cue], scales: Scales, threshold: float
+) -> Inspection:
+    surface = Surface.of(image)
+    cells = np.zeros(surface.shape, np.float32)
+    for picture, shape, core, place in surface.sections():
+        tasks = [partial(cue, picture, shape) for cue in cues]
+        maps = [task() for task in tasks] if cores_are_busy() else in_threads(call, tasks)
+        cells[place] = (scales.scores(np.stack(maps, axis=-1)) * picture.mask_at(shape))[core]
+    return Inspection(image, surface.overview.size, surface.box, cells, threshold)

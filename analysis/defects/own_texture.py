@@ -1,0 +1,69 @@
+"""Cues that compare each cell with the rest of its own picture, and so need no good samples.
+
+Each gives (rows, columns) ratios to what is usual in that picture.
+"""
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from graindex.analysis.defects.views import filter_responses, log_channels
+from graindex.core.arrays import Floats
+from graindex.indexer.decoding.picture import Grid, Picture, resize
+
+_SPOT_SAMPLES = 7
+"""Samples along the side of a cell, and so two pixels apart."""
+
+_SPOT_SIGMAS = 2 ** (np.arange(6) / 2)
+"""In samples. Each Gaussian is subtracted from the one an octave finer."""
+
+_HISTOGRAM_SAMPLES = 4
+"""Samples along the side of a cell. A local histogram covers twice that side."""
+
+_NOISE = 5e-4
+"""In log intensity: about what rounding to 8 bits leaves in a filter's response."""
+
+_CHROMA_NOISE = 4e-3
+"""In log ratios. Compression leaves blotches in the chroma of a nearly grey picture."""
+
+
+def spots(picture: Picture, shape: Grid) -> Floats:
+    """The strongest difference of Gaussians in each cell, over four scales and the colour channels.
+
+    Each response is divided by the median over cells of its mean magnitude. That makes it a test
+    for a spot on a Gaussian background, as in Grosjean and Moisan (2009).
+    """
+    rows, columns = shape
+    inside, strongest = picture.mask_at(shape), np.zeros(shape, np.float32)
+    noises = _NOISE, _CHROMA_NOISE, _CHROMA_NOISE
+    for channel, noise in zip(log_channels(picture), noises, strict=False):
+        # Blurring before sampling keeps a fine weave from aliasing into a coarse one.
+        smooth = _blurred(channel, 2 * _SPOT_SIGMAS[0])
+        finest = resize(smooth, columns * _SPOT_SAMPLES, rows * _SPOT_SAMPLES)
+        scales = [finest, *(_blurred(finest, np.sqrt(s**2 - 1)) for s in _SPOT_SIGMAS[1:])]
+        for centre, surround in zip(scales, scales[2:], strict=False):
+            magnitude = np.abs(centre - surround)
+            usual = np.median(resize(magnitude, columns, rows)[inside]) + noise
+            peaks = magnitude.reshape(rows, _SPOT_SAMPLES, -1).max(axis=1)
+            strongest = np.maximum(strongest, peaks.reshape(*shape, -1).max(axis=-1) / usual)
+    return strongest
+
+
+def histogram_distances(picture: Picture, shape: Grid) -> Floats:
+    """The mean over filters of the EMD between local and global histograms of their responses.
+
+    In one dimension, the EMD is the mean absolute difference of the sorted values. The global
+    histogram is the median of the sorted local ones, as in Ardelean and Weyrich (2024).
+    """
+    step, inside = _HISTOGRAM_SAMPLES, picture.mask_at(shape)
+    ratios = []
+    for response in filter_responses(picture, (shape[0] * step, shape[1] * step)):
+        windows = sliding_window_view(np.pad(response, step // 2, "reflect"), (2 * step, 2 * step))
+        local = np.sort(windows[::step, ::step].reshape(*shape, -1), axis=-1)
+        distances = np.abs(local - np.median(local[inside], axis=0)).mean(axis=-1)
+        ratios.append(distances / (np.median(distances[inside]) + _NOISE))
+    return np.asarray(np.mean(ratios, axis=0), np.float32)
+
+
+def _blurred(image: Floats, sigma: float) -> Floats:
+    return np.asarray(cv2.GaussianBlur(image, (0, 0), sigma), np.float32)
