@@ -90,7 +90,12 @@ def graindex(*arguments: object, **options: Any) -> Cost:
     return whole("-c", "from graindex.ui.cli import main; main()", *arguments, **options)
 
 
-def network_peer(*arguments: object, stdin: Iterable[object] = (), one_core: bool = False, module: str = "network_peer") -> Cost:
+def network_peer(
+    *arguments: object,
+    stdin: Iterable[object] = (),
+    one_core: bool = False,
+    module: str = "network_peer",
+) -> Cost:
     """PEER_PYTHONPATH may name a folder that holds PyTorch, to keep it out of other processes."""
     env = {"HF_HUB_DISABLE_TELEMETRY": "1"} | (ONE_CORE if one_core else {})
     if folder := os.environ.get("PEER_PYTHONPATH"):

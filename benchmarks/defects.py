@@ -1,6 +1,7 @@
 """Defect detection on two fabrics and magnetic tiles, against the nearest good DINOv2 patch."""
 
 import json
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from graindex.analysis.defects.evaluation import is_near
 from graindex.indexer.loader import load_mask
 
 SETS = ("fabric-01", "fabric-02", "magnetic-tile")
+_METHODS = {"Graindex": "network", "Without the network": "filters", "With no model": None}
 _BEST_BLOCK = 4
 """Of blocks 4, 7 and 12, this one gives the peer its best mean AUROC."""
 
@@ -45,28 +47,32 @@ def quality(bench: Bench) -> str:
     """AUROC and the share of peaks on the defect, then the verdicts."""
     scores: dict[str, list[tuple[float, float]]] = {}
     verdicts: dict[str, list[list[bool]]] = {}
-    for name in SETS:
-        folder = bench.datasets / "defects" / name
-        good, defective = (sorted((folder / kind).iterdir()) for kind in ("good", "defective"))
-        network = graindex.learn_defects(folder / "reference", features="network")
-        filters = graindex.learn_defects(folder / "reference", features="filters")
-        for method, inspect_all in {
-            "Graindex": network.inspect_all,
-            "Without the network": filters.inspect_all,
-            "With no model": graindex.inspect_all,
-        }.items():
+    folders = [bench.datasets / "defects" / name for name in SETS]
+    models = {}
+    for method, features in _METHODS.items():
+        for folder in folders:
+            good, defective = _tests(folder)
+            inspect_all = graindex.inspect_all
+            if features:
+                model = graindex.learn_defects(folder / "reference", features=features)
+                models[folder, features], inspect_all = model, model.inspect_all
             found = list(inspect_all(good + defective).values())
-            findings = [(one.score, *one.peak) for one in found]
-            scores.setdefault(method, []).append(_scores(findings, defective))
+            pair = _scores([(one.score, *one.peak) for one in found], defective)
             called = [one.defective for one in found]
-            verdicts.setdefault(f"{method}: false alarms", []).append(called[: len(good)])
-            verdicts.setdefault(f"{method}: detected", []).append(called[len(good) :])
-        peer = _peer_findings(bench, folder, good + defective)
-        scores.setdefault("Peer", []).append(_scores(peer, defective))
+            alarms, detected = called[: len(good)], called[len(good) :]
+            print(method, folder.name, pair, sum(alarms), sum(detected), file=sys.stderr)
+            scores.setdefault(method, []).append(pair)
+            verdicts.setdefault(f"{method}: false alarms", []).append(alarms)
+            verdicts.setdefault(f"{method}: detected", []).append(detected)
+    for folder in folders:
+        (good, defective), model = _tests(folder), models[folder, "network"]
         for change, apply in CHANGES.items():
             changed = (apply(np.asarray(Image.open(path).convert("L"))) for path in good)
-            called = [network.inspect(one.clip(0, 255).astype("u1")).defective for one in changed]
+            called = [model.inspect(one.clip(0, 255).astype("u1")).defective for one in changed]
+            print(change, folder.name, sum(called), file=sys.stderr)
             verdicts.setdefault(f"Graindex: false alarms with {change}", []).append(called)
+        peer = _peer_findings(bench, folder, good + defective)
+        scores.setdefault("Peer", []).append(_scores(peer, defective))
 
     rows = []
     for method, pairs in scores.items():
@@ -77,7 +83,9 @@ def quality(bench: Bench) -> str:
     for what in sorted(verdicts):
         mean = 100 * float(np.mean([np.mean(called) for called in verdicts[what]]))
         target = _target("≤ 10", mean <= 10) * what.startswith("Graindex: false")
-        shares.append((what, *(f"{sum(one)} of {len(one)}" for one in verdicts[what]), mean, target))
+        shares.append(
+            (what, *(f"{sum(one)} of {len(one)}" for one in verdicts[what]), mean, target)
+        )
     first = table(("AUROC / peak on the defect", *SETS, "Mean", "Target"), rows)
     return first + "\n\n" + table(("Called defective", *SETS, "Mean, %", "Target"), shares)
 
@@ -101,6 +109,10 @@ def speed(bench: Bench, *, references: int = 1000) -> str:
     work = f"`inspect` with {references:,} references, against 10"
     report.within(work, apart(_inspecting, many, strips), ours, 2)
     return str(report)
+
+
+def _tests(folder: Path) -> list[list[Path]]:
+    return [sorted((folder / kind).iterdir()) for kind in ("good", "defective")]
 
 
 def _scores(findings: Sequence[Finding], defective: Sequence[Path]) -> tuple[float, float]:

@@ -63,6 +63,10 @@ def props(textures, tmp_path_factory):
     views = (material_view(label, side=96) for label in ("marble", "terrazzo"))
     save("micrographs/0.png", np.where(halves[..., None] == 1, *views))
     save("labels/0.png", halves)
+    for seed, name in enumerate(("train/good/0", "train/good/1", "test/good/0", "test/stain/0")):
+        cloth = material_view("denim", seed=seed, side=112).copy()
+        cloth[50:60, 50:60] //= 4 if "stain" in name else 1
+        save(f"line/{name}.png", cloth)
     for name, label in {"Parquet001": "parquet", "Cork001": "cork"}.items():
         colour = material_view(label, side=384)
         save(f"materials/{name}/{name}_1K_Color.jpg", colour)

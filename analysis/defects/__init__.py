@@ -2,7 +2,7 @@
 
 | Module | Job |
 |---|---|
-| `surface`, `margins` | Read an image at its own resolution, evenly exposed and without margins |
+| `surface`, `margins`, `lighting` | Read an image at full size, evenly lit, without margins |
 | `views`, `bank` | Cues from good samples: a cell's distance to the nearest good cell |
 | `own_texture` | Cues from the image alone: spots, and local histograms |
 | `scoring` | Join the cues into one score, and set its threshold |

@@ -7,7 +7,7 @@ Uneven light has no step, and a defect that touches a side does not run all alon
 import cv2
 import numpy as np
 
-from graindex.analysis.defects.views import cell_grid, log_intensity
+from graindex.analysis.defects.views import CELL, cell_grid, log_intensity
 from graindex.core.arrays import Floats
 from graindex.indexer.decoding.picture import Box, Picture, resize
 
@@ -18,6 +18,7 @@ _FOREIGN = 5.0
 """The least median difference of a margin from the material, in the same units."""
 
 _LEAST_UNIT = 0.05
+_BLURRED_PIXELS = 2
 _INNER = slice(2, 7)
 """The columns past a margin's last that stand for the material beside it."""
 
@@ -28,16 +29,21 @@ def inside_margins(picture: Picture) -> Box:
     width, height = picture.size
     if min(rows, columns) < _INNER.stop:
         return Box(0, 0, width, height)
-    cells = _cell_statistics(log_intensity(picture.grey), rows, columns)
+    image = log_intensity(picture.grey)
+    cells = _cell_statistics(image, rows, columns)
     middle = cells[rows // 4 : -(rows // 4), columns // 4 : -(columns // 4)]
     usual = np.median(middle, axis=(0, 1))
     nearby = np.abs(middle[2:, 2:] - middle[:-2, :-2])
     unit = np.median(nearby, axis=(0, 1))
     unit[0] = 2 * middle[..., 0].std()  # Under uneven light, brightness alone says little.
     cells = (cells - usual) / (unit + _LEAST_UNIT)
-    left, right = _between_margins(cells, width)
-    top, bottom = _between_margins(cells.swapaxes(0, 1), height)
-    return Box(left, top, right - left, bottom - top)
+    left, right = (round(share * width) for share in _between_margins(cells, image))
+    top, bottom = (
+        round(share * height) for share in _between_margins(cells.swapaxes(0, 1), image.T)
+    )
+    box = Box(left, top, right - left, bottom - top)
+    is_empty = picture.mask is not None and not picture.mask[picture.window(box)].any()
+    return Box(0, 0, width, height) if is_empty else box
 
 
 def _cell_statistics(image: Floats, rows: int, columns: int) -> Floats:
@@ -50,17 +56,27 @@ def _cell_statistics(image: Floats, rows: int, columns: int) -> Floats:
     return np.stack(statistics, axis=-1)
 
 
-def _between_margins(cells: Floats, pixels: int) -> tuple[int, int]:
-    """The first pixel after the left margin, and the first of the right one."""
-    count = cells.shape[1]
-    first, stop = _left_margin(cells), count - _left_margin(cells[:, ::-1])
-    if stop - first < 2:  # Two materials side by side, of which neither is the margin.
-        return 0, pixels
-    return round(first * pixels / count), round(stop * pixels / count)
+def _between_margins(cells: Floats, image: Floats) -> tuple[float, float]:
+    """Where the left margin ends and the right one starts, as shares of the width."""
+    left, right = (_left_share(cells[:, ::way], image[:, ::way]) for way in (1, -1))
+    is_material_left = 1 - left - right >= 2 / cells.shape[1]
+    return (left, 1 - right) if is_material_left else (0, 1)
+
+
+def _left_share(cells: Floats, image: Floats) -> float:
+    """The share of the width that is dropped on the left."""
+    columns = _left_margin(cells)
+    if columns == 1:  # A thin border is cut to the pixel, since defects are common at an edge.
+        profile = np.median(image[:, : 2 * CELL], axis=0)
+        unlike = np.abs(profile[:CELL] - np.median(profile[CELL:]))
+        last = int(np.flatnonzero(unlike >= unlike.max() / 2)[-1])
+        return (last + 1 + _BLURRED_PIXELS) / int(image.shape[1])
+    # A wide margin wanders and fades into the material, so up to two more columns go with it.
+    return (columns + min(columns // 2, 2)) / int(cells.shape[1])
 
 
 def _left_margin(cells: Floats) -> int:
-    """The columns to drop on the left of (rows, columns, statistics), centred on the material's."""
+    """The left margin's columns in (rows, columns, statistics), centred on the material's."""
     profile = np.median(cells, axis=0)
     for last in reversed(range(min(len(profile) // 2, len(profile) - _INNER.start - 2))):
         inner = profile[last:][_INNER]
@@ -72,5 +88,5 @@ def _left_margin(cells: Floats) -> int:
         all_along = np.quantile(unlike, 0.25, axis=0)
         is_unbroken = all_along[-1] > _STEP and np.mean(all_along > _STEP) >= 0.8
         if is_unbroken and np.median(all_along) > _FOREIGN:
-            return last + 2 if last else 1  # The edge of a wide margin wanders into the next cell.
+            return last + 1
     return 0

@@ -42,7 +42,7 @@ class Reference(NamedTuple):
     whitening: Whitening
     cells: Floats
 
-    def __call__(self, picture: Picture, shape: Grid) -> Floats:
+    def distances(self, picture: Picture, shape: Grid) -> Floats:
         """The `Cue` of each cell's distance to the nearest good cell."""
         features, inside = self.view.cells(picture, shape)
         distances = np.zeros(inside.shape, np.float32)
@@ -71,7 +71,7 @@ class DefectModel:
 
     def inspect(self, image: ImageSource) -> Inspection:
         """Score every part of an image. Raises `ImageError` if it is unreadable or tiny."""
-        cues: list[Cue] = list(self.references)
+        cues = [reference.distances for reference in self.references]
         return _inspect(image, [*cues, spots], self.scales, self.threshold)
 
     def inspect_all(

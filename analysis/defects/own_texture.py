@@ -17,6 +17,9 @@ _SPOT_SAMPLES = 7
 _SPOT_SIGMAS = 2 ** (np.arange(6) / 2)
 """In samples. Each Gaussian is subtracted from the one an octave finer."""
 
+_RIM = 3
+"""Pixels at each edge where a blur mirrors the weave, which would make spots in the corners."""
+
 _HISTOGRAM_SAMPLES = 4
 """Samples along the side of a cell. A local histogram covers twice that side."""
 
@@ -39,6 +42,7 @@ def spots(picture: Picture, shape: Grid) -> Floats:
     for channel, noise in zip(log_channels(picture), noises, strict=False):
         # Blurring before sampling keeps a fine weave from aliasing into a coarse one.
         smooth = _blurred(channel, 2 * _SPOT_SIGMAS[0])
+        smooth = np.pad(smooth[_RIM:-_RIM, _RIM:-_RIM], _RIM, "edge")
         finest = resize(smooth, columns * _SPOT_SAMPLES, rows * _SPOT_SAMPLES)
         scales = [finest, *(_blurred(finest, np.sqrt(s**2 - 1)) for s in _SPOT_SIGMAS[1:])]
         for centre, surround in zip(scales, scales[2:], strict=False):

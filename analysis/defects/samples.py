@@ -19,7 +19,7 @@ from graindex.core.progress import OnProgress
 from graindex.core.threads import FILES_AT_ONCE, in_threads
 from graindex.indexer.loader import ImageSource
 
-_KEPT_CELLS = 200_000
+_KEPT_CELLS = 100_000
 """Their features take about 420 MB."""
 
 
@@ -28,7 +28,7 @@ class ViewCells(NamedTuple):
 
     Attributes:
         inside: (rows, columns), false where it is transparent.
-        features: (cells inside, length) float16.
+        features: (cells inside, length).
         owners: (cells inside,). The cells with one owner are left out together.
     """
 
@@ -89,7 +89,7 @@ class Sample:
         for view in self.views:
             features, inside = view.cells(picture, shape)
             owners = self._owners(section, surface, inside.shape)
-            cells.append(ViewCells(inside, features[inside].astype(np.float16), owners[inside]))
+            cells.append(ViewCells(inside, features[inside], owners[inside]))
         scored = np.zeros(shape, np.bool_)
         scored[core] = picture.mask_at(shape)[core]
         return DescribedSection(cells, spots(picture, shape), scored)

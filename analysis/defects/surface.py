@@ -1,20 +1,19 @@
 """Reads the part of an image that is inspected, at its own resolution, in sections of bounded size.
 
-Margins are left out, and the exposure is set so that the median intensity is always the same.
+Margins are left out, and the light is evened out.
 """
 
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple, Self
 
-import numpy as np
-
+from graindex.analysis.defects.lighting import Lighting, exposed
 from graindex.analysis.defects.margins import inside_margins
-from graindex.analysis.defects.views import CELL, MEDIAN_INTENSITY
+from graindex.analysis.defects.views import CELL
 from graindex.analysis.grid import Cutting, window_spans
 from graindex.core.errors import ImageError
 from graindex.indexer.decoding.picture import Box, Grid, Picture
@@ -49,23 +48,19 @@ class Surface:
     Attributes:
         overview: the whole image, shrunk to `OVERVIEW_PIXELS` if it is larger.
         box: the part within the margins, in pixels of the original.
-        gain: the factor that brings that part's median to `MEDIAN_INTENSITY`.
     """
 
     image: ImageSource
     overview: Picture
     box: Box
-    gain: float
+    lighting: Lighting
 
     @classmethod
     def of(cls, image: ImageSource) -> Self:
-        """Find an image's margins and exposure. Raises `ImageError` if it is unreadable or tiny."""
+        """Find an image's margins and lighting. Raises `ImageError` if it is unreadable or tiny."""
         overview = load_overview(image)
-        box = inside_margins(_exposed(overview, _gain(overview)))
-        inner = overview.crop(box)
-        if inner.mask is not None and not inner.mask.any():
-            box, inner = Box(0, 0, *overview.size), overview
-        return cls(image, overview, box, _gain(inner))
+        box = inside_margins(exposed(overview))
+        return cls(image, overview, box, Lighting.of(overview, box))
 
     @property
     def shape(self) -> Grid:
@@ -85,7 +80,8 @@ class Surface:
                 if part.mask is None or part.mask.any():
                     shape = down.cells, across.cells
                     core, place = (down.core, across.core), (down.place, across.place)
-                    yield Section(_exposed(part, self.gain), shape, core, place)
+                    even = self.lighting.evened(part, across.first_pixel, down.first_pixel)
+                    yield Section(even, shape, core, place)
             del band  # Or two would be held while the next is read.
 
     def _read(self, box: Box) -> Picture | None:
@@ -115,14 +111,3 @@ def name_of(image: ImageSource, number: int | None = None) -> str:
     if isinstance(image, str | os.PathLike):
         return os.fspath(image)
     return f"image {number}" if number else "image"
-
-
-def _gain(picture: Picture) -> float:
-    """The factor that brings the median intensity to `MEDIAN_INTENSITY`, but at most 20."""
-    grey = picture.grey[picture.mask_at(picture.grey.shape)]
-    # A step with no factor of 2 or 3 does not fall in with a weave's period.
-    return MEDIAN_INTENSITY / max(float(np.median(grey[::7])), MEDIAN_INTENSITY / 20)
-
-
-def _exposed(picture: Picture, gain: float) -> Picture:
-    return replace(picture, pixels=picture.pixels * np.float32(gain))

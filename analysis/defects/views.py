@@ -23,9 +23,6 @@ from graindex.indexer.networks.dinov2 import DINOV2_SMALL
 CELL = DINOV2_SMALL.preprocessing.patch_side
 """The side of a cell, in pixels."""
 
-MEDIAN_INTENSITY = 0.45
-"""Every image is exposed to this, which is what the network was trained on."""
-
 _SPOTS_AND_BARS = np.stack(
     [
         kernels.laplacian_of_gaussian(7, 1.4),
@@ -94,8 +91,16 @@ def log_channels(picture: Picture) -> list[Floats]:
 def filter_responses(picture: Picture, samples: Grid) -> Floats:
     """Responses of log intensity to a spot and 4 bars at 3 octaves, (15, rows, columns)."""
     bank = [Filters(_SPOTS_AND_BARS, levels=(0, 2, 4))]
-    responses: Floats = respond(log_intensity(picture.grey), bank, samples)[0]
-    return responses
+    octaves = np.split(respond(log_intensity(picture.grey), bank, samples)[0], 3)
+    # Padding mirrors a slanted grain into chevrons, so responses from farther in take their place.
+    for octave, responses in enumerate(octaves):
+        down, across = (
+            min(round(4 * 2**octave * count / pixels), (count - 1) // 3)
+            for count, pixels in zip(samples, picture.grey.shape, strict=True)
+        )
+        inner = responses[:, down : samples[0] - down, across : samples[1] - across]
+        responses[:] = np.pad(inner, ((0, 0), (down, down), (across, across)), "reflect")
+    return np.concatenate(octaves)
 
 
 def _tokens(deepest: int, picture: Picture, grid: Grid) -> Floats:
