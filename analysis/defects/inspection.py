@@ -20,7 +20,7 @@ _RED, _AMBER, _BLUE = (255, 32, 32), (255, 190, 0), (0, 114, 178)
 
 
 class Defect(NamedTuple):
-    """One connected area of high scores. Its box and area are exact to about a cell of 14 pixels.
+    """One connected area of high scores. It can reach two cells of 14 pixels beyond a defect.
 
     Attributes:
         box: in pixels of the upright image.

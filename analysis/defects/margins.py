@@ -37,10 +37,8 @@ def inside_margins(picture: Picture) -> Box:
     unit = np.median(nearby, axis=(0, 1))
     unit[0] = 2 * middle[..., 0].std()  # Under uneven light, brightness alone says little.
     cells = (cells - usual) / (unit + _LEAST_UNIT)
-    left, right = (round(share * width) for share in _between_margins(cells, image))
-    top, bottom = (
-        round(share * height) for share in _between_margins(cells.swapaxes(0, 1), image.T)
-    )
+    left, right = _between_margins(cells, image, width)
+    top, bottom = _between_margins(cells.swapaxes(0, 1), image.T, height)
     box = Box(left, top, right - left, bottom - top)
     is_empty = picture.mask is not None and not picture.mask[picture.window(box)].any()
     return Box(0, 0, width, height) if is_empty else box
@@ -56,11 +54,15 @@ def _cell_statistics(image: Floats, rows: int, columns: int) -> Floats:
     return np.stack(statistics, axis=-1)
 
 
-def _between_margins(cells: Floats, image: Floats) -> tuple[float, float]:
-    """Where the left margin ends and the right one starts, as shares of the width."""
-    left, right = (_left_share(cells[:, ::way], image[:, ::way]) for way in (1, -1))
-    is_material_left = 1 - left - right >= 2 / cells.shape[1]
-    return (left, 1 - right) if is_material_left else (0, 1)
+def _between_margins(cells: Floats, image: Floats, width: int) -> tuple[int, int]:
+    """The first pixel of the original after the left margin, and the first of the right one."""
+    left, right = (round(width * _left_share(cells[:, ::way], image[:, ::way])) for way in (1, -1))
+    rest = width - left - right
+    if rest < 2 * width / cells.shape[1] or rest < 2 * CELL:  # Two materials, side by side.
+        return 0, width
+    # A wide margin grows to leave whole coarse cells, since resampling changes a fine weave.
+    spare = rest % (2 * CELL) if max(left, right) >= 2 * CELL else 0
+    return (left + spare, width - right) if left > right else (left, width - right - spare)
 
 
 def _left_share(cells: Floats, image: Floats) -> float:

@@ -83,8 +83,10 @@ def test_a_stain_is_found_and_good_cloth_passes(inspect):
     ids=["dim", "uneven", "border", "selvedge"],
 )
 def test_light_and_margins_are_no_defects_and_hide_none(inspect, change):
-    assert not inspect(change(cloth(11)).astype(np.uint8)).defective
-    assert is_at(inspect(change(stained(cloth(11))).astype(np.uint8)))
+    changed = inspect(change(cloth(13)).astype(np.uint8))
+    assert not changed.defective
+    assert np.median(changed.cells) < np.median(inspect(cloth(13)).cells) + 0.2
+    assert is_at(inspect(change(stained(cloth(13))).astype(np.uint8)))
 
 
 def test_positions_count_from_the_image_and_not_from_its_margin(inspect):
