@@ -35,7 +35,7 @@ STAGES: dict[str, Mapping[str, object]] = {
 }
 """What is switched off, and the settings that do it."""
 
-MOST_QUERIES = 100
+MOST_QUERIES = 60
 
 
 def stages(bench: Bench) -> str:

@@ -96,7 +96,8 @@ def shortlist(index: SearchIndex, target: EmbeddedQuery) -> Candidates:
 def with_tiles(found: Candidates, index: SearchIndex, target: EmbeddedQuery) -> Candidates:
     """Add the images with a near tile, and rank each by that tile if it beats the whole.
 
-    A tile stores only a few facets, so their distance stands in for every pattern facet. The
+    A tile stores only a few facets, so their distance stands in for every pattern facet. It
+    also caps the concept distances, since a part may show something else than the whole does. The
     other aspects stay those of the whole image.
     """
     is_pattern = target.fused.is_pattern
@@ -113,6 +114,8 @@ def with_tiles(found: Candidates, index: SearchIndex, target: EmbeddedQuery) -> 
 
     penalised = target.settings.tile_penalty * np.vecdot(by_facet, tile_shares[:, None])
     distances = np.where(is_pattern, penalised[..., None], found.distances[at])
+    capped = np.minimum(distances, target.fused.unrelated * penalised[..., None])
+    distances = np.where(target.fused.is_concept, capped, distances)
     by_tile = target.parts(distances, index.images.present[rows])
     # The pattern's whole part is credited to the facets that the tile has.
     pattern = by_tile @ is_pattern

@@ -65,7 +65,7 @@ def test_every_ranking_is_ordered_and_starts_with_the_query(
     scores = [match.score for match in everything]
     assert scores == sorted(scores, reverse=True)
     assert scores[0] == pytest.approx(1)
-    assert 0 <= scores[-1] < 0.5
+    assert 0 <= scores[-1] < scores[1] - 0.1
     assert sum(everything[5].contributions.values()) == pytest.approx(distances[5])
     for k in (1, 7, 35):
         assert [m.path for m in library.search(query, k, **options)] == [

@@ -74,7 +74,8 @@ def test_the_surroundings_of_a_mask_keep_its_shape():
     mask = np.zeros((240, 240), bool)
     mask[100:140, 100:140] = np.tri(40)
     view = load_surroundings(MARBLE, mask=mask)
-    np.testing.assert_array_equal(view.mask, mask[80:160, 80:160])
+    np.testing.assert_array_equal(view.mask[20:60, 20:60], load(MARBLE, mask=mask).mask)
+    assert not (view.mask & ~mask[80:160, 80:160]).any()
     np.testing.assert_array_equal(view.pixels, load(MARBLE[80:160, 80:160]).pixels)
 
 

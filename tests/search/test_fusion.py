@@ -1,5 +1,7 @@
 """The fused distance and its scores, on an index of made-up vectors."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -77,6 +79,22 @@ def test_the_same_surface_is_found_among_more_of_its_kind_than_the_shortlist_hol
     source = image(fine=0.1, broad=0.1, tint=0.1, **concepts)
     settings = RankingSettings(shortlist=10, look_alikes=3)
     assert ranked([*crowd, source], settings, k=1).image_ids.tolist() == [41]
+
+
+def test_a_tile_is_not_held_back_by_what_its_whole_image_shows():
+    tiles = Descriptor("fine-tiles", np.mean, Vector(LENGTH), facets=[Facet("fine")])
+    descriptors = [replace(EMBEDDER.descriptors[0], tiles=tiles), *EMBEDDER.descriptors[1:]]
+    embedder = replace(EMBEDDER, descriptors=descriptors)
+    scene, rival = (
+        image(fine=1, broad=1, tint=0, kind=0.9),
+        image(fine=0.6, broad=0.6, tint=0, kind=0.2),
+    )
+    index = SearchIndex(embedder, VectorTable.of(np.array([1, 2]), embedder.embed([scene, rival])))
+    tile = index.tile_embedder.embed([Described({"fine-tiles": at_distance(0.3)}, (9, 9))])
+    table = VectorTable.of(np.array([1]), tile)
+    index = replace(index, tiles=replace(table, crop_ids=np.array([7])))
+    found = fused_ranking(index, Query(like=[QUERY]), 2, PLAIN)
+    assert (found.image_ids.tolist(), found.tile_ids.tolist()) == ([1, 2], [7, 0])
 
 
 def test_an_image_without_concepts_has_no_advantage():
