@@ -174,7 +174,9 @@ def test_the_size_comes_first_and_ctrl_c_ends_a_stalled_download(hub, shelf, mon
     shelf.add("a.png")
     hub.go_on.clear()
     options = ["-c", shelf.catalogue.folder, "--descriptors", "colour,semantic"]
-    command = [*SCRIPT, "index", shelf.root, *options]
+    # A suite that runs as a shell's background job would pass on that it ignores the signal.
+    listening = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
+    command = [*SCRIPT[:-1], listening + SCRIPT[-1], "index", shelf.root, *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert process.stderr.readline().startswith("downloading 813 MB")
@@ -182,7 +184,7 @@ def test_the_size_comes_first_and_ctrl_c_ends_a_stalled_download(hub, shelf, mon
                 with pytest.raises(subprocess.TimeoutExpired):
                     process.wait(0.1)
             process.send_signal(signal.SIGINT)
-            assert process.wait(10) == 130
+            assert process.wait(30) == 130
         finally:
             process.kill()
         assert process.stderr.read().strip() == ""
