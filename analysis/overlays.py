@@ -47,6 +47,14 @@ def label_overlay(picture: Picture, labels: Integers, *, fine: bool = False) -> 
     return overlay
 
 
+def hatched_overlay(picture: Picture, labels: Integers) -> Rgb:
+    """`label_overlay`, with label 0 hatched except where the picture is transparent."""
+    overlay = label_overlay(picture, labels)
+    stripes = np.add(*np.indices(labels.shape)) % _HATCH_PERIOD == 0
+    overlay[(labels == 0) & picture.mask_at(labels.shape) & stripes] = _HATCH_GREY
+    return overlay
+
+
 def named_overlay(picture: Picture, labels: Integers, names: Sequence[str]) -> Rgb:
     """`label_overlay` at the size of the picture's pixels, with the names of labels 1, 2 and so on.
 
@@ -55,10 +63,7 @@ def named_overlay(picture: Picture, labels: Integers, names: Sequence[str]) -> R
     """
     height, width = picture.grey.shape
     labels, size = resampled(labels, (width, height)), max(width, height) / 36
-    overlay, opaque = label_overlay(picture, labels), picture.mask_at(labels.shape)
-    stripes = np.add(*np.indices(labels.shape)) % _HATCH_PERIOD == 0
-    overlay[(labels == 0) & opaque & stripes] = _HATCH_GREY
-    image = Image.fromarray(overlay)
+    image, opaque = Image.fromarray(hatched_overlay(picture, labels)), picture.mask_at(labels.shape)
     pen = ImageDraw.Draw(image)
     for label, name in enumerate(["(unknown)", *names]):
         line = TextLine(name, max(10, size), max_width=width - 2 * _MARGIN)

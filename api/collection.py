@@ -239,6 +239,7 @@ class Collection:
         """Give every part of an image one of the collection's labels, or none if none fits.
 
         The first call trains a model on a few files of each label, and stores it in the collection.
+        A large image is named in sections, at the scale at which those files match it.
 
         Args:
             method: "cells" classifies the cells of a grid. "regions" classifies affine regions,

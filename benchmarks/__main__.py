@@ -25,6 +25,7 @@ SECTIONS = (
     "photographs.quality",
     "photographs.real",
     "defects.quality",
+    "class_maps.quality",
     "flattening.quality",
     "flattening.search",
     "measuring.quality",
@@ -42,6 +43,7 @@ SECTIONS = (
     "regions.speed",
     "photographs.speed",
     "defects.speed",
+    "class_maps.memory",
     "flattening.speed",
     "synthesis.speed",
 )

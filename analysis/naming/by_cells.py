@@ -90,12 +90,11 @@ def fit(
     return mixtures, _least_cosine(list(held_out))
 
 
-def pooled(picture: Picture, dense: DenseFeatures, *, relax: bool) -> Floats:
+def pooled(cells: Cells, *, relax: bool) -> Floats:
     """The vectors to classify, (rows, columns, length).
 
     With `relax`, cells are pooled by a wide bilateral filter, and otherwise by a narrow Gaussian.
     """
-    cells = read_cells(picture, dense)
     return (cells.bilateral() if relax else cells.gaussian()).reshape(*cells.grid, -1)
 
 

@@ -7,16 +7,23 @@ room. The ranking also compares what kind of material it is, at the cost of desc
 from collections.abc import Sequence
 from functools import cached_property
 
+import numpy as np
+
 from graindex.analysis.naming.material_map import UNKNOWN
-from graindex.core.arrays import Flags, Integers
+from graindex.core.arrays import Flags, Floats, Integers
 from graindex.indexer.catalogue.reader import Filter
+from graindex.indexer.catalogue.stored_values import held_descriptors
 from graindex.indexer.decoding.picture import Picture
+from graindex.indexer.descriptors.base.declaration import densest
 from graindex.search.classification.labeller import Labeller
 from graindex.search.ranking.examples import described
 from graindex.search.ranking.matches import matches_of
 from graindex.search.ranking.query import Query
 from graindex.search.ranking.ranker import Ranker
 from graindex.search.ranking.scores import CLOSE
+
+_LEAST_FAMILIARITY = 0.1
+"""The classifier's own threshold is for whole images, and would refuse many parts of known ones."""
 
 
 class SearchOpinion:
@@ -40,6 +47,22 @@ class SearchOpinion:
                 )
                 return UNKNOWN if is_vetoed else self._classes.index(name)
         return UNKNOWN
+
+    def classify(self, picture: Picture, mask: Flags) -> Floats | None:
+        """A `PartClassifier`: the collection's classifier, on the densest descriptor alone.
+
+        Without labels there is no classifier, and the best match decides.
+        """
+        if self._labelled is None:
+            best = self(picture, mask)
+            return None if best == UNKNOWN else np.eye(1, len(self._classes), best)[0]
+        catalogue = self._ranker.catalogue
+        descriptor = densest(held_descriptors(catalogue))
+        example = described(catalogue, picture.pixels, [descriptor], mask=mask)
+        found = self._labeller.classify(example, None, [descriptor.name], None)
+        if found.is_unknown and found.familiarity < _LEAST_FAMILIARITY:
+            return None
+        return np.array([found.probabilities.get(name, 0) for name in self._classes])
 
     @cached_property
     def _labelled(self) -> Integers | None:

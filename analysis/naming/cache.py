@@ -14,7 +14,7 @@ from graindex.analysis.naming import by_ellipses
 from graindex.analysis.naming.by_search import SearchOpinion
 from graindex.analysis.naming.material_map import MaterialMap
 from graindex.analysis.naming.mixtures import Mixtures
-from graindex.analysis.naming.models import MaterialModel, textured_picture, train
+from graindex.analysis.naming.models import MaterialModel, textured_source, train
 from graindex.analysis.naming.training_images import (
     TrainingImage,
     check_method,
@@ -59,10 +59,10 @@ class ModelCache:
     ) -> MaterialMap:
         """Label every part of an image, after training the model if none is cached."""
         # The image comes first, so that a mistake in it is not reported only after the training.
-        picture = textured_picture(self._catalogue, image)
+        source = textured_source(self._catalogue, image)
         model = self._model(method)
         opinion = SearchOpinion(self._ranker, self._labeller, model.classes)
-        return model.name_picture(picture, relax=relax, unknown=unknown, second_opinion=opinion)
+        return model.name_source(source, relax=relax, unknown=unknown, opinion=opinion)
 
     def _model(self, method: str) -> MaterialModel:
         """The model of the present labels: from memory, from the file, or newly trained."""

@@ -6,14 +6,19 @@ from typing import Self
 import numpy as np
 
 from graindex.analysis.label_maps import enlarged
+from graindex.analysis.naming.key import keyed_overlay
 from graindex.analysis.overlays import Rgb, named_overlay
-from graindex.core.arrays import Floats, Integers
+from graindex.core.arrays import Floats, Integers, batches
 from graindex.indexer.decoding.picture import Picture, resize
 
 UNKNOWN = -1
 """In a map of classes, a material that is none of them."""
 
+FIRST_CODE = 2
+"""In a map of codes, that of class 0. The code of `UNKNOWN` is 1, and 0 is transparent."""
+
 _UPSAMPLING = 4
+_STRIP_ROWS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +33,8 @@ class MaterialMap:
         classes: all the materials that the model knows.
         scores: their log-probabilities on a grid over the image, (rows, columns, classes), given
             that the material is one of them.
+        cell_size: the side of a cell in pixels, if the image was named in sections, at the scale
+            of the training images. None if it was named whole.
     """
 
     labels: Integers = field(repr=False)
@@ -35,27 +42,50 @@ class MaterialMap:
     unknown: float
     classes: tuple[str, ...] = field(repr=False)
     scores: Floats = field(repr=False)
+    cell_size: float | None
     _picture: Picture = field(repr=False)
 
     @classmethod
     def of(cls, picture: Picture, classes: tuple[str, ...], scores: Floats, best: Integers) -> Self:
         """Number the materials of `best`, a grid over the picture of classes or `UNKNOWN`."""
-        inside = picture.mask_at(best.shape)
-        areas = np.bincount(best[inside] - UNKNOWN, minlength=len(classes) + 1) / inside.sum()
-        unknown, *known = areas.tolist()
+        codes = ((best + FIRST_CODE) * picture.mask_at(best.shape)).astype(np.uint16)
+        return cls.coded(picture, classes, scores, codes, None)
+
+    @classmethod
+    def coded(
+        cls,
+        picture: Picture,
+        classes: tuple[str, ...],
+        scores: Floats,
+        codes: Integers,
+        cell_size: float | None,
+    ) -> Self:
+        """Number the materials of a grid of codes (see `FIRST_CODE`), which is overwritten."""
+        # By strips, since counting and indexing both copy their input at 8 bytes a pixel.
+        strips = [codes[rows] for rows in batches(len(codes), _STRIP_ROWS)]
+        count = FIRST_CODE + len(classes)
+        areas = np.sum([np.bincount(strip.ravel(), minlength=count) for strip in strips], axis=0)
+        unknown, *known = (areas[1:] / areas[1:].sum()).tolist()
         found = sorted(np.flatnonzero(known).tolist(), key=lambda one: -known[one])
-        numbers = np.zeros(len(classes) + 1, np.min_scalar_type(len(found)))  # `UNKNOWN` is last.
-        numbers[found] = np.arange(1, len(found) + 1)
-        labels = enlarged(numbers[best] * inside, picture.size)
+        numbers = np.zeros(count, np.min_scalar_type(len(found)))
+        numbers[FIRST_CODE:][found] = np.arange(1, len(found) + 1)
+        for strip in strips:
+            strip[:] = numbers[strip]
+        labels = codes.astype(numbers.dtype, copy=False)
+        if cell_size is None:
+            labels = enlarged(labels, picture.size)
         shares = {classes[one]: known[one] for one in found}
-        return cls(labels, shares, unknown, classes, scores, picture)
+        return cls(labels, shares, unknown, classes, scores, cell_size, picture)
 
     def overlay(self) -> Rgb:
         """The image at working size, its materials tinted and named; (height, width, 3) uint8.
 
-        What is unknown is dark and hatched.
+        What is unknown is dark and hatched. An image that was named in sections is drawn larger,
+        with numbers for names and a key below it.
         """
-        return named_overlay(self._picture, self.labels, list(self.shares))
+        if self.cell_size is None:
+            return named_overlay(self._picture, self.labels, list(self.shares))
+        return keyed_overlay(self._picture, self.labels, self.shares, self.unknown)
 
 
 def best_classes(scores: Floats) -> Integers:

@@ -44,6 +44,16 @@ class Mixtures(NamedTuple):
         whitened = np.linalg.solve(root, (points - self.centre).T).T
         return best, np.vecdot(unit_length(whitened), unit_length(self.weights.T[best] @ root))
 
+    def separation(self) -> float:
+        """How far a typical sub-class's score leads the next one's, at its own mean.
+
+        That is half the squared Mahalanobis distance to the nearest other mean, as a median.
+        """
+        products = self.weights.T @ self.covariance @ self.weights
+        squares = np.diag(products)
+        distances = np.sort(squares[:, None] + squares - 2 * products, axis=1)
+        return max(float(np.median(distances[:, 1])) / 2, 1e-6)
+
 
 def posteriors(mixtures: Mixtures, points: Floats, allowed: Flags) -> Floats:
     """Sub-class posteriors of (n, dimensions) points, given which classes are possible.

@@ -3,13 +3,18 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from graindex.analysis.naming import by_cells, by_ellipses
-from graindex.analysis.naming.by_segments import SecondOpinion, classes_by_segment
+from graindex.analysis.naming.by_search import SearchOpinion
+from graindex.analysis.naming.by_sections import SectionNamer
+from graindex.analysis.naming.by_segments import classes_by_segment
 from graindex.analysis.naming.material_map import MaterialMap, best_classes
 from graindex.analysis.naming.mixtures import Mixtures
+from graindex.analysis.naming.review import Reviewer
+from graindex.analysis.naming.scale import Source, matching_cell_size
 from graindex.analysis.naming.training_images import (
     Tags,
     TrainingImage,
@@ -17,14 +22,15 @@ from graindex.analysis.naming.training_images import (
     classes_of,
     tagged_images,
 )
-from graindex.analysis.pooling import require_texture
+from graindex.analysis.pooling import read_cells, require_texture
 from graindex.core.arrays import Floats
 from graindex.core.errors import DescriptorError
 from graindex.indexer.catalogue.reader import Catalogue
-from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors.base.declaration import DenseFeatures, densest
 from graindex.indexer.descriptors.base.registry import default_descriptors
 from graindex.search.ranking.examples import Example, picture_of, source_of
+
+_MAP_PIXELS = 1600 * 1600
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,26 +55,30 @@ class MaterialModel:
         self, image: Example, *, relax: bool = True, unknown: bool = True
     ) -> MaterialMap:
         """Label every part of an image. The options are those of `Collection.name_materials`."""
-        return self.name_picture(textured_picture(None, image), relax=relax, unknown=unknown)
+        return self.name_source(textured_source(None, image), relax=relax, unknown=unknown)
 
-    def name_picture(
-        self,
-        picture: Picture,
-        *,
-        relax: bool,
-        unknown: bool,
-        second_opinion: SecondOpinion | None = None,
+    def name_source(
+        self, source: Source, *, relax: bool, unknown: bool, opinion: SearchOpinion | None = None
     ) -> MaterialMap:
-        """`name_materials` for a picture at working size."""
+        """`name_materials` for an opened image: whole, or in sections if that matches better."""
+        picture = source.picture
         if not self.dense:
             scores = by_ellipses.scores(picture, self.mixtures, self.compatibilities, relax=relax)
             return MaterialMap.of(picture, self.classes, scores, best_classes(scores))
-        vectors = by_cells.pooled(picture, self.dense, relax=relax)
+        cells = read_cells(picture, self.dense)
+        if cell_size := matching_cell_size(source, cells, self.mixtures, self.least_cosine):
+            classify = opinion.classify if opinion else None
+            reviewer = Reviewer(self.dense, self.mixtures, self.least_cosine, unknown, classify)
+            namer = SectionNamer(self.dense, self.mixtures, reviewer if relax else None)
+            scores, codes = namer.name(source, cell_size)
+            backdrop = source.overview.shrunk(_MAP_PIXELS)
+            return MaterialMap.coded(backdrop, self.classes, scores, codes, cell_size)
+        vectors = by_cells.pooled(cells, relax=relax)
         scores = by_cells.scores(vectors, self.mixtures)
         if not relax:
             return MaterialMap.of(picture, self.classes, scores, best_classes(scores))
         least = self.least_cosine if unknown else -math.inf
-        best = classes_by_segment(picture, vectors, self.mixtures, least, second_opinion)
+        best = classes_by_segment(picture, vectors, self.mixtures, least, opinion)
         return MaterialMap.of(picture, self.classes, scores, best)
 
 
@@ -96,11 +106,11 @@ def train(images: Sequence[TrainingImage], dense: DenseFeatures | None) -> Mater
     return MaterialModel(classes, None, *by_ellipses.fit(images, classes))
 
 
-def textured_picture(catalogue: Catalogue | None, image: Example) -> Picture:
+def textured_source(catalogue: Catalogue | None, image: Example) -> Source:
     """Load an image to be named, and refuse one of a flat tone."""
     picture = picture_of(catalogue, image)
     require_texture(picture, source_of(image).name)
-    return picture
+    return Source(picture, partial(picture_of, catalogue, image))
 
 
 def _available_dense_features() -> DenseFeatures | None:

@@ -103,7 +103,7 @@ def name_materials(
     collection: CollectionOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Name the material of every part of an image."""
+    """Name the material of every part of an image, at the scale at which the examples match."""
     check_outputs(output, overlay, inputs=[image])
     if tags:
         found = graindex.learn_materials(tags, method=method).name_materials(
@@ -125,6 +125,8 @@ def name_materials(
     else:
         lines = [(n, f"{share:.1%}", label or "(unknown)") for n, label, share in rows]
         print_table(("number", "share", "label"), lines)
+        if found.cell_size:
+            note(f"named in sections: the examples match at cells of {found.cell_size:.0f} pixels")
 
 
 def _save_overlays(folder: Path, found: list["graindex.Find"], inputs: list[Path | None]) -> None:
