@@ -103,9 +103,9 @@ def speed(bench: Bench, *, references: int = 1000) -> str:
         peer = peer._replace(seconds=json.loads(peer.result)["seconds"])
         work = f"`inspect` of one strip, against the peer run as far as block {block}"
         report.faster(work, ours, peer, target)
-    shifted = _shifted_copies(folder / "reference", bench.work / "defects-strips", references)
-    learning = apart(_learning, shifted, many, one_core=False)
-    report.time(f"`learn_defects`, {references:,} strips, all cores", learning)
+    squares = _squares(folder / "reference", bench.work / "defects-squares", references)
+    learning = apart(_learning, squares, many, one_core=False)
+    report.time(f"`learn_defects`, {references:,} squares of 256×256, all cores", learning)
     work = f"`inspect` with {references:,} references, against 10"
     report.within(work, apart(_inspecting, many, strips), ours, 2)
     return str(report)
@@ -142,8 +142,8 @@ def _peer_findings(bench: Bench, folder: Path, paths: Sequence[Path]) -> list[Fi
     return json.loads(kept.read_text())["found"]
 
 
-def _shifted_copies(source: Path, target: Path, count: int) -> list[Path]:
-    """Distinct strips, each a few pixels short of one of the good ones at the top and the left."""
+def _squares(source: Path, target: Path, count: int) -> list[Path]:
+    """Distinct squares, cut from the good strips at evenly spaced places."""
     target.mkdir(exist_ok=True)
     originals = sorted(source.iterdir())
     paths = [target / f"{number}.png" for number in range(count)]
@@ -151,7 +151,8 @@ def _shifted_copies(source: Path, target: Path, count: int) -> list[Path]:
         if not path.exists():
             shift, original = divmod(number, len(originals))
             image = Image.open(originals[original])
-            image.crop((*divmod(shift, 4), *image.size)).save(path, compress_level=1)
+            left = shift * (image.width - image.height) * len(originals) // count
+            image.crop((left, 0, left + image.height, image.height)).save(path, compress_level=1)
     return paths
 
 
