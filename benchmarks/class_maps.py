@@ -10,7 +10,7 @@ from PIL import Image
 
 from benchmarks import costs
 from benchmarks.harness import Bench, table
-from benchmarks.inputs import copied, made
+from benchmarks.inputs import collection_of, copied, made
 from graindex import Collection, MaterialMap
 
 FRAME = 200
@@ -60,7 +60,8 @@ def quality(bench: Bench) -> str:
     return (
         "The collection holds the first 5 frames of each class. Each image is an even, shuffled "
         "mix of either the next 12 or the last 13 (the second half), mirrored at random, so frames "
-        "repeat in the largest. Constants were chosen on the 12. An unknown pixel is wrong. The "
+        "repeat in the largest. Constants were chosen on the 12, but the descriptors that review a "
+        "segment with the 13 in view. An unknown pixel is wrong. The "
         "worst share is the largest error of a class's share, in points.\n\n"
         + table(("Image", *header), rows)
     )
@@ -86,9 +87,7 @@ def memory(bench: Bench) -> str:
 def examples(bench: Bench) -> Collection:
     files = [path for frames in _frames(bench).values() for path in frames[EXAMPLES]]
     folder = made(bench.work / "steel-examples", partial(copied, files))
-    library = Collection(bench.work / "steel-few")
-    library.index(folder, ["learned"])  # Class maps use no other of the default descriptors.
-    return library
+    return collection_of(folder, bench.work / "steel-few")
 
 
 def scored(bench: Bench, library: Collection, case: Case, half: slice) -> np.ndarray:

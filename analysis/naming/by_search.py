@@ -12,7 +12,6 @@ import numpy as np
 from graindex.analysis.naming.material_map import UNKNOWN
 from graindex.core.arrays import Flags, Floats, Integers
 from graindex.indexer.catalogue.reader import Filter
-from graindex.indexer.catalogue.stored_values import held_descriptors
 from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors.base.declaration import densest
 from graindex.search.classification.labeller import Labeller
@@ -25,15 +24,24 @@ from graindex.search.ranking.scores import CLOSE
 _LEAST_FAMILIARITY = 0.1
 """The classifier's own threshold is for whole images, and would refuse many parts of known ones."""
 
+_THOROUGH_PIXELS = 8192 * 8192
+"""A larger image's parts are classified by one descriptor, which saves most time and some memory."""
+
 
 class SearchOpinion:
     """A `SecondOpinion`: the class of the best match, if that is close.
 
     The collection's classifier, whose "unknown" is calibrated on its own images, has a veto.
+
+    Args:
+        pixels: of the image whose parts it is asked about.
     """
 
-    def __init__(self, ranker: Ranker, labeller: Labeller, classes: Sequence[str]) -> None:
+    def __init__(
+        self, ranker: Ranker, labeller: Labeller, classes: Sequence[str], pixels: int
+    ) -> None:
         self._ranker, self._labeller, self._classes = ranker, labeller, classes
+        self._pixels = pixels
 
     def __call__(self, picture: Picture, mask: Flags) -> int:
         catalogue = self._ranker.catalogue
@@ -49,17 +57,18 @@ class SearchOpinion:
         return UNKNOWN
 
     def classify(self, picture: Picture, mask: Flags) -> Floats | None:
-        """A `PartClassifier`: the collection's classifier, on the densest descriptor alone.
+        """A `PartClassifier`: the collection's classifier.
 
         Without labels there is no classifier, and the best match decides.
         """
         if self._labelled is None:
             best = self(picture, mask)
             return None if best == UNKNOWN else np.eye(1, len(self._classes), best)[0]
-        catalogue = self._ranker.catalogue
-        descriptor = densest(held_descriptors(catalogue))
-        example = described(catalogue, picture.pixels, [descriptor], mask=mask)
-        found = self._labeller.classify(example, None, [descriptor.name], None)
+        descriptors = self._ranker.descriptors()
+        if self._pixels > _THOROUGH_PIXELS:
+            descriptors = [densest(descriptors)]
+        example = described(self._ranker.catalogue, picture.pixels, descriptors, mask=mask)
+        found = self._labeller.classify(example, None, [one.name for one in descriptors], None)
         if found.is_unknown and found.familiarity < _LEAST_FAMILIARITY:
             return None
         return np.array([found.probabilities.get(name, 0) for name in self._classes])

@@ -5,6 +5,7 @@ Writing it changes nothing in the catalogue, so readers may do so too.
 """
 
 import hashlib
+import math
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -61,7 +62,8 @@ class ModelCache:
         # The image comes first, so that a mistake in it is not reported only after the training.
         source = textured_source(self._catalogue, image)
         model = self._model(method)
-        opinion = SearchOpinion(self._ranker, self._labeller, model.classes)
+        pixels = math.prod(source.picture.size)
+        opinion = SearchOpinion(self._ranker, self._labeller, model.classes, pixels)
         return model.name_source(source, relax=relax, unknown=unknown, opinion=opinion)
 
     def _model(self, method: str) -> MaterialModel:
