@@ -1,4 +1,4 @@
-"""What lies where in one image: segmenting, naming, locating and flattening textures."""
+"""What lies where in one image: segmenting, naming, locating, inspecting, measuring, flattening."""
 
 import lazy_loader
 

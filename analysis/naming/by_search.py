@@ -25,7 +25,7 @@ _LEAST_FAMILIARITY = 0.1
 """The classifier's own threshold is for whole images, and would refuse many parts of known ones."""
 
 _THOROUGH_PIXELS = 8192 * 8192
-"""A larger image's parts are classified by one descriptor, which saves most time and some memory."""
+"""A larger image's parts are classified by one descriptor, which saves time and memory."""
 
 
 class SearchOpinion:
