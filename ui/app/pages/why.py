@@ -36,7 +36,7 @@ def show() -> None:
     with verdict:
         words.heading(f"Number {ranks[0]}, at a distance of {words.distance(match.distance)}")
         if (total := sum(match.contributions.values())) > 0:
-            st.caption("Each descriptor's share of that distance. Unrelated images lie near 1.")
+            st.caption("Each descriptor's share of that distance.")
             parts = sorted(match.contributions.items(), key=lambda part: -part[1])
             shares("shares", {descriptor_title(k): part / total for k, part in parts})
         else:
