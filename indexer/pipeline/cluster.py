@@ -17,6 +17,7 @@ from typing import Any, Self
 
 from graindex.core.errors import CollectionError, GraindexError
 from graindex.core.files import stamp_of
+from graindex.core.threads import one_blas_thread
 from graindex.indexer.pipeline.extraction import UnreadableError, one_line
 from graindex.indexer.pipeline.workers import Call
 
@@ -152,7 +153,8 @@ def _run_remotely(requirement: Callable[[], object], call: Call, view: str) -> A
     except GraindexError as error:
         raise CollectionError(f"{worker}: {error}") from None
     try:
-        return call()
+        with one_blas_thread():  # As on a local worker: more threads round their sums differently.
+            return call()
     finally:
         # Checked last, so that it also covers a share that went away during the call.
         if _view(call.path) != view:
