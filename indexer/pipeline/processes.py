@@ -19,7 +19,7 @@ from graindex.indexer.pipeline.workers import Call
 MEMORY_BUDGET = 2_800_000_000
 """The most bytes that all workers together may take while a call with a `Call.memory` runs."""
 
-_WORKER_BYTES = 400_000_000  # The libraries, the network, and an image at the size of its tiles.
+_WORKER_BYTES = 550_000_000  # The libraries, the networks, and an image at the size of its tiles.
 _FEW_WORKERS = MEMORY_BUDGET // _WORKER_BYTES
 _CALLS_WORTH_A_WORKER = 8
 

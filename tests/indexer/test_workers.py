@@ -32,14 +32,14 @@ def test_few_workers_are_alive_while_a_vast_file_is_decoded():
             sizes[megabytes].add((yield Call(bool, memory=megabytes * 10**6)))
         alive.remove(number)
 
-    needs = [0, 50, 0, 2400, 900] * 400
+    needs = [0, 50, 0, 2400, 800] * 400
     *_, finished = run_jobs(Pretend(32), (job(*one) for one in enumerate(needs)), len(needs))
     assert finished == len(needs)
     assert max(sizes.pop(0)) == 32
-    assert sizes == {50: {6}, 900: {2}, 2400: {1}}
+    assert sizes == {50: {4}, 800: {2}, 2400: {1}}
 
 
-@pytest.mark.parametrize(("calls", "workers"), [(5, 5), (40, 7), (100, 12), (1000, 32)])
+@pytest.mark.parametrize(("calls", "workers"), [(5, 5), (40, 5), (100, 12), (1000, 32)])
 def test_no_more_workers_start_than_there_is_work_for(calls, workers):
     pool = LocalPool(32)
     pool.resize(calls, memory=0)
