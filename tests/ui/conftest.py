@@ -10,8 +10,13 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from PIL import Image
 from playwright.sync_api import TimeoutError as PlaywrightTimeoutError
 from playwright.sync_api import expect, sync_playwright
+
+from graindex import Collection
+from graindex.data.demo import material_view
+from tests.ui.driving import MARKUP
 
 PATIENCE = 60_000
 
@@ -129,3 +134,29 @@ def serving(tmp_path_factory):
         assert "Traceback" not in (text := (home / "log").read_text()), text
 
     return serve
+
+
+@pytest.fixture(scope="session")
+def shown(library, textures, tmp_path_factory):
+    """`library`, with a material, a turned copy, a broken file and a folder that is offline."""
+    base = tmp_path_factory.mktemp("app").resolve()
+    collection = Collection(shutil.copytree(library.folder, base / "collection"))
+    for name in ("extra", "drive"):
+        (base / name).mkdir()
+    Image.open(textures / "brick/0.png").rotate(90).save(base / "extra/turned.jpg", quality=90)
+    wall = Image.fromarray(material_view("brick", seed=20, side=160))
+    wall.save(base / "extra/Wall_Color.png")
+    wall.convert("L").save(base / "extra/Wall_Roughness.png")
+    (base / "extra/broken.png").write_text("not an image")
+    Image.fromarray(material_view("knit", seed=20, side=160)).save(base / f"drive/{MARKUP}.png")
+    collection.index([base / "extra", base / "drive"], workers=1)
+    collection.set_label([base / "extra/turned.jpg", base / "extra/Wall_Color.png"], "brick")
+    collection.set_label(base / f"drive/{MARKUP}.png", MARKUP)
+    shutil.rmtree(base / "drive")
+    return collection
+
+
+@pytest.fixture(scope="session")
+def app(serving, shown):
+    with serving(shown.folder) as url:
+        yield url

@@ -1,0 +1,87 @@
+"""What a user does in the app, as steps for the browser tests."""
+
+import io
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from PIL import Image
+from playwright.sync_api import TimeoutError as PlaywrightTimeoutError
+
+from graindex.ui.app.workspace import Subject
+
+MARKUP = "<img src=x onerror=f()> **a** [b](c) :smile: $d$"
+
+
+IDLE = "[data-testid=stApp][data-test-script-state=notRunning]"
+
+
+SLOW_DESCRIPTOR = """
+import time
+from pathlib import Path
+from graindex import Descriptor, Vector
+
+def compute(picture):
+    if Path(__file__).with_name("slowly").exists():
+        time.sleep(1)
+    return picture.rgb.mean(axis=(0, 1))
+
+DESCRIPTOR = Descriptor("slow", compute, Vector(3))
+"""
+
+
+def token(collection, ending):
+    [entry] = [one for one in collection.entries() if one.path.as_posix().endswith(ending)]
+    return Subject.of(entry).token
+
+
+def parameters(page):
+    return parse_qs(urlsplit(page.url).query)
+
+
+def expect_tiles(page, found, key=None):
+    """Wait until a grid shows exactly these files, in this order."""
+    paths = [str(one.path) for one in found]
+    names = (page.locator(f".st-key-{key}") if key else page).locator(".name")
+    for _ in range(600):
+        if (seen := names.evaluate_all("names => names.map((name) => name.title)")) == paths:
+            break
+        page.wait_for_timeout(100)
+    assert seen == paths
+    page.wait_for_selector(IDLE)
+
+
+def press(page, place, title):
+    tile = page.locator("figure:has(figcaption)").nth(place)
+    tile.hover()
+    tile.get_by_label(title, exact=True).click()
+
+
+def click(page, name):
+    page.get_by_role("button", name=name).click()
+
+
+def open_page(page, title):
+    page.get_by_role("link", name=title, exact=True).click()
+
+
+def choose(page, label, option):
+    """A rerun that is still under way can close the menu, so it is opened again as a user would."""
+    for _ in range(10):
+        page.get_by_role("combobox", name=label, exact=True).click()
+        with suppress(PlaywrightTimeoutError):
+            return page.get_by_role("option", name=option).click(timeout=4000)
+    pytest.fail(f"{label} offers no {option}")
+
+
+def download(page, name):
+    with page.expect_download() as started:
+        click(page, name)
+    return Path(started.value.path()).read_bytes()
+
+
+def png(name, pixels):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "PNG")
+    return {"name": name, "mimeType": "image/png", "buffer": file.getvalue()}
