@@ -2,9 +2,10 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import TypeVar
 
@@ -61,15 +62,38 @@ def in_threads(
         stage: The name under which `progress` is told of each result, on the calling thread.
         threads: By default one per core.
     """
+    results = []
+    with closing(each_in_threads(work, items, threads=threads, ahead=len(items))) as found:
+        for result in found:
+            results.append(result)
+            if progress:
+                progress(Progress(stage, len(results), len(items)))
+    return results
+
+
+def each_in_threads(
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    *,
+    threads: int | None = None,
+    ahead: int | None = None,
+) -> Generator[Result, None, None]:
+    """`in_threads` in bounded memory: yield each result in turn, while the next ones are made.
+
+    Args:
+        ahead: How many items may be started beyond the one awaited; by default one per thread.
+    """
+    threads = threads or os.cpu_count() or 1
     # OpenMP's limit, unlike that of BLAS, must be set in each thread.
     keep_to_one_core = partial(threadpool_limits, 1, "openmp")
-    pool, results = ThreadPoolExecutor(threads or os.cpu_count(), _NAME, keep_to_one_core), []
+    pool, started = ThreadPoolExecutor(threads, _NAME, keep_to_one_core), deque[Future[Result]]()
     with one_blas_thread():
         try:
-            for result in pool.map(work, items):
-                results.append(result)
-                if progress:
-                    progress(Progress(stage, len(results), len(items)))
+            for item in items:
+                started.append(pool.submit(work, item))
+                if len(started) > (ahead or threads):
+                    yield started.popleft().result()
+            while started:
+                yield started.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
-    return results

@@ -140,9 +140,13 @@ class Catalogue(Database):
         with self.reading() as transaction:
             return first_id(transaction, query.join(images).where(images.c.content_hash == digest))
 
-    def crops(self, *, ids: Ids | None = None, image_ids: Ids | None = None) -> Crops:
+    def crops(
+        self, *, ids: Ids | None = None, image_ids: Ids | None = None, tiles: bool = True
+    ) -> Crops:
         """The crops (whole images and tiles) with these ids or of these images; by default all."""
         query = select(crops).where(_HAS_ENTRY)
+        if not tiles:
+            query = query.where(crops.c.is_whole)
         if ids is not None:
             query = query.where(among(crops.c.id, ids))
         if image_ids is not None:
@@ -159,7 +163,7 @@ class Catalogue(Database):
             _has_fingerprint(fingerprint), among(values.c.region_id, crop_ids)
         )
         with self.reading() as transaction:
-            return {row.region_id: row.value for row in transaction.execute(query)}
+            return dict(plain_rows(transaction, query))
 
     def all_values(self, fingerprint: str, *, whole: bool = True) -> Iterator[tuple[int, bytes]]:
         """Stream (crop id, encoded value) in order of id: of whole images, or else of tiles."""

@@ -1,10 +1,10 @@
-"""Read descriptor values from the catalogue and decode them."""
+"""Read descriptor values from the catalogue and decode or embed them."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from graindex.core.arrays import Floats
+from graindex.core.arrays import Flags, Floats, Integers
 from graindex.core.errors import DescriptorError
 from graindex.indexer.catalogue.reader import Catalogue, Crops, Ids
 from graindex.indexer.descriptors.base.declaration import Descriptor
@@ -37,8 +37,7 @@ def stored_images(
     catalogue: Catalogue, descriptors: Sequence[Descriptor], image_ids: Ids
 ) -> dict[int, Described]:
     """The decoded values of whole images, by image id. Images without an entry are left out."""
-    crops = catalogue.crops(image_ids=image_ids)
-    wholes = crops.some(crops.is_whole)
+    wholes = catalogue.crops(image_ids=image_ids, tiles=False)
     described = stored_crops(catalogue, descriptors, wholes)
     return dict(zip(wholes.image_id.tolist(), described, strict=True))
 
@@ -47,9 +46,24 @@ def stored_embeddings(
     catalogue: Catalogue, descriptor: Descriptor, image_ids: Ids
 ) -> tuple[list[int], Floats]:
     """The ids of those of some images that have a descriptor, and their embeddings as rows."""
-    images = stored_images(catalogue, [descriptor], image_ids).items()
-    values = {id_: image.values[descriptor.name] for id_, image in images if image.values}
-    return list(values), np.array(list(map(descriptor.form.embed, values.values())), np.float32)
+    wholes = catalogue.crops(image_ids=image_ids, tiles=False)
+    present, embeddings = crop_embeddings(catalogue, descriptor, wholes.id)
+    return wholes.image_id[present].tolist(), embeddings
+
+
+def crop_embeddings(
+    catalogue: Catalogue, descriptor: Descriptor, crop_ids: Integers
+) -> tuple[Flags, Floats]:
+    """Which of some crops have a descriptor, and their embeddings as rows, in the crops' order.
+
+    No value is decoded by itself, so this is the way to read many: about a thousand at a time.
+    """
+    ids = crop_ids.tolist()
+    found = catalogue.values(descriptor.fingerprint, ids)
+    if not found:
+        return np.zeros(len(ids), np.bool_), np.empty((0, 0), np.float32)
+    stored = [found[id_] for id_ in ids if id_ in found]
+    return np.isin(crop_ids, list(found)), descriptor.form.embed_stored(stored)
 
 
 def stored_crops(

@@ -65,13 +65,14 @@ def sliced_quantiles(value: Sequence[Signature]) -> Floats:
     L2 between these is the sliced Wasserstein distance, which follows the EMD closely.
     """
     weights, centres = value[0]
-    positions = _AXES @ centres.T
-    order = positions.argsort(axis=1)
-    ends = weights[order].cumsum(axis=1)[..., None]
-    starts = ends - weights[order][..., None]
-    overlap = np.minimum(ends, _QUANTILES[1:]) - np.maximum(starts, _QUANTILES[:-1])
-    means = np.einsum("ac,acq->aq", np.sort(positions, axis=1), overlap.clip(0))
-    return np.asarray(means / np.diff(_QUANTILES), np.float32).ravel()
+    positions = _AXES @ centres.mT
+    order = positions.argsort(axis=-1)
+    ends = np.take_along_axis(weights[..., None, :], order, axis=-1).cumsum(axis=-1)
+    # The integral of the quantile function up to each sextile, by summation by parts.
+    steps = np.diff(np.take_along_axis(positions, order, axis=-1), append=0)
+    integrals = [-np.einsum("...c,...c", steps, np.minimum(ends, upto)) for upto in _QUANTILES]
+    means = np.diff(np.stack(integrals, axis=-1)) / np.diff(_QUANTILES)
+    return np.asarray(means, np.float32).reshape(*weights.shape[:-1], -1)
 
 
 def _around_grey(embeddings: Floats, _: Sizes) -> Floats:
@@ -108,7 +109,7 @@ DESCRIPTOR = Descriptor(
     name="colour",
     title="Colour",
     compute=palette,
-    form=Signatures((3,), embedding=sliced_quantiles),
+    form=Signatures((3,), embedding=sliced_quantiles, batched=True),
     parameters={"colours": COLOURS, "samples": SAMPLES},
     invariances=("translation", "rotation", "scale"),
     facets=[

@@ -12,6 +12,7 @@ import numpy as np
 
 from graindex.core.arrays import Floats, unit_length
 from graindex.core.kmeans import kmeans
+from graindex.core.matrix_powers import gram_powers
 from graindex.core.pca import principal_axes
 from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors.affine.detection import MAX_REGIONS, detect_regions
@@ -82,11 +83,9 @@ def embed(signatures: Sequence[Signature]) -> Floats:
     """
     parts = []
     for weights, centres in signatures:
-        leading = centres[:, :_EMBEDDED_DIMENSIONS]
-        variances, axes = np.linalg.eigh((leading.T * weights) @ leading)
-        root = (axes * np.abs(variances) ** _EMBEDDING_POWER) @ axes.T
-        parts.append(root[np.tri(len(root), dtype=np.bool_)])
-    return np.concatenate(parts, dtype=np.float32)
+        roots = np.sqrt(weights, dtype=np.float32)[..., None]
+        parts.append(gram_powers(roots * centres[..., :_EMBEDDED_DIMENSIONS], _EMBEDDING_POWER))
+    return np.concatenate(parts, axis=-1)
 
 
 def fit_whitening(pictures: Iterable[Picture]) -> Floats:
@@ -175,7 +174,7 @@ DESCRIPTOR = Descriptor(
     name="spin",
     title="Spin images",
     compute=spin_signatures,
-    form=Signatures((DIMENSIONS,) * len(CHANNELS), embedding=embed),
+    form=Signatures((DIMENSIONS,) * len(CHANNELS), embedding=embed, batched=True),
     parameters={
         "version": 2,
         "regions": MAX_REGIONS,

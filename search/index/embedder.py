@@ -9,9 +9,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from graindex.core.arrays import Flags, Floats, unit_length
+from graindex.indexer.catalogue.reader import Catalogue, Crops
+from graindex.indexer.catalogue.stored_values import crop_embeddings
 from graindex.indexer.descriptors.base.declaration import Descriptor, facets_of
 from graindex.indexer.descriptors.base.described import Described
-from graindex.indexer.descriptors.base.facets import Facet
+from graindex.indexer.descriptors.base.facets import Facet, Sizes
 from graindex.indexer.descriptors.base.forms import Value
 from graindex.search.index.projection import Projection, fit_projection
 
@@ -81,7 +83,7 @@ def read_facets(
     descriptors: Sequence[Descriptor], images: Sequence[Described]
 ) -> dict[str, Readings]:
     """The readings of each facet, by name. A facet that no image has is left out."""
-    readings = {}
+    readings: dict[str, Readings] = {}
     for descriptor in descriptors:
         present = np.array([descriptor.name in image.values for image in images])
         having = [image for image in images if descriptor.name in image.values]
@@ -92,9 +94,31 @@ def read_facets(
         if any(descriptor.name in image.in_context for image in having):
             in_context = _embeddings(descriptor, [{**i.values, **i.in_context} for i in having])
         sizes = np.array([image.size for image in having], np.float32)
-        for facet in descriptor.fused_facets:
-            vectors = facet.read(in_context if facet.in_context else alone, sizes)
-            readings[facet.name] = Readings(present, vectors.astype(np.float32))
+        readings |= _read(descriptor, present, sizes, alone, in_context)
+    return readings
+
+
+def read_stored_facets(
+    catalogue: Catalogue, descriptors: Sequence[Descriptor], crops: Crops
+) -> dict[str, Readings]:
+    """`read_facets` of crops, straight from their stored bytes."""
+    readings: dict[str, Readings] = {}
+    for descriptor in descriptors:
+        present, embeddings = crop_embeddings(catalogue, descriptor, crops.id)
+        if present.any():
+            sizes = crops.box[present, 2:].astype(np.float32)
+            readings |= _read(descriptor, present, sizes, embeddings, embeddings)
+    return readings
+
+
+def _read(
+    descriptor: Descriptor, present: Flags, sizes: Sizes, alone: Floats, in_context: Floats
+) -> dict[str, Readings]:
+    """The readings of a descriptor's facets, from the embeddings of the images that have it."""
+    readings = {}
+    for facet in descriptor.fused_facets:
+        vectors = facet.read(in_context if facet.in_context else alone, sizes)
+        readings[facet.name] = Readings(present, np.asarray(vectors, np.float32))
     return readings
 
 
@@ -182,6 +206,11 @@ class Embedder:
 
     def embed(self, images: Sequence[Described]) -> Embedded:
         return self.embed_readings(read_facets(self.descriptors, images), len(images))
+
+    def embed_stored(self, catalogue: Catalogue, crops: Crops) -> Embedded:
+        """Embed a batch of crops from their stored values."""
+        readings = read_stored_facets(catalogue, self.descriptors, crops)
+        return self.embed_readings(readings, len(crops.id))
 
     def embed_readings(self, readings: Mapping[str, Readings], count: int) -> Embedded:
         """Embed `count` images from what `read_facets` gave."""

@@ -9,11 +9,10 @@ import numpy as np
 
 from graindex.core.arrays import Integers, batches
 from graindex.indexer.catalogue.reader import Catalogue, Crops
-from graindex.indexer.catalogue.stored_values import has_values, stored_crops, stored_images
+from graindex.indexer.catalogue.stored_values import has_values
 from graindex.indexer.descriptors.base.declaration import Descriptor
-from graindex.indexer.descriptors.base.described import Described
 from graindex.indexer.descriptors.base.tiles import tile_descriptors
-from graindex.search.index.embedder import UNTUNED, Embedded, Embedder, Tuning, read_facets
+from graindex.search.index.embedder import UNTUNED, Embedded, Embedder, Tuning, read_stored_facets
 from graindex.search.index.faiss_index import FaissIndex
 from graindex.search.index.vector_table import VectorTable
 
@@ -22,8 +21,6 @@ FITTING_SAMPLE = 4000
 
 BATCH = 1000
 """Crops that are read and embedded at once."""
-
-_NO_VALUES = Described({}, (1, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +50,8 @@ class SearchIndex:
             for crop_id, _ in islice(catalogue.all_values(descriptor.fingerprint), 1)
         ]
         chosen = np.isin(wholes.id, [*_sample(wholes, FITTING_SAMPLE).id, *firsts])
-        sample = stored_crops(catalogue, descriptors, wholes.some(chosen))
-        fitted = Embedder.fit(descriptors, read_facets(descriptors, sample))
+        readings = read_stored_facets(catalogue, descriptors, wholes.some(chosen))
+        fitted = Embedder.fit(descriptors, readings)
         embedder = replace(fitted, tuning=tuning)
         index = cls(embedder, _table(catalogue, embedder, wholes))
         if not has_tiles(catalogue, descriptors):
@@ -100,9 +97,12 @@ class SearchIndex:
         descriptors = [one for one in embedder.descriptors if one.name in lacking]
         vectors = np.empty((len(rows), embedder.dimensions), np.float32)
         for batch in batches(len(rows), BATCH):
-            ids = image_ids[batch].tolist()
-            found = stored_images(catalogue, descriptors, ids) if descriptors else {}
-            vectors[batch] = embedder.embed([found.get(id_, _NO_VALUES) for id_ in ids]).vectors
+            ids, places = np.unique(self.images.crop_ids[rows[batch]], return_inverse=True)
+            crops = catalogue.crops(ids=ids)
+            readings = read_stored_facets(catalogue, descriptors, crops)
+            fresh = np.zeros((len(ids), embedder.dimensions), np.float32)  # Some may be gone.
+            fresh[np.isin(ids, crops.id)] = embedder.embed_readings(readings, len(crops.id)).vectors
+            vectors[batch] = fresh[places]
             stored = self.images.vectors(rows[batch])
             for source, block in compress(zip(sources, embedder.blocks, strict=True), is_held):
                 vectors[batch, block] = stored[:, source]
@@ -149,7 +149,7 @@ def _table(catalogue: Catalogue, embedder: Embedder, crops: Crops) -> VectorTabl
 
 
 def _embed(catalogue: Catalogue, embedder: Embedder, crops: Crops) -> Embedded:
-    return embedder.embed(stored_crops(catalogue, embedder.descriptors, crops))
+    return embedder.embed_stored(catalogue, crops)
 
 
 def _sample(crops: Crops, size: int) -> Crops:

@@ -1,7 +1,8 @@
 """The forms that a descriptor's value can take: a vector, histograms or signatures.
 
 Every form has `metrics`, the distances on offer with the default first; `encode` and `decode`,
-between a value and its stored bytes; and `embed`, from a value to the vector that facets read.
+between a value and its stored bytes; `embed`, from a value to the vector that facets read; and
+`embed_stored`, from the stored bytes of one or more values to their (n, length) float32 embeddings.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from graindex.core.arrays import Floats
@@ -61,6 +63,15 @@ class Vector:
     def embed(self, value: Floats) -> Floats:
         return value
 
+    def embed_stored(self, stored: Sequence[bytes]) -> Floats:
+        layout = np.dtype(
+            [("step", "<f4", (1,)), ("levels", f"<i{self.bits // 8}", (self.length,))]
+        )
+        records = np.frombuffer(b"".join(stored), layout)
+        vectors = records["levels"].astype(np.float32)
+        vectors *= records["step"]
+        return vectors
+
 
 @dataclass(frozen=True)
 class Histograms:
@@ -103,6 +114,12 @@ class Histograms:
         roots: Floats = np.sqrt(value).ravel()
         return roots
 
+    def embed_stored(self, stored: Sequence[bytes]) -> Floats:
+        levels = np.frombuffer(b"".join(stored), f"<u{self.bits // 8}")
+        roots = levels.reshape(-1, self.shape[-1]).astype(np.float32)
+        roots /= np.sqrt(np.einsum("ij,ij->i", roots, roots))[:, None]
+        return roots.reshape(len(stored), -1)
+
 
 @dataclass(frozen=True)
 class Signatures:
@@ -112,10 +129,13 @@ class Signatures:
         dimensions: of the centres of each channel.
         embedding: maps the signatures to a fixed-length vector, so that a fused search can
             shortlist without EMD. Left out, it is the mean of each channel.
+        batched: whether `embedding` also maps many values at once to (n, length). Each channel
+            then has (n, size) weights and (n, size, dimensions) centres, padded with zero weights.
     """
 
     dimensions: tuple[int, ...]
     embedding: Callable[[Sequence[Signature]], Floats] | None = None
+    batched: bool = False
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
@@ -158,6 +178,30 @@ class Signatures:
         if self.embedding is not None:
             return self.embedding(value)
         return np.concatenate([weights @ centres for weights, centres in value])
+
+    def embed_stored(self, stored: Sequence[bytes]) -> Floats:
+        if self.embedding is not None and self.batched:
+            return np.asarray(self.embedding(self._decode_batch(stored)), np.float32)
+        return np.array([self.embed(self.decode(one)) for one in stored], np.float32)
+
+    def _decode_batch(self, stored: Sequence[bytes]) -> list[Signature]:
+        """Many values as one padded signature per channel."""
+        lengths = np.fromiter(map(len, stored), np.int64, len(stored))
+        # Every value is read as far as the longest, so the last one needs room behind it.
+        joined = np.frombuffer(b"".join([*stored, bytes(int(lengths.max()))]), np.uint8)
+        offsets, signatures = lengths.cumsum() - lengths, []
+        for dimensions in self.dimensions:
+            counts, lowest, step = sliding_window_view(joined, 12)[offsets].view("<f4").T
+            counts, size = counts.astype(np.int64), int(counts.max())
+            weights = sliding_window_view(joined, 2 * size)[offsets + 12].view("<u2")
+            weights = weights * (np.arange(size) < counts[:, None])
+            levels = sliding_window_view(joined, size * dimensions)[offsets + 12 + 2 * counts]
+            centres = levels * step[:, None]
+            centres += lowest[:, None]
+            shares = weights / weights.sum(axis=1, keepdims=True)
+            signatures.append(Signature(shares, centres.reshape(-1, size, dimensions)))
+            offsets += 12 + counts * (2 + dimensions)
+        return signatures
 
 
 Form: TypeAlias = Vector | Histograms | Signatures
