@@ -92,6 +92,7 @@ def serve(
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that uploads are removed.
         with suppress(KeyboardInterrupt):
             server.run([listener])
+        workspace.tabs.cancel_all()
     return 0 if server.started else 1
 
 

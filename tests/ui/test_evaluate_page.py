@@ -1,13 +1,39 @@
 from playwright.sync_api import expect
 
-from tests.ui.driving import click, download
+from tests.ui.driving import choose, click, download
 
 
-def test_evaluating(page, visit):
+def test_an_evaluation_outlives_a_reload_and_says_when_it_is_out_of_date(page, visit, app, shown):
+    chart = page.locator("[data-testid=stVegaLiteChart] :is(canvas, svg)").first
+    stale = page.get_by_text("Out of date:")
     visit("/evaluate")
+    choose(page, "Effort", "Thorough")
     click(page, "Evaluate")
-    expect(page.locator("[data-testid=stVegaLiteChart] :is(canvas, svg)").first).to_be_visible()
+    expect(page.get_by_role("button", name="Cancel").or_(chart).first).to_be_visible()
+    page.reload()
+    expect(chart).to_be_visible()
+    expect(page.get_by_role("combobox", name="Effort")).to_have_value("Thorough")
+    expect(page.get_by_text("splits: 10")).to_be_visible()
+    expect(stale).to_have_count(0)
     assert b"<html" in download(page, "Download the report")
+
     page.get_by_role("radio", name="Classification").click()
-    click(page, "planks taken for planks")
-    expect(page.locator(".note").first).to_have_text("planks")
+    cell = page.get_by_role("button", name="planks taken for planks")
+    count = int(cell.text_content())
+    cell.click()
+    expect(page.locator(".st-key-confused .note")).to_have_text(["planks"] * count)
+
+    with page.expect_popup() as opened:  # As a duplicated tab does, this copies the storage.
+        page.evaluate("url => void open(url)", f"{app}/evaluate")
+    expect(opened.value.get_by_text("Your labels are the right answers")).to_be_visible()
+    opened.value.close()
+
+    choose(page, "Effort", "Quick")
+    expect(stale).to_be_visible()
+    choose(page, "Effort", "Thorough")
+    expect(stale).to_have_count(0)
+    planks = next(entry.path for entry in shown.entries() if entry.label == "planks")
+    shown.set_label(planks, "brick")
+    shown.set_label(planks, None)
+    page.reload()
+    expect(page.get_by_role("button", name="Download the report (out of date)")).to_be_visible()

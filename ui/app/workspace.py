@@ -1,4 +1,4 @@
-"""The state that all browser tabs share: the open collection, the indexing run and the uploads."""
+"""The state that all browser tabs share: the open collection, the jobs and the uploads."""
 
 import hashlib
 import re
@@ -27,7 +27,8 @@ from graindex import (
     load,
     printable,
 )
-from graindex.ui.app.indexing import Run
+from graindex.ui.app import indexing
+from graindex.ui.app.jobs import Job, Report, Tabs
 
 READ_ONLY = "This app is read-only: other machines share it, or its collection cannot be written."
 
@@ -89,7 +90,7 @@ class Subject:
 
 
 class Workspace:
-    """The open collection, with its indexing run and uploads. One serves all tabs.
+    """The open collection, with its indexing run, other jobs and uploads. One serves all tabs.
 
     Every change to the collection goes through here, so that a read-only app can refuse it.
 
@@ -101,7 +102,8 @@ class Workspace:
     def __init__(self, folder: Path | None, *, is_shared: bool) -> None:
         self.collection = Collection(folder, create=not is_shared)
         self.is_shared, self.read_only = is_shared, is_shared or self.collection.read_only
-        self.run: Run | None = None
+        self.run: Job[str] | None = None
+        self.tabs = Tabs()
         self._own_folder = default_collection() if self.is_demo else self.collection.folder
         self._uploads: dict[str, Subject] = {}
         self._upload_folder = TemporaryDirectory(prefix="graindex-uploads-")
@@ -113,7 +115,7 @@ class Workspace:
 
     @property
     def is_indexing(self) -> bool:
-        return self.run is not None and self.run.outcome is None
+        return self.run is not None and self.run.is_running
 
     def index(self, folder: Path | None = None) -> None:
         """Start indexing a new folder, or all known ones. A new one first leaves the demo."""
@@ -138,7 +140,7 @@ class Workspace:
     def stop(self) -> None:
         self._require_owner()
         if self.run:
-            self.run.stop()
+            self.run.cancel()
 
     def forget(self, root: Path) -> None:
         self._require_owner()
@@ -208,10 +210,15 @@ class Workspace:
                     self._uploads.pop(token).path.unlink()
 
     def _start(self, arguments: list[str | Path]) -> None:
+        def work(report: Report) -> str:
+            folder, summary = indexing.run(arguments, report)
+            self._open(folder)
+            return summary
+
         self._require_owner()
         with self._lock:
             if not self.is_indexing:
-                self.run = Run(arguments, on_success=self._open)
+                self.run = Job(work)
 
     def _open(self, folder: Path) -> None:
         if folder != self.collection.folder:

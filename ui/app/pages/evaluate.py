@@ -1,15 +1,18 @@
 """The Evaluate page: scores descriptors and classifiers against the collection's labels."""
 
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import streamlit as st
+from numpy.typing import NDArray
 
-from graindex import CLASSIFIERS, Classification, Collection, Evaluation, Progress, printable
+from graindex import CLASSIFIERS, Classification, Collection, Evaluation, printable
 from graindex.ui.app import links
-from graindex.ui.app.parts import charts, grid, words
+from graindex.ui.app.jobs import Report
+from graindex.ui.app.parts import charts, grid, tab, words
 from graindex.ui.app.parts.query import descriptor_title
-from graindex.ui.app.workspace import collection, info, remembered
+from graindex.ui.app.parts.tasks import Task
+from graindex.ui.app.workspace import collection, info
 from graindex.ui.wording import counted
 
 _EFFORTS = {"Quick": (3, 200), "Thorough": (10, 5000)}
@@ -18,91 +21,73 @@ _EFFORTS = {"Quick": (3, 200), "Thorough": (10, 5000)}
 _CLASSES_SHOWN = 24
 
 
-class Options(NamedTuple):
-    rankings: list[str]
-    classifiers: list[str]
-    effort: str
-
-
 def show() -> None:
     st.subheader("How well does it know your labels?")
     if len(info(collection()).labels) < 2:
         words.notice("Evaluating needs images with at least two different labels.")
         return
-    if options := _form():
-        st.session_state["evaluation"] = collection().folder, _evaluated(options)
-    folder, evaluation = st.session_state.get("evaluation", (None, None))
-    if folder != collection().folder:
+    task = _form()
+    if not (evaluation := task.show("Scoring")):
         words.aside("Your labels are the right answers. Nothing in the collection is changed.")
         return
     with st.container(horizontal=True, vertical_alignment="center"):
         view = links.views("view", {"search": "Search", "classes": "Classification"})
         st.space("stretch")
-        st.download_button(
+        task.download(
             "Download the report",
             lambda: evaluation.html().encode(errors="replace"),
             "evaluation.html",
-            on_click="ignore",
-            icon=":material/download:",
         )
+    with st.container(gap=None):
+        for note in evaluation.notes:
+            words.aside(note)
     (_retrieval if view == "search" else _classification)(evaluation)
     with st.container(gap=None):
-        for line in [*evaluation.summary(), *evaluation.notes]:
+        for line in evaluation.summary():
             words.aside(line)
 
 
-def _form() -> Options | None:
-    """Show the form, and return its options if it was just submitted."""
+def _form() -> Task[Evaluation]:
+    """Show the options and their button, and return the evaluation that they ask for."""
     metrics = collection().metrics
-    rankings = ["default", *metrics]
     # The earth mover's distance is slow, so descriptors that rank by it start unselected.
     quick = ["default", *(name for name, offered in metrics.items() if offered[0] != "emd")]
-    with st.form("evaluate", border=False):
-        by, classifiers, effort, start = st.columns([5, 3, 1.6, 1.3], vertical_alignment="bottom")
-        options = Options(
-            by.multiselect("Descriptors", rankings, quick, format_func=_title, key="rankings"),
-            classifiers.multiselect(
-                "Classifiers", CLASSIFIERS, list(CLASSIFIERS)[:1], key="models"
-            ),
-            effort.selectbox("Effort", _EFFORTS, key="effort"),
-        )
-        asked = start.form_submit_button("Evaluate", type="primary", width="stretch")
-    return options if asked else None
+    by, models, efforts, start = st.columns([5, 3, 1.6, 1.3], vertical_alignment="bottom")
+    offered = ["default", *metrics]
+    rankings = tab.control(
+        by.multiselect, "Descriptors", f"by-{offered}", quick, options=offered, format_func=_title
+    )
+    classifiers = tab.control(
+        models.multiselect, "Classifiers", "models", list(CLASSIFIERS)[:1], options=CLASSIFIERS
+    )
+    effort = tab.control(efforts.selectbox, "Effort", "effort", "Quick", options=_EFFORTS)
+    titled = {_title(ranking): ranking for ranking in rankings or ["default"]}
+    task = Task("evaluation", _evaluated, collection(), titled, classifiers, effort)
+    if start.button("Evaluate", type="primary", width="stretch"):
+        task.start()
+    return task
 
 
 def _title(ranking: str) -> str:
     return "All descriptors" if ranking == "default" else descriptor_title(ranking)
 
 
-def _evaluated(options: Options) -> Evaluation:
-    """Evaluate with a progress bar, unless these options already have a cached result."""
-    library = collection()
-    done = _result_slot(library, options)
-    if not done:
-        bar = st.progress(0.0, "Getting ready")
-
-        def report(step: Progress) -> None:
-            bar.progress(step.done / (step.total or step.done or 1), "Scoring")
-
-        splits, queries = _EFFORTS[options.effort]
-        done.append(
-            library.evaluate(
-                by={_title(ranking): ranking for ranking in options.rankings or ["default"]},
-                classifier=options.classifiers or None,
-                splits=splits,
-                queries=queries,
-                curve=False,
-                progress=report,
-            )
-        )
-        bar.empty()
-    return done[0]
-
-
-@remembered(4)
-def _result_slot(collection: Collection, options: Options) -> list[Evaluation]:
-    """A cached list for `_evaluated` to fill, since a cached function cannot show progress."""
-    return []
+def _evaluated(
+    collection: Collection,
+    rankings: Mapping[str, str],
+    classifiers: Sequence[str],
+    effort: str,
+    progress: Report,
+) -> Evaluation:
+    splits, queries = _EFFORTS[effort]
+    return collection.evaluate(
+        by=rankings,
+        classifier=classifiers or None,
+        splits=splits,
+        queries=queries,
+        curve=False,
+        progress=progress,
+    )
 
 
 def _retrieval(evaluation: Evaluation) -> None:
@@ -145,7 +130,7 @@ def _classification(evaluation: Evaluation) -> None:
 
 def _confusion(result: Classification, classes: tuple[str, ...]) -> None:
     """Show the confusion matrix of the most confused classes. A click selects a cell."""
-    counts = result.confusion
+    counts = _images_by_cell(result, len(classes))
     errors = counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal()
     shown = np.sort(np.argsort(-errors, kind="stable")[:_CLASSES_SHOWN])
     charts.matrix(
@@ -154,5 +139,17 @@ def _confusion(result: Classification, classes: tuple[str, ...]) -> None:
         counts[np.ix_(shown, shown)].tolist(),
         lambda row, column: links.change(true=classes[shown[row]], given=classes[shown[column]]),
     )
+    splits = counted(len(result.accuracies), "split")
+    words.aside(f"A cell counts the images that got its answer in any of {splits}.")
     if len(shown) < len(classes):
         words.aside(f"These are the {len(shown)} most confused of {len(classes):,} labels.")
+
+
+def _images_by_cell(result: Classification, classes: int) -> NDArray[np.intp]:
+    """How many images each `result.cell` holds. `result.confusion` counts one in every split."""
+    predicted = result.predicted[-1]
+    splits, images = np.nonzero(predicted >= 0)
+    images, given = np.divmod(np.unique(images * classes + predicted[splits, images]), classes)
+    counts = np.zeros((classes, classes), np.intp)
+    np.add.at(counts, (result.sample.targets[images], given), 1)
+    return counts

@@ -1,13 +1,14 @@
-"""The form that starts an indexing run, and the progress bar that every page shows for it."""
+"""The progress bars of background jobs, and the form that starts an indexing run."""
 
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import streamlit as st
 
 from graindex import printable
-from graindex.ui.app.indexing import Run
+from graindex.ui.app.jobs import Job
 from graindex.ui.app.parts import words
 from graindex.ui.app.workspace import Workspace, workspace
 from graindex.ui.wording import still_waiting
@@ -29,12 +30,15 @@ def show(workspace: Workspace, *, in_full: bool) -> None:
     While no run is under way, say if files are still waiting to be read.
     """
     run = workspace.run
-    if run and run.outcome is None:
+    if run and run.is_running:
         st.session_state["watching"] = run
-        _follow(run)
+        _follow_indexing(run)
         return
-    if run and run.outcome and (st.session_state.pop("watching", None) is run or in_full):
-        (words.problem if run.outcome.failed else words.notice)(run.outcome.message)
+    if run and (st.session_state.pop("watching", None) is run or in_full):
+        if run.error:
+            words.problem(run.error)
+        else:
+            words.notice(run.value or "Stopped. What was done is kept.")
     if waiting := workspace.collection.waiting:
         with st.container(horizontal=True, vertical_alignment="center", border=True):
             st.text(still_waiting(waiting), width="stretch")
@@ -66,25 +70,49 @@ def folder_form() -> None:
             st.rerun()
 
 
-@st.fragment(run_every=1)
-def _follow(run: Run) -> None:
-    """Show the progress bar, refreshed every second. The whole page reruns when the run ends."""
-    if run.outcome is not None:
+@st.fragment(run_every=0.4)
+def follow(job: Job[Any], title: str, key: str, *, can_cancel: bool) -> None:
+    """Show a job's progress bar and keep it fresh. The whole page reruns when the job ends."""
+    if job.is_cancelled or not job.is_running:
         st.rerun()
-    share, text = 0.0, "Getting ready"
+    with st.container(horizontal=True, vertical_alignment="center", border=True):
+        if job.is_queued:
+            title = "Waiting for other work to finish"
+        elif (progress := job.progress) and progress.stage in ("downloading", "preparing"):
+            title = _STAGES[progress.stage].removesuffix(", in MB")
+        st.progress(_share(job), title + _time_left(job))
+        if can_cancel:
+            st.button("Cancel", f"cancel-{key}", on_click=job.cancel)
+
+
+@st.fragment(run_every=1)
+def _follow_indexing(run: Job[str]) -> None:
+    """As `follow`, with counts. The bar stays until a stopped run has stored its work."""
+    if not run.is_running:
+        st.rerun()
+    text = "Getting ready"
     if progress := run.progress:
         text = _STAGES[progress.stage]
         if progress.done or progress.total:
             text += f": {progress.done:,}"
         if progress.total:
-            share, text = min(1, progress.done / progress.total), f"{text} of {progress.total:,}"
-        if run.seconds_left is not None:
-            text += f", {_duration(run.seconds_left)} left"
+            text += f" of {progress.total:,}"
     with st.container(horizontal=True, vertical_alignment="center", border=True):
-        st.progress(share, "Stopping" if run.is_stopping else text)
+        st.progress(_share(run), "Stopping" if run.is_cancelled else text + _time_left(run))
         if progress and progress.stage != "scanning" and st.button("Show what is ready"):
             st.rerun()
-        st.button("Stop", on_click=workspace().stop, disabled=run.is_stopping)
+        st.button("Stop", on_click=workspace().stop, disabled=run.is_cancelled)
+
+
+def _share(job: Job[Any]) -> float:
+    """How much of the job's present stage is done, from 0 to 1."""
+    progress = job.progress
+    return min(1.0, progress.done / progress.total) if progress and progress.total else 0.0
+
+
+def _time_left(job: Job[Any]) -> str:
+    seconds = job.seconds_left
+    return "" if seconds is None else f", {_duration(seconds)} left"
 
 
 def _duration(seconds: float) -> str:

@@ -1,0 +1,116 @@
+"""Long work on a page: it runs as a background job, and its result is tied to its inputs."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import PurePath
+from typing import Any, Generic, TypeVar
+
+import streamlit as st
+
+from graindex import Collection
+from graindex.ui.app.jobs import Job, Result, Slot
+from graindex.ui.app.parts import progress, words
+from graindex.ui.app.parts.tab import this_tab
+from graindex.ui.app.workspace import Subject, workspace
+
+Value = TypeVar("Value")
+
+_QUICK_SECONDS = 0.2
+"""Work that ends so soon is shown at once, with no progress bar."""
+
+
+class Task(Generic[Value]):
+    """`work(*arguments, **options, progress=...)`, as this tab's one job called `name`.
+
+    A page makes its task anew each time it is drawn, from what its controls now say. The job and
+    the last result outlive clicks, page changes and reloads. The result is out of date once the
+    arguments differ from those it was made with. They are compared by `==`, a `Collection` by its
+    revision, so pass all that the result depends on. `work` runs in another thread, where it must
+    not call Streamlit, `workspace()` or `collection()`.
+    """
+
+    def __init__(
+        self, name: str, work: Callable[..., Value], /, *arguments: object, **options: object
+    ) -> None:
+        self._name, self._work = name, partial(work, *arguments, **options)
+        self._inputs = _frozen([arguments, options])
+        self._slot = this_tab().slots.setdefault(name, Slot())
+        self._job: Job[None] | None
+        self._look()
+
+    @property
+    def is_current(self) -> bool:
+        """Whether there is a result, and it was made from the present arguments."""
+        return self.result is not None and self.result.inputs == self._inputs
+
+    def start(self) -> None:
+        """Start the work, in place of any earlier job of this name that is still running."""
+        job = workspace().tabs.start(
+            self._slot, lambda report: self._work(progress=report), self._inputs
+        )
+        job.wait(_QUICK_SECONDS)
+        self._look()
+
+    def keep_current(self) -> None:
+        """For work that needs no button: start it, unless it was tried with these arguments."""
+        job = self._job
+        if self.is_current:
+            if job and job.inputs != self._inputs:
+                job.cancel()
+                self._job = self._slot.job = None
+        elif not (job and job.inputs == self._inputs) or self._was_let_go:
+            self.start()
+
+    def show(self, title: str, *, can_cancel: bool = True) -> Value | None:
+        """Show how the work stands, and return the latest result, which may be out of date.
+
+        Args:
+            title: What the progress bar says, such as "Scoring".
+            can_cancel: False for work that changes something and reports no progress.
+        """
+        job = self._job
+        # One container whatever it holds, so that what follows it is not drawn anew.
+        with st.container(key=f"task-{self._name}", gap="xsmall"):
+            if job and self._is_running:
+                progress.follow(job, title, self._name, can_cancel=can_cancel)
+            elif job and job.inputs == self._inputs and (job.error or job.is_cancelled):
+                with st.container(horizontal=True, vertical_alignment="center"):
+                    words.problem(job.error) if job.error else words.notice("Cancelled.")
+                    if st.button("Try again", f"again-{self._name}"):
+                        self.start()
+                        st.rerun()
+            elif self._was_let_go:
+                words.notice("The last result was let go, to free memory for newer ones.")
+            if self.result and not self.is_current:
+                st.badge("Out of date: this was made before the latest change", color="orange")
+        return self.result.value if self.result else None
+
+    def download(self, label: str, make: Callable[[], bytes], name: str, **options: Any) -> None:
+        """Show a download button. If the result is out of date, it and the file's name say so."""
+        if not self.is_current:
+            path = PurePath(name)
+            label, name = f"{label} (out of date)", f"{path.stem}-out-of-date{path.suffix}"
+        options = {"icon": ":material/download:", "on_click": "ignore"} | options
+        st.download_button(label, make, name, **options)
+
+    @property
+    def _was_let_go(self) -> bool:
+        job = self._job
+        return bool(job and not (self._is_running or job.error or job.is_cancelled or self.result))
+
+    def _look(self) -> None:
+        """Note the slot's state, so that one drawing of the page sees one state throughout."""
+        self._job = job = self._slot.job
+        self._is_running = bool(job and job.is_running and not job.is_cancelled)
+        self.result: Result[Value] | None = self._slot.result
+
+
+def _frozen(value: object) -> object:
+    """A value as it is now, to compare with later: a collection's revision, a list's items."""
+    if isinstance(value, Collection):
+        return value.folder, value.revision
+    if isinstance(value, Subject):  # Not its entry, whose label has no bearing on its pixels.
+        return value.token
+    if isinstance(value, Mapping):
+        return {key: _frozen(one) for key, one in value.items()}
+    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
