@@ -62,8 +62,19 @@ def click(page, name):
     page.get_by_role("button", name=name).click()
 
 
-def open_page(page, title):
-    page.get_by_role("link", name=title, exact=True).click()
+def open_page(page, *titles):
+    """Follow the menu: a job, and then perhaps one of its pages."""
+    for title in titles:
+        page.get_by_role("link", name=title, exact=True).last.click()
+
+
+def settle(page):
+    """Wait until the page that the URL names has been drawn."""
+    page.wait_for_selector(IDLE)
+
+
+def scrolled(page):
+    return page.locator(".stMain").evaluate("main => main.scrollTop")
 
 
 def choose(page, label, option):

@@ -23,7 +23,7 @@ def test_browsing_and_labelling(page, visit, shown, textures):
     assert [shown.entry(one.path).label for one in denim[:4]] == ["denim", *["marble"] * 2, "denim"]
     shown.set_label(denim[2].path, None)
 
-    open_page(page, "Tidy up")
+    open_page(page, "Collection", "Tidy up")
     page.get_by_role("radio", name="Likely mislabels").click()
     doubted = page.locator("figure", has_text="marble → denim")
     doubted.hover()

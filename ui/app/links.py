@@ -1,11 +1,14 @@
 """Reads and writes the URL's query parameters, which hold each page's state.
 
-Controls only change the URL and pages only read it, so Back, reload and bookmarks work.
+Controls only change the URL and pages only read it, so Back, reload and bookmarks work. Whatever
+one click changes becomes one entry in the browser's history.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar
+from urllib.parse import urlencode
+from uuid import uuid4
 
 import streamlit as st
 
@@ -18,15 +21,18 @@ _LARGEST_NUMBER = 10**9
 
 
 def parameters() -> Parameters:
+    """The URL's parameters, with the changes that this click has made so far."""
+    if (changed := st.session_state.get("changed")) is not None:
+        return dict(changed)
     return {name: st.query_params.get_all(name) for name in st.query_params}
 
 
 def text(name: str) -> str:
-    return st.query_params.get(name, "")
+    return (texts(name) or [""])[-1]
 
 
 def texts(name: str) -> list[str]:
-    return st.query_params.get_all(name)
+    return parameters().get(name, [])
 
 
 def number(name: str, default: int = 0) -> int:
@@ -50,12 +56,31 @@ def choice(name: str, options: Iterable[Option], default: Option) -> Option:
 
 def change(**values: object) -> None:
     """Set some parameters and return to page 1. None, False or an empty list removes one."""
-    st.query_params.from_dict(_as_parameters({**parameters(), "page": None, **values}))
+    st.session_state["changed"] = _as_parameters({**parameters(), "page": None, **values})
 
 
 def go(page: str, /, **values: object) -> None:
     """From a callback, open a page with just these parameters."""
-    st.session_state["destination"] = page, _as_parameters(values)
+    st.session_state["move"] = {"id": uuid4().hex, "address": address(page, **values)}
+
+
+def address(page: str, /, **values: object) -> str:
+    """The path and parameters of a page's URL. Search is the home page."""
+    query = urlencode(_as_parameters(values), doseq=True)
+    return f"/{'' if page == 'search' else page}{'?' if query else ''}{query}"
+
+
+def latest_move() -> dict[str, str] | None:
+    """The address of the last `go`, with an id by which the browser follows it only once."""
+    return st.session_state.get("move")
+
+
+def arrive(page: str) -> None:
+    """Write the waiting changes to the URL, unless they were made on a page that has been left."""
+    changed = st.session_state.pop("changed", None)
+    if changed is not None and st.session_state.get("page") == page:
+        st.query_params.from_dict(changed)
+    st.session_state["page"] = page
 
 
 def control(

@@ -6,7 +6,7 @@ import streamlit as st
 
 from graindex import Collection, Concept, Entry, GraindexError, printable
 from graindex.ui.app import links
-from graindex.ui.app.parts import grid, picker, words
+from graindex.ui.app.parts import grid, words
 from graindex.ui.app.parts.canvas import canvas
 from graindex.ui.app.parts.charts import shares
 from graindex.ui.app.previews import preview_url
@@ -16,7 +16,6 @@ _VIEWS = {"tiled": "Tiled 3 × 3", "single": "Single"}
 
 
 def show() -> None:
-    picker.back_button()
     subject = workspace().subject(links.text("image"))
     if not (entry := subject.entry):
         raise GraindexError("Only an image of the collection has details.")

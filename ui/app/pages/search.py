@@ -172,7 +172,8 @@ def _results(search: Search, side: str) -> None:
         words.notice(matches.remark)
 
     def explain(entries: list[Entry]) -> None:
-        links.go("why", **links.parameters(), result=grid.tokens(entries), ranking=side or None)
+        pair = {"result": grid.tokens(entries), "ranking": side or None}
+        links.go("why", **links.parameters() | pair)
 
     more = Action("More like this", "plus", lambda entries: _add("like", "unlike", entries))
     less = Action("Less like this", "minus", lambda entries: _add("unlike", "like", entries))

@@ -4,7 +4,7 @@ import streamlit as st
 
 from graindex import Bars, Box, Collection, Drawing, Explanation, GraindexError, Ribbons
 from graindex.ui.app import links
-from graindex.ui.app.parts import figures, grid, picker, words
+from graindex.ui.app.parts import figures, grid, words
 from graindex.ui.app.parts.canvas import canvas
 from graindex.ui.app.parts.charts import shares
 from graindex.ui.app.parts.query import Search, descriptor_title, descriptors
@@ -16,7 +16,6 @@ _LONE_WIDTH = 320
 
 def show() -> None:
     """The pair, each descriptor's share of their distance, and a tab for each drawing."""
-    picker.back_button()
     search = Search.in_url(links.text("ranking"))
     result, matches = workspace().subject(links.text("result")), search.matches()
     ranks = [rank for rank, match in enumerate(matches, 1) if match.entry == result.entry]

@@ -53,10 +53,12 @@ export default function ({ data, parentElement, setTriggerValue }) {
   const content = JSON.stringify(data, (key, value) => (key === "picture" ? value.length : value));
   if (root.content === content) return;
   const firstId = tiles[0]?.id;
-  if (root.content && root.firstId !== firstId && root.getBoundingClientRect().top < 0) {
-    root.scrollIntoView();
-  }
-  Object.assign(root, { content, firstId, className: data.layout });
+  // A new page of tiles is seen from its top, unless menu.js is restoring the scroll position.
+  const address = location.pathname + location.search;
+  const isNew = root.content && root.address !== address && root.firstId !== firstId;
+  const isReturn = document.documentElement.dataset.returningTo === address;
+  if (isNew && !isReturn && root.getBoundingClientRect().top < 0) root.scrollIntoView();
+  Object.assign(root, { content, address, firstId, className: data.layout });
 
   const selectable = data.onSelection.length > 0 || data.labels !== null;
   const selected = new Set(tiles.map((tile) => tile.id).filter((id) => root.selected?.has(id)));
@@ -138,6 +140,7 @@ export default function ({ data, parentElement, setTriggerValue }) {
   if (data.labels !== null) {
     const field = make("input", { placeholder: "Label", ariaLabel: "Label", required: true });
     field.setAttribute("list", "labels");
+    field.value = root.querySelector(".bar input")?.value ?? "";
     const known = data.labels.map((value) => make("option", { value }));
     bar.append(field, make("datalist", { id: "labels" }, ...known),
       make("button", { textContent: "Set label", className: "primary" }),

@@ -85,17 +85,6 @@ def uploader(on_upload: Callable[[list[Subject]], None], *, several: bool = Fals
     )
 
 
-def back_button() -> None:
-    """Show a button that returns to the last menu page, as the user left it."""
-    page, parameters = st.session_state.get("way_back", (st.session_state["pages"][0], {}))
-    st.button(
-        page.title,
-        on_click=lambda: links.go(page.name, **parameters),
-        icon=":material/arrow_back:",
-        type="tertiary",
-    )
-
-
 @remembered(4)
 def shuffled(collection: Collection, where: Filter | None) -> Selection:
     return collection.shuffled(where)
