@@ -74,8 +74,8 @@ function row(className, ariaLabel, links) {
 export default function ({ data, parentElement }) {
   const { pages, move } = data;
   const page = pages[data.current];
-  const isFirst = !window.graindexTab;
-  const tab = (window.graindexTab ??= {});
+  const isFirst = !window.graindexHistory;
+  const tab = (window.graindexHistory ??= {});
   if (tab.collection !== data.collection) {
     Object.assign(tab, { collection: data.collection, memory: recall(data.collection) });
   }
