@@ -13,6 +13,7 @@ SECTIONS = (
     "ranking.real",
     "ranking.accuracy",
     "ranking.synthetic",
+    "grounds.quality",
     "concepts.text",
     "concepts.scores",
     "concepts.struck",

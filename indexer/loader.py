@@ -33,7 +33,7 @@ from graindex.indexer.decoding.raster import (
 from graindex.indexer.decoding.sources import ImageSource as ImageSource
 from graindex.indexer.decoding.sources import opened
 
-VERSION = 3
+VERSION = 4
 """Raise it when some file starts to give other pixels. Indexing then checks every stored image."""
 
 _VIEW_PIXELS = 448 * 448
@@ -134,7 +134,9 @@ def load(
         if mask is not None:
             window, coverage = _masked_window(load_mask(mask, raster.size), window, max_pixels)
         [small] = downsample(raster, window, max_pixels)
-        return to_picture(small, raster, _depth(source, raster, small.tally, bit_depth), coverage)
+        depth = _depth(source, raster, small.tally, bit_depth)
+        picture = to_picture(small, raster, depth, coverage)
+    return replace(picture, is_whole=box is None and mask is None)
 
 
 def load_surroundings(
@@ -180,7 +182,7 @@ def load_sizes(path: Path, *limits: int, page: int, bit_depth: int | None) -> li
     with opened(path, page=page) as raster:
         versions = downsample(raster, Box(0, 0, *raster.size), *limits)
         depth = _depth(path, raster, versions[0].tally, bit_depth)
-        return [to_picture(small, raster, depth) for small in versions]
+        return [replace(to_picture(small, raster, depth), is_whole=True) for small in versions]
 
 
 def load_luma(source: ImageSource, *, page: int = 0) -> Floats:

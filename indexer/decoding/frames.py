@@ -5,7 +5,7 @@ On a pale surface such a frame is the strongest pattern, and it is the same on e
 
 import numpy as np
 
-from graindex.core.arrays import Flags, Floats
+from graindex.core.arrays import Flags, Floats, Integers
 
 _SAMPLES = 48
 _PLAIN = 8 / 255
@@ -31,6 +31,18 @@ def inside_frame(grey: Floats) -> tuple[slice, slice] | None:
     return (down, across) if np.count_nonzero(cuts) >= 3 else None
 
 
+def within_outer_edges(lines: Floats, share: float) -> slice:
+    """The lines further in than every straight edge that lies within `share` of either end."""
+    edges, reach = _edges(lines), share * len(lines)
+    first, last = edges[edges <= reach], edges[edges >= len(lines) - reach]
+    return slice(int(first.max(initial=0)), int(last.min(initial=len(lines))))
+
+
+def _edges(lines: Floats) -> Integers:
+    """The lines before which there is a straight edge."""
+    return np.flatnonzero(_is_edge(np.diff(_sampled(lines), axis=0))) + 1
+
+
 def _sampled(lines: Floats) -> Floats:
     """Evenly spaced points of each line, clear of the corners."""
     return lines[:, (np.linspace(0.05, 0.95, _SAMPLES) * lines.shape[1]).astype(int)]
@@ -44,8 +56,7 @@ def _off_ground(lines: Floats) -> slice:
 
 def _between_edges(lines: Floats, busy: slice) -> slice | None:
     """The lines between the innermost edges at the two ends. None if an edge lies further in."""
-    edges = np.flatnonzero(_is_edge(np.diff(_sampled(lines), axis=0))) + 1
-    reach = _WIDTH * len(lines)
+    edges, reach = _edges(lines), _WIDTH * len(lines)
     first, last = edges[edges <= busy.start + reach], edges[edges >= busy.stop - reach]
     # One more line goes, in which compression leaves the edge's ripples.
     start, stop = first.max(initial=-1) + 1, last.min(initial=len(lines) + 1) - 1

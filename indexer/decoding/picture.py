@@ -10,6 +10,7 @@ import numpy as np
 
 from graindex.core.arrays import Flags, Floats
 from graindex.indexer.decoding.frames import inside_frame
+from graindex.indexer.decoding.grounds import Window, inside_ground
 
 WORKING_PIXELS = 640 * 640
 """A larger image is shrunk to this area before it is described; its tiles keep the detail."""
@@ -39,12 +40,14 @@ class Picture:
         mask: (height, width), true where the texture is; None if that is everywhere. Pixels outside
             it are a smooth continuation of those inside, so that filters see no false edge.
         bit_depth: The bits per sample that spanned black to white in the source; 32 for floats.
+        is_whole: It is all of an image. Only then may it show a product on a plain ground.
     """
 
     pixels: Floats
     size: tuple[int, int]
     mask: Flags | None = None
     bit_depth: int = 8
+    is_whole: bool = False
 
     @cached_property
     def grey(self) -> Floats:
@@ -58,14 +61,45 @@ class Picture:
         """(height, width, 3), also for a grey picture."""
         return self.pixels if self.pixels.ndim == 3 else np.repeat(self.pixels[..., None], 3, 2)
 
-    @cached_property
+    @property
+    def without_ground(self) -> "Picture":
+        """The product, if this is a shot of one on a plain ground; otherwise this picture."""
+        return self._product.picture if self._product else self
+
+    @property
+    def without_frame(self) -> "Picture":
+        """What lies within a straight frame or mat, if there is one; otherwise this picture."""
+        return self._framed.picture if self._framed else self
+
+    @property
     def unframed(self) -> "Picture":
-        """This picture without the frame or plain ground around it, if it has one."""
-        if self.mask is not None or (window := inside_frame(self.grey)) is None:
-            return self
+        """This picture with neither ground nor frame: what descriptors see."""
+        return self.without_ground.without_frame
+
+    @property
+    def unframed_box(self) -> Box:
+        """Where `unframed` lies, in pixels of the original."""
+        boxes = [part.box for part in (self._product, self.without_ground._framed) if part]
+        return Box(sum(box.x for box in boxes), sum(box.y for box in boxes), *self.unframed.size)
+
+    @cached_property
+    def _product(self) -> "_Part | None":
+        return self._part(inside_ground(self.pixels, self.mask) if self.is_whole else None)
+
+    @cached_property
+    def _framed(self) -> "_Part | None":
+        return self._part(inside_frame(self.grey) if self.mask is None else None)
+
+    def _part(self, window: Window | None) -> "_Part | None":
+        if window is None:
+            return None
         pixels = np.ascontiguousarray(self.pixels[window])
-        height, width = (round(side * self.reduction) for side in pixels.shape[:2])
-        return Picture(pixels, (width, height), None, self.bit_depth)
+        sides = [round(side * self.reduction) for side in pixels.shape[:2]]
+        width, height = map(min, sides[::-1], self.size)
+        y, x = (round(part.start * self.reduction) for part in window)
+        box = Box(min(x, self.size[0] - width), min(y, self.size[1] - height), width, height)
+        mask = None if self.mask is None or self.mask[window].all() else self.mask[window]
+        return _Part(Picture(pixels, (width, height), mask, self.bit_depth), box)
 
     @property
     def reduction(self) -> float:
@@ -86,9 +120,9 @@ class Picture:
             return self
         pixels = resize(self.pixels, *shrunk_size(width, height, max_pixels))
         mask = None if self.mask is None else self.mask_at(pixels.shape)
-        return Picture(pixels, self.size, mask, self.bit_depth)
+        return Picture(pixels, self.size, mask, self.bit_depth, self.is_whole)
 
-    def window(self, box: Box) -> tuple[slice, slice]:
+    def window(self, box: Box) -> Window:
         """The rows and columns of `pixels` under a box, given in pixels of the original."""
         height, width = self.pixels.shape[:2]
         across, down = width / self.size[0], height / self.size[1]
@@ -106,6 +140,11 @@ class Picture:
             None if self.mask is None else self.mask[window],
             self.bit_depth,
         )
+
+
+class _Part(NamedTuple):
+    picture: Picture
+    box: Box
 
 
 def patch_grid(picture: Picture, patches: int) -> Grid:

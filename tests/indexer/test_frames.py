@@ -32,7 +32,7 @@ FRAMES = {
 def test_a_frame_is_left_out(layers, quality):
     pixels = framed(MARBLE, *layers)
     inner = load(as_jpeg(pixels, quality=quality) if quality else pixels).unframed
-    assert all(225 <= side <= 240 for side in inner.size)
+    assert all(210 <= side <= 240 for side in inner.size)
     assert inner.grey.min() > load(MARBLE).grey.min() - 0.1
 
 

@@ -11,6 +11,7 @@ cells stay upright, as most queries are.
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import cv2
@@ -61,11 +62,17 @@ def tile_boxes(width: int, height: int) -> list[Box]:
 def describe_tiles(
     picture: Picture, descriptors: Sequence[Descriptor]
 ) -> dict[Box, dict[str, bytes]]:
-    """Encoded values by tile and fingerprint. Tiles mostly outside the mask are left out."""
-    boxes = tile_boxes(*picture.size)
-    if not boxes:
+    """Encoded values by tile and fingerprint, for the picture of a whole image.
+
+    The tiles divide what lies within its frame or ground. Those mostly outside the mask are left
+    out.
+    """
+    if min(picture.size) < SMALLEST_TILED_SIDE:
         return {}
-    across, down = _quadrant_edges(*picture.size)
+    x, y, width, height = replace(picture, is_whole=True).unframed_box
+    across, down = _quadrant_edges(width, height)
+    across, down = [x + edge for edge in across], [y + edge for edge in down]
+    boxes = _boxes(across, down, stride=1)
     cells = [picture.crop(cell).shrunk() for cell in _boxes(across, down, stride=2)]
     angles = np.zeros(len(cells))
     angles[[0, -1]] = CORNER_ANGLES

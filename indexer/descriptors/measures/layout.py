@@ -22,7 +22,7 @@ def layout(picture: Picture) -> Floats:
 
     A flip changes only the signs of cosine coefficients, and a quarter turn also transposes them.
     """
-    small = Picture(resize(picture.pixels, _SIDE, _SIDE) * 255, picture.size)
+    small = Picture(resize(picture.without_frame.pixels, _SIDE, _SIDE) * 255, picture.size)
     magnitudes = np.abs(cv2.dct(small.grey))[:_FREQUENCIES, :_FREQUENCIES] / _SIDE
     upper = np.tri(_FREQUENCIES, dtype=np.bool_)
     invariant = np.where(
@@ -36,4 +36,5 @@ DESCRIPTOR = Descriptor(
     compute=layout,
     form=Vector(3 + _FREQUENCIES**2 - 1),
     parameters={"side": _SIDE, "waves": _FREQUENCIES},
+    sees_frame=True,  # It keeps the ground, whose outline is found less exactly than copies agree.
 )

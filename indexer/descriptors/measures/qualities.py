@@ -57,14 +57,18 @@ class Qualities(NamedTuple):
 
 
 def measure(picture: Picture) -> Qualities:
-    """The qualities of a picture. Those from the spectrum are of its central square."""
-    grey = picture.grey
+    """The qualities of a picture. Those from the spectrum are of its central square.
+
+    A plain ground around a product counts only for seamlessness.
+    """
+    grey = picture.without_ground.grey
     side = min(grey.shape)
     top, left = ((length - side) // 2 for length in grey.shape)
     square = resize(grey[top : top + side, left : left + side], SIDE, SIDE)
     contrast = 2 * float(cv2.meanStdDev(grey)[1].item())
     coarseness, directionality, regularity = spectral_qualities(square) or (0, 0, 0)
-    return Qualities(coarseness, min(contrast, 1), directionality, regularity, seamlessness(grey))
+    seamless = seamlessness(picture.grey)
+    return Qualities(coarseness, min(contrast, 1), directionality, regularity, seamless)
 
 
 def spectral_qualities(square: Floats, inside: Flags | None = None) -> list[float] | None:
