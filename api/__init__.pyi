@@ -30,6 +30,7 @@ from .analysis.swatch_synthesis import synthesize as synthesize
 from .collection import Collection as Collection
 from .core.errors import GraindexError as GraindexError
 from .core.errors import ImageError as ImageError
+from .core.errors import UnknownItemError as UnknownItemError
 from .core.files import may_write as may_write
 from .core.files import save_bytes as save_bytes
 from .core.locations import default_collection as default_collection
@@ -42,11 +43,15 @@ from .core.walk import image_files as image_files
 from .core.walk import other_files as other_files
 from .data.isolated import evaluate_folder as evaluate_folder
 from .demo import demo_collection as demo_collection
+from .indexer.catalogue.fields.importing import FieldReport as FieldReport
+from .indexer.catalogue.fields.known import Field as Field
+from .indexer.catalogue.fields.known import FieldSheet as FieldSheet
 from .indexer.catalogue.info import Info as Info
 from .indexer.catalogue.labels.carrying import OrphanedLabel as OrphanedLabel
 from .indexer.catalogue.labels.sheets import LabelReport as LabelReport
 from .indexer.catalogue.reader import Entry as Entry
 from .indexer.catalogue.reader import Filter as Filter
+from .indexer.catalogue.records import Variant as Variant
 from .indexer.decoding.picture import Box as Box
 from .indexer.decoding.picture import Picture as Picture
 from .indexer.decoding.saving import check_destination as check_destination
@@ -97,6 +102,7 @@ from .search.ranking.reports import match_records as match_records
 from .search.ranking.reports import matches_csv as matches_csv
 from .search.ranking.reports import prediction_record as prediction_record
 from .search.ranking.reports import predictions_csv as predictions_csv
+from .search.ranking.reports import query_records as query_records
 from .search.ranking.settings import DEFAULT_COLOUR as DEFAULT_COLOUR
 from .search.tuning.tuner import TuneReport as TuneReport
 from .synthesis.descriptor_view import DescriptorView as DescriptorView

@@ -42,7 +42,7 @@ class Collection:
     - `box`: (x, y, width, height) in pixels, the part of the image to use.
     - `mask`: an image that is not zero on the part to use.
     - `by`: descriptor names, as a list or joined by commas. By default all that are indexed.
-    - `where`: a `Filter` that limits the files by label, folder, size and name.
+    - `where`: a `Filter` that limits the files by label, folder, size, name, fields and item.
     - `progress`: a function that is called often with a `Progress`.
 
     Bad input raises `GraindexError`.
@@ -159,6 +159,7 @@ class Collection:
         box: AnyBox | None = None,
         *,
         text: str | None = None,
+        item: str | None = None,
         mask: ImageSource | None = None,
         unlike: Examples = (),
         colour: float | None = None,
@@ -166,10 +167,13 @@ class Collection:
         size: bool = False,
         where: Filter | None = None,
         min_score: float = 0,
+        every_image: bool = False,
         flatten: bool = False,
         focal_length: float | str | None = None,
     ) -> graindex.Matches:
-        """Return the `k` files most similar to an example image or a text, best first.
+        """Return the `k` results most similar to an example image, a text or an item, best first.
+
+        An item, or else a file with all its pages, is one result, and is shown by its best image.
 
         Args:
             image: One example, or a list of examples. `box` and `mask` apply to the first.
@@ -178,6 +182,7 @@ class Collection:
             metric: "l2", "chi2" or "emd". By default each descriptor's own.
             text: What the surface looks like, such as "dark oak". Beside examples it steers them:
                 "blue" finds the like of them in blue. Names and labels play no part.
+            item: The name of an item. All its images are examples, and it is left out.
             unlike: Examples of what is not wanted. They and their copies are never returned.
             colour: The weight of colour, from 0 (this pattern in any colour) to 1 (these colours
                 in any pattern). By default `DEFAULT_COLOUR`, which is low.
@@ -185,6 +190,7 @@ class Collection:
             size: Whether the grain must have the same size in pixels.
             where: Is applied before the best `k` are chosen.
             min_score: Leave out the matches with a lower `Match.score`.
+            every_image: Whether each image of an item, and each page, is a result of its own.
             flatten: For a surface photographed at an angle: also search with a frontal view of
                 the first example, as `graindex.flatten` gives it. It cannot be used with `mask`.
             focal_length: For `flatten`: pixels, or a 35 mm equivalent such as "26mm".
@@ -199,6 +205,7 @@ class Collection:
             image,
             k,
             text=text,
+            item=item,
             unlike=unlike,
             by=by,
             metric=metric,
@@ -209,9 +216,26 @@ class Collection:
             direction=direction,
             size=size,
             min_score=min_score,
+            every_image=every_image,
         )
         matches.remark = " ".join(filter(None, (slant, matches.remark))) or None
         return matches
+
+    def search_all(
+        self,
+        images: AnyPath | Iterable[AnyPath],
+        k: int = 10,
+        *,
+        progress: OnProgress | None = None,
+        **options: Any,
+    ) -> dict[Path, graindex.Matches | graindex.ImageError]:
+        """`search` with each of some files, or with each image below some folders, and `options`.
+
+        Returns:
+            For each file its matches, or its `ImageError` if it cannot be read.
+        """
+        search = partial(self.search, k=k, **options)
+        return graindex.search.for_each_file(search, images, "searching", progress)
 
     def find(
         self,
@@ -457,8 +481,48 @@ class Collection:
         return sheets.import_labels(self._catalogue, csv)
 
     def export_labels(self, csv: AnyPath) -> int:
-        """Save each entry's path and label as a CSV file, and return the number of entries."""
+        """Save each file's path, label, item and fields as a CSV file, and count the files."""
         return sheets.export_labels(self._catalogue, csv)
+
+    def import_fields(
+        self,
+        sheet: AnyPath,
+        *,
+        item: str | None = None,
+        label: str | None = None,
+        images: str | Sequence[str] = (),
+        decimal: str | None = None,
+    ) -> graindex.FieldReport:
+        """Give files the values of the rows that name them in a CSV file of any columns.
+
+        A sheet that was imported before is replaced: only what differs changes, and rows and
+        columns that have left it lose their values. Another sheet adds to it.
+
+        Args:
+            item: The column that names a product or specimen, whose images make one result.
+            label: A column whose values become the files' labels.
+            images: The columns that name the images. By default they are found by their content.
+            decimal: "." or ",", for a sheet whose numbers leave the decimal mark in doubt.
+        """
+        from graindex.indexer.catalogue.fields.importing import import_fields
+
+        return import_fields(
+            self._catalogue, sheet, item=item, label=label, images=images, decimal=decimal
+        )
+
+    def fields(self) -> dict[str, graindex.Field]:
+        """Return the imported fields by name, each with its kind, values and range."""
+        return self._catalogue.fields()
+
+    def sheets(self) -> list[graindex.FieldSheet]:
+        """Return the sheets that the fields came from, oldest first."""
+        return self._catalogue.sheets()
+
+    def clear_fields(self, sheet: AnyPath | None = None) -> int:
+        """Take back the fields, items and labels of one sheet, or of all. Counts the files."""
+        from graindex.indexer.catalogue.fields.importing import clear_fields
+
+        return clear_fields(self._catalogue, sheet)
 
     def forget(self, root: AnyPath) -> int:
         """Drop a folder that was given to `index`, and return the number of files dropped.

@@ -23,3 +23,7 @@ class ModelError(GraindexError):
 
 class QueryError(GraindexError):
     """The options of a request are out of range or contradict each other."""
+
+
+class UnknownItemError(QueryError):
+    """No item has the name that a request gives."""

@@ -74,6 +74,7 @@ def props(textures, tmp_path_factory):
     floor = slanted_view(material_view("parquet", side=384) / np.float32(255), 50, 90, side=640)
     save("room.jpg", np.rint(255 * floor[:480]).astype(np.uint8))
     (home / "labels.csv").write_text("path,label\nplanks/1.png,pine\n")
+    (home / "catalog.csv").write_text(re.search(r"```text\n([^`]*)", text_of("docs/fields.md"))[1])
     shutil.copy(ROOT / "docs/examples/gradients.py", home)
     return home
 

@@ -14,6 +14,7 @@ from graindex.ui.commands import (
     classify,
     defects,
     evaluate,
+    fields,
     flatten,
     label,
     library,
@@ -55,6 +56,7 @@ cli.command()(upkeep.duplicates)
 cli.command()(upkeep.tune)
 cli.command()(upkeep.export)
 cli.add_typer(label.app, name="label")
+cli.add_typer(fields.app, name="fields")
 
 learn = Typer(help="Learn a model from example images, and save it.", no_args_is_help=True)
 learn.command("regions")(regions.learn)

@@ -51,6 +51,15 @@ def import_counts(report: "graindex.LabelReport") -> str:
     )
 
 
+def field_counts(report: "graindex.FieldReport") -> str:
+    items = f" of {counted(report.items, 'item')}" if report.items else ""
+    return (
+        f"{counted(len(report.fields), 'field')}{items}: {counted(report.added, 'file')} added, "
+        f"{report.changed:,} changed, {report.unchanged:,} unchanged, {report.removed:,} removed; "
+        f"{len(report.unmatched):,} unmatched"
+    )
+
+
 def import_warnings(report: "graindex.LabelReport") -> list[tuple[int, str, str]]:
     """(line, path, cause) for each row of an import that had no visible effect, in line order."""
     hidden = [

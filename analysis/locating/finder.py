@@ -104,6 +104,7 @@ class Finder:
             swatch,
             MOST_CANDIDATES,
             text=None,
+            item=None,
             unlike=(),
             by=None,
             metric=None,
@@ -114,6 +115,7 @@ class Finder:
             direction=False,
             size=False,
             min_score=0,
+            every_image=True,
         )
         return {one.entry.image_id: one for one in matches}
 

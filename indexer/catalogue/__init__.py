@@ -4,6 +4,7 @@
 - Reading: `reader` has the class `Catalogue`, built on `queries` and returning `records`.
   `stored_values` decodes descriptor values, and `info` summarises a collection.
 - Writing: `writing/` serves the indexing pipeline, and `labels/` edits, imports and derives labels.
+- `fields/` imports, stores and filters by the columns of a sheet. `spreadsheet` reads CSV files.
 - `materials` proposes PBR materials from the names of files.
 
 Terms:
@@ -13,7 +14,9 @@ Terms:
   which means that searches return it, and the others are *spare*. A file outside any material is
   ranked if it can be read.
 - An *image* is distinct pixel content. Identical files share one image and its values.
-- An *entry* links one page of a ranked file to its image. It is one search result.
+- An *entry* links one page of a ranked file to its image.
+- An *item* is a product or specimen: the files that a sheet gives one name.
+- A *result group* is the entries that make one search result: those of an item, or else of a file.
 - A *crop* is a rectangle of an image that has descriptor values: the whole image, or one tile.
 - A *value* is one descriptor's encoded output for one crop. Its *serial* is its row id, which only
   grows, so that a cache can ask for what is newer than itself.

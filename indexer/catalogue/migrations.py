@@ -1,7 +1,8 @@
 """Upgrades a catalogue of an earlier format, in the caller's one transaction.
 
 A kill therefore leaves the old format or the new one. Upgrades only add tables and columns, and
-searching reads none of those, so a read-only collection of an earlier format opens as it is.
+searching reads those only once something is stored in them, so a read-only collection of an earlier
+format opens as it is.
 """
 
 from sqlalchemy import Column, Connection, Text, func, select, update
@@ -18,6 +19,11 @@ from graindex.indexer.catalogue.schema import (
     metadata,
 )
 
+_NEW_COLUMNS = {
+    2: (files.c.bit_depth, images.c.loader, *labels.c["former_hashes", "is_copy"]),
+    3: (labels.c.record_id,),
+}
+
 
 def stored_format(connection: Connection) -> int:
     """The format of the catalogue; 0 if it has no tables yet."""
@@ -26,19 +32,23 @@ def stored_format(connection: Connection) -> int:
 
 def upgrade(connection: Connection) -> None:
     """Bring a catalogue to `FORMAT`. One that has it, or has no tables yet, is left alone."""
-    if stored_format(connection) == 1:
-        _to_format_2(connection)
-        connection.exec_driver_sql(f"PRAGMA user_version = {FORMAT}")
-
-
-def _to_format_2(connection: Connection) -> None:
-    for column in (files.c.bit_depth, images.c.loader, *labels.c["former_hashes", "is_copy"]):
-        _add_column(connection, column)
+    stored = stored_format(connection)
+    if not 0 < stored < FORMAT:
+        return
+    for version in range(stored + 1, FORMAT + 1):
+        for column in _NEW_COLUMNS[version]:
+            _add_column(connection, column)
     metadata.create_all(connection)  # Only the tables that are missing.
     for table in metadata.sorted_tables:
         for index in table.indexes:
             index.create(connection, checkfirst=True)
+    if stored == 1:
+        _plan_rereading(connection)
+    connection.exec_driver_sql(f"PRAGMA user_version = {FORMAT}")
 
+
+def _plan_rereading(connection: Connection) -> None:
+    """Mark what the next run must look at again in a collection that loader 1 has read."""
     # Loader 2 reads JPEG files as loader 1 did, so the next run need not look at them again.
     name = func.lower(files.c.path.cast(Text))
     is_jpeg = name.endswith(".jpg") | name.endswith(".jpeg")

@@ -1,35 +1,42 @@
 """Queries that find entries by path or filter, and read them with their labels and maps."""
 
+import json
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, func, or_, select
+from sqlalchemy import ColumnElement, FromClause, Select, func, or_, select
 
 from graindex.core.files import AnyPath
 from graindex.core.paths import as_spelt_on_disk
 from graindex.core.text import as_text
 from graindex.indexer.catalogue.database import Transaction
-from graindex.indexer.catalogue.records import Entry, Filter, Map
+from graindex.indexer.catalogue.fields.conditions import variant_conditions
+from graindex.indexer.catalogue.fields.known import known_sheets
+from graindex.indexer.catalogue.records import Entry, Filter, Map, Variant
 from graindex.indexer.catalogue.schema import (
     State,
     entries,
     files,
     folders,
     images,
+    items,
     labels,
     materials,
     roots,
+    variants,
 )
-from graindex.indexer.catalogue.sql import among, as_path, below, first_id
+from graindex.indexer.catalogue.sql import among, as_path, below, first_id, plain_rows
 
 # An entry's label, the tables that it needs, and the query for all the fields of an `Entry`.
 LABEL = func.coalesce(labels.c.edited, labels.c.imported, folders.c.label)
 LABELLED = entries.join(files).join(folders).outerjoin(labels)
+_IS_ITS_VARIANT = variants.c.record_id == labels.c.record_id
 ENTRIES = select(
     entries.c.id,
+    entries.c.file_id,
     files.c.path,
     entries.c.page,
     LABEL.label("label"),
@@ -77,8 +84,8 @@ def _spellings(path: AnyPath) -> Iterator[Path]:
     yield from map(as_spelt_on_disk, dict.fromkeys(resolved))
 
 
-def conditions_of(where: Filter | None) -> Iterator[ColumnElement[bool]]:
-    """The SQL conditions of a filter, on `LABELLED` joined with `images`."""
+def _conditions_of(where: Filter | None) -> Iterator[ColumnElement[bool]]:
+    """The SQL conditions of a filter but for its item and fields, on `LABELLED` and `images`."""
     if where is None:
         return
     if where.labels is not None:
@@ -97,20 +104,38 @@ def conditions_of(where: Filter | None) -> Iterator[ColumnElement[bool]]:
         yield func.is_named(as_text(where.words), below_root, LABEL)
 
 
-def select_filtered(column: ColumnElement[int], where: Filter | None) -> Select[Any]:
-    """Select a column over the entries that pass a filter."""
-    conditions = list(conditions_of(where))
-    return (
-        select(column)
-        .select_from(LABELLED.join(images) if conditions else entries)
-        .where(*conditions)
-    )
+def select_filtered(
+    transaction: Transaction,
+    where: Filter | None,
+    *columns: ColumnElement[Any],
+    few: bool = False,
+    by_variant: bool = False,
+) -> Select[Any]:
+    """Select columns over the entries that pass a filter, once for each variant that does.
+
+    Args:
+        few: The caller adds a condition that leaves few entries.
+        by_variant: The columns need `variants`.
+    """
+    conditions = list(_conditions_of(where))
+    on_variant = variant_conditions(transaction, where, few=few)
+    tables: FromClause = entries
+    if conditions:
+        tables = LABELLED.join(images)
+    elif on_variant or by_variant:
+        tables = entries.outerjoin(labels, labels.c.file_id == entries.c.file_id)
+    if on_variant or by_variant:
+        tables = tables.outerjoin(variants, _IS_ITS_VARIANT)
+    return select(*columns).select_from(tables).where(*conditions, *on_variant)
 
 
-def read_entries(transaction: Transaction, query: Select[Any]) -> list[Entry]:
-    """Run `ENTRIES` with conditions added, and attach the maps of each entry's material."""
+def read_entries(
+    transaction: Transaction, query: Select[Any], where: Filter | None = None
+) -> list[Entry]:
+    """Run `ENTRIES` with conditions added, and attach each entry's maps and passing variants."""
     rows = transaction.execute(query).all()
     maps = _read_maps(transaction, {row.material_id: row.key for row in rows if row.key})
+    by_file = _read_variants(transaction, {row.file_id for row in rows}, where)
     root_paths = {root: as_path(root) for root in {row.root for row in rows}}
     return [
         Entry(
@@ -126,9 +151,25 @@ def read_entries(transaction: Transaction, query: Select[Any]) -> list[Entry]:
             material=row.name,
             maps=tuple(maps.get(row.material_id, ())),
             bit_depth=row.bit_depth or None,
+            variants=tuple(by_file.get(row.file_id, ())),
         )
         for row in rows
     ]
+
+
+def _read_variants(
+    transaction: Transaction, file_ids: Collection[int], where: Filter | None
+) -> dict[int, list[Variant]]:
+    found = defaultdict(list)
+    if known_sheets(transaction):
+        tables = labels.join(variants, _IS_ITS_VARIANT)
+        query = select(labels.c.file_id, items.c.name, variants.c.fields).order_by(variants.c.id)
+        query = query.select_from(tables.outerjoin(items, items.c.id == variants.c.item_id))
+        passing = variant_conditions(transaction, where, few=True)
+        query = query.where(among(labels.c.file_id, file_ids), *passing)
+        for file_id, item, values in plain_rows(transaction, query):
+            found[file_id].append(Variant(item, json.loads(values)))
+    return found
 
 
 def _read_maps(transaction: Transaction, keys: Mapping[int, bytes]) -> dict[int, list[Map]]:

@@ -6,6 +6,7 @@ keeps its `image_id`, but has new crop ids and value serials, so that caches pic
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,18 +16,18 @@ from sqlalchemy import ColumnElement, Select, exists, func, select
 
 from graindex.core.arrays import Integers
 from graindex.core.files import AnyPath, content_hash, stamp_of
-from graindex.indexer.catalogue.database import Database
+from graindex.indexer.catalogue.database import Database, Transaction, read_setting
+from graindex.indexer.catalogue.fields.known import Field, FieldSheet, known_fields, known_sheets
 from graindex.indexer.catalogue.queries import (
     ENTRIES,
     LABEL,
     LABELLED,
-    conditions_of,
     file_id_at,
     ranked_file_id,
     read_entries,
     select_filtered,
 )
-from graindex.indexer.catalogue.records import Crops, Entry, Filter, Map, Root, Skipped
+from graindex.indexer.catalogue.records import Crops, Entry, Filter, Map, Members, Root, Skipped
 from graindex.indexer.catalogue.schema import (
     State,
     crops,
@@ -35,21 +36,28 @@ from graindex.indexer.catalogue.schema import (
     files,
     folders,
     images,
+    items,
     other_files,
     roots,
     thumbnails,
     values,
+    variants,
 )
 from graindex.indexer.catalogue.sql import among, as_path, at_or_below, first_id, plain_rows
 
-__all__ = ["Catalogue", "Crops", "Entry", "Filter", "Map", "Root", "Skipped"]
+__all__ = ["Catalogue", "Crops", "Entry", "Filter", "Map", "Members", "Root", "Skipped"]
 
 Ids: TypeAlias = Iterable[int] | Integers
+_REMEMBERED = 32
 _HAS_ENTRY = exists().where(entries.c.image_id == crops.c.image_id)
 
 
 class Catalogue(Database):
     """The files, labels and stored values of the collection in a folder, opened or created."""
+
+    def __init__(self, folder: AnyPath) -> None:
+        super().__init__(folder)
+        self._passing: dict[tuple[int, Filter | None], Integers] = {}
 
     def entries(
         self,
@@ -63,31 +71,90 @@ class Catalogue(Database):
 
         A material has one entry, and each identical copy of a file has its own.
         """
-        # The ids come first, so that the rows before a late page are not read in full.
-        conditions, order = list(conditions_of(where)), (files.c.path, entries.c.page)
-        tables = LABELLED.join(images) if conditions else entries.join(files)
-        chosen = select(entries.c.id).select_from(tables).where(*conditions)
-        if image_ids is not None:
-            chosen = chosen.where(among(entries.c.image_id, image_ids))
-        elif limit is not None:
-            # Always true, but it has SQLite follow the index of paths instead of sorting them all.
-            chosen = chosen.where(files.c.path > b"")
-        chosen = chosen.order_by(*order).offset(offset).limit(limit).correlate(None)
+        order = files.c.path, entries.c.page
         with self.reading() as transaction:
-            return read_entries(
-                transaction, ENTRIES.where(entries.c.id.in_(chosen)).order_by(*order)
-            )
+            # The ids come first, so that the rows before a late page are not read in full.
+            passing = select_filtered(transaction, where, entries.c.id, few=image_ids is not None)
+            if image_ids is not None:
+                passing = passing.where(among(entries.c.image_id, image_ids))
+            chosen = select(entries.c.id).join(files)
+            if passing.whereclause is not None:
+                chosen = chosen.where(entries.c.id.in_(passing.correlate(None)))
+            elif limit is not None:
+                # Always true, but it has SQLite follow the index of paths instead of sorting all.
+                chosen = chosen.where(files.c.path > b"")
+            chosen = chosen.order_by(*order).offset(offset).limit(limit).correlate(None)
+            query = ENTRIES.where(entries.c.id.in_(chosen)).order_by(*order)
+            return read_entries(transaction, query, where)
 
     def count(self, where: Filter | None = None) -> int:
         """The number of entries that pass a filter."""
+        counted = (
+            entries.c.id.distinct() if where and (where.fields or where.item) else entries.c.id
+        )
         with self.reading() as transaction:
-            return int(
-                transaction.execute(select_filtered(func.count(entries.c.id), where)).scalar_one()
-            )
+            return int(transaction.scalar(select_filtered(transaction, where, func.count(counted))))
 
     def image_ids(self, where: Filter | None = None) -> Integers:
-        """The sorted ids of the images with an entry that passes a filter."""
-        return self._distinct(select_filtered(entries.c.image_id, where))
+        """The sorted ids of the images with an entry that passes a filter.
+
+        The answers for the last few filters are remembered until the collection changes.
+        """
+        with self.reading() as transaction:
+            key = read_setting(transaction, "revision"), where and _hashable(where)
+            if (ids := self._passing.get(key)) is None:
+                ids = _distinct(
+                    transaction, select_filtered(transaction, where, entries.c.image_id)
+                )
+                recent = [one for one in self._passing.items() if one[0][0] == key[0]]
+                self._passing = dict([*recent[1 - _REMEMBERED :], (key, ids)])  # One atomic step.
+        return ids.copy()
+
+    def members(self, where: Filter | None = None, *, image_ids: Ids | None = None) -> Members:
+        """The entries that pass a filter, of all images or of some, with their result groups."""
+        with self.reading() as transaction:
+            has_items = _has_items(transaction)
+            group: ColumnElement[int] = entries.c.file_id
+            if has_items:
+                group = func.coalesce(-variants.c.item_id, group)
+            columns = entries.c.id, entries.c.image_id, group
+            query = select_filtered(
+                transaction, where, *columns, few=image_ids is not None, by_variant=has_items
+            )
+            if image_ids is not None:
+                query = query.where(among(entries.c.image_id, image_ids))
+            own = files.alias()
+            path = select(own.c.path).where(own.c.id == entries.c.file_id).scalar_subquery()
+            order = entries.c.image_id, path, entries.c.page, *[variants.c.id] * has_items
+            rows = dict.fromkeys(plain_rows(transaction, query.order_by(*order)))
+        return Members(*np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, 3).T)
+
+    def entries_of(self, members: Members, where: Filter | None = None) -> list[Entry | None]:
+        """Each member's entry, with the variants of its item alone; None if it has since gone."""
+        named = select(-items.c.id, items.c.name).where(among(items.c.id, -members.group))
+        with self.reading() as transaction:
+            query = ENTRIES.where(among(entries.c.id, members.entry_id))
+            by_id = {entry.id: entry for entry in read_entries(transaction, query, where)}
+            names = dict(plain_rows(transaction, named)) if (members.group < 0).any() else {}
+        return [
+            _as_item(by_id[id_], names.get(group)) if id_ in by_id else None
+            for id_, group in zip(members.entry_id.tolist(), members.group.tolist(), strict=True)
+        ]
+
+    def has_items(self) -> bool:
+        """Whether a sheet has been imported with items."""
+        with self.reading() as transaction:
+            return _has_items(transaction)
+
+    def fields(self) -> dict[str, Field]:
+        """The imported fields, by name."""
+        with self.reading() as transaction:
+            return {field.name: field for field in known_fields(transaction).values()}
+
+    def sheets(self) -> list[FieldSheet]:
+        """The sheets that the fields came from, oldest first."""
+        with self.reading() as transaction:
+            return list(known_sheets(transaction).values())
 
     def folder_counts(self) -> dict[Path, int]:
         """How many entries lie directly in each folder."""
@@ -99,7 +166,8 @@ class Catalogue(Database):
     def repeated_image_ids(self) -> Integers:
         """The sorted ids of the images with several entries, that is, with identical copies."""
         query = select(entries.c.image_id).group_by(entries.c.image_id)
-        return self._distinct(query.having(func.count() > 1))
+        with self.reading() as transaction:
+            return _distinct(transaction, query.having(func.count() > 1))
 
     def image_labels(self) -> list[tuple[int, str]]:
         """Each distinct pair of image id and label, in order of path."""
@@ -217,7 +285,8 @@ class Catalogue(Database):
     def crops_changed_since(self, serial: int) -> Integers:
         """The ids of the crops that gained a value after `serial`, sorted."""
         query = select(values.c.region_id).join(crops).where(_HAS_ENTRY)
-        return self._distinct(query.where(values.c.serial > int(serial)))
+        with self.reading() as transaction:
+            return _distinct(transaction, query.where(values.c.serial > int(serial)))
 
     def thumbnails(self, image_ids: Ids) -> dict[int, bytes]:
         """The WebP thumbnails of these images, by image id."""
@@ -259,15 +328,32 @@ class Catalogue(Database):
                 )
             )
 
-    def _distinct(self, query: Select[Any]) -> Integers:
-        """The sorted, distinct ids that a one-column query selects.
 
-        SQLite joins them into one string, which spares a Python object for each row.
-        """
-        with self.reading() as transaction:
-            text = transaction.scalar(select(func.group_concat(query.subquery().c[0])))
-        ids = np.sort(np.fromstring(text or "", np.int64, sep=","))
-        return ids[np.diff(ids, prepend=0) > 0]
+def _distinct(transaction: Transaction, query: Select[Any]) -> Integers:
+    """The sorted, distinct ids that a one-column query selects.
+
+    SQLite joins them into one string, which spares a Python object for each row.
+    """
+    text = transaction.scalar(select(func.group_concat(query.subquery().c[0])))
+    ids = np.sort(np.fromstring(text or "", np.int64, sep=","))
+    return ids[np.diff(ids, prepend=0) > 0]
+
+
+def _hashable(where: Filter) -> Filter:
+    """The same filter, independent of the working folder and of later changes to its lists."""
+    names = where.labels if isinstance(where.labels, str | None) else tuple(where.labels)
+    folder = None if where.folder is None else Path(where.folder).expanduser().absolute()
+    return replace(where, labels=names, folder=folder)
+
+
+def _has_items(transaction: Transaction) -> bool:
+    return any(sheet.item for sheet in known_sheets(transaction).values())
+
+
+def _as_item(entry: Entry, item: str | None) -> Entry:
+    if len(entry.variants) < 2:
+        return entry
+    return replace(entry, variants=tuple(one for one in entry.variants if one.item == item))
 
 
 def _has_fingerprint(fingerprint: str) -> ColumnElement[bool]:

@@ -1,14 +1,23 @@
 """The plain types that the catalogue's reading methods take and return."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from graindex.core.arrays import Flags, Integers
 from graindex.core.files import AnyPath
 from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.loader import load
+
+FieldValue: TypeAlias = str | int | float
+
+
+class Variant(NamedTuple):
+    """What one row of a sheet says about a file: its item, and its values by field."""
+
+    item: str | None
+    fields: dict[str, FieldValue]
 
 
 class Map(NamedTuple):
@@ -27,6 +36,8 @@ class Entry:
         material: The name of the material that it represents, if any.
         maps: Every file of that material, this one included.
         bit_depth: The collection's, if its samples have 16 bits and the header gives no range.
+        variants: The rows of sheets that name it; under a filter, those that pass. There are
+            several if, say, two sizes of a tile share a photograph.
     """
 
     id: int
@@ -41,6 +52,17 @@ class Entry:
     material: str | None = None
     maps: tuple[Map, ...] = ()
     bit_depth: int | None = None
+    variants: tuple[Variant, ...] = field(default=(), hash=False)
+
+    @property
+    def item(self) -> str | None:
+        """The product or specimen that it shows: that of its first variant."""
+        return self.variants[0].item if self.variants else None
+
+    @property
+    def fields(self) -> dict[str, FieldValue]:
+        """The values of its first variant, by field. Blank cells are left out."""
+        return self.variants[0].fields if self.variants else {}
 
     def load(self, **options: Any) -> Picture:
         """Decode the file to the pixels that were indexed. The options are those of `load`."""
@@ -57,6 +79,8 @@ class Filter:
         min_side: Its shorter side has at least this many pixels.
         max_side: Its longer side has at most this many pixels.
         words: Each of these words occurs, in any case, in its label or its path below the root.
+        fields: Conditions such as "price<40" or "finish=matt,satin", which one row meets together.
+        item: It shows this item.
     """
 
     labels: Collection[str | None] | None = None
@@ -64,6 +88,31 @@ class Filter:
     min_side: int | None = None
     max_side: int | None = None
     words: str | None = None
+    fields: Sequence[str] | None = None
+    item: str | None = None
+
+    def __post_init__(self) -> None:
+        conditions = [self.fields] if isinstance(self.fields, str) else self.fields or ()
+        object.__setattr__(self, "fields", tuple(conditions) or None)
+
+
+class Members(NamedTuple):
+    """Entries with their result groups, as parallel (n,) arrays in order of image id and path.
+
+    An entry that belongs to several items occurs once for each.
+
+    Attributes:
+        group: Equal for entries that make one result. It is negative for an item; any other entry
+            is grouped with the pages of its file, which also stands for the maps of its material.
+    """
+
+    entry_id: Integers
+    image_id: Integers
+    group: Integers
+
+    def some(self, which: Flags | Integers | slice) -> "Members":
+        """The members that a boolean mask, an array of positions or a slice selects."""
+        return Members(self.entry_id[which], self.image_id[which], self.group[which])
 
 
 class Crops(NamedTuple):

@@ -1,4 +1,4 @@
-"""The tables of a catalogue, format 2. docs/collection.md explains them.
+"""The tables of a catalogue, format 3. docs/collection.md explains them.
 
 Paths are absolute and stored as the file system's bytes, since not every name is valid Unicode. Ids
 that caches refer to are AUTOINCREMENT, so that none is ever used twice.
@@ -21,8 +21,9 @@ from sqlalchemy import (
     UniqueConstraint,
     text,
 )
+from sqlalchemy.types import UserDefinedType
 
-FORMAT = 2
+FORMAT = 3
 APPLICATION_ID = int.from_bytes(b"Grdx")
 
 
@@ -35,6 +36,15 @@ class State(StrEnum):
     SKIPPED = "skipped"  # no usable image; tried again when it or the descriptors change
     UNREADABLE = "unreadable"  # a permission or I/O error; tried again by every run
     GONE = "gone"  # no longer on disk; kept until the run knows whether it moved
+
+
+class _AsGiven(UserDefinedType[Any]):
+    """A column in which SQLite converts nothing, so that 7 and "007" stay what they are."""
+
+    cache_ok = True
+
+    def get_col_spec(self, **_: Any) -> str:
+        return "BLOB"
 
 
 def _id() -> Column[int]:
@@ -168,6 +178,46 @@ labels = Table(
     Column("former_hashes", JSON, nullable=False, server_default="[]"),  # before retouches, in hex
     # It was copied from another root, and has not been set on this file since.
     Column("is_copy", Boolean, nullable=False, server_default="0"),
+    Column("record_id", Integer, index=True),  # its fields, which so follow the picture too
+)
+
+# What the imported sheets say about one file. A record never changes, so copies may share it.
+records = Table("records", metadata, _id(), Column("sheets", Text, nullable=False))
+
+# The next four tables follow from `records`.
+items = Table(
+    "items",
+    metadata,
+    _id(),
+    Column("name", Text, nullable=False),
+    Column("key", Text, nullable=False, index=True),  # the name, in one case
+)
+
+variants = Table(
+    "variants",
+    metadata,
+    _id(),
+    _owner("record_id", "records", index=True),
+    Column("item_id", Integer, index=True),
+    Column("fields", Text, nullable=False),  # JSON: its values by name
+)
+
+fields = Table(
+    "fields",
+    metadata,
+    _id(),
+    Column("name", Text, nullable=False, unique=True),
+    Column("summary", JSON, nullable=False),
+)
+
+field_values = Table(
+    "field_values",
+    metadata,
+    _owner("variant_id", "variants", primary_key=True),
+    Column("field_id", Integer, primary_key=True),
+    Column("value", _AsGiven, nullable=False),  # a number, or text in one case
+    Index("ix_field_values_value", "field_id", "value"),
+    sqlite_with_rowid=False,
 )
 
 # The stored name of a crop is "region", here and in `region_id` below.

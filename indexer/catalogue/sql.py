@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias, cast
 
-from sqlalchemy import ColumnElement, Executable, Row, Select, func, select
+from sqlalchemy import ColumnElement, Executable, Row, Select, Table, func, select
 
 from graindex.core.files import AnyPath
 from graindex.indexer.catalogue.database import Transaction
@@ -24,6 +24,12 @@ def plain_rows(transaction: Transaction, query: Executable) -> Iterator[Any]:
     """Stream a query's rows as the driver's tuples, which is faster than SQLAlchemy's `Row`."""
     with transaction.execute(query) as result:
         yield from cast(sqlite3.Cursor, result.cursor)
+
+
+def insert_rows(transaction: Transaction, table: Table, rows: list[Any]) -> None:
+    """Insert tuples of all of a table's columns, which is several times faster than mappings."""
+    if rows:
+        transaction.exec_driver_sql(str(table.insert().compile(transaction)), rows)
 
 
 def among(column: ColumnElement[int], ids: Iterable[Any]) -> ColumnElement[bool]:

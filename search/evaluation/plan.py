@@ -31,7 +31,7 @@ class Plan:
         splits: The number of random splits into training and test images.
         seed: Seeds the splits and the choice of queries.
         groups: Keeps related images, such as views of one specimen, on one side of a split.
-            Either "subfolder", or a regular expression that finds a group's name in a path.
+            "subfolder", "item", a field, or a regular expression that finds a group in a path.
         queries: The most queries, drawn at random. 0 leaves retrieval out.
         curve: Whether to also train on fewer images per class, for a learning curve.
     """

@@ -11,6 +11,8 @@ import numpy as np
 
 from graindex.core.arrays import Flags, Floats, Integers
 from graindex.core.errors import CollectionError, QueryError
+from graindex.indexer.catalogue.fields.cells import folded
+from graindex.indexer.catalogue.fields.known import values_of
 from graindex.indexer.catalogue.labels import HOW_TO_LABEL
 from graindex.indexer.catalogue.reader import Entry
 from graindex.search.classification.classifiers import MOST_CLASSES
@@ -52,7 +54,7 @@ class Sample:
         """Build a sample from labelled entries, one for each image.
 
         Args:
-            groups: `BY_SUBFOLDER`, or a regular expression that finds a group's name in a path.
+            groups: As `Plan.groups`.
             duplicates: The groups of entries that show the same picture.
         """
         labels = [entry.label or "" for entry in entries]
@@ -140,6 +142,10 @@ def _groups(entries: Sequence[Entry], rule: str | None) -> Integers:
         return np.arange(len(entries))
     if rule == BY_SUBFOLDER:
         return np.unique([entry.path.parent.name for entry in entries], return_inverse=True)[1]
+    if (values := values_of(rule, entries)) is not None:
+        if None in values:
+            raise QueryError(f"{entries[values.index(None)].path}: has no {rule} to group it by")
+        return np.unique([folded(str(value)) for value in values], return_inverse=True)[1]
     try:
         pattern = re.compile(rule)
     except re.error as error:
@@ -147,6 +153,8 @@ def _groups(entries: Sequence[Entry], rule: str | None) -> Integers:
     names = []
     for entry in entries:
         if not (found := pattern.search(entry.path.relative_to(entry.root).as_posix())):
-            raise QueryError(f"{entry.path}: groups {rule!r} does not match its path")
+            raise QueryError(
+                f"{entry.path}: groups {rule!r} is no field, and does not match its path"
+            )
         names.append("/".join(found.groups("")) or found[0])
     return np.unique(names, return_inverse=True)[1]

@@ -2,21 +2,27 @@
 
 from dataclasses import replace
 
-from graindex.core.errors import QueryError
-from graindex.indexer.catalogue.reader import Filter
+import numpy as np
+
+from graindex.core.errors import QueryError, UnknownItemError
+from graindex.indexer.catalogue.reader import Entry, Filter, Members
 from graindex.indexer.catalogue.stored_values import stored_images
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.forms import Metric
 from graindex.indexer.descriptors.base.registry import Names, descriptor_names
 from graindex.indexer.loader import ImageSource
 from graindex.search.ranking.examples import AnyBox, Examples, as_list, described, entry_of
-from graindex.search.ranking.matches import Matches, matches_of
-from graindex.search.ranking.query import Query, Ranking, switched_on
+from graindex.search.ranking.grouping import best_of_groups
+from graindex.search.ranking.matches import Match, Matches, as_matches, ranked_members
+from graindex.search.ranking.query import Query, switched_on
 from graindex.search.ranking.ranker import Ranker
 from graindex.search.ranking.scores import CLOSE
 
 _STAND_INS = 5
 """So many of a text's best matches stand in for examples, where only unwanted ones are given."""
+
+_IMAGES_OF_ITEM = 8
+"""So many images are ranked for each result at first, and so many times more if they fall short."""
 
 
 def search_by_example(
@@ -25,6 +31,7 @@ def search_by_example(
     k: int,
     *,
     text: str | None,
+    item: str | None,
     unlike: Examples,
     by: Names | None,
     metric: Metric | None,
@@ -35,8 +42,9 @@ def search_by_example(
     direction: bool,
     size: bool,
     min_score: float,
+    every_image: bool,
 ) -> Matches:
-    """The `k` files that match best. The options are those of `Collection.search`."""
+    """The `k` results that match best. The options are those of `Collection.search`."""
     if k < 1:
         raise QueryError(f"k must be at least 1, not {k}")
     if not 0 <= min_score <= 1:
@@ -44,7 +52,10 @@ def search_by_example(
     if text is not None and not any(map(str.isalnum, text)):
         raise QueryError(f"the text {text!r} has no words")
     catalogue, names, examples = ranker.catalogue, descriptor_names(by), as_list(like)
-    if not examples and text is not None:
+    own = None if item is None else _members_of(ranker, item)
+    if not examples and own and (box is not None or mask is not None):
+        raise QueryError("a box or mask applies to an example image, and there is only an item")
+    if not examples and not own and text is not None:
         given = {"by": names or None, "metric": metric, "box": box, "mask": mask, "colour": colour}
         _refuse_without_example(**given, direction=direction or None, size=size or None)
     needed = _needed_descriptors(ranker, names, metric, direction=direction, size=size)
@@ -52,6 +63,7 @@ def search_by_example(
         like=[
             *(described(catalogue, one, needed, box=box, mask=mask) for one in examples[:1]),
             *(described(catalogue, one, needed) for one in examples[1:]),
+            *(stored_images(catalogue, needed, np.unique(own.image_id)).values() if own else ()),
         ],
         text=text,
         unlike=[described(catalogue, one, needed) for one in as_list(unlike)],
@@ -65,12 +77,45 @@ def search_by_example(
     if query.unlike and not query.like:
         best = stored_images(catalogue, needed, ranker.rank(query, _STAND_INS).image_ids)
         query = replace(query, like=list(best.values()))
-    ranking = ranker.rank(query, k)
     first = entry_of(catalogue, examples[0]) if examples else None
-    found = matches_of(catalogue, ranking, where=where, first=first)[:k]
+    found = _best_results(ranker, query, k, where, first, own, every_image=every_image)
     matches = Matches(match for match in found if match.score >= min_score)
-    matches.remark = _remark(query, ranking)
+    matches.remark = _remark(query, found)
     return matches
+
+
+def _members_of(ranker: Ranker, item: str) -> Members:
+    members = ranker.catalogue.members(Filter(item=item))
+    if not len(members.group):
+        raise UnknownItemError(f"the item {item!r} has no indexed image")
+    return members
+
+
+def _best_results(
+    ranker: Ranker,
+    query: Query,
+    k: int,
+    where: Filter | None,
+    first: Entry | None,
+    left_out: Members | None,
+    *,
+    every_image: bool,
+) -> list[Match]:
+    """Rank ever more images, until they make `k` results or there are no more."""
+    catalogue, count = ranker.catalogue, k
+    if catalogue.has_items():
+        count = max(k, min(_IMAGES_OF_ITEM * k, ranker.settings.shortlist))
+    while True:
+        ranking = ranker.rank(query, count)
+        members = ranked_members(catalogue, ranking, where, first)
+        if left_out:
+            members = members.some(members.group != left_out.group[0])
+        groups = members.entry_id if every_image else members.group
+        places, rows = best_of_groups(ranking.image_ids, members.image_id, groups)
+        if len(places) >= k or len(ranking.image_ids) < count:
+            entries = catalogue.entries_of(members.some(rows[:k]), where)
+            return as_matches(catalogue, ranking, places[:k], entries)
+        count *= _IMAGES_OF_ITEM
 
 
 def _refuse_without_example(**options: object) -> None:
@@ -91,10 +136,10 @@ def _needed_descriptors(
     ]
 
 
-def _remark(query: Query, ranking: Ranking) -> str | None:
+def _remark(query: Query, found: list[Match]) -> str | None:
     remarks = []
     if any(example.is_plain for example in query.like):
         remarks.append("The example is one flat tone, and holds no texture to match.")
-    if len(ranking.scores) and ranking.scores[0] < CLOSE:
-        remarks.append(f"Nothing is close: the best score is {ranking.scores[0]:.2f}.")
+    if found and found[0].score < CLOSE:
+        remarks.append(f"Nothing is close: the best score is {found[0].score:.2f}.")
     return " ".join(remarks) or None

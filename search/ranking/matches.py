@@ -1,12 +1,16 @@
 """Search results as users see them: files with their distances."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter
+import numpy as np
+
+from graindex.core.arrays import Integers
+from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter, Members
+from graindex.indexer.catalogue.records import FieldValue
 from graindex.indexer.decoding.picture import Box
+from graindex.search.ranking.grouping import best_of_groups
 from graindex.search.ranking.query import Ranking
 
 
@@ -15,7 +19,7 @@ class Match:
     """One result of a search.
 
     Attributes:
-        entry: the file, with its size, page and material.
+        entry: the file, with its size, page and material. Of an item, its best image.
         distance: 0 for the query itself. Distances are comparable within one search.
         box: the part that matched: the whole image, or one of its tiles.
         contributions: what each descriptor adds to the distance.
@@ -39,6 +43,14 @@ class Match:
     def label(self) -> str | None:
         return self.entry.label
 
+    @property
+    def item(self) -> str | None:
+        return self.entry.item
+
+    @property
+    def fields(self) -> dict[str, FieldValue]:
+        return self.entry.fields
+
 
 class Matches(list[Match]):
     """The results of a search, best first.
@@ -57,12 +69,27 @@ def matches_of(
     where: Filter | None = None,
     first: Entry | None = None,
 ) -> list[Match]:
-    """A match for each file of each ranked image. Among copies, `first` leads."""
-    copies = defaultdict(list)
-    entries = catalogue.entries(image_ids=ranking.image_ids, where=where)
-    for entry in sorted(entries, key=lambda entry: first is None or entry.id != first.id):
-        copies[entry.image_id].append(entry)
-    tiles = catalogue.crops(ids=ranking.tile_ids[ranking.tile_ids > 0])
+    """A match for each entry of each ranked image. Among copies, `first` leads."""
+    members = ranked_members(catalogue, ranking, where, first)
+    places, rows = best_of_groups(ranking.image_ids, members.image_id, members.entry_id)
+    return as_matches(catalogue, ranking, places, catalogue.entries_of(members.some(rows), where))
+
+
+def ranked_members(
+    catalogue: Catalogue, ranking: Ranking, where: Filter | None, first: Entry | None
+) -> Members:
+    """The entries of the ranked images that pass a filter. Among copies, `first` leads."""
+    members = catalogue.members(where, image_ids=ranking.image_ids)
+    is_later = members.entry_id != (first.id if first else 0)
+    return members.some(np.lexsort((is_later, members.image_id)))
+
+
+def as_matches(
+    catalogue: Catalogue, ranking: Ranking, places: Integers, entries: Sequence[Entry | None]
+) -> list[Match]:
+    """A match for each entry that is still indexed, given the place of its image in a ranking."""
+    tile_ids = ranking.tile_ids[places]
+    tiles = catalogue.crops(ids=tile_ids[tile_ids > 0])
     boxes = {id_: Box(*box) for id_, box in zip(tiles.id.tolist(), tiles.box.tolist(), strict=True)}
     names, distances = ranking.descriptors, ranking.distances.tolist()
     return [
@@ -74,6 +101,6 @@ def matches_of(
             tuple(name for name, lacks in zip(names, ranking.missing[place], strict=True) if lacks),
             score=float(ranking.scores[place]),
         )
-        for place, image_id in enumerate(ranking.image_ids.tolist())
-        for entry in copies[image_id]
+        for place, entry in zip(places.tolist(), entries, strict=True)
+        if entry
     ]

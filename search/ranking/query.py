@@ -44,7 +44,7 @@ class Query:
 
     def __post_init__(self) -> None:
         if not self.like and self.text is None:
-            raise QueryError("a search needs at least one example, or a text")
+            raise QueryError("a search needs at least one example, or a text or an item")
         if self.colour is not None and not 0 <= self.colour <= 1:
             raise QueryError(f"colour must be between 0 and 1, not {self.colour}")
 

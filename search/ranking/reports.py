@@ -14,12 +14,17 @@ from graindex.core.errors import ImageError, QueryError
 from graindex.core.files import AnyPath
 from graindex.core.lettering import TextLine
 from graindex.core.text import csv_bytes
+from graindex.indexer.catalogue.fields.known import field_table
+from graindex.indexer.catalogue.records import Entry
 from graindex.search.ranking.matches import Match
 
 _Result: TypeAlias = "graindex.Prediction | ImageError"
+_Answers: TypeAlias = Mapping[Path, Sequence[Match] | ImageError]
 
 _PREDICTION_COLUMNS = ("label", "best_guess", "confidence", "is_unknown", "entropy", "familiarity")
-_MATCH_COLUMNS = ("rank", "path", "label", "distance", "page", "material", "width", "height")
+_ENTRY_COLUMNS = ("rank", "path", "label", "distance", "page", "material", "width", "height")
+_BOX_COLUMNS = ("box_x", "box_y", "box_width", "box_height")
+_MATCH_COLUMNS = (*_ENTRY_COLUMNS, *_BOX_COLUMNS, "score")
 _PICTURE, _CAPTION, _GAP, _FONT_SIZE = 208, 38, 14, 12  # In pixels of a contact sheet.
 _LARGEST_SHEET = 1000
 
@@ -42,19 +47,49 @@ def match_records(matches: Sequence[Match]) -> list[dict[str, Any]]:
             "online": match.entry.online,
             "material": match.entry.material,
             "maps": [{"role": role, "path": os.fspath(path)} for role, path in match.entry.maps],
+            "item": match.item,
+            "fields": dict(match.fields),
+            "other_variants": [dict(one.fields) for one in match.entry.variants[1:]],
         }
         for rank, match in enumerate(matches, 1)
     ]
 
 
-def matches_csv(matches: Sequence[Match]) -> bytes:
-    """Return a CSV file with a row for each match. No text in it can run as a formula."""
-    header = [*_MATCH_COLUMNS, "box_x", "box_y", "box_width", "box_height", "score"]
-    rows = (
-        [*(one[name] for name in _MATCH_COLUMNS), *one["box"], one["score"]]
-        for one in match_records(matches)
-    )
-    return csv_bytes([header, *rows])
+def query_records(answers: _Answers) -> list[dict[str, Any]]:
+    """Return the `query` and its `matches` or `error`, for each answer of `search_all`."""
+    return [
+        {"query": os.fspath(query)}
+        | ({"error": str(one)} if isinstance(one, ImageError) else {"matches": match_records(one)})
+        for query, one in answers.items()
+    ]
+
+
+def matches_csv(matches: Sequence[Match] | _Answers) -> bytes:
+    """Return a CSV file with a row for each match. No text in it can run as a formula.
+
+    The item and the fields follow, if any match has them. For the answers of
+    `Collection.search_all`, the first column is the `query`, and `error` says why one failed.
+    """
+    if isinstance(matches, Mapping):
+        rows, columns = [], ["query", *_MATCH_COLUMNS, "error"]
+        for query, found in matches.items():
+            cells = (
+                [({"error": str(found)}, None)] if isinstance(found, ImageError) else _rows(found)
+            )
+            rows += [({"query": query} | row, entry) for row, entry in cells]
+    else:
+        rows, columns = _rows(matches), list(_MATCH_COLUMNS)
+    header, values = field_table([entry for _, entry in rows], columns)
+    body = ([*map(row.get, columns), *more] for (row, _), more in zip(rows, values, strict=True))
+    return csv_bytes([[*columns, *header], *body])
+
+
+def _rows(matches: Sequence[Match]) -> list[tuple[dict[str, Any], Entry | None]]:
+    """Each match's values by column, and its entry."""
+    return [
+        (record | dict(zip(_BOX_COLUMNS, match.box, strict=True)), match.entry)
+        for record, match in zip(match_records(matches), matches, strict=True)
+    ]
 
 
 def prediction_record(path: AnyPath, prediction: "graindex.Prediction") -> dict[str, Any]:
@@ -105,7 +140,7 @@ def contact_sheet(collection: "graindex.Collection", matches: Sequence[Match]) -
             picture = Image.open(io.BytesIO(thumbnail)).convert("RGBA")
             picture = ImageOps.pad(picture, (_PICTURE, _PICTURE))
             sheet.paste(picture, (x, y), picture)
-        title = f"{place + 1}. {match.path.name}"
+        title = f"{place + 1}. {match.item or match.path.name}"
         details = f"score {match.score:.2f}   {match.label or ''}"
         TextLine(title, _FONT_SIZE, _PICTURE).draw(pen, x, y + _PICTURE + 17, "#111")
         TextLine(details, _FONT_SIZE, _PICTURE).draw(pen, x, y + _PICTURE + 34, "#666")

@@ -79,7 +79,7 @@ def test_an_upgrade_keeps_everything_and_gives_the_tables_of_a_new_collection(re
     with Collection(released) as library, Collection(tmp_path / "new"):
         assert library.index().described == 0
     assert irreplaceable(released) == before
-    assert sql(released, "PRAGMA user_version") == [(2,)]
+    assert sql(released, "PRAGMA user_version") == [(3,)]
     assert sql(released, "PRAGMA integrity_check") == [("ok",)]
     columns = """SELECT m.name, c.name, c.type, c."notnull", c.dflt_value
         FROM sqlite_master m, pragma_table_info(m.name) c"""

@@ -50,7 +50,7 @@ def evaluate(
     seed: SeedOption = 0,
     groups: Annotated[
         str | None,
-        Option(metavar="subfolder|REGEX", help="Images to keep together, such as one specimen's."),
+        Option(metavar="subfolder|FIELD|REGEX", help="Images to keep together, as a specimen's."),
     ] = None,
     queries: Annotated[int, Option(metavar="N", help="The most queries; 0 for none.")] = 5000,
     curve: Annotated[bool, Option(help="Whether to train on fewer images too.")] = True,

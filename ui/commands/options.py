@@ -79,6 +79,12 @@ FolderOption: TypeAlias = Annotated[
 WordsOption: TypeAlias = Annotated[
     str | None, Option(metavar="TEXT", help="Only files with these words in their name or label.")
 ]
+WhereOption: TypeAlias = Annotated[
+    list[str] | None,
+    Option(
+        metavar="CONDITION", help='On a field: "price<40", "finish=matt,satin". May be repeated.'
+    ),
+]
 MinSideOption: TypeAlias = Annotated[
     int | None, Option(min=1, max=2**31, metavar="PIXELS", help="No side is shorter.")
 ]
@@ -138,10 +144,16 @@ def parse_filter(
     max_side: int | None = None,
     *,
     words: str | None = None,
+    fields: list[str] | None = None,
 ) -> "graindex.Filter | None":
     """Build a `Filter` from the options, or None if none of them was given."""
     where = graindex.Filter(
-        labels=labels, folder=folder, min_side=min_side, max_side=max_side, words=words
+        labels=labels,
+        folder=folder,
+        min_side=min_side,
+        max_side=max_side,
+        words=words,
+        fields=fields,
     )
     return None if where == graindex.Filter() else where
 

@@ -17,6 +17,7 @@ from graindex.ui.commands.options import (
     MaxSideOption,
     MinSideOption,
     OverlayOption,
+    WhereOption,
     check_outputs,
     label_map_file,
     open_collection,
@@ -43,6 +44,7 @@ def find(
     mask: MaskOption = None,
     label: LabelOption = None,
     folder: FolderOption = None,
+    where: WhereOption = None,
     min_side: MinSideOption = None,
     max_side: MaxSideOption = None,
     heat_maps: Annotated[
@@ -55,10 +57,10 @@ def find(
     as_json: JsonOption = False,
 ) -> None:
     """Find the images that show a texture anywhere, and where."""
-    where = parse_filter(label, folder, min_side, max_side)
+    passing = parse_filter(label, folder, min_side, max_side, fields=where)
     given = {} if heat_maps is None else {"heat_maps": heat_maps}
     with open_collection(collection) as library:
-        found = library.find(swatch, k, box=parse_box(box), mask=mask, where=where, **given)
+        found = library.find(swatch, k, box=parse_box(box), mask=mask, where=passing, **given)
     if overlays:
         _save_overlays(overlays, found, [swatch, mask, *(one.path for one in found)])
     if as_json:

@@ -1,9 +1,11 @@
-"""The command that searches by example or by text."""
+"""The command that searches by example, by text or by item."""
 
+import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import graindex
 from graindex.ui.commands.options import (
@@ -20,22 +22,36 @@ from graindex.ui.commands.options import (
     MaxSideOption,
     MetricOption,
     MinSideOption,
+    WhereOption,
     WordsOption,
     open_collection,
     parse_box,
     parse_filter,
     writable_as,
 )
-from graindex.ui.commands.output import note, print_json, print_paths, print_table
+from graindex.ui.commands.output import (
+    note,
+    print_json,
+    print_paths,
+    print_table,
+    progress_bar,
+    say,
+)
 from graindex.ui.wording import counted
 
 
 def search(
-    images: Annotated[list[Path] | None, Argument(metavar="IMAGE", help="Examples.")] = None,
+    images: Annotated[
+        list[Path] | None, Argument(metavar="IMAGE", help="Examples, or a folder of queries.")
+    ] = None,
     text: Annotated[
         str | None,
         Option(metavar="WORDS", help="What it looks like, or how it differs from the examples."),
     ] = None,
+    item: Annotated[
+        str | None, Option(metavar="NAME", help="Use this item's images, and leave it out.")
+    ] = None,
+    each: Annotated[bool, Option("--each", help="Every IMAGE is a query of its own.")] = False,
     k: CountOption = 10,
     min_score: Annotated[
         float, Option(metavar="0..1", help="Leave out weaker matches. From 0.5 up they are close.")
@@ -59,9 +75,13 @@ def search(
     focal_length: FocalLengthOption = None,
     label: LabelOption = None,
     folder: FolderOption = None,
+    where: WhereOption = None,
     words: WordsOption = None,
     min_side: MinSideOption = None,
     max_side: MaxSideOption = None,
+    every_image: Annotated[
+        bool, Option("--every-image", help="List each image of an item, and each page.")
+    ] = False,
     paths: Annotated[bool, Option("--paths", help="Print only the paths.")] = False,
     null: Annotated[
         bool, Option("--null", "-0", help="Print only the paths, each ended by NUL, for xargs -0.")
@@ -74,32 +94,41 @@ def search(
     collection: CollectionOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Find the images most like an example, or a text."""
+    """Find the images most like an example, a text or an item."""
     images = images or []
+    each = each or any(map(os.path.isdir, images))
     if as_json and (paths or null):
         raise graindex.GraindexError("choose either --json or --paths")
+    if each and (sheet or paths or null or not images):
+        raise graindex.GraindexError("many queries need images, and take no --sheet or --paths")
+    options: dict[str, Any] = {
+        "by": by,
+        "metric": metric,
+        "box": parse_box(box),
+        "text": text,
+        "item": item,
+        "mask": mask,
+        "unlike": list(unlike or ()),
+        "colour": colour,
+        "direction": direction,
+        "size": size,
+        "where": parse_filter(label, folder, min_side, max_side, words=words, fields=where),
+        "min_score": min_score,
+        "every_image": every_image,
+        "flatten": flatten,
+        "focal_length": focal_length,
+    }
     with open_collection(collection) as library:
+        if each:
+            with progress_bar() as progress:
+                answers = library.search_all(images, k, progress=progress, **options)
+            _report_each(answers, csv, as_json=as_json)
+            return
         if sheet and sheet.exists():
             inputs = [one for one in (*images, *(unlike or ()), mask) if one and one.exists()]
             if library.entry(sheet) or any(map(sheet.samefile, inputs)):
                 raise graindex.GraindexError(f"{sheet}: is one of your images; choose another name")
-        matches = library.search(
-            list(images),
-            k,
-            by,
-            cast(Any, metric),  # The library checks it.
-            parse_box(box),
-            text=text,
-            mask=mask,
-            unlike=list(unlike or ()),
-            colour=colour,
-            direction=direction,
-            size=size,
-            where=parse_filter(label, folder, min_side, max_side, words=words),
-            min_score=min_score,
-            flatten=flatten,
-            focal_length=focal_length,
-        )
+        matches = library.search(list(images), k, **options)
         if sheet:
             graindex.save_bytes(sheet, graindex.contact_sheet(library, matches))
     if matches.remark:
@@ -111,16 +140,44 @@ def search(
     elif paths or null:
         print_paths((match.path for match in matches), null=null)
     elif matches:
-        rows = [
-            (n, f"{m.score:.2f}", f"{m.distance:.4f}", m.label, _path_with_remarks(m))
-            for n, m in enumerate(matches, 1)
-        ]
-        print_table(("rank", "score", "distance", "label", "path"), rows)
+        _print_matches(matches)
     else:
         note(f"no image scores {min_score:g}" if min_score else "no image passes the filters")
 
 
-def _path_with_remarks(match: "graindex.Match") -> str:
+def _report_each(
+    answers: "Mapping[Path, graindex.Matches | graindex.ImageError]",
+    csv: Path | None,
+    *,
+    as_json: bool,
+) -> None:
+    """Print the matches of many queries. If any could not be read, exit with status 1."""
+    if csv:
+        graindex.save_bytes(csv, graindex.matches_csv(answers))
+    if as_json:
+        print_json(graindex.query_records(answers))
+    for query, found in answers.items():
+        if isinstance(found, graindex.ImageError):
+            note(f"error: {found}")
+        elif not as_json:
+            say(f"{query}  ({found.remark})" if found.remark else query)
+            _print_matches(found)
+            say()
+    if any(isinstance(found, graindex.ImageError) for found in answers.values()):
+        raise Exit(1)
+
+
+def _print_matches(matches: "graindex.Matches") -> None:
+    has_items = any(match.item for match in matches)
+    header = "rank", "score", "distance", *["item"] * has_items, "label", "path"
+    rows = [
+        (n, f"{m.score:.2f}", f"{m.distance:.4f}", *[m.item] * has_items, m.label, _remarked(m))
+        for n, m in enumerate(matches, 1)
+    ]
+    print_table(header, rows)
+
+
+def _remarked(match: "graindex.Match") -> str:
     """A match's path, with its page, box, maps, missing descriptors or offline state, if any."""
     entry = match.entry
     remarks = {

@@ -15,6 +15,7 @@ from graindex.ui.commands.options import (
     FolderOption,
     JsonOption,
     LabelOption,
+    WhereOption,
     open_collection,
     parse_filter,
     writable,
@@ -50,12 +51,13 @@ def export(
     by: ByOption = None,
     label: LabelOption = None,
     folder: FolderOption = None,
+    where: WhereOption = None,
     collection: CollectionOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Save paths, labels, concepts and descriptors for other programs."""
     with open_collection(collection) as library, progress_bar("exporting"):
-        written = library.export(file, by=by, where=parse_filter(label, folder))
+        written = library.export(file, by=by, where=parse_filter(label, folder, fields=where))
     if as_json:
         print_json({"exported": written})
     else:
@@ -65,13 +67,14 @@ def export(
 def duplicates(
     label: LabelOption = None,
     folder: FolderOption = None,
+    where: WhereOption = None,
     csv: CsvOption = None,
     collection: CollectionOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List files that show the same picture. None is deleted."""
     with open_collection(collection) as library, progress_bar("comparing"):
-        groups = library.duplicates(parse_filter(label, folder))
+        groups = library.duplicates(parse_filter(label, folder, fields=where))
     header = "group", "width", "height", "page", "label", "path"
     rows = [
         [(n, one.width, one.height, one.page, one.label, os.fspath(one.path)) for one in group]

@@ -7,6 +7,8 @@
 
 A copy that arrives under the same name in another root gets a copy of the label at once.
 
+A "label" here is a row of the table `labels`, which also holds the file's record of fields.
+
 Only the state at the last run and the present one are compared, so the steps between do not matter.
 """
 
@@ -34,6 +36,7 @@ from graindex.indexer.catalogue.schema import State, files, folders, images, lab
 from graindex.indexer.catalogue.sql import AnyRow, among, as_path
 
 _LAST_IMAGE = "last_image"  # The setting with the highest image id when labels were last carried.
+_CARRIED = ("edited", "imported", "record_id")
 _IS_RANKED = func.likely(files.c.state == State.RANKED)
 _LABELS = select(
     labels, files.c.content_hash.label("file_hash"), files.c.material_id, folders.c.root_id
@@ -41,7 +44,7 @@ _LABELS = select(
 # A *holder* is a ranked file that may receive a label. The row includes any label that it has.
 _HOLDERS = (
     select(*files.c["id", "path", "content_hash"], folders.c.root_id)
-    .add_columns(*labels.c["edited", "imported", "is_copy"])
+    .add_columns(*labels.c[*_CARRIED, "is_copy"])
     .select_from(files.join(folders).outerjoin(labels))
 )
 
@@ -55,7 +58,8 @@ class OrphanedLabel(NamedTuple):
 
 def orphaned_labels(database: Database) -> list[OrphanedLabel]:
     """The explicit labels that have no file, sorted by path."""
-    query = select(labels.c.path, func.coalesce(labels.c.edited, labels.c.imported))
+    label = func.coalesce(labels.c.edited, labels.c.imported)
+    query = select(labels.c.path, label).where(label.is_not(None))
     with database.reading() as transaction:
         rows = transaction.execute(query.where(labels.c.file_id.is_(None)))
         return sorted(OrphanedLabel(as_path(path), label) for path, label in rows)
@@ -165,7 +169,8 @@ def _pass_to_older_copies(transaction: Transaction, ids: Sequence[int]) -> list[
     unplaced = _LABELS.where(among(labels.c.id, ids), labels.c.file_id.is_(None))
     _move(transaction, _pairs(transaction, unplaced, [], _accepts))
     rows = transaction.execute(unplaced)
-    return sorted(OrphanedLabel(as_path(row.path), row.edited or row.imported) for row in rows)
+    left = ((row.path, row.edited or row.imported) for row in rows)
+    return sorted(OrphanedLabel(as_path(path), label) for path, label in left if label)
 
 
 def _copy_to_other_roots(transaction: Transaction, query: Select[Any]) -> None:
@@ -213,22 +218,23 @@ def _content_and_ending(row: AnyRow, parts: int) -> tuple[bytes, ...]:
 
 
 def _accepts(label: AnyRow, holder: AnyRow) -> bool:
-    """Whether a file would show a label that passed to it."""
+    """Whether a file would show a label that passed to it, or its fields if it has only those."""
     merged = _merged(label, holder)
+    if not (label.edited or label.imported):
+        return bool(merged["record_id"] == label.record_id)
     return bool((merged["edited"] or merged["imported"]) == (label.edited or label.imported))
 
 
 def _merged(label: AnyRow, holder: AnyRow) -> dict[str, Any]:
     """The row for a label that passes to a file. Labels set on that file come first; copies go."""
-    edited, imported = (None, None) if holder.is_copy else (holder.edited, holder.imported)
+    own = {name: None if holder.is_copy else getattr(holder, name) for name in _CARRIED}
     return {
         "file_id": holder.id,
         "path": holder.path,
         "content_hash": holder.content_hash,
         "former_hashes": label.former_hashes,
-        "edited": edited or label.edited,
-        "imported": imported or label.imported,
-        "is_copy": label.is_copy and not (edited or imported),
+        **{name: own[name] or getattr(label, name) for name in _CARRIED},
+        "is_copy": label.is_copy and not any(own.values()),
     }
 
 

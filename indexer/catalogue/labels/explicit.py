@@ -14,7 +14,7 @@ from graindex.indexer.catalogue.labels.carrying import detach_from_replaced_file
 from graindex.indexer.catalogue.labels.from_folders import clean_label
 from graindex.indexer.catalogue.queries import LABEL, LABELLED, ranked_file_id
 from graindex.indexer.catalogue.schema import files, labels
-from graindex.indexer.catalogue.sql import among
+from graindex.indexer.catalogue.sql import among, plain_rows
 
 
 def set_labels(
@@ -63,6 +63,26 @@ def write_labels(
         statement.on_conflict_do_update(["file_id"], set_=latest),
         [{"at": id_, "label": label} for id_, label in by_file.items()],
     )
-    transaction.execute(
-        delete(labels).where(labels.c.edited.is_(None), labels.c.imported.is_(None))
+    delete_empty_labels(transaction)
+
+
+def label_rows(transaction: Transaction, file_ids: Iterable[int]) -> dict[int, int]:
+    """By file id, the id of a row in `labels` that is the file's own: added, if it has none."""
+    file_ids = set(file_ids)
+    source = select(files.c.id, files.c.path, files.c.content_hash)
+    statement = upsert(labels).from_select(
+        ["file_id", "path", "content_hash"], source.where(among(files.c.id, file_ids))
     )
+    transaction.execute(
+        statement.on_conflict_do_update(
+            ["file_id"], set_={"is_copy": False}, where=labels.c.is_copy
+        )
+    )
+    query = select(labels.c.file_id, labels.c.id).where(among(labels.c.file_id, file_ids))
+    return dict(plain_rows(transaction, query))
+
+
+def delete_empty_labels(transaction: Transaction) -> None:
+    """Delete the rows of `labels` that hold neither a label nor a record."""
+    is_empty = (column.is_(None) for column in labels.c["edited", "imported", "record_id"])
+    transaction.execute(delete(labels).where(*is_empty))

@@ -9,8 +9,9 @@ import posixpath
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import takewhile
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from itertools import chain, product, takewhile
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -21,6 +22,7 @@ from graindex.indexer.catalogue.schema import State, files, folders, roots
 
 _Parts: TypeAlias = tuple[str, ...]
 _ABSOLUTE = re.compile(r"([A-Za-z]:)?[/\\]")  # On POSIX or on Windows.
+NO_FILE = "fits no indexed file"
 _DOUBTFUL = "several folders in the sheet fit the same indexed one; give its new path"
 
 
@@ -37,33 +39,72 @@ class _File(NamedTuple):
         return self.parts[len(self.root) :]
 
 
-def match_paths(transaction: Transaction, paths: Sequence[str], base: Path) -> list[int | str]:
-    """For each path, the id of the one ranked file that it fits, or else why there is none.
+class IndexedFiles:
+    """The indexed files, to be found by the names in a sheet."""
 
-    A path is tried from the folder `base`, then as an ending of indexed paths, with or without the
-    extension. An absolute path that fits nothing is tried as a path from before its root moved.
-    """
-    indexed = _indexed_files(transaction)
-    spellings = [(_parts(_resolved(path, base)), _parts(path)) for path in paths]
-    by_ending = _by_ending(indexed, {one for both in spellings for one in both})
-    found = [by_ending.get(resolved) or by_ending.get(given, []) for resolved, given in spellings]
+    def __init__(self, transaction: Transaction) -> None:
+        self._files = _indexed_files(transaction)
+        self._by_name: dict[str, list[_File]] = defaultdict(list)
+        for file in self._files:
+            for name in (file.parts[-1], file.parts[-1].rpartition(".")[0]):
+                self._by_name[name].append(file)
 
-    absolute = {row: spellings[row][1] for row, path in enumerate(paths) if _ABSOLUTE.match(path)}
-    unmoved = {file.root for row in absolute for file in found[row]}
-    known = {file.root for file in indexed}
-    elsewhere = {
-        row: parts
-        for row, parts in absolute.items()
-        if not found[row] and known.isdisjoint(_folders_above(parts))
-    }
-    movable = [file for file in indexed if file.root not in unmoved]
-    moved, doubtful = _after_moves(set(elsewhere.values()), movable)
-    for row, parts in elsewhere.items():
-        found[row] = moved.get(parts, [])
-    return [
-        _DOUBTFUL if elsewhere.get(row) in doubtful else _only_fit(path, found[row])
-        for row, path in enumerate(paths)
-    ]
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def has_any(self, paths: Iterable[str]) -> bool:
+        """Whether some of these paths end in a file's name, with or without its extension."""
+        return any(_parts(path)[-1] in self._by_name for path in set(paths) if path)
+
+    def match(self, paths: Sequence[str], base: Path) -> list[int | str]:
+        """For each path, the id of the one ranked file that it fits, or else why there is none.
+
+        A path is tried from the folder `base`, then as an ending of indexed paths, with or without
+        the extension. An absolute path that fits nothing is tried as from before its root moved.
+        """
+        real = cache(lambda folder: os.path.realpath(base / folder))
+        spellings = [(_parts(_resolved(path, real)), _parts(path)) for path in paths]
+        by_ending = self._by_ending({one for both in spellings for one in both})
+        found = [by_ending.get(full) or by_ending.get(given, []) for full, given in spellings]
+
+        absolute = {at: spellings[at][1] for at, path in enumerate(paths) if _ABSOLUTE.match(path)}
+        unmoved = {file.root for row in absolute for file in found[row]}
+        known = {file.root for file in self._files}
+        elsewhere = {
+            row: parts
+            for row, parts in absolute.items()
+            if not found[row] and known.isdisjoint(_folders_above(parts))
+        }
+        movable = [file for file in self._files if elsewhere and file.root not in unmoved]
+        moved, doubtful = _after_moves(set(elsewhere.values()), movable)
+        for row, parts in elsewhere.items():
+            found[row] = moved.get(parts, [])
+        return [
+            _DOUBTFUL if elsewhere.get(row) in doubtful else _only_fit(path, found[row])
+            for row, path in enumerate(paths)
+        ]
+
+    def match_tails(self, paths: Sequence[str]) -> list[int | str]:
+        """As `match`, for the paths of URLs: each fits the file that shares its longest ending."""
+        endings = [[parts[at:] for at in range(len(parts))] for parts in map(_parts, paths)]
+        by_ending = self._by_ending(set(chain(*endings)))
+        return [
+            _only_fit(path, next(filter(None, map(by_ending.get, tails)), []))
+            for path, tails in zip(paths, endings, strict=True)
+        ]
+
+    def _by_ending(self, wanted: set[_Parts]) -> dict[_Parts, list[_File]]:
+        """For each wanted path ending, the files that have it, with or without their extension."""
+        lengths = defaultdict(set)
+        for ending in wanted:
+            lengths[ending[-1]].add(len(ending))
+        found = defaultdict(list)
+        for name in lengths.keys() & self._by_name.keys():
+            for file, length in product(self._by_name[name], lengths[name]):
+                ending = (*file.parts[-length:-1], name)
+                if len(ending) == length and ending in wanted:
+                    found[ending].append(file)
+        return found
 
 
 def _indexed_files(transaction: Transaction) -> list[_File]:
@@ -81,17 +122,6 @@ def _indexed_files(transaction: Transaction) -> list[_File]:
         _File(path := os.fsdecode(stored), _parts(path), root_parts[root], id_)
         for stored, root, id_ in rows
     ]
-
-
-def _by_ending(indexed: Iterable[_File], wanted: set[_Parts]) -> dict[_Parts, list[_File]]:
-    """For each wanted path ending, the files that have it, with or without their extension."""
-    found = defaultdict(list)
-    for file in indexed:
-        *above, name = file.parts
-        for parts in (file.parts, (*above, name.rpartition(".")[0])):
-            for ending in wanted.intersection(parts[start:] for start in range(len(parts))):
-                found[ending].append(file)
-    return found
 
 
 def _after_moves(
@@ -140,6 +170,8 @@ def _only_fit(path: str, fits: Sequence[_File]) -> int | str:
 
     Files that differ only in case are told apart by the path as it was written.
     """
+    if len(fits) == 1:
+        return fits[0].ranked_id
     by_parts = defaultdict(list)
     for file in fits:
         by_parts[file.parts].append(file)
@@ -149,15 +181,15 @@ def _only_fit(path: str, fits: Sequence[_File]) -> int | str:
         ids |= {f.ranked_id for f, n in zip(namesakes, shared, strict=True) if n == max(shared)}
     if len(ids) > 1:
         return f"fits {len(ids)} files; add its folder"
-    return ids.pop() if ids else "fits no indexed file"
+    return ids.pop() if ids else NO_FILE
 
 
-def _resolved(path: str, base: Path) -> str:
-    """A path as seen from a folder, with the links among its folders resolved."""
+def _resolved(path: str, real: Callable[[str], str]) -> str:
+    """A path as seen from some folder, from which `real` resolves folders and their links."""
     if _ABSOLUTE.match(path) and not Path(path).is_absolute():
         return path  # It is another system's, and resolving could only give a wrong file.
-    beside = base / path.replace("\\", "/")
-    return str(Path(os.path.realpath(beside.parent), beside.name))
+    folder, slash, name = path.replace("\\", "/").rpartition("/")
+    return f"{real(folder + slash).rstrip(os.sep)}/{name}"
 
 
 def _parts(path: str) -> _Parts:

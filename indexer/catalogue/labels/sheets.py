@@ -1,8 +1,7 @@
 """Import and export labels as CSV files."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,25 +9,26 @@ from sqlalchemy import select
 
 from graindex.core.errors import CollectionError
 from graindex.core.files import AnyPath, save_bytes
-from graindex.core.text import as_text, csv_bytes, read_csv
+from graindex.core.text import csv_bytes
 from graindex.indexer.catalogue.database import Transaction
+from graindex.indexer.catalogue.fields.known import field_table
 from graindex.indexer.catalogue.labels.explicit import labels_in_use, write_labels
 from graindex.indexer.catalogue.labels.from_folders import clean_label
-from graindex.indexer.catalogue.labels.matching import match_paths
+from graindex.indexer.catalogue.labels.matching import IndexedFiles
 from graindex.indexer.catalogue.materials import normalise_name
 from graindex.indexer.catalogue.queries import LABEL, LABELLED
 from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.catalogue.schema import files, labels
+from graindex.indexer.catalogue.spreadsheet import read_spreadsheet
 from graindex.indexer.catalogue.sql import among
 
-_PATH_HEADINGS = ("path", "filepath", "imagepath", "file", "filename", "image", "name", "sample")
+PATH_HEADINGS = ("path", "filepath", "imagepath", "file", "filename", "image", "name", "sample")
 _LABEL_HEADINGS = ("label", "class", "category", "material")
-_MAX_TITLE_ROWS = 20
 _MAX_CITED = 3
 
 
 class Unmatched(NamedTuple):
-    """A row that labelled nothing, and why."""
+    """A row, or one name in it, that fits no single file, and why."""
 
     line: int
     path: str
@@ -68,16 +68,20 @@ class _Row(NamedTuple):
 
 
 def export_labels(catalogue: Catalogue, path: AnyPath) -> int:
-    """Write the path and label of every ranked file, and return their number."""
-    by_path = {entry.path: entry.label for entry in catalogue.entries()}
-    save_bytes(path, csv_bytes([("path", "label"), *by_path.items()]))
+    """Write the path, label, item and fields of every ranked file, and return their number."""
+    by_path = {entry.path: entry for entry in catalogue.entries()}
+    headings, values = field_table(list(by_path.values()), ("path", "label"))
+    rows = (
+        [one.path, one.label, *more] for one, more in zip(by_path.values(), values, strict=True)
+    )
+    save_bytes(path, csv_bytes([["path", "label", *headings], *rows]))
     return len(by_path)
 
 
 def import_labels(catalogue: Catalogue, path: AnyPath) -> LabelReport:
     """Label files from a CSV with the columns `path` and `label`, in one transaction.
 
-    `match_paths` says how a path may be written. An empty label takes an earlier import back.
+    `IndexedFiles.match` says how to write a path. An empty label takes an earlier import back.
     """
     chosen, unmatched = _rows_by_file(catalogue, path)
     with catalogue.writing() as transaction:
@@ -104,7 +108,8 @@ def _rows_by_file(catalogue: Catalogue, path: AnyPath) -> tuple[dict[int, _Row],
     """The rows of a CSV file by the id of the one file that each fits, and the other rows."""
     rows = _read_rows(path)
     with catalogue.reading() as transaction:
-        fits = match_paths(transaction, [row.path for row in rows], Path(path).resolve().parent)
+        indexed = IndexedFiles(transaction)
+    fits = indexed.match([row.path for row in rows], Path(path).resolve().parent)
     chosen: dict[int, _Row] = {}
     unmatched = []
     for row, found in zip(rows, fits, strict=True):
@@ -116,10 +121,14 @@ def _rows_by_file(catalogue: Catalogue, path: AnyPath) -> tuple[dict[int, _Row],
                 f"{first.label!r} and {row.label!r}; keep one"
             )
     if unmatched and not chosen:
-        causes = [f"line {line}, {name}, {cause}" for line, name, cause in unmatched[:_MAX_CITED]]
-        more = [f"and {len(unmatched) - _MAX_CITED:,} more"] * (len(unmatched) > _MAX_CITED)
-        raise CollectionError("; ".join([f"{path}: no row labels anything", *causes, *more]))
+        raise CollectionError("; ".join([f"{path}: no row labels anything", *cited(unmatched)]))
     return chosen, unmatched
+
+
+def cited(unmatched: Sequence[Unmatched]) -> list[str]:
+    """The first few unmatched rows in words, and the number of the others."""
+    causes = [f"line {line}, {name}, {cause}" for line, name, cause in unmatched[:_MAX_CITED]]
+    return causes + [f"and {len(unmatched) - _MAX_CITED:,} more"] * (len(unmatched) > _MAX_CITED)
 
 
 def _shown(transaction: Transaction, file_ids: Iterable[int]) -> dict[int, tuple[str, str | None]]:
@@ -148,29 +157,19 @@ def _check_spelling(path: AnyPath, rows: Iterable[_Row], before: set[str], after
 
 
 def _read_rows(path: AnyPath) -> list[_Row]:
-    """The rows below the headings. The delimiter is the first with which headings are found."""
-    for delimiter in ",;\t":
-        top = islice(read_csv(path, delimiter=delimiter, strict=False), _MAX_TITLE_ROWS)
-        for count, (_, cells) in enumerate(top, 1):
-            names = [normalise_name(cell) for cell in cells]
-            columns = [
-                next((names.index(name) for name in headings if name in names), -1)
-                for headings in (_PATH_HEADINGS, _LABEL_HEADINGS)
-            ]
-            if min(columns) >= 0:
-                body = islice(read_csv(path, delimiter=delimiter), count, None)
-                return [_checked(path, line, row, columns, len(cells)) for line, row in body]
-    _, first = next(read_csv(path, delimiter=",", strict=False), (0, []))
-    found = ",".join(first)[:60]
-    advice = f"but begins with {found!r}" if found.isprintable() else "in a file saved as CSV UTF-8"
-    raise CollectionError(f"{path}: needs the headings path and label, {advice}")
+    def find_headings(rows: Sequence[list[str]]) -> int | None:
+        return next((at for at, cells in enumerate(rows) if len(_columns(cells)) == 2), None)
+
+    sheet = read_spreadsheet(path, find_headings, "the headings path and label")
+    paths, given = _columns(sheet.headings)
+    return list(map(_Row, sheet.lines, sheet.names(paths), map(clean_label, sheet.texts(given))))
 
 
-def _checked(path: AnyPath, line: int, cells: list[str], columns: list[int], width: int) -> _Row:
-    """Validate a row of `width` columns, and take its path and label from `columns`."""
-    if "".join(cells[width:]).strip():
-        raise CollectionError(f"{path}, line {line}: more cells than headings; quote the text")
-    name, label = (cells[column] if column < len(cells) else "" for column in columns)
-    if as_text(label) != label:
-        raise CollectionError(f"{path}, line {line}: not UTF-8; save the file as CSV UTF-8")
-    return _Row(line, name.replace("\0", "").strip(), clean_label(label))
+def _columns(headings: list[str]) -> list[int]:
+    """The column of paths and the column of labels, or as many of them as there are."""
+    names = [normalise_name(cell) for cell in headings]
+    columns = (
+        next((names.index(name) for name in wanted if name in names), None)
+        for wanted in (PATH_HEADINGS, _LABEL_HEADINGS)
+    )
+    return [column for column in columns if column is not None]

@@ -1,0 +1,149 @@
+"""Turn conditions such as "price<40" into SQL on `variants`. Every value is a bound parameter."""
+
+import csv
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Select, exists, func, select
+
+from graindex.core.errors import QueryError, UnknownItemError
+from graindex.core.text import as_text
+from graindex.indexer.catalogue.database import Transaction
+from graindex.indexer.catalogue.fields.cells import as_number, folded
+from graindex.indexer.catalogue.fields.known import (
+    MOST_VALUES,
+    Field,
+    find_name,
+    known_fields,
+    known_sheets,
+)
+from graindex.indexer.catalogue.labels.from_folders import clean_label
+from graindex.indexer.catalogue.records import FieldValue, Filter
+from graindex.indexer.catalogue.schema import field_values, items, variants
+from graindex.indexer.catalogue.sql import plain_rows
+
+ISO_DATE = re.compile(r"\d{4}(-\d\d){2}([T ]\d\d:\d\d.*)?")
+_CONDITION = re.compile(r'\s*(?:"((?:[^"]|"")*)"\s*|([^"]*?))(<=|>=|!=|==|=|<|>)(.*)', re.DOTALL)
+_ORDERS = ("<", "<=", ">", ">=")
+_MOST_CONDITIONS, _MOST_LISTED = 64, 10_000
+_PROBED = 5000  # So many values are counted, to find the condition that the fewest meet.
+_VALUE = field_values.c.value
+
+
+class _Test(NamedTuple):
+    """The variants that have some value of one field, or with `is_negated` all the others."""
+
+    having: Select[int]
+    is_negated: bool
+
+
+def variant_conditions(
+    transaction: Transaction, where: Filter | None, *, few: bool = False
+) -> list[ColumnElement[bool]]:
+    """The SQL conditions of a filter's `item` and `fields`, on a row of `variants` or on NULLs.
+
+    Args:
+        few: Other conditions leave few variants, so each is looked up. Otherwise the search starts
+            from the index of values, with the condition that the fewest meet.
+    """
+    if where is None:
+        return []
+    conditions = []
+    if where.item is not None:
+        conditions.append(variants.c.item_id == item_id(transaction, where.item))
+    if len(texts := where.fields or ()) > _MOST_CONDITIONS:
+        raise QueryError(f"a filter takes {_MOST_CONDITIONS} conditions, not {len(texts):,}")
+    known = known_fields(transaction) if texts else {}
+    tests = [_test(as_text(text), known) for text in texts]
+    positive = [test for test in tests if not test.is_negated]
+    first = None
+    if positive and not (few or conditions):
+        first = min(positive, key=lambda test: _count(transaction, test) if positive[1:] else 0)
+        conditions.append(variants.c.id.in_(first.having))
+    for test in tests:
+        if test is not first:
+            has = exists(test.having.where(field_values.c.variant_id == variants.c.id))
+            conditions.append(~has if test.is_negated else has)
+    return conditions
+
+
+def item_id(transaction: Transaction, item: str) -> int:
+    """The id of the item with this name, which a sheet may have written in another case."""
+    name = clean_label(str(item)) or ""
+    if not any(sheet.item for sheet in known_sheets(transaction).values()):
+        raise UnknownItemError(
+            f"no item is named {name!r}: there are none yet; `fields import --item` makes them"
+        )
+    alike = select(items.c.name, items.c.id).where(items.c.key == folded(name))
+    ids = dict(plain_rows(transaction, alike))
+    if (found := find_name(name, ids)) is None:
+        raise UnknownItemError(f"no item is named {name!r}")
+    return int(ids[found])
+
+
+def _count(transaction: Transaction, test: _Test) -> int:
+    probed = select(func.count()).select_from(test.having.limit(_PROBED).subquery())
+    return transaction.execute(probed).scalar_one()
+
+
+def _test(text: str, known: Mapping[int, Field]) -> _Test:
+    if not (parts := _CONDITION.fullmatch(text)):
+        raise QueryError(f"{text!r} is no condition: write one such as price<40 or finish=matt")
+    name = parts[2].strip() if parts[1] is None else parts[1].replace('""', '"')
+    relation, operand = parts[3], parts[4].strip()
+    ids = {field.name: id_ for id_, field in known.items()}
+    if (found := find_name(name, ids)) is None:
+        choices = f"choose {', '.join(ids)}" if ids else "there are none yet; see `fields import`"
+        raise QueryError(f"unknown field {name!r}: {choices}")
+    field, values = known[ids[found]], _listed(text, operand)
+    having = select(field_values.c.variant_id).where(field_values.c.field_id == ids[found])
+    if relation in _ORDERS:
+        return _Test(having.where(_in_order(text, field, relation, values)), False)
+    if not values:  # "finish=" asks for no value, and "finish!=" for any.
+        return _Test(having, relation != "!=")
+    return _Test(having.where(_is_among(text, field, values, operand)), relation == "!=")
+
+
+def _listed(text: str, operand: str) -> list[str]:
+    """The values between the commas. Double quotes protect a value, as in a CSV file."""
+    if operand.count(",") >= _MOST_LISTED:
+        raise QueryError(f"a condition takes {_MOST_LISTED:,} values at most")
+    try:
+        cells = next(csv.reader([" ".join(operand.split())], skipinitialspace=True, strict=True))
+    except csv.Error as error:
+        raise QueryError(f"{text[:80]!r}: its quotes do not pair; write one as two") from error
+    return [value for cell in cells if (value := cell.strip())]
+
+
+def _is_among(text: str, field: Field, values: list[str], operand: str) -> ColumnElement[bool]:
+    """Whether a value is one of those listed, or is the whole list: "Oak, dark" needs no quotes."""
+    keys: set[FieldValue] = {folded(value) for value in (*values, operand)}
+    if field.kind == "number":
+        words = {folded(one) for one in field.values if isinstance(one, str)}
+        for value in values:
+            if (number := as_number(value)) is not None:
+                keys.add(number)
+            elif field.distinct <= MOST_VALUES and folded(value) not in words:
+                raise QueryError(f"{text!r}: {field.name} holds numbers, and {value!r} is none")
+    return _VALUE.in_(keys)
+
+
+def _in_order(text: str, field: Field, relation: str, values: list[str]) -> ColumnElement[bool]:
+    if field.lowest is None:
+        some = ", ".join(map(repr, field.values[-3:]))
+        raise QueryError(
+            f"{text!r}: {relation} needs numbers or dates as 2024-12-31, and {field.name} holds "
+            + (f"text such as {some}" if some else "nothing")
+        )
+    if len(values) != 1:
+        raise QueryError(f"{text!r}: {relation} takes one value; write decimals with a point")
+    if field.kind == "text":
+        if not ISO_DATE.fullmatch(values[0]):
+            raise QueryError(f"{text!r}: {field.name} holds dates; write one as 2024-12-31")
+        # A day includes all its times, which sort before this suffix.
+        suffix = "~" if relation in ("<=", ">") else ""
+        return _VALUE.bool_op(relation)(folded(values[0]) + suffix)
+    if (number := as_number(values[0])) is None:
+        raise QueryError(f"{text!r}: {field.name} holds numbers, and {values[0]!r} is none")
+    return _VALUE.bool_op(relation)(number) & (_VALUE < "")  # SQLite sorts text after numbers.

@@ -1,0 +1,105 @@
+"""Find the columns of a sheet that name images, and the indexed files that their cells name."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from graindex.core.walk import IMAGE_SUFFIXES
+from graindex.indexer.catalogue.database import Transaction
+from graindex.indexer.catalogue.labels.matching import NO_FILE, IndexedFiles
+from graindex.indexer.catalogue.labels.sheets import PATH_HEADINGS
+from graindex.indexer.catalogue.materials import normalise_name
+from graindex.indexer.catalogue.spreadsheet import Spreadsheet
+
+_SUFFIX = rf"\.(?:{'|'.join(sorted(one[1:] for one in IMAGE_SUFFIXES))})"
+_ENDS_IN_SUFFIX = re.compile(rf"{_SUFFIX}(\?\S*)?[\s,;|]*$", re.IGNORECASE)
+# A list is split only after an extension, so that a name may hold commas and spaces.
+_LISTED = re.compile(rf"(.*?{_SUFFIX}(?:\?[^\s,;|]*)?)(?:[\s,;|]+|$)|(.+)", re.IGNORECASE)
+_URL = re.compile(r"(?:https?:|ftp:)//[^/]*/([^?#]*).*", re.IGNORECASE)
+
+
+class Pictures(NamedTuple):
+    """The images that a sheet names.
+
+    Attributes:
+        columns: Those that name them.
+        names: For each row, the names in those columns.
+        fits: For each name, the id of the ranked file that it fits, or why there is none.
+    """
+
+    columns: list[int]
+    names: list[list[str]]
+    fits: dict[str, int | str]
+
+
+def has_image_suffix(cell: str) -> bool:
+    """Whether a cell ends as the name or the URL of an image file does."""
+    return bool(_ENDS_IN_SUFFIX.search(cell))
+
+
+def holds_paths(sheet: Spreadsheet, column: int) -> bool:
+    """Whether most cells of a column name image files, and not by URL."""
+    cells = [cell for cell in sheet.names(column) if cell]
+    return _mostly(has_image_suffix(cell) and not _URL.match(cell) for cell in cells)
+
+
+def find_pictures(transaction: Transaction, sheet: Spreadsheet, columns: Sequence[int]) -> Pictures:
+    """The images in some columns. By default, in all those that hold names of image files.
+
+    Failing those, it is the column in which the most cells fit an indexed file without its
+    extension, as a lab's sample numbers do.
+    """
+    indexed, every = IndexedFiles(transaction), range(len(sheet.headings))
+    if columns:
+        return _pictures(indexed, sheet, columns)
+    suffixed = [at for at in every if _mostly(map(has_image_suffix, filter(None, sheet.names(at))))]
+    found = _pictures(indexed, sheet, suffixed)
+    if _count_files(found):
+        return found
+
+    def rating(one: Pictures) -> tuple[int, bool]:
+        heading = normalise_name(sheet.headings[one.columns[0]])
+        return _count_files(one), heading in PATH_HEADINGS
+
+    stems = [at for at in every if indexed.has_any(sheet.names(at))]
+    best = max((_pictures(indexed, sheet, [at]) for at in stems), key=rating, default=found)
+    # A few chance fits, as of a price of 1 with 1.png, do not make a column one of images.
+    is_named = bool(best.columns) and rating(best)[1]
+    return (
+        best if is_named or 2 * _count_files(best) > min(len(sheet.rows), len(indexed)) else found
+    )
+
+
+def _pictures(indexed: IndexedFiles, sheet: Spreadsheet, columns: Sequence[int]) -> Pictures:
+    base = Path(sheet.path).resolve().parent
+    cells = [sheet.names(at) for at in columns]
+    lists = {cell: _names_in(cell) for cell in dict.fromkeys(chain(*cells)) if cell}
+    names = list(dict.fromkeys(chain(lists, *lists.values())))
+    paths = [name for name in names if not _URL.match(name)]
+    fits = dict(zip(paths, indexed.match(paths, base), strict=True))
+    urls = {name: unquote(found[1]) for name in names if (found := _URL.match(name))}
+    fits |= zip(urls, indexed.match_tails(list(urls.values())), strict=True)
+    for cell in lists:
+        if fits[cell] != NO_FILE and cell not in urls:  # One file may be named "a.jpg b.jpg".
+            lists[cell] = [cell]
+    by_row = [
+        [name for column in cells for name in lists.get(column[row], ())]
+        for row in range(len(sheet.rows))
+    ]
+    return Pictures(list(columns), by_row, {name: fits[name] for name in chain(*lists.values())})
+
+
+def _names_in(cell: str) -> list[str]:
+    return [first or rest for first, rest in _LISTED.findall(cell)]
+
+
+def _count_files(pictures: Pictures) -> int:
+    return len({fit for fit in pictures.fits.values() if isinstance(fit, int)})
+
+
+def _mostly(flags: Iterable[bool]) -> bool:
+    flags = list(flags)
+    return bool(flags) and 2 * sum(flags) >= len(flags)

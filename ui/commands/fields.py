@@ -1,0 +1,90 @@
+"""Commands that import, list and clear fields."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+import graindex
+from graindex.ui.commands.options import CollectionOption, JsonOption, open_collection
+from graindex.ui.commands.output import note, print_json, print_table, progress_bar, say
+from graindex.ui.wording import counted, field_counts
+
+app = Typer(help="Import a sheet's columns, to filter by and to group by.", no_args_is_help=True)
+
+_MOST_UNMATCHED = 20
+_SHOWN_VALUES, _SHOWN_LETTERS = 5, 24
+
+
+@app.command("import")
+def import_fields(
+    sheet: Annotated[Path, Argument(help="A CSV file, with images named in some columns.")],
+    item: Annotated[
+        str | None, Option(metavar="COLUMN", help="Images with one value here make one result.")
+    ] = None,
+    label: Annotated[str | None, Option(metavar="COLUMN", help="Use this as the label.")] = None,
+    images: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="It names images. By default such columns are found."),
+    ] = None,
+    decimal: Annotated[
+        str | None, Option(metavar=".|,", help="The decimal mark, if the numbers leave a doubt.")
+    ] = None,
+    collection: CollectionOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Give images the values of their rows. Run it again whenever the sheet changes."""
+    with open_collection(collection) as library, progress_bar("importing"):
+        report = library.import_fields(
+            sheet, item=item, label=label, images=images or (), decimal=decimal
+        )
+    for line, name, cause in report.unmatched[:_MOST_UNMATCHED]:
+        note(": ".join(filter(None, (f"{sheet}, line {line}", name, cause))))
+    if (more := len(report.unmatched) - _MOST_UNMATCHED) > 0:
+        note(f"and {more:,} more; --json lists them all")
+    for remark in report.remarks:
+        note(f"{sheet}: {remark}")
+    if as_json:
+        print_json(report)
+    else:
+        say(field_counts(report))
+
+
+@app.command("list")
+def list_fields(collection: CollectionOption = None, as_json: JsonOption = False) -> None:
+    """List the fields with their values, and the sheets that they came from."""
+    with open_collection(collection) as library:
+        fields, sheets = list(library.fields().values()), library.sheets()
+    if as_json:
+        print_json({"fields": fields, "sheets": sheets})
+    elif sheets:
+        rows = [(f.name, f.kind, f"{f.files:,}", f"{f.distinct:,}", _values(f)) for f in fields]
+        print_table(("field", "kind", "files", "distinct", "values"), rows)
+        say()
+        print_table(("item", "label", "sheet"), [(s.item, s.label, s.path) for s in sheets])
+    else:
+        say("No fields yet; `graindex fields import` reads them from a CSV file.")
+
+
+@app.command("clear")
+def clear_fields(
+    sheet: Annotated[Path | None, Argument(help="An imported sheet. By default all.")] = None,
+    collection: CollectionOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Take back the fields, items and labels of a sheet."""
+    with open_collection(collection) as library:
+        cleared = library.clear_fields(sheet)
+    if as_json:
+        print_json({"cleared": cleared})
+    else:
+        say(f"cleared the fields of {counted(cleared, 'file')}")
+
+
+def _values(field: "graindex.Field") -> str:
+    """A field's range, or its first few values."""
+    if field.lowest is not None:
+        return f"{field.lowest} to {field.highest}"
+    shown = [str(value) for value in field.values[:_SHOWN_VALUES]]
+    cut = [one if len(one) <= _SHOWN_LETTERS else f"{one[:_SHOWN_LETTERS]}…" for one in shown]
+    return ", ".join(cut + ["…"] * (field.distinct > len(shown)))
