@@ -7,13 +7,14 @@ scores spread along the graph's edges finds such chains.
 import cv2
 import numpy as np
 
-from graindex.core.arrays import Floats, unit_length
+from graindex.core.arrays import Floats
 from graindex.search.ranking.settings import DEFAULT_SETTINGS, RankingSettings
 
 _SHORTEST_EDGE, _LONGEST_EDGE = 0.1, 3.0
 """In neighbourhood radii. The floor keeps a pair of near copies from being a cluster of its own."""
 
 _SMOOTHING_STEPS = 6
+_SMALLEST_BLOCK = 32
 
 
 def neighbour_graph(distances: Floats, neighbours: int, sharpness: float) -> Floats:
@@ -29,9 +30,12 @@ def neighbour_graph(distances: Floats, neighbours: int, sharpness: float) -> Flo
     neighbours = min(neighbours, len(distances) // 4)
     radius = np.partition(distances, neighbours, axis=1)[:, neighbours : neighbours + 1] + 1e-6
     near = distances < radius
-    relative = np.clip(distances / np.sqrt(radius * radius.T), _SHORTEST_EDGE, _LONGEST_EDGE)
-    edges: Floats = np.exp(-sharpness * relative) * (near | near.T)
-    np.fill_diagonal(edges, 0)
+    near |= near.T
+    np.fill_diagonal(near, False)
+    rows, columns = np.divmod(np.flatnonzero(near), len(near))
+    relative = distances[rows, columns] / np.sqrt(radius[rows, 0] * radius[columns, 0])
+    edges = np.zeros_like(distances)
+    edges[rows, columns] = np.exp(-sharpness * relative.clip(_SHORTEST_EDGE, _LONGEST_EDGE))
     return edges
 
 
@@ -60,10 +64,31 @@ def diffusion_matrix(edges: Floats, alpha: float) -> Floats:
     source at node i.
     """
     scale = 1 / np.sqrt(edges.sum(axis=1, keepdims=True) + 1e-12)
-    system = np.asarray(-alpha * scale * edges * scale.T, np.float32)
+    system = np.asarray(edges * (-alpha * scale), np.float32)
+    system *= scale.T
     np.fill_diagonal(system, 1)
-    # NumPy's inverse works in float64 and takes four times as long; SciPy is slow to import.
-    return np.asarray(cv2.invert(system, flags=cv2.DECOMP_CHOLESKY)[1], np.float32)
+    _invert(system)
+    return system
+
+
+def _invert(matrix: Floats) -> None:
+    """Invert a symmetric, positive definite matrix in place, by halves and their Schur complement.
+
+    Nearly all the work is then in matrix products, which at these sizes beat LAPACK's inverse.
+    """
+    if len(matrix) <= _SMALLEST_BLOCK:
+        # NumPy's inverse works in float64 and takes four times as long; SciPy is slow to import.
+        matrix[:] = cv2.invert(matrix, flags=cv2.DECOMP_CHOLESKY)[1]
+        return
+    half = len(matrix) // 2
+    first, between, second = matrix[:half, :half], matrix[:half, half:], matrix[half:, half:]
+    _invert(first)
+    solved = first @ between
+    second -= between.T @ solved
+    _invert(second)
+    between[:] = solved @ -second
+    first -= between @ solved.T
+    matrix[half:, :half] = between.T
 
 
 def diffusion_similarity(
@@ -80,5 +105,7 @@ def diffusion_similarity(
         (seeds, n), from 0 for nodes in separate clusters to 1 for nodes at one place in a cluster.
     """
     edges = neighbour_graph(distances, settings.neighbours, settings.edge_sharpness)
-    profiles = unit_length(np.sqrt(np.maximum(diffusion_matrix(edges, settings.alpha), 0)))
-    return np.asarray(profiles[:seeds] @ profiles.T)
+    scores = diffusion_matrix(edges, settings.alpha)
+    totals = scores.clip(0, out=scores).sum(axis=1)
+    roots = np.sqrt(scores, out=scores)
+    return np.asarray(roots[:seeds] @ roots.T / np.sqrt(totals[:seeds, None] * totals))

@@ -14,7 +14,7 @@ from functools import cached_property
 
 import numpy as np
 
-from graindex.core.arrays import Flags, Floats, unit_length
+from graindex.core.arrays import Flags, Floats
 from graindex.search.index.embedder import Embedder
 from graindex.search.ranking.query import Query
 from graindex.search.ranking.scores import scores_of
@@ -68,14 +68,21 @@ class FusedDistance:
         powered = similarity.clip(0)
         for _ in range(self.settings.sharpening):
             powered *= powered
-        return np.asarray(1 - (1 - linear) * powered - linear * similarity).clip(0)
+        # In place, since for all pairs of a shortlist new arrays cost more than the arithmetic.
+        powered *= linear - 1
+        similarity *= linear
+        powered -= similarity
+        powered += 1
+        return np.asarray(powered.clip(0, out=powered))
 
     def concept_gate(self, sharpened: Floats) -> Floats:
         """How far concepts count, from 0 for the same surface to 1 for one that looks unrelated.
 
         Two views of one surface often get different words, which must not part them.
         """
-        return np.asarray(sharpened.clip(0.01, 1) ** self.settings.concept_fading)
+        gate = sharpened.clip(0.01, 1)
+        gate **= self.settings.concept_fading
+        return np.asarray(gate)
 
     def shares(self, present: Flags) -> Floats:
         """(images, facets): the weights, with those of missing facets spread over the others.
@@ -122,23 +129,26 @@ class FusedDistance:
     def pairwise(self, vectors: Floats) -> Floats:
         """The fused distance between every two of (n, dimensions) vectors, (n, n)."""
 
-        def on(facets: Flags) -> tuple[float, Floats]:
-            """The weight of some facets, and their weighted mean distance."""
+        def mean_distance(facets: Flags) -> Floats:
             scale = np.sqrt(self.embedder.per_dimension(self.weights * facets))
-            scaled = unit_length(vectors[:, scale > 0] * scale[scale > 0])
-            return float(self.weights[facets].sum()), np.asarray(1 - scaled @ scaled.T).clip(0)
+            scaled = vectors.compress(scale > 0, axis=1)
+            scaled *= scale[scale > 0]
+            scaled /= np.sqrt(np.vecdot(scaled, scaled))[:, None] + _TINY
+            distances: Floats = scaled @ scaled.T
+            return np.asarray(np.subtract(1, distances, out=distances).clip(0, out=distances))
 
-        weight, totals = on(~self.is_sharpened & ~self.is_concept)
-        totals *= weight
-        gate: Floats | float = 1.0
-        if self.weights[self.is_sharpened].any():
-            weight, fine = on(self.is_sharpened)
-            sharpened = self.sharpen(fine)
-            totals += weight * sharpened
+        is_linear = ~self.is_sharpened & ~self.is_concept
+        totals, gate = mean_distance(is_linear), np.ones(1, np.float32)
+        totals *= self.weights[is_linear].sum()
+        if weight := self.weights[self.is_sharpened].sum():
+            sharpened = self.sharpen(mean_distance(self.is_sharpened))
             gate = self.concept_gate(sharpened)
-        if self.weights[self.is_concept].any():
-            weight, concepts = on(self.is_concept)
-            totals += weight * gate * np.minimum(concepts, self.settings.farthest_concept)
+            totals += np.multiply(sharpened, weight, out=sharpened)
+        if weight := self.weights[self.is_concept].sum():
+            concepts = mean_distance(self.is_concept)
+            concepts.clip(max=self.settings.farthest_concept, out=concepts)
+            concepts *= gate
+            totals += np.multiply(concepts, weight, out=concepts)
         return totals
 
 

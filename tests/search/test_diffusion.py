@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_moons
 
@@ -31,3 +32,12 @@ def test_the_diffusion_matrix_is_the_limit_of_passing_scores_along_edges():
     for _ in range(300):
         scores = 0.9 * step @ scores + np.eye(60)
     np.testing.assert_allclose(diffusion_matrix(edges, 0.9), scores, atol=1e-4)
+
+
+@pytest.mark.parametrize("count", [1, 31, 33, 150])
+def test_the_diffusion_matrix_is_the_inverse_at_any_size(count):
+    points = np.random.default_rng(count).normal(size=(count, 3))
+    edges = neighbour_graph(cdist(points, points), 7, 10)
+    scale = 1 / np.sqrt(edges.sum(axis=1, keepdims=True) + 1e-12)
+    expected = np.linalg.inv(np.eye(count) - 0.99 * scale * edges * scale.T)
+    np.testing.assert_allclose(diffusion_matrix(edges, 0.99), expected, atol=1e-3)
