@@ -37,7 +37,7 @@ def candidates(
     vectors, owners, tile_ids = [], [], []
     for table, embedder, _ in tables:
         column, is_tile = embedder.column(facet), table is index.tiles
-        rows = np.flatnonzero(np.isin(table.image_ids, image_ids) & table.present[:, column])
+        rows = np.flatnonzero(table.belongs_to(image_ids) & table.present[:, column])
         vectors.append(unit_length(table.vectors(rows)[:, embedder.blocks[column]]))
         owners.append(table.image_ids[rows])
         tile_ids.append(table.crop_ids[rows] * is_tile)

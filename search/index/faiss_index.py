@@ -11,6 +11,9 @@ from graindex.core.arrays import Flags, Floats, Integers
 EXHAUSTIVE_LIMIT = 20_000
 """Up to this many vectors are all compared with the query; more are searched by inverted lists."""
 
+_MOST_LISTS = 4096
+"""Adding a vector compares it with every list's centre. Only tiles come in such numbers."""
+
 _TRAINING_PER_LIST = 40
 _PROBED_ROWS = 30_000
 _FEWEST_PROBED_LISTS = 64
@@ -24,8 +27,9 @@ class FaissIndex:
     once. Removal is left to `allowed`, because FAISS's own renumbers or aborts for some types.
     """
 
-    def __init__(self, index: Any) -> None:
-        self._index = index
+    def __init__(self, index: Any, serialised: Integers | None = None) -> None:
+        """`serialised` is the array in which the index's codes lie, if they are not its own."""
+        self._index, self._serialised = index, serialised
 
     @staticmethod
     def training_size(count: int) -> int:
@@ -47,16 +51,25 @@ class FaissIndex:
 
     @classmethod
     def from_array(cls, serialised: Integers) -> "FaissIndex":
-        """FAISS's own file calls fail on non-ASCII Windows paths, so it is handed bytes."""
-        return cls(faiss.deserialize_index(np.asarray(serialised, np.uint8)))
+        """An index that reads its codes where they lie, in an array that `to_array` gave.
+
+        FAISS's own file calls fail on non-ASCII Windows paths, so it is handed bytes.
+        """
+        serialised = np.ascontiguousarray(serialised, np.uint8)
+        reader = faiss.ZeroCopyIOReader(faiss.swig_ptr(serialised), len(serialised))
+        return cls(faiss.read_index(reader), serialised)
 
     def to_array(self) -> Integers:
+        if self._serialised is not None:
+            return self._serialised
         return np.asarray(faiss.serialize_index(self._index))
 
     def copy(self) -> "FaissIndex":
-        return FaissIndex(faiss.clone_index(self._index))
+        return FaissIndex.from_array(self.to_array())
 
     def append(self, vectors: Floats) -> None:
+        if self._serialised is not None:  # FAISS aborts on a change to codes that it does not own.
+            self._index, self._serialised = faiss.deserialize_index(self._serialised), None
         self._index.add(vectors)
 
     def __len__(self) -> int:
@@ -64,7 +77,9 @@ class FaissIndex:
 
     def vectors(self, rows: Integers) -> Floats:
         """The given rows, (n, dimensions), as rounded by storage."""
-        return np.asarray(self._index.reconstruct_batch(rows))
+        # Cutting the padding off here is much faster than FAISS's doing so row by row.
+        padded = getattr(self._index, "index", self._index)
+        return np.asarray(padded.reconstruct_batch(rows))[:, : self._index.d]
 
     def search(
         self, query: Floats, k: int, allowed: Flags | None = None, *, thorough: bool = False
@@ -105,4 +120,4 @@ def _lists(index: Any) -> Any:
 
 
 def _list_count(count: int) -> int:
-    return round(3 * math.sqrt(count))
+    return min(round(3 * math.sqrt(count)), _MOST_LISTS)

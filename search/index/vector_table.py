@@ -42,7 +42,8 @@ class VectorTable:
 
     def keeping(self, image_ids: Integers) -> "VectorTable":
         """With tombstones for all other images."""
-        return replace(self, image_ids=self.image_ids * np.isin(self.image_ids, image_ids))
+        is_kept = self.belongs_to(np.append(image_ids, 0))
+        return self if is_kept.all() else replace(self, image_ids=self.image_ids * is_kept)
 
     def adding(self, crop_ids: Integers, image_ids: Integers, embedded: Embedded) -> "VectorTable":
         """With more rows in the delta."""
@@ -83,6 +84,11 @@ class VectorTable:
         """Which of these images have a row. One that a writer has just added has none yet."""
         return self.rows_of(image_ids) >= 0
 
+    def belongs_to(self, image_ids: Integers) -> Flags:
+        """(rows,), true for those of some images."""
+        owners, lengths = self._runs
+        return np.isin(owners, image_ids).repeat(lengths)
+
     def search(
         self, query: Floats, weights: Floats, k: int, image_ids: Integers | None = None
     ) -> Integers:
@@ -92,7 +98,7 @@ class VectorTable:
         by the weight of the facets that it has, and the row is left out if that is zero.
         Only the given images are considered, or all.
         """
-        allowed = None if image_ids is None else np.isin(self.image_ids, image_ids)
+        allowed = None if image_ids is None else self.belongs_to(image_ids)
         is_narrow = bool(weights.max() > _NARROW * weights.sum())
         found: list[Integers] = [np.empty(0, np.int64)]
         scores = [np.empty(0, np.float32)]
@@ -127,6 +133,13 @@ class VectorTable:
             groups.append((facets, members))
             ungrouped = ungrouped & ~members
         return groups
+
+    @cached_property
+    def _runs(self) -> tuple[Integers, Integers]:
+        """The image and the length of each run of rows. An image's tiles are mostly one run."""
+        ids = self.image_ids
+        starts = np.flatnonzero(np.append(len(ids) > 0, ids[1:] != ids[:-1]))
+        return ids[starts], np.diff(starts, append=len(ids))
 
     @cached_property
     def _row_by_image(self) -> Integers:
