@@ -17,9 +17,6 @@ from graindex.search.evaluation.protocols import find_protocol
 _FOLDERS = {"kth": "kth-tips", "fmd": "fmd/image"}
 """The sets whose images do not lie in the folder of their name."""
 
-SETS = ("uiuc", "kth", "fmd", "ambientcg", "brodatz")
-"""Those that the large collections are mixed from."""
-
 
 def indexed(bench: Bench, name: str) -> Collection:
     """A data set with the default descriptors, brought up to date."""

@@ -5,6 +5,9 @@ Then it is perturbed by half the difference between two real images of its class
 along the directions in which real ones do. A signature instead takes that share of its centres
 from the other image, and each centre moves by a sixth of the difference between two others.
 
+Every made-up image has 25 tiles. They lie around its own value as the tiles of a real photograph or
+plate lie around their mean, up to half way to how those of a second one do.
+
 One real image in `HELD_OUT` goes into no mixture. Those are the queries.
 """
 
@@ -12,7 +15,7 @@ import os
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from itertools import product, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,21 +24,31 @@ from sqlalchemy import func, insert, select, update
 
 from benchmarks import inputs
 from benchmarks.harness import Bench
-from graindex import Collection, Entry, Histograms, Signature, Signatures
+from graindex import Collection, Entry, Filter, Histograms, Signature, Signatures
+from graindex.core.arrays import batches, unit_length
 from graindex.indexer.catalogue import schema
 from graindex.indexer.catalogue.reader import Catalogue
-from graindex.indexer.catalogue.stored_values import stored_images
+from graindex.indexer.catalogue.stored_values import stored_crops, stored_images
 from graindex.indexer.catalogue.writing.files import UPDATE_FILE
 from graindex.indexer.catalogue.writing.images import ImageWriter
+from graindex.indexer.descriptors import learned
 from graindex.indexer.descriptors.base.described import Described
 from graindex.indexer.descriptors.base.forms import Form
 from graindex.indexer.descriptors.base.registry import DEFAULT_DESCRIPTORS
+from graindex.indexer.descriptors.base.tiles import tile_boxes
 from graindex.indexer.loader import VERSION
 from graindex.indexer.pipeline.extraction import Recipe
 from graindex.indexer.pipeline.scan import scan
+from graindex.search.index.embedder import read_facets
 
 DISTRACTORS = 100_000
 HELD_OUT = 50
+SIZE = 640, 640
+TILES = tile_boxes(*SIZE)
+MIXED_SETS = ("fmd", "ambientcg", "rooms", "shop")
+
+_BATCH = 2000
+_TILED = learned.DESCRIPTOR.tile_descriptor
 
 
 class Real(NamedTuple):
@@ -93,36 +106,64 @@ def mixed_vectors(vectors: Any, mixtures: Mixtures) -> Any:
     return moved + (vectors[plus] - vectors[minus]) / 2
 
 
+def real_tiles(bench: Bench) -> Any:
+    """(images, 25, length): the tiles of the rooms and Brodatz plates, each of length one."""
+    plates = inputs.collection_of(bench.datasets / "brodatz", bench.work / "plates")
+    found = []
+    for library in (inputs.indexed(bench, "rooms"), plates):
+        catalogue, by_image = Catalogue(library.folder), defaultdict(list)
+        crops = catalogue.crops()
+        for tile in stored_crops(catalogue, [_TILED], crops.some(~crops.is_whole)):
+            by_image[tile.image_id].append(tile.values[_TILED.name])
+        found += [tiles for tiles in by_image.values() if len(tiles) == len(TILES)]
+    return unit_length(np.array(found))
+
+
+def mixed_tiles(wholes: Any, tiles: Any, random: Any) -> Any:
+    """(n, 25, length) tiles around (n, length) vectors, from (images, 25, length) real ones."""
+    offsets = tiles - tiles.mean(axis=1, keepdims=True)
+    first, second = offsets[random.integers(len(offsets), size=(2, len(wholes)))]
+    share = random.random((len(wholes), len(TILES), 1), np.float32) / 2
+    return unit_length(unit_length(wholes)[:, None] + first + share * (second - first))
+
+
 def large_collection(bench: Bench) -> Collection:
-    """UIUC among distractors that were made from the other sets.
+    """UIUC among 100,000 distractors that were made from the other sets."""
+    return _collection(bench, "large", DISTRACTORS, among="uiuc")
+
+
+def small_collection(bench: Bench) -> Collection:
+    """1,000 distractors alone."""
+    return _collection(bench, "small", 1000)
+
+
+def _collection(bench: Bench, name: str, count: int, among: str | None = None) -> Collection:
+    """A collection of `count` distractors, and perhaps a real set.
 
     A distractor has the label and the thumbnail of the image that it starts from, and its file is
     a hard link to that thumbnail.
     """
-    home, files = bench.work / "large", bench.work / "large-files"
-    if not home.exists() or not _has_distractors(Catalogue(home)):
-        for folder in (home, files):
-            shutil.rmtree(folder, ignore_errors=True)
-        files.mkdir()
-        with inputs.indexed(bench, "uiuc") as uiuc:
-            pass
-        shutil.copytree(uiuc.folder, home)
-        reals, _ = real_images(bench, [name for name in inputs.SETS if name != "uiuc"])
-        _add_distractors(Catalogue(home), files.resolve(), reals)
+    home = bench.work / name
+
+    def make(files: Path) -> None:
+        shutil.rmtree(home, ignore_errors=True)
+        if among:
+            with inputs.indexed(bench, among) as real:
+                pass  # Closing it makes its file complete.
+            shutil.copytree(real.folder, home)
+        reals, _ = real_images(bench, MIXED_SETS)
+        _add_distractors(Catalogue(home), files.resolve(), reals, count)
+        _add_tiles(Catalogue(home), files.resolve(), real_tiles(bench))
+
+    version = f"{Recipe.of(DEFAULT_DESCRIPTORS).digest}-{VERSION}"
+    files = inputs.made(bench.work / f"{name}-files", make, version)
     library = Collection(home)
-    library.index()
+    library.index(files, DEFAULT_DESCRIPTORS)
     return library
 
 
-def _has_distractors(catalogue: Catalogue) -> bool:
-    """Whether they are all there, with values of the descriptors as these are now."""
-    with closing(catalogue):
-        descriptors = Recipe.of(DEFAULT_DESCRIPTORS).whole
-        return all(catalogue.count_described(one.fingerprint) > DISTRACTORS for one in descriptors)
-
-
-def _add_distractors(catalogue: Catalogue, root: Path, reals: Sequence[Real]) -> None:
-    mixtures, recipe = draw(reals, DISTRACTORS, seed=0), Recipe.of(DEFAULT_DESCRIPTORS)
+def _add_distractors(catalogue: Catalogue, root: Path, reals: Sequence[Real], count: int) -> None:
+    mixtures, recipe = draw(reals, count, seed=0), Recipe.of(DEFAULT_DESCRIPTORS)
     paths = list(_write_files(root, reals, mixtures.base))
     for _ in scan(catalogue, root):
         pass
@@ -130,21 +171,20 @@ def _add_distractors(catalogue: Catalogue, root: Path, reals: Sequence[Real]) ->
         writer = ImageWriter(connection, recipe.digest, recipe.whole, recipe.tiled)
         descriptor_ids = writer.ids_of(recipe.whole)
         file_ids = dict(connection.execute(select(*schema.files.c["path", "id"])).tuples().all())
-        first = connection.scalar(select(func.max(schema.crops.c.id))) + 1
+        first = _next_crop_id(connection)
         connection.execute(update(schema.files).values(state=schema.State.RANKED))
     roots = {
         one.name: _roots(one.form, [r.image.values[one.name] for r in reals])
         for one in recipe.whole
     }
-    random = np.random.default_rng(0)
-    for batch in np.array_split(np.arange(DISTRACTORS), 50):
+    random, size = np.random.default_rng(0), dict(zip(("width", "height"), SIZE, strict=True))
+    for batch in batches(count, _BATCH):
         some, rows = Mixtures(*(part[batch] for part in mixtures)), defaultdict(list)
         values = [list(_stored(one.form, roots[one.name], some, random)) for one in recipe.whole]
         for number, base, stored in zip(
-            batch.tolist(), some.base, zip(*values, strict=True), strict=True
+            range(count)[batch], some.base, zip(*values, strict=True), strict=True
         ):
             id_, file_id = first + number, file_ids[os.fsencode(paths[number])]
-            size = dict(zip(("width", "height"), reals[base].image.size, strict=True))
             key = {"content_hash": random.bytes(16), "page": 0, "bit_depth": 0}
             done = {"whole_recipe": recipe.digest, "tile_recipe": recipe.digest, "loader": VERSION}
             rows[schema.images].append({"id": id_, **key, **size, **done})
@@ -161,6 +201,31 @@ def _add_distractors(catalogue: Catalogue, root: Path, reals: Sequence[Real]) ->
         with catalogue.writing() as connection:
             for table, added in rows.items():
                 connection.execute(UPDATE_FILE if table is None else insert(table), added)
+
+
+def _add_tiles(catalogue: Catalogue, root: Path, tiles: Any) -> None:
+    """Give every image below `root` its tiles. Plain SQL writes these millions of rows faster."""
+    image_ids, random = catalogue.image_ids(Filter(folder=root)), np.random.default_rng(1)
+    for batch in batches(len(image_ids), _BATCH):
+        images = stored_images(catalogue, [learned.DESCRIPTOR], image_ids[batch])
+        wholes = read_facets([learned.DESCRIPTOR], list(images.values()))[_TILED.facets[0].name]
+        vectors = mixed_tiles(wholes.vectors, tiles, random).reshape(-1, tiles.shape[2])
+        with catalogue.writing() as connection:
+            [descriptor_id] = ImageWriter(connection, "", [], [_TILED]).ids_of([_TILED])
+            ids = range(first := _next_crop_id(connection), first + len(vectors))
+            boxes = zip(ids, product(images, TILES), strict=True)
+            connection.exec_driver_sql(
+                "INSERT INTO regions VALUES (?, ?, 0, ?, ?, ?, ?)",
+                [(id_, image, *box) for id_, (image, box) in boxes],
+            )
+            connection.exec_driver_sql(
+                "INSERT INTO descriptor_values VALUES (NULL, ?, ?, ?)",
+                list(zip(ids, repeat(descriptor_id), map(_TILED.form.encode, vectors))),
+            )
+
+
+def _next_crop_id(connection: Any) -> int:
+    return (connection.scalar(select(func.max(schema.crops.c.id))) or 0) + 1
 
 
 def _write_files(root: Path, reals: Sequence[Real], bases: Any) -> Iterator[Path]:
