@@ -83,6 +83,7 @@ from .indexer.pipeline.run import IndexReport as IndexReport
 from .isolated import prepare_folder as prepare_folder
 from .search.browsing.browser import Selection as Selection
 from .search.browsing.browser import SimilarityMap as SimilarityMap
+from .search.browsing.neighbours import Neighbours as Neighbours
 from .search.classification.classifiers import CLASSIFIERS as CLASSIFIERS
 from .search.classification.each_file import for_each_file as for_each_file
 from .search.classification.predictions import Prediction as Prediction

@@ -237,6 +237,16 @@ class Collection:
         search = partial(self.search, k=k, **options)
         return graindex.search.for_each_file(search, images, "searching", progress)
 
+    def neighbours(
+        self, k: int = 10, *, where: Filter | None = None, progress: OnProgress | None = None
+    ) -> graindex.Neighbours:
+        """Return the best `k` other items for every item, much faster than a `search` for each.
+
+        Args:
+            where: Limits the matches. Every item gets its matches, whether or not it passes.
+        """
+        return graindex.search.neighbours(self._ranker, k, where, progress)
+
     def find(
         self,
         swatch: Example,

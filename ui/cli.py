@@ -20,6 +20,7 @@ from graindex.ui.commands import (
     library,
     making,
     measure,
+    neighbours,
     photographs,
     regions,
     search,
@@ -37,6 +38,7 @@ cli = Typer(
 cli.command()(app.demo)
 cli.command()(library.index)
 cli.command()(search.search)
+cli.command()(neighbours.neighbours)
 cli.command()(classify.classify)
 cli.command()(classify.concepts)
 cli.command()(evaluate.evaluate)

@@ -1,18 +1,19 @@
 """A search as a user asks for it: from examples of any kind, or a text, to matching files."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from graindex.core.errors import QueryError, UnknownItemError
-from graindex.indexer.catalogue.reader import Entry, Filter, Members
+from graindex.indexer.catalogue.reader import Filter, Members
 from graindex.indexer.catalogue.stored_values import stored_images
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.forms import Metric
 from graindex.indexer.descriptors.base.registry import Names, descriptor_names
 from graindex.indexer.loader import ImageSource
 from graindex.search.ranking.examples import AnyBox, Examples, as_list, described, entry_of
-from graindex.search.ranking.grouping import best_of_groups
+from graindex.search.ranking.grouping import best_results, check_count
 from graindex.search.ranking.matches import Match, Matches, as_matches, ranked_members
 from graindex.search.ranking.query import Query, switched_on
 from graindex.search.ranking.ranker import Ranker
@@ -20,9 +21,6 @@ from graindex.search.ranking.scores import CLOSE
 
 _STAND_INS = 5
 """So many of a text's best matches stand in for examples, where only unwanted ones are given."""
-
-_IMAGES_OF_ITEM = 8
-"""So many images are ranked for each result at first, and so many times more if they fall short."""
 
 
 def search_by_example(
@@ -45,8 +43,7 @@ def search_by_example(
     every_image: bool,
 ) -> Matches:
     """The `k` results that match best. The options are those of `Collection.search`."""
-    if k < 1:
-        raise QueryError(f"k must be at least 1, not {k}")
+    check_count(k)
     if not 0 <= min_score <= 1:
         raise QueryError(f"the least score must be between 0 and 1, not {min_score}")
     if text is not None and not any(map(str.isalnum, text)):
@@ -78,7 +75,12 @@ def search_by_example(
         best = stored_images(catalogue, needed, ranker.rank(query, _STAND_INS).image_ids)
         query = replace(query, like=list(best.values()))
     first = entry_of(catalogue, examples[0]) if examples else None
-    found = _best_results(ranker, query, k, where, first, own, every_image=every_image)
+    members_of = partial(ranked_members, catalogue, where=where, first=first)
+    ranking, members, places, rows = best_results(
+        ranker, query, k, members_of, own.group[0] if own else None, every_image=every_image
+    )
+    entries = catalogue.entries_of(members.some(rows[:k]), where)
+    found = as_matches(catalogue, ranking, places[:k], entries)
     matches = Matches(match for match in found if match.score >= min_score)
     matches.remark = _remark(query, found)
     return matches
@@ -89,33 +91,6 @@ def _members_of(ranker: Ranker, item: str) -> Members:
     if not len(members.group):
         raise UnknownItemError(f"the item {item!r} has no indexed image")
     return members
-
-
-def _best_results(
-    ranker: Ranker,
-    query: Query,
-    k: int,
-    where: Filter | None,
-    first: Entry | None,
-    left_out: Members | None,
-    *,
-    every_image: bool,
-) -> list[Match]:
-    """Rank ever more images, until they make `k` results or there are no more."""
-    catalogue, count = ranker.catalogue, k
-    if catalogue.has_items():
-        count = max(k, min(_IMAGES_OF_ITEM * k, ranker.settings.shortlist))
-    while True:
-        ranking = ranker.rank(query, count)
-        members = ranked_members(catalogue, ranking, where, first)
-        if left_out:
-            members = members.some(members.group != left_out.group[0])
-        groups = members.entry_id if every_image else members.group
-        places, rows = best_of_groups(ranking.image_ids, members.image_id, groups)
-        if len(places) >= k or len(ranking.image_ids) < count:
-            entries = catalogue.entries_of(members.some(rows[:k]), where)
-            return as_matches(catalogue, ranking, places[:k], entries)
-        count *= _IMAGES_OF_ITEM
 
 
 def _refuse_without_example(**options: object) -> None:

@@ -4,9 +4,74 @@ One result is an item, or else a file with all its pages, or a material with all
 `Catalogue.members` numbers these groups.
 """
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from graindex.core.arrays import Integers
+from graindex.core.errors import QueryError
+from graindex.indexer.catalogue.reader import Members
+from graindex.search.ranking.query import Query, Ranking
+from graindex.search.ranking.ranker import Ranker
+
+_IMAGES_OF_ITEM = 8
+"""So many images are ranked for each result at first, and so many times more if they fall short."""
+
+
+class Results(NamedTuple):
+    """Results, best first.
+
+    Attributes:
+        places: of each one's best image in the `ranking`.
+        rows: of the entry that shows each among the `members`.
+    """
+
+    ranking: Ranking
+    members: Members
+    places: Integers
+    rows: Integers
+
+
+def check_count(k: int) -> None:
+    """Raise `QueryError` unless `k` results can be asked for."""
+    if k < 1:
+        raise QueryError(f"k must be at least 1, not {k}")
+
+
+def best_results(
+    ranker: Ranker,
+    query: Query,
+    k: int,
+    members_of: Callable[[Ranking], Members],
+    left_out: int | None = None,
+    *,
+    every_image: bool = False,
+) -> Results:
+    """Rank ever more images, until they make at least `k` results or there are no more.
+
+    Args:
+        members_of: gives the entries that may be returned, of the ranked images at least.
+    """
+    count = k
+    if left_out is not None or ranker.catalogue.has_items():
+        count = max(k, min(_IMAGES_OF_ITEM * k, ranker.settings.shortlist))
+    while True:
+        ranking = ranker.rank(query, count)
+        results = results_of(ranking, members_of(ranking), left_out, every_image=every_image)
+        if len(results.places) >= k or len(ranking.image_ids) < count:
+            return results
+        count *= _IMAGES_OF_ITEM
+
+
+def results_of(
+    ranking: Ranking, members: Members, left_out: int | None = None, *, every_image: bool = False
+) -> Results:
+    """The results that a ranking makes among some members, without the group `left_out`."""
+    groups = members.entry_id if every_image else members.group
+    places, rows = best_of_groups(ranking.image_ids, members.image_id, groups)
+    is_kept = members.group[rows] != left_out
+    return Results(ranking, members, places[is_kept], rows[is_kept])
 
 
 def best_of_groups(

@@ -36,6 +36,7 @@ class RankingSettings:
         alpha: the share of its score that a node passes on at each step of the diffusion.
         least_factor: the smallest factor by which diffusion multiplies a distance.
         colour_power: times the palette's share, the power of the colour distance in that factor.
+        shared_nodes: the most images in a graph that several queries share.
         copy_distance: an image this near is the query itself, but for rounding.
         keep_nearest: whether the nearest image stays first after diffusion.
         unwanted_copy_distance: a large image this near to an unwanted example of the same size is
@@ -78,6 +79,7 @@ class RankingSettings:
     alpha: float = 0.99
     least_factor: float = 0.002
     colour_power: float = 2.0
+    shared_nodes: int = 700
     copy_distance: float = 1e-4
     keep_nearest: bool = True
 
@@ -94,6 +96,15 @@ class RankingSettings:
         """Slant and shade change a surface's look, so its kind counts for more, then its colour."""
         return replace(
             self, concept_fading=self.concept_fading // 2, colour_power=3 * self.colour_power
+        )
+
+    def for_shared_graph(self) -> "RankingSettings":
+        """A query that shares its graph brings half the usual nodes, and the others the rest."""
+        return replace(
+            self,
+            shortlist=self.shortlist // 2,
+            look_alikes=self.look_alikes // 2,
+            tiles=self.tiles // 2,
         )
 
     def for_named_descriptors(self) -> "RankingSettings":

@@ -71,16 +71,20 @@ def fused_ranking(
     """
     settings = settings.for_box_in_context() if query.has_context else settings
     target = EmbeddedQuery.of(query, index.embedder, settings)
-    found = shortlist(index, target)
-    found = with_tiles(found, index, target).in_order().take(np.s_[: settings.shortlist])
-    found = with_concepts_smoothed(found, index, target)
-    if catalogue:
-        found = with_exact_distances(found, index, target, catalogue)
+    found = nearest(index, target, catalogue)
     found = with_near_copies_demoted(diffused(found, target), index, target).in_order()
     if k > settings.shortlist:
         rest = _nearest_rows(index, target, k)
         found = found.joined(_measured(index, target, rest[~np.isin(rest, found.rows)]))
     return as_ranking(found, index, target).take(np.s_[:k])
+
+
+def nearest(index: SearchIndex, target: EmbeddedQuery, catalogue: Catalogue | None) -> Candidates:
+    """The stages before diffusion: the images nearest to a query, with their own distances."""
+    found = shortlist(index, target)
+    found = with_tiles(found, index, target).in_order().take(np.s_[: target.settings.shortlist])
+    found = with_concepts_smoothed(found, index, target)
+    return with_exact_distances(found, index, target, catalogue) if catalogue else found
 
 
 def shortlist(index: SearchIndex, target: EmbeddedQuery) -> Candidates:
@@ -195,20 +199,34 @@ def with_exact_distances(
 def diffused(found: Candidates, target: EmbeddedQuery) -> Candidates:
     """Shrink the distances of the images that share a cluster with the query.
 
-    Each is multiplied by one minus its diffusion similarity to the wanted examples, plus that to
-    the nearest unwanted one. Where concepts rank, the members of a cluster are nearly level, so
-    the factor also favours those of the examples' colour.
+    The graph's nodes are the examples and the candidates. A candidate's closeness is its diffusion
+    similarity to the wanted examples, less that to the nearest unwanted one.
     """
-    settings, totals = target.settings, found.totals
-    nodes = np.flatnonzero(totals > settings.copy_distance)  # The query's copies are seeds already.
+    settings, nodes = target.settings, graph_nodes(found, target)
     if not settings.neighbours or len(nodes) < 2:
         return found
     wanted, seeds = len(target.query.like), len(target.vectors)
     between = target.fused.pairwise(np.vstack([target.vectors, found.vectors[nodes]]))
     if seeds == 1:  # These distances take tiles and exact metrics into account.
-        between[0, 1:] = between[1:, 0] = totals[nodes]
+        between[0, 1:] = between[1:, 0] = found.totals[nodes]
     similarity = diffusion_similarity(between, seeds, settings)[:, seeds:]
     closeness = similarity[:wanted].mean(axis=0) - similarity[wanted:].max(axis=0, initial=0)
+    return drawn_in(found, target, closeness)
+
+
+def graph_nodes(found: Candidates, target: EmbeddedQuery) -> Integers:
+    """The places of the candidates that diffusion ranks: all but the query's copies."""
+    return np.flatnonzero(found.totals > target.settings.copy_distance)
+
+
+def drawn_in(found: Candidates, target: EmbeddedQuery, closeness: Floats) -> Candidates:
+    """Multiply the distance of each of the `graph_nodes` by one minus its closeness.
+
+    Where concepts rank, the members of a cluster are nearly level, so the factor also favours those
+    of the examples' colour.
+    """
+    settings, totals, nodes = target.settings, found.totals, graph_nodes(found, target)
+    wanted = len(target.query.like)
     in_graph = np.clip(1 + settings.least_factor - closeness, 0, 1)
     in_graph *= target.fused.colour_preference(found.distances[nodes, :wanted].mean(axis=1))
 

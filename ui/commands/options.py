@@ -24,12 +24,12 @@ def writable(path: Path | None) -> Path | None:
     return path
 
 
-def writable_as(suffix: str) -> Callable[[Path | None], Path | None]:
+def writable_as(*suffixes: str) -> Callable[[Path | None], Path | None]:
     """Make a `writable` check that also requires a suffix, so a typo cannot overwrite an image."""
 
     def check(path: Path | None) -> Path | None:
-        if writable(path) and path and path.suffix.lower() != suffix:
-            raise graindex.GraindexError(f"{path}: the name must end in {suffix}")
+        if writable(path) and path and path.suffix.lower() not in suffixes:
+            raise graindex.GraindexError(f"{path}: the name must end in {' or '.join(suffixes)}")
         return path
 
     return check
