@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
+from itertools import chain, islice
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -63,7 +64,7 @@ def in_threads(
         threads: By default one per core.
     """
     results = []
-    with closing(each_in_threads(work, items, threads=threads, ahead=len(items))) as found:
+    with closing(_pooled(work, items, threads or os.cpu_count() or 1, len(items))) as found:
         for result in found:
             results.append(result)
             if progress:
@@ -71,19 +72,22 @@ def in_threads(
     return results
 
 
-def each_in_threads(
-    work: Callable[[Item], Result],
-    items: Iterable[Item],
-    *,
-    threads: int | None = None,
-    ahead: int | None = None,
-) -> Generator[Result, None, None]:
-    """`in_threads` in bounded memory: yield each result in turn, while the next ones are made.
+def each_in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`in_threads` in bounded memory: yield each result in turn, while the next few are made.
 
-    Args:
-        ahead: How many items may be started beyond the one awaited; by default one per thread.
+    A single item, or any number on a thread of another pool, is worked on by the caller.
     """
-    threads = threads or os.cpu_count() or 1
+    rest = iter(items)
+    first = list(islice(rest, 2))
+    if len(first) < 2 or cores_are_busy():
+        return map(work, chain(first, rest))
+    return _pooled(work, chain(first, rest), FILES_AT_ONCE, ahead=FILES_AT_ONCE)
+
+
+def _pooled(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int
+) -> Generator[Result, None, None]:
+    """Yield each result in turn, with `ahead` more items started than the one that is awaited."""
     # OpenMP's limit, unlike that of BLAS, must be set in each thread.
     keep_to_one_core = partial(threadpool_limits, 1, "openmp")
     pool, started = ThreadPoolExecutor(threads, _NAME, keep_to_one_core), deque[Future[Result]]()
@@ -91,7 +95,7 @@ def each_in_threads(
         try:
             for item in items:
                 started.append(pool.submit(work, item))
-                if len(started) > (ahead or threads):
+                if len(started) > ahead:
                     yield started.popleft().result()
             while started:
                 yield started.popleft().result()

@@ -51,6 +51,14 @@ def stored_embeddings(
     return wholes.image_id[present].tolist(), embeddings
 
 
+def whole_crop_ids(catalogue: Catalogue, image_ids: Integers) -> Integers:
+    """The id of the crop that is the whole of each image, or 0 for an image without an entry."""
+    wholes = catalogue.crops(image_ids=image_ids.tolist(), tiles=False)
+    by_image = np.zeros(image_ids.max(initial=0) + 1, np.int64)
+    by_image[wholes.image_id] = wholes.id
+    return by_image[image_ids]
+
+
 def crop_embeddings(
     catalogue: Catalogue, descriptor: Descriptor, crop_ids: Integers
 ) -> tuple[Flags, Floats]:

@@ -1,6 +1,6 @@
 """The classifiers by name, each calibrated. All that one fits, it fits to its training images."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import compress
 from pathlib import Path
@@ -42,7 +42,7 @@ CLASSIFIERS = tuple(_SCORERS)
 DEFAULT_CLASSIFIER = "ridge"
 MOST_CLASSES = 5000
 
-_CACHE_VERSION = 4
+_CACHE_VERSION = 5
 """Raise it when the default classifier or its calibration changes."""
 
 _LEFT_OUT = 1500
@@ -138,20 +138,39 @@ class Classifier:
         found = Verdicts(
             np.full((count, classes), 1 / classes), np.zeros(count), np.ones(count, np.bool_)
         )
-        having = np.column_stack([images.has(one) for one in self._descriptors])
-        for kind in np.unique(having[having.any(axis=1)], axis=0):
-            rows = (having == kind).all(axis=1)
-            descriptors = list(compress(self._descriptors, kind))
-            model, calibration = self._fit_by(descriptors)
-            if left_out is None:
+        for rows, (model, calibration), copies in self._by_model(images, left_out):
+            if copies is None:
                 scores = model.scores(images.take(rows))
             else:
                 assert isinstance(model, Ridge)
-                copies = left_out[rows][:, _having(self.training, descriptors)]
                 scores = model.scores(images.take(rows), copies)
             for whole, part in zip(found, calibration.verdicts(scores), strict=True):
                 whole[rows] = part
         return found
+
+    def disputes(self, images: ImageSet, labels: Sequence[str], left_out: Flags) -> Flags:
+        """For which of a batch of images the default classifier's best guess is not their label.
+
+        That is much quicker to find than their `verdicts`.
+        """
+        guesses = np.zeros(len(images), np.int64)
+        for rows, (model, _), copies in self._by_model(images, left_out):
+            assert isinstance(model, Ridge)
+            guesses[rows] = model.best_classes(images.take(rows), copies)
+        return np.asarray(np.array(self.classes, object)[guesses] != np.array(labels, object))
+
+    def _by_model(
+        self, images: ImageSet, left_out: Flags | None
+    ) -> Iterator[tuple[Flags, _Fitted, Flags | None]]:
+        """For each set of descriptors: the images that have it, its model, and their `left_out`."""
+        having = np.column_stack([images.has(one) for one in self._descriptors])
+        for kind in np.unique(having[having.any(axis=1)], axis=0):
+            rows = (having == kind).all(axis=1)
+            descriptors = list(compress(self._descriptors, kind))
+            copies, examples = left_out, _having(self.training, descriptors)
+            if left_out is not None and not (rows.all() and examples.all()):
+                copies = left_out[rows].compress(examples, axis=1)
+            yield rows, self._fit_by(descriptors), copies
 
     def _needs_refit(self, left_out: Flags) -> bool:
         """Whether to leave copies out by a new fit, and not by the default's closed form."""

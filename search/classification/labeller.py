@@ -5,13 +5,15 @@ import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from itertools import compress
+from itertools import chain
 
 import numpy as np
 
 from graindex.core.arrays import Integers, batches
 from graindex.core.errors import CollectionError, DescriptorError, ImageError
-from graindex.indexer.catalogue.reader import Entry, Filter
+from graindex.core.threads import each_in_threads
+from graindex.indexer.catalogue.listing import Listing
+from graindex.indexer.catalogue.reader import Filter
 from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.described import Described
@@ -93,32 +95,46 @@ class Labeller:
 
     def suggestions(self, where: Filter | None, limit: int | None) -> list[Suggestion]:
         """A prediction for each unlabelled entry: the surest first, and the unknown last."""
-        entries = [entry for entry in self._catalogue.entries(where=where) if entry.label is None]
-        return _surest(self._judged(entries, without_copies=False), limit)
+        return _surest(self._judged(where, labelled=False), limit)
 
     def mislabels(self, where: Filter | None, limit: int | None) -> list[Suggestion]:
         """The labelled entries that the other images would label differently, the surest first."""
-        entries = [entry for entry in self._catalogue.entries(where=where) if entry.label]
         doubted = (
             one
-            for one in self._judged(entries, without_copies=True)
+            for one in self._judged(where, labelled=True)
             if one.prediction.label not in (None, one.entry.label)
             # The only example of a class has no others to disagree with.
             and one.prediction.probabilities.get(str(one.entry.label))
         )
         return _surest(doubted, limit)
 
-    def _judged(self, entries: Sequence[Entry], *, without_copies: bool) -> Iterator[Suggestion]:
-        revision = self._revision()
+    def _judged(self, where: Filter | None, *, labelled: bool) -> Iterator[Suggestion]:
+        """Predictions for the unlabelled entries, or else for the labelled ones that are disputed.
+
+        A labelled image is judged without its copies.
+        """
+        revision, listing = self._revision(), Listing.of(self._catalogue, where)
         classifier = self._classifier(revision, DEFAULT_CLASSIFIER, revision.images.descriptors)
-        image_ids = np.array([entry.image_id for entry in entries], np.int64)
-        held = revision.index.images.holds(image_ids)
-        entries, image_ids = list(compress(entries, held)), image_ids[held]
-        for batch in batches(len(entries), _BATCH):
-            images = ImageSet.indexed(self._catalogue, revision.index, image_ids[batch])
-            copies = classifier.training.copies_of(images) if without_copies else None
+        labels = np.array(listing.labels, object)
+        is_wanted = labels.astype(np.bool_) if labelled else np.equal(labels, np.array(None))
+        wanted = np.flatnonzero(is_wanted & revision.index.images.holds(listing.image_ids))
+
+        def judge(rows: Integers) -> list[Suggestion]:
+            images = ImageSet.indexed(self._catalogue, revision.index, listing.image_ids[rows])
+            copies = None
+            if labelled:
+                copies = classifier.training.copies_of(images)
+                disputed = classifier.disputes(images, labels[rows].tolist(), copies)
+                rows, images, copies = rows[disputed], images.take(disputed), copies[disputed]
+            if not len(rows):
+                return []
             found = predictions_of(classifier.classes, classifier.verdicts(images, copies))
-            yield from map(Suggestion, entries[batch], found)
+            by_id = dict(zip(listing.ids[rows].tolist(), found, strict=True))
+            entries = self._catalogue.entries(image_ids=listing.image_ids[rows])
+            return [Suggestion(one, by_id[one.id]) for one in entries if one.id in by_id]
+
+        parts = (wanted[batch] for batch in batches(len(wanted), _BATCH))
+        return chain.from_iterable(each_in_threads(judge, parts))
 
     def _revision(self) -> _Revision:
         with self._lock:

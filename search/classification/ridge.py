@@ -5,13 +5,15 @@ beyond. Either way, its prediction without some training images has a closed for
 """
 
 import hashlib
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from graindex.core.arrays import Flags, Floats, Integers, batches, squared_distances
+from graindex.core.arrays import Flags, Floats, Integers, batches
+from graindex.core.threads import each_in_threads
 from graindex.search.classification.calibration import Scores
 from graindex.search.classification.image_set import ImageSet
 from graindex.search.classification.targets import balanced_sample, class_centres, class_sums
@@ -24,6 +26,8 @@ RIDGE = 0.03
 
 _JITTER = 1e-3
 _BATCH = 1000
+_CACHED_ROWS = 128
+"""So many rows of kernel values stay in the processor's cache while their facets are summed."""
 
 _USUAL_SPREAD = 0.15
 _USUAL_COLOUR_SPREAD = 0.02
@@ -74,12 +78,26 @@ class Kernel(NamedTuple):
     def __call__(self, rows: Floats, columns: Floats) -> Floats:
         """The (rows, columns) kernel values of two sets of vectors."""
         total = np.zeros((len(rows), len(columns)), np.float32)
-        for block, width, share in zip(*self, strict=True):
-            exponent = squared_distances(rows[:, block], columns[:, block])
-            exponent *= -1 / float(width)
-            exponent += float(np.log(share))
-            total += np.exp(exponent, out=exponent)
+        terms = np.empty_like(total[:_CACHED_ROWS])
+        factors = [
+            _exponent_factors(rows[:, block], columns[:, block], float(width), float(share))
+            for block, width, share in zip(*self, strict=True)
+        ]
+        for batch in batches(len(rows), _CACHED_ROWS):
+            sums = total[batch]
+            for left, right in factors:
+                term = np.matmul(left[batch], right.T, out=terms[: len(sums)])
+                sums += np.exp(term, out=term)
         return total
+
+
+def _exponent_factors(
+    rows: Floats, columns: Floats, width: float, share: float
+) -> tuple[Floats, Floats]:
+    """Both sets with two more coordinates, so that an inner product is log(share) - d² / width."""
+    ours, theirs = (_squares(one)[:, None] / -width for one in (rows, columns))
+    left = np.hstack([rows, ours + math.log(share), np.ones_like(ours)])
+    return left, np.hstack([columns * (2 / width), np.ones_like(theirs), theirs])
 
 
 class Solution(NamedTuple):
@@ -87,13 +105,13 @@ class Solution(NamedTuple):
 
     Attributes:
         whitener: (landmarks, landmarks), from kernel values to Nyström features.
-        inverse: of the features' regularised Gram matrix.
-        coefficients: (landmarks, classes + hinted), from features to scores, and then to hints.
+        influence: the same shape, from kernel values to a vector whose square is the leverage.
+        coefficients: (landmarks, classes + hinted), from kernel values to scores, then to hints.
         trust: (hinted,), the weight of each hint.
     """
 
     whitener: Floats
-    inverse: Floats
+    influence: Floats
     coefficients: Floats
     trust: Floats
 
@@ -105,13 +123,13 @@ class _Regressed(NamedTuple):
         scores: (n, classes).
         residuals: (n, hinted), each hint less what the examples' hints predict of it.
         class_sizes: (n, classes), without the examples that were left out.
-        explained: (n,), one less the variance of the Gaussian process that has this mean.
+        leverage: (n,), also without those; 0 where it was not asked for.
     """
 
     scores: Floats
     residuals: Floats
     class_sizes: Floats
-    explained: Floats
+    leverage: Floats
 
 
 class Ridge:
@@ -150,17 +168,23 @@ class Ridge:
         """Solves the regression, which is nearly all of a fit. A cached one may be assigned."""
         identity = np.eye(len(self._landmarks), dtype=np.float32)
         among = self._kernel(self._landmarks, self._landmarks) + _JITTER * identity
-        whitener = np.linalg.inv(np.linalg.cholesky(among)).T
+        whitener = _inverse_root(among)
         gram = RIDGE * identity.astype(np.float64)
         classes = len(self._class_sizes)
         sums = np.zeros((classes + len(self._hinted), len(identity)), np.float32)
-        for batch in batches(len(self._targets), _BATCH):
+
+        def summed(batch: slice) -> tuple[Floats, Floats]:
             features = self._kernel(self._vectors[batch], self._landmarks) @ whitener
-            gram += features.T @ features
-            sums[:classes] += class_sums(features, self._targets[batch], classes)
-            sums[classes:] += self._own_hints[batch].T @ features
-        inverse = np.linalg.inv(gram).astype(np.float32)
-        solution = Solution(whitener, inverse, inverse @ sums.T, np.empty(0, np.float32))
+            by_class = class_sums(features, self._targets[batch], classes)
+            return features.T @ features, np.vstack([by_class, self._own_hints[batch].T @ features])
+
+        for squares, products in each_in_threads(summed, batches(len(self._targets), _BATCH)):
+            gram += squares
+            sums += products
+        root = _inverse_root(gram)
+        influence = whitener @ root
+        coefficients = influence @ (sums @ root).T
+        solution = Solution(whitener, influence, coefficients, np.empty(0, np.float32))
         return solution._replace(trust=self._trust(solution)) if self._hints else solution
 
     def scores(self, images: ImageSet, left_out: Flags | None = None) -> Scores:
@@ -176,6 +200,14 @@ class Ridge:
         )
         return Scores(*map(np.concatenate, zip(*parts, strict=True)))
 
+    def best_classes(self, images: ImageSet, left_out: Flags | None = None) -> Integers:
+        """The class that `scores` puts first for each of a batch of images, in a third the time."""
+        kernel = self._kernel(images.vectors(self._embedder), self._landmarks)
+        hints = self._hints_for(images)
+        found = self._regressed(self.solution, kernel, hints, left_out, every_leverage=False)
+        levelled = _levelled(found.scores, found.class_sizes)
+        return np.asarray(self._with_hints(found, levelled).argmax(axis=1))
+
     def _hints_for(self, images: ImageSet) -> Floats:
         """(images, hinted)."""
         return self._hints.probabilities(images) if self._hints else np.empty((len(images), 0))
@@ -183,36 +215,64 @@ class Ridge:
     def _trust(self, solution: Solution) -> Floats:
         """Weigh the hints by cross-validation, leaving out each landmark with its copies."""
         copies = are_copies(self._landmarks, self._vectors)
-        found = self._regressed(solution, self._landmarks, self._own_hints[self._chosen], copies)
+        kernel = self._kernel(self._landmarks, self._landmarks)
+        found = self._regressed(solution, kernel, self._own_hints[self._chosen], copies)
         indicators = np.equal.outer(self._targets[self._chosen], self._hinted)
         return trust_in_hints(indicators - found.scores[:, self._hinted], found.residuals)
 
     def _scores(self, vectors: Floats, hints: Floats, left_out: Flags | None) -> Scores:
-        found = self._regressed(self.solution, vectors, hints, left_out)
-        scores, levelled = found.scores, _levelled(found.scores, found.class_sizes)
-        for each in (scores, levelled):
-            each[:, self._hinted] += self.solution.trust * found.residuals
+        kernel = self._kernel(vectors, self._landmarks)
+        found = self._regressed(self.solution, kernel, hints, left_out)
+        levelled = self._with_hints(found, _levelled(found.scores, found.class_sizes))
+        scores = self._with_hints(found, found.scores)
         best = scores[np.arange(len(scores)), levelled.argmax(axis=1)]
-        return Scores(levelled, best.clip(0, 1) * found.explained.clip(0, 1))
+        # One less the variance of the Gaussian process that has this mean.
+        explained = _squares(kernel @ self.solution.whitener) - RIDGE * found.leverage
+        return Scores(levelled, best.clip(0, 1) * explained.clip(0, 1))
+
+    def _with_hints(self, found: _Regressed, scores: Floats) -> Floats:
+        """(n, classes) scores, to which the trusted part of each hint is added in place."""
+        scores[:, self._hinted] += self.solution.trust * found.residuals
+        return scores
 
     def _regressed(
-        self, solution: Solution, vectors: Floats, hints: Floats, left_out: Flags | None
+        self,
+        solution: Solution,
+        kernel: Floats,
+        hints: Floats,
+        left_out: Flags | None,
+        *,
+        every_leverage: bool = True,
     ) -> _Regressed:
-        features = self._kernel(vectors, self._landmarks) @ solution.whitener
-        fitted = features @ solution.coefficients
-        leverage = np.einsum("ij,ij->i", features @ solution.inverse, features)
-        own = np.zeros((len(vectors), len(self._class_sizes)), np.float32)
-        if left_out is not None:  # By the Sherman–Morrison formula, as copies share one vector.
+        """Regress images by their (n, landmarks) kernel values.
+
+        Args:
+            every_leverage: or else only that of the images with a copy to leave out.
+        """
+        own = np.zeros((len(kernel), len(self._class_sizes)), np.float32)
+        if left_out is not None:
             image, copy = np.divmod(np.flatnonzero(left_out), len(self._vectors))
             np.add.at(own, (image, self._targets[copy]), 1)
-            copies = own.sum(axis=1)
+        copies, leverage = own.sum(axis=1), np.zeros(len(kernel), np.float32)
+        needed = slice(None) if every_leverage else copies > 0
+        leverage[needed] = _squares(kernel[needed] @ solution.influence)
+        fitted = kernel @ solution.coefficients
+        if left_out is not None:  # By the Sherman–Morrison formula, as copies share one vector.
             rest = np.maximum(1 - leverage * copies, 1e-6)
             fitted -= leverage[:, None] * np.hstack([own, copies[:, None] * hints])
             fitted, leverage = fitted / rest[:, None], leverage / rest
         scores, fitted_hints = np.hsplit(fitted, [len(self._class_sizes)])
-        explained = np.square(features).sum(axis=1) - RIDGE * leverage
         sizes = self._class_sizes.astype(np.float32) - own
-        return _Regressed(scores, hints - fitted_hints, sizes, explained)
+        return _Regressed(scores, hints - fitted_hints, sizes, leverage)
+
+
+def _inverse_root(matrix: Floats) -> Floats:
+    """The float32 R for which R Rᵀ is the inverse of a positive definite matrix."""
+    return np.asarray(np.linalg.inv(np.linalg.cholesky(matrix)).T, np.float32)
+
+
+def _squares(vectors: Floats) -> Floats:
+    return np.asarray(np.einsum("ij,ij->i", vectors, vectors))
 
 
 def _levelled(scores: Floats, class_sizes: Floats) -> Floats:

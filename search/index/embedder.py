@@ -1,6 +1,6 @@
 """Turns an image's descriptor values into one vector, with a unit-length block for each facet."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -94,29 +94,35 @@ def read_facets(
         if any(descriptor.name in image.in_context for image in having):
             in_context = _embeddings(descriptor, [{**i.values, **i.in_context} for i in having])
         sizes = np.array([image.size for image in having], np.float32)
-        readings |= _read(descriptor, present, sizes, alone, in_context)
+        readings |= _read(descriptor.fused_facets, present, sizes, alone, in_context)
     return readings
 
 
 def read_stored_facets(
-    catalogue: Catalogue, descriptors: Sequence[Descriptor], crops: Crops
+    catalogue: Catalogue,
+    descriptors: Sequence[Descriptor],
+    crops: Crops,
+    only: Container[str] | None = None,
 ) -> dict[str, Readings]:
-    """`read_facets` of crops, straight from their stored bytes."""
+    """`read_facets` of crops, straight from their stored bytes: all facets, or `only` some."""
     readings: dict[str, Readings] = {}
     for descriptor in descriptors:
+        facets = [one for one in descriptor.fused_facets if only is None or one.name in only]
+        if not facets:
+            continue
         present, embeddings = crop_embeddings(catalogue, descriptor, crops.id)
         if present.any():
             sizes = crops.box[present, 2:].astype(np.float32)
-            readings |= _read(descriptor, present, sizes, embeddings, embeddings)
+            readings |= _read(facets, present, sizes, embeddings, embeddings)
     return readings
 
 
 def _read(
-    descriptor: Descriptor, present: Flags, sizes: Sizes, alone: Floats, in_context: Floats
+    facets: Sequence[Facet], present: Flags, sizes: Sizes, alone: Floats, in_context: Floats
 ) -> dict[str, Readings]:
     """The readings of a descriptor's facets, from the embeddings of the images that have it."""
     readings = {}
-    for facet in descriptor.fused_facets:
+    for facet in facets:
         vectors = facet.read(in_context if facet.in_context else alone, sizes)
         readings[facet.name] = Readings(present, np.asarray(vectors, np.float32))
     return readings
@@ -209,7 +215,8 @@ class Embedder:
 
     def embed_stored(self, catalogue: Catalogue, crops: Crops) -> Embedded:
         """Embed a batch of crops from their stored values."""
-        readings = read_stored_facets(catalogue, self.descriptors, crops)
+        sources = {block.source for block in self._blocks}
+        readings = read_stored_facets(catalogue, self.descriptors, crops, sources)
         return self.embed_readings(readings, len(crops.id))
 
     def embed_readings(self, readings: Mapping[str, Readings], count: int) -> Embedded:

@@ -1,10 +1,11 @@
 """Exports a collection's descriptors as NumPy arrays, a Parquet table or CSV."""
 
 import codecs
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple, TypeVar
 from zipfile import ZipFile
 
 import numpy as np
@@ -13,12 +14,17 @@ from graindex.core.arrays import Floats, batches
 from graindex.core.errors import CollectionError, QueryError
 from graindex.core.files import AnyPath, replacing
 from graindex.core.text import as_text, csv_bytes
-from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter
-from graindex.indexer.catalogue.stored_values import stored_embeddings, stored_images
+from graindex.core.threads import each_in_threads
+from graindex.indexer.catalogue.listing import Listing
+from graindex.indexer.catalogue.reader import Catalogue, Filter
+from graindex.indexer.catalogue.stored_values import crop_embeddings, whole_crop_ids
 from graindex.indexer.descriptors.base.declaration import Descriptor, with_language
-from graindex.indexer.descriptors.base.forms import Value
 
-_BATCH = 2000
+Made = TypeVar("Made")
+
+_BATCH = 1024
+_CSV_BATCH = 256
+"""Rows that are read at once. As text they take several times the memory."""
 
 
 def export_descriptors(
@@ -29,130 +35,157 @@ def export_descriptors(
     A row holds the path, page, label, concepts and each descriptor's embedding. Rows are written
     in batches. An existing file stays until the new one is complete.
     """
-    entries, path = catalogue.entries(where=where), Path(file).expanduser()
+    path = Path(file).expanduser()
     writers = {".npz": _write_npz, ".parquet": _write_parquet, ".csv": _write_csv}
     write = writers.get(path.suffix.lower())
     if write is None:
         raise QueryError(f"{path}: descriptors are exported to a .npz, .parquet or .csv file")
+    table = _Table(catalogue, descriptors, Listing.of(catalogue, where))
     try:
         with replacing(path) as stream:
-            write(stream, catalogue, descriptors, entries)
+            write(stream, table)
     except OSError as error:
         raise CollectionError(f"{path}: {error.strerror}") from error
-    return len(entries)
+    return len(table)
 
 
-def _write_npz(
-    stream: IO[bytes],
-    catalogue: Catalogue,
-    descriptors: Sequence[Descriptor],
-    entries: Sequence[Entry],
-) -> None:
+class _Rows(NamedTuple):
+    """Some rows of a `_Table`: its columns of text and pages, and its embeddings, each by name."""
+
+    facts: dict[str, Sequence[Any]]
+    vectors: dict[str, Floats]
+
+
+class _Table:
+    """What is exported, read a batch of rows at a time.
+
+    Attributes:
+        lengths: of each descriptor's embedding, by name.
+        worded: the descriptor that gives the concepts, if there is one.
+    """
+
+    def __init__(
+        self, catalogue: Catalogue, descriptors: Sequence[Descriptor], entries: Listing
+    ) -> None:
+        self._catalogue, self.descriptors, self.entries = catalogue, descriptors, entries
+        self._crop_ids = whole_crop_ids(catalogue, entries.image_ids)
+        self.lengths = {one.name: _length(catalogue, one) for one in descriptors}
+        self.worded = with_language(descriptors)
+
+    def __len__(self) -> int:
+        return len(self._crop_ids)
+
+    def each(self, make: Callable[[slice], Made], size: int | None = None) -> Iterator[Made]:
+        """What `make` gives for each batch of rows in turn. Other threads make the next ones."""
+        return each_in_threads(make, batches(len(self), size or _BATCH))
+
+    def rows(self, batch: slice) -> _Rows:
+        _, paths, pages, labels, _ = (column[batch] for column in self.entries)
+        facts: dict[str, Any] = {"path": paths, "page": pages, "label": labels}
+        vectors = {one.name: self.vectors(one, batch) for one in self.descriptors}
+        if self.worded:
+            facts["concepts"] = _concepts(self.worded, vectors[self.worded.name])
+        return _Rows(facts, vectors)
+
+    def concepts(self, batch: slice) -> list[str]:
+        assert self.worded
+        return _concepts(self.worded, self.vectors(self.worded, batch))
+
+    def vectors(self, descriptor: Descriptor, batch: slice) -> Floats:
+        """The embeddings, (rows, length); NaN for an image that lacks the descriptor."""
+        present, found = crop_embeddings(self._catalogue, descriptor, self._crop_ids[batch])
+        if len(found) == len(present) > 0:
+            return found
+        vectors = np.full((len(present), self.lengths[descriptor.name]), np.nan, np.float32)
+        if len(found):
+            vectors[present] = found
+        return vectors
+
+
+def _write_npz(stream: IO[bytes], table: _Table) -> None:
     """Write an uncompressed `.npz` in batches, since `numpy.savez` needs whole arrays in memory."""
     columns = {
-        "path": np.array([os.fspath(entry.path) for entry in entries], str),
-        "page": np.array([entry.page for entry in entries], np.int64),
-        "label": np.array([entry.label or "" for entry in entries], str),
+        "path": np.array(table.entries.paths, str),
+        "page": table.entries.pages,
+        "label": np.array([label or "" for label in table.entries.labels], str),
     }
-    for name, texts in _concept_column(catalogue, descriptors, entries).items():
-        columns[name] = np.array(texts, str)
+    if table.worded:
+        columns["concepts"] = np.array(list(chain.from_iterable(table.each(table.concepts))), str)
     with ZipFile(stream, "w") as archive:
         for name, column in columns.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, column)
-        for descriptor in descriptors:
-            shape = (len(entries), _length(catalogue, descriptor))
+        for descriptor in table.descriptors:
+            shape = (len(table), table.lengths[descriptor.name])
             with archive.open(f"{descriptor.name}.npy", "w", force_zip64=True) as member:
                 header = {"descr": "<f4", "fortran_order": False, "shape": shape}
                 np.lib.format.write_array_header_1_0(member, header)
-                for batch in _batches(entries):
-                    member.write(_vectors(catalogue, descriptor, batch).astype("<f4").tobytes())
+                for vectors in table.each(partial(table.vectors, descriptor)):
+                    member.write(np.ascontiguousarray(vectors, "<f4").data)
 
 
-def _write_parquet(
-    stream: IO[bytes],
-    catalogue: Catalogue,
-    descriptors: Sequence[Descriptor],
-    entries: Sequence[Entry],
-) -> None:
+def _write_parquet(stream: IO[bytes], table: _Table) -> None:
     """Write a Parquet table with a column of fixed-size lists for each descriptor."""
     import pyarrow as pa
     from pyarrow.parquet import ParquetWriter
 
-    schema = pa.schema(
-        {"path": pa.string(), "page": pa.int64(), "label": pa.string()}
-        | dict.fromkeys(_concept_column(catalogue, descriptors, []), pa.string())
-        | {one.name: pa.list_(pa.float32(), _length(catalogue, one)) for one in descriptors}
-    )
-    with ParquetWriter(stream, schema, use_dictionary=["label"]) as writer:
-        for batch in _batches(entries):
-            columns: dict[str, Any] = {
-                "path": [as_text(os.fspath(entry.path)) for entry in batch],
-                "page": [entry.page for entry in batch],
-                "label": [entry.label for entry in batch],
-                **_concept_column(catalogue, descriptors, batch),
-            }
-            for one in descriptors:
-                vectors = _vectors(catalogue, one, batch)
-                columns[one.name] = pa.FixedSizeListArray.from_arrays(
-                    vectors.ravel(), vectors.shape[1]
-                )
+    facts = {name: pa.string() for name in table.rows(slice(0)).facts} | {"page": pa.int64()}
+    lists = {name: pa.list_(pa.float32(), length) for name, length in table.lengths.items()}
+    schema = pa.schema(facts | lists)
+    with ParquetWriter(
+        stream,
+        schema,
+        use_dictionary=["label"],
+        # Embeddings hardly compress, and nobody filters by their range.
+        compression=dict.fromkeys(facts, "snappy"),
+        write_statistics=list(facts),
+    ) as writer:
+        for columns, embeddings in table.each(table.rows):
+            columns["path"] = list(map(as_text, columns["path"]))
+            for name, vectors in embeddings.items():
+                columns[name] = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
             writer.write_table(pa.table(columns, schema=schema))
 
 
-def _write_csv(
-    stream: IO[bytes],
-    catalogue: Catalogue,
-    descriptors: Sequence[Descriptor],
-    entries: Sequence[Entry],
-) -> None:
+def _write_csv(stream: IO[bytes], table: _Table) -> None:
     """Write CSV with a column for each number, such as `colour_0`. A missing vector is empty."""
-    numbered = [f"{one.name}_{n}" for one in descriptors for n in range(_length(catalogue, one))]
-    header = ["path", "page", "label", *_concept_column(catalogue, descriptors, []), *numbered]
-    stream.write(csv_bytes([header]))
-    for batch in _batches(entries):
-        concepts = _concept_column(catalogue, descriptors, batch).values()
-        vectors = np.hstack([_vectors(catalogue, one, batch) for one in descriptors])
-        for entry, vector, missing, *words in zip(
-            batch, vectors, np.isnan(vectors), *concepts, strict=True
-        ):
-            numbers = (None if gap else one for one, gap in zip(vector, missing, strict=True))
-            row = [entry.path, entry.page, entry.label, *words, *numbers]
-            stream.write(csv_bytes([row]).removeprefix(codecs.BOM_UTF8))
+
+    def lines(batch: slice) -> list[bytes]:
+        facts, vectors = table.rows(batch)
+        # The empty last cell leaves a comma for the numbers to follow.
+        starts = (csv_bytes([[*row, ""]]) for row in zip(*facts.values(), strict=True))
+        return [
+            b"%b%b\r\n" % (start.removeprefix(codecs.BOM_UTF8).removesuffix(b"\r\n"), numbers)
+            for start, numbers in zip(
+                starts, _as_cells(np.hstack([*vectors.values()])), strict=True
+            )
+        ]
+
+    numbered = [f"{name}_{n}" for name, length in table.lengths.items() for n in range(length)]
+    stream.write(csv_bytes([[*table.rows(slice(0)).facts, *numbered]]))
+    for batch in table.each(lines, _CSV_BATCH):
+        stream.writelines(batch)
 
 
-def _concept_column(
-    catalogue: Catalogue, descriptors: Sequence[Descriptor], entries: Sequence[Entry]
-) -> dict[str, list[str]]:
-    """Under "concepts", each entry's words joined by commas, if a descriptor has a `language`."""
-    descriptor = with_language(descriptors)
-    if not (descriptor and descriptor.language):
-        return {}
-    texts = {}
-    for batch in _batches(entries):
-        ids, vectors = stored_embeddings(catalogue, descriptor, [one.image_id for one in batch])
-        found = descriptor.language.best_concepts(vectors) if ids else []
-        for image_id, concepts in zip(ids, found, strict=True):
-            texts[image_id] = ", ".join(one.word for one in concepts)
-    return {"concepts": [texts.get(entry.image_id, "") for entry in entries]}
+def _as_cells(numbers: Floats) -> list[bytes]:
+    """Each row as the shortest decimals that read back exactly, between commas. NaN is empty."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    cells = pa.array(numbers.ravel(), from_pandas=True).cast(pa.string()).fill_null("")
+    rows = pa.FixedSizeListArray.from_arrays(cells, numbers.shape[1]).cast(pa.list_(pa.string()))
+    return list(pc.binary_join(rows, ",").cast(pa.binary()).to_pylist())
 
 
-def _vectors(catalogue: Catalogue, descriptor: Descriptor, entries: Sequence[Entry]) -> Floats:
-    """The entries' embeddings, (entries, length); NaN for an image that lacks the descriptor."""
-    vectors = np.full((len(entries), _length(catalogue, descriptor)), np.nan, np.float32)
-    stored = stored_images(catalogue, [descriptor], [entry.image_id for entry in entries])
-    for row, entry in enumerate(entries):
-        if entry.image_id in stored and (values := stored[entry.image_id].values):
-            vectors[row] = descriptor.form.embed(values[descriptor.name])
-    return vectors
+def _concepts(descriptor: Descriptor, vectors: Floats) -> list[str]:
+    """For each embedding, its words joined by commas; none for a row of NaN."""
+    assert descriptor.language
+    present = ~np.isnan(vectors[:, 0])
+    found = iter(descriptor.language.best_concepts(vectors[present]) if present.any() else [])
+    return [", ".join([one.word for one in next(found)]) if has else "" for has in present.tolist()]
 
 
 def _length(catalogue: Catalogue, descriptor: Descriptor) -> int:
     """The length of a descriptor's embedding, found by embedding one stored value."""
     _, stored = next(catalogue.all_values(descriptor.fingerprint))
-    value: Value = descriptor.form.decode(stored)
-    return len(descriptor.form.embed(value))
-
-
-def _batches(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
-    return (entries[batch] for batch in batches(len(entries), _BATCH))
+    return int(descriptor.form.embed_stored([stored]).shape[1])

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, compress, islice
+from itertools import chain, islice
 
 import numpy as np
 
 from graindex.core.arrays import Integers, batches
+from graindex.core.threads import each_in_threads
 from graindex.indexer.catalogue.reader import Catalogue, Crops
 from graindex.indexer.catalogue.stored_values import has_values
 from graindex.indexer.descriptors.base.declaration import Descriptor
@@ -88,25 +89,29 @@ class SearchIndex:
         Blocks that the index holds are copied. Only the rest are computed from stored values.
         """
         rows, held = self.images.rows_of(image_ids), self.embedder
-        sources = [held.blocks[held.column(facet.name)] for facet in embedder.facets]
-        is_held = [
-            a.stop - a.start == b.stop - b.start
-            for a, b in zip(sources, embedder.blocks, strict=True)
-        ]
-        lacking = {owner for owner, same in zip(embedder.owners, is_held, strict=True) if not same}
-        descriptors = [one for one in embedder.descriptors if one.name in lacking]
-        vectors = np.empty((len(rows), embedder.dimensions), np.float32)
-        for batch in batches(len(rows), BATCH):
-            ids, places = np.unique(self.images.crop_ids[rows[batch]], return_inverse=True)
-            crops = catalogue.crops(ids=ids)
-            readings = read_stored_facets(catalogue, descriptors, crops)
-            fresh = np.zeros((len(ids), embedder.dimensions), np.float32)  # Some may be gone.
-            fresh[np.isin(ids, crops.id)] = embedder.embed_readings(readings, len(crops.id)).vectors
-            vectors[batch] = fresh[places]
-            stored = self.images.vectors(rows[batch])
-            for source, block in compress(zip(sources, embedder.blocks, strict=True), is_held):
-                vectors[batch, block] = stored[:, source]
         columns = [held.column(facet.name) for facet in embedder.facets]
+        places = list(zip((held.blocks[at] for at in columns), embedder.blocks, strict=True))
+        lacking = {
+            facet.name: embedder.projections[facet.name]
+            for facet, (source, block) in zip(embedder.facets, places, strict=True)
+            if source.stop - source.start != block.stop - block.start
+        }
+        rest = replace(embedder, projections=lacking)
+
+        def embed(batch: slice) -> None:
+            stored = self.images.vectors(rows[batch])
+            ids, order = np.unique(self.images.crop_ids[rows[batch]], return_inverse=True)
+            crops = catalogue.crops(ids=ids)
+            fresh = np.zeros((len(ids), rest.dimensions), np.float32)  # Some may be gone.
+            fresh[np.isin(ids, crops.id)] = rest.embed_stored(catalogue, crops).vectors
+            for facet, (source, block) in zip(embedder.facets, places, strict=True):
+                if facet.name in lacking:
+                    vectors[batch, block] = fresh[order, rest.blocks[rest.column(facet.name)]]
+                else:
+                    vectors[batch, block] = stored[:, source]
+
+        vectors = np.empty((len(rows), embedder.dimensions), np.float32)
+        list(each_in_threads(embed, batches(len(rows), BATCH)))
         return Embedded(vectors, self.images.present[rows][:, columns])
 
     def images_with(self, descriptor: Descriptor) -> Integers:

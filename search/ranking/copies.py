@@ -5,7 +5,7 @@ from itertools import compress
 
 import numpy as np
 
-from graindex.core.arrays import Flags, Floats, squared_distances
+from graindex.core.arrays import Flags, Floats, batches, squared_distances
 from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.catalogue.stored_values import stored_images
 from graindex.indexer.decoding.picture import WORKING_PIXELS
@@ -16,17 +16,30 @@ _COPY_DISTANCE = 3e-6
 """Squared, per facet. Storage rounds a vector by less, and no two photographs come this close."""
 
 _PROBED_AXES = 12
+_RUN = 64
 _SUSPECTS = 8
 
 
 def are_copies(vectors: Floats, others: Floats) -> Flags:
     """(vectors, others): true where two embedded images have the same pixels, in whatever file."""
     limit = _COPY_DISTANCE * np.square(vectors).sum(axis=1, keepdims=True)
-    # No pair is nearer on all axes than on a few, which rule out nearly all at little cost.
-    probed = np.s_[:, :: max(1, vectors.shape[1] // _PROBED_AXES)]
-    copies: Flags = squared_distances(vectors[probed], others[probed]) < limit
-    suspects = np.flatnonzero(copies.any(axis=0))
-    copies[:, suspects] = squared_distances(vectors, others[suspects]) < limit
+    copies = np.zeros((len(vectors), len(others)), np.bool_)
+    if not copies.size:
+        return copies
+    # No pair is nearer on all axes than on a few, which rule out nearly all at little cost. Both
+    # sets are sorted along the widest of those, so that a run of one meets only a run of the other.
+    ours, theirs = (one[:, :: max(1, one.shape[1] // _PROBED_AXES)] for one in (vectors, others))
+    axis, reach = ours.var(axis=0).argmax(), np.sqrt(limit.max())
+    our_order, their_order = ours[:, axis].argsort(), theirs[:, axis].argsort()
+    theirs = theirs[their_order]
+    places = theirs[:, axis].copy()
+    for run in batches(len(ours), _RUN):
+        rows = our_order[run]
+        near = slice(*places.searchsorted(ours[rows[[0, -1]], axis] + [-reach, reach]))
+        is_close = squared_distances(ours[rows], theirs[near]) < limit[rows]
+        suspects = their_order[near][is_close.any(axis=0)]
+        distances = squared_distances(vectors[rows], others[suspects])
+        copies[rows[:, None], suspects] = distances < limit[rows]
     return copies
 
 

@@ -89,7 +89,7 @@ def test_a_slow_fit_is_kept_for_the_next_process(own_library, knit, textures, mo
     )
 
     def classify_anew():
-        return Collection(own_library.folder).classify(knit), len(factorisations)
+        return Collection(own_library.folder).classify(knit), len(factorisations) // 2  # Two a fit.
 
     first, _ = classify_anew()
     assert classify_anew() == (first, 1)

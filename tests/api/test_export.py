@@ -8,7 +8,7 @@ from sklearn.svm import LinearSVC
 from sklearn.utils import estimator_checks
 
 from graindex import Filter, GraindexError, TextureTransformer
-from graindex.indexer.catalogue.stored_values import stored_images
+from graindex.indexer.catalogue.stored_values import whole_crop_ids
 from graindex.search.index import export
 
 
@@ -28,7 +28,7 @@ def test_both_formats_hold_the_descriptors(library, tmp_path, monkeypatch):
 
 
 def test_csv_holds_the_same_numbers_and_keeps_names_as_text(own_library, tmp_path, monkeypatch):
-    monkeypatch.setattr(export, "_BATCH", 20)
+    monkeypatch.setattr(export, "_CSV_BATCH", 20)
     own_library.set_label([own_library.entries()[0].path], "=1+1, é")
     for name in ("all.npz", "all.csv"):
         assert own_library.export(tmp_path / name) == 48
@@ -42,10 +42,10 @@ def test_csv_holds_the_same_numbers_and_keeps_names_as_text(own_library, tmp_pat
 
 
 def test_a_selection_and_a_missing_value(library, tmp_path, monkeypatch):
-    def without_first(catalogue, descriptors, image_ids):
-        return stored_images(catalogue, descriptors, image_ids[1:])
+    def without_first(catalogue, image_ids):
+        return np.append(0, whole_crop_ids(catalogue, image_ids[1:]))
 
-    monkeypatch.setattr(export, "stored_images", without_first)
+    monkeypatch.setattr(export, "whole_crop_ids", without_first)
     library.export(tmp_path / "some.npz", by="colour", where=Filter(labels=["knit"]))
     arrays = dict(np.load(tmp_path / "some.npz"))
     assert list(arrays) == ["path", "page", "label", "colour"]
@@ -53,6 +53,18 @@ def test_a_selection_and_a_missing_value(library, tmp_path, monkeypatch):
     library.export(tmp_path / "some.csv", by="colour", where=Filter(labels=["knit"]))
     first = (tmp_path / "some.csv").read_text("utf-8").splitlines()[1]
     assert first.endswith(",knit" + "," * arrays["colour"].shape[1])
+    library.export(tmp_path / "some.parquet", by="semantic", where=Filter(labels=["knit"]))
+    table = pd.read_parquet(tmp_path / "some.parquet")
+    assert table["concepts"][0] == ""
+    assert np.isnan(list(table["semantic"])).all(axis=1).tolist() == [True] + [False] * 7
+
+
+def test_an_empty_selection_keeps_its_columns(library, tmp_path):
+    for suffix in ("npz", "csv", "parquet"):
+        assert library.export(tmp_path / f"none.{suffix}", where=Filter(labels=["no such"])) == 0
+    assert dict(np.load(tmp_path / "none.npz"))["texton"].shape == (0, 512)
+    assert {"concepts", "texton_511"} < set(pd.read_csv(tmp_path / "none.csv"))
+    assert {"concepts", "texton"} < set(pd.read_parquet(tmp_path / "none.parquet"))
 
 
 def test_a_failed_export_leaves_nothing_behind(library, tmp_path):

@@ -1,6 +1,7 @@
 import numpy as np
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from graindex.core import threads
 from graindex.core.threads import each_in_threads, in_threads, one_blas_thread
 
 
@@ -25,9 +26,10 @@ def test_results_and_progress_come_in_order():
     assert steps == [("squaring", done, 9) for done in range(1, 10)]
 
 
-def test_a_lazy_map_keeps_the_order_and_starts_only_a_few_items_ahead():
+def test_a_lazy_map_keeps_the_order_and_starts_only_a_few_items_ahead(monkeypatch):
+    monkeypatch.setattr(threads, "FILES_AT_ONCE", 2)
     numbers = iter(range(100))
-    squares = each_in_threads(lambda number: number**2, numbers, threads=2)
+    squares = each_in_threads(lambda number: number**2, numbers)
     assert [next(squares), next(squares)] == [0, 1]
     assert next(numbers) == 4
     assert list(squares) == [number**2 for number in range(2, 100) if number != 4]

@@ -51,11 +51,12 @@ class ConceptScores(NamedTuple):
         own, inclusive = self.probabilities, self.inclusive()
         is_sure = own.max(axis=1) >= _SURE_WORD
         places = np.where(is_sure, own.argmax(axis=1), inclusive.argmax(axis=1))
+        chances = np.minimum(inclusive[np.arange(len(places)), places], 1)
+        is_sure |= chances >= _SURE_FAMILY
+        found = zip(places.tolist(), chances.tolist(), is_sure.tolist(), strict=True)
         return [
-            Concept(self.words[place], self.kind, min(float(row[place]), 1))
-            if sure or row[place] >= _SURE_FAMILY
-            else None
-            for row, place, sure in zip(inclusive, places, is_sure, strict=True)
+            Concept(self.words[place], self.kind, chance) if sure else None
+            for place, chance, sure in found
         ]
 
 
