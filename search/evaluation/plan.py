@@ -11,6 +11,7 @@ from graindex.search.evaluation.protocols import Protocol, find_protocol
 
 DEFAULT_RANKING = "default"
 MOST_SPLITS = 100
+USUAL_IMAGES, MOST_IMAGES = 10_000, 100_000
 MISTAKES_SHOWN = 8
 """How many of the worst queries and classifications a report lists."""
 
@@ -29,9 +30,11 @@ class Plan:
         train: Training images per class or, if below 1, their share of each class. By default the
             protocol's, or half.
         splits: The number of random splits into training and test images.
-        seed: Seeds the splits and the choice of queries.
+        seed: Seeds the sample, the splits and the choice of queries.
         groups: Keeps related images, such as views of one specimen, on one side of a split.
             "subfolder", "item", a field, or a regular expression that finds a group in a path.
+        images: The most labelled images to score, 10,000 by default. More are sampled by class. A
+            protocol is scored whole.
         queries: The most queries, drawn at random. 0 leaves retrieval out.
         curve: Whether to also train on fewer images per class, for a learning curve.
     """
@@ -44,6 +47,7 @@ class Plan:
     splits: int = 10
     seed: int = 0
     groups: str | None = None
+    images: int | None = None
     queries: int = 5000
     curve: bool = True
 
@@ -55,6 +59,10 @@ class Plan:
             raise QueryError(f"splits must be from 1 to {MOST_SPLITS}, not {self.splits}")
         if self.seed < 0 or self.queries < 0:
             raise QueryError("seed and queries must not be negative")
+        if self.images is not None and not 1 <= self.images <= MOST_IMAGES:
+            raise QueryError(f"images must be from 1 to {MOST_IMAGES:,}, not {self.images:,}")
+        if self.images is not None and self.protocol:
+            raise QueryError("a protocol is scored on all its images: leave images out")
         for name in self.classifiers:
             if name not in CLASSIFIERS:
                 raise QueryError(f"unknown classifier {name!r}: choose {', '.join(CLASSIFIERS)}")
@@ -78,6 +86,11 @@ class Plan:
     def rules(self) -> Protocol | None:
         """The `Protocol` that `protocol` names."""
         return find_protocol(self.protocol) if self.protocol else None
+
+    @property
+    def most_images(self) -> int:
+        """`images`, with its default filled in."""
+        return self.images or (MOST_IMAGES if self.protocol else USUAL_IMAGES)
 
     @property
     def training(self) -> float:

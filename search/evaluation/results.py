@@ -31,6 +31,8 @@ class Evaluation:
     Attributes:
         plan: The options that were given.
         sample: The images that were scored. Other attributes refer to them by their index in it.
+        labelled: The number of labelled images that `sample` was drawn from.
+        sampling: A plain sentence that says so if those were not all scored, and else None.
         roots: The folders that the images came from.
         descriptors: The names of the descriptors that any ranking used.
         retrieval: The scores of each ranking.
@@ -44,6 +46,8 @@ class Evaluation:
 
     plan: Plan
     sample: Sample
+    labelled: int
+    sampling: str | None
     roots: Sequence[Path]
     descriptors: Sequence[str]
     retrieval: Sequence[Retrieval]
@@ -76,6 +80,7 @@ class Evaluation:
         lines = [
             f"{len(self.sample.entries):,} images in {len(self.classes):,} classes of {each}, "
             f"from {', '.join(map(str, self.roots))}",
+            *filter(None, [self.sampling]),
             f"Descriptors: {', '.join(self.descriptors)}",
         ]
         if self.plan.protocol:
@@ -104,6 +109,8 @@ class Evaluation:
             "protocol": self.plan.protocol,
             "descriptors": list(self.descriptors),
             "images": len(self.sample.entries),
+            "labelled": self.labelled,
+            "sampling": self.sampling,
             "classes": self.class_counts,
             "train": self.plan.training,
             "splits": len(self.splits),

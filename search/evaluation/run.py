@@ -26,6 +26,7 @@ from graindex.search.evaluation.retrieval import (
     score_retrieval,
 )
 from graindex.search.evaluation.sample import Sample, copies_of_each
+from graindex.search.evaluation.sampling import drawn_from
 from graindex.search.evaluation.splits import make_splits
 from graindex.search.ranking.query import Query
 from graindex.search.ranking.ranker import Ranker
@@ -35,14 +36,16 @@ def evaluate(ranker: Ranker, plan: Plan, progress: OnProgress | None = None) -> 
     """Score the plan's rankings and classifiers on a collection's labelled images."""
     progress = progress or silently
     methods = [_method(ranker, *pair, plan.metric) for pair in plan.rankings.items()]
-    entries, notes = _labelled_images(ranker.catalogue, plan.rules)
+    labelled, notes = _labelled_images(ranker.catalogue, plan.rules)
     if plan.queries and ranker.index().embedder.tuning.maps:
         ranker = ranker.untuned()
         notes.append(
             "The tuning is left out, as it has seen these labels; `tune` reports its gain."
         )
     duplicates = Browser(ranker).duplicates(None)
-    sample = Sample.of(entries, plan.groups, duplicates, as_published=bool(plan.rules))
+    whole = Sample.of(labelled, plan.groups, duplicates, as_published=bool(plan.rules))
+    sample, sampling = drawn_from(whole, plan)
+    entries = sample.entries
     stored = stored_images(ranker.catalogue, ranker.descriptors(), sample.image_ids)
     if len(stored) < len(entries):
         raise CollectionError("the collection changed just now; evaluate again")
@@ -78,6 +81,8 @@ def evaluate(ranker: Ranker, plan: Plan, progress: OnProgress | None = None) -> 
     evaluation = Evaluation(
         plan=plan,
         sample=sample,
+        labelled=len(labelled),
+        sampling=sampling,
         roots=sorted({entry.root for entry in entries}),
         descriptors=[one.name for one in ranker.descriptors() if one.name in used],
         retrieval=retrieval,

@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +17,6 @@ from graindex.indexer.catalogue.labels import HOW_TO_LABEL
 from graindex.indexer.catalogue.reader import Entry
 from graindex.search.classification.classifiers import MOST_CLASSES
 
-MAX_IMAGES = 100_000
 BY_SUBFOLDER = "subfolder"
 
 
@@ -68,15 +67,24 @@ class Sample:
                 f"evaluating needs labelled images of at least two classes, not {len(classes)}: "
                 f"{HOW_TO_LABEL}, or name a protocol"
             )
-        if len(entries) > MAX_IMAGES or len(classes) > MOST_CLASSES:
+        if len(classes) > MOST_CLASSES:
             raise CollectionError(
-                f"evaluating takes up to {MAX_IMAGES:,} labelled images in {MOST_CLASSES:,} "
-                f"classes, not {len(entries):,} in {len(classes):,}"
+                f"evaluating takes up to {MOST_CLASSES:,} classes, not {len(classes):,}"
             )
         original = {one.image_id: copies[0].image_id for copies in duplicates for one in copies}
         originals = np.array([original.get(entry.image_id, entry.image_id) for entry in entries])
         names = tuple(classes.tolist())
         return cls(entries, names, targets, _groups(entries, groups), originals, as_published)
+
+    def take(self, images: Integers) -> "Sample":
+        """Some of these images, among which every class has one."""
+        return replace(
+            self,
+            entries=[self.entries[image] for image in images.tolist()],
+            targets=self.targets[images],
+            groups=np.unique(self.groups[images], return_inverse=True)[1],
+            originals=self.originals[images],
+        )
 
     @cached_property
     def image_ids(self) -> Integers:
@@ -134,6 +142,14 @@ def copies_of_each(entries: Iterable[Entry]) -> list[list[Entry]]:
     for entry in entries:
         copies[entry.image_id].append(entry)
     return list(copies.values())
+
+
+def classes_by_group(groups: Integers, targets: Integers) -> dict[int, Counter[int]]:
+    """For each group, how many of its images each class has."""
+    members: defaultdict[int, Counter[int]] = defaultdict(Counter)
+    for group, target in zip(groups.tolist(), targets.tolist(), strict=True):
+        members[group][target] += 1
+    return members
 
 
 def _groups(entries: Sequence[Entry], rule: str | None) -> Integers:

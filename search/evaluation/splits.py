@@ -1,7 +1,6 @@
 """Divides a sample into training and test images."""
 
 import re
-from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from graindex.core.arrays import Flags, Integers
 from graindex.core.errors import QueryError
 from graindex.search.evaluation.plan import Plan
-from graindex.search.evaluation.sample import Sample
+from graindex.search.evaluation.sample import Sample, classes_by_group
 
 
 class Split(NamedTuple):
@@ -68,9 +67,7 @@ def _drawn(sample: Sample, quotas: Integers, rng: np.random.Generator) -> Flags:
     Groups are visited in random order. One is taken if a class in it has no training image yet, or
     if it brings the classes nearer to their quotas and leaves each an image to test.
     """
-    members: defaultdict[int, Counter[int]] = defaultdict(Counter)
-    for group, target in zip(sample.groups.tolist(), sample.targets.tolist(), strict=True):
-        members[group][target] += 1
+    members = classes_by_group(sample.groups, sample.targets)
     sizes, wanted, have = sample.counts.tolist(), quotas.tolist(), [0] * len(quotas)
     taken = []
     for group in rng.permutation(len(members)).tolist():

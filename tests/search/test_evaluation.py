@@ -18,6 +18,7 @@ from graindex.search.evaluation.classification import FALSE_POSITIVE_RATES
 from graindex.search.evaluation.plan import Plan
 from graindex.search.evaluation.retrieval import outcome_of
 from graindex.search.evaluation.sample import Sample
+from graindex.search.evaluation.sampling import drawn_from
 from graindex.search.evaluation.splits import make_splits
 
 
@@ -240,6 +241,55 @@ def test_copies_count_once_and_unlabelled_images_not_at_all(textures, tmp_path):
     assert evaluation.class_counts == {"brick": 7, "knit": 8}
     assert [note.rpartition(": ")[2][0] for note in evaluation.notes[:3]] == ["1", "2", "1"]
     assert evaluation.retrieval[0].recall[-1] == 1
+
+
+def test_a_sample_is_seeded_and_keeps_the_proportions_and_the_small_classes():
+    whole = Sample.of(classes_of(2005, 1005, 5, 1))
+    sample, sentence = drawn_from(whole, Plan(images=316))
+    assert sample.counts.tolist() == [205, 105, 5, 1]
+    assert "316 of the 3,016 labelled images" in sentence
+    assert [entry.label for entry in sample.entries] == list(map(sample.label, range(316)))
+    assert drawn_from(whole, Plan(images=316))[0].entries == sample.entries
+    assert drawn_from(whole, Plan(images=316, seed=1))[0].entries != sample.entries
+    assert drawn_from(whole, Plan()) == (whole, None)
+    uneven = Sample.of(classes_of(2000, 50))
+    assert drawn_from(uneven, Plan(images=100, train=20))[0].counts.min() >= 40
+    with pytest.raises(GraindexError, match="needs at least 8 images"):
+        drawn_from(whole, Plan(images=7))
+
+
+@pytest.mark.parametrize(("size", "is_whole"), [(7, True), (150, False)])
+def test_a_sample_takes_groups_whole_or_says_that_it_cannot(size, is_whole):
+    paths = [f"c{c}/g{c}-{n // size}/{n}.png" for c in range(3) for n in range(600)]
+    whole, plan = Sample.of(entries_at(paths), "subfolder"), Plan(images=200, groups="subfolder")
+    sample, sentence = drawn_from(whole, plan)
+    assert 180 <= len(sample.entries) <= 200
+    before, after = (Counter(entry.path.parent for entry in one.entries) for one in (whole, sample))
+    assert all(count == before[group] for group, count in after.items()) == is_whole
+    assert ("in whole groups" in sentence) == is_whole
+    for split in make_splits(sample, plan):
+        train, test = ({sample.entries[at].path.parent for at in side} for side in split[:2])
+        assert not train & test
+        assert set(sample.targets[split.test]) == {0, 1, 2}
+
+
+def test_a_protocol_is_never_sampled(monkeypatch):
+    monkeypatch.setattr("graindex.search.evaluation.plan.USUAL_IMAGES", 10)
+    whole = Sample.of(classes_of(20, 20))
+    assert drawn_from(whole, Plan(protocol="fmd")) == (whole, None)
+    with pytest.raises(GraindexError, match="all its images"):
+        Plan(protocol="fmd", images=10)
+
+
+def test_a_sampled_evaluation_scores_only_its_sample_and_says_so_in_every_form(library, weak):
+    evaluation = library.evaluate(images=24, splits=2)
+    assert (evaluation.labelled, set(evaluation.class_counts.values())) == (48, {4})
+    assert {outcome.relevant for outcome in evaluation.retrieval[0].outcomes} == {3}
+    assert evaluation.retrieval[0].recall[-1] == 1
+    assert "a sample of 24 of the 48" in evaluation.sampling
+    for form in (evaluation.summary(), evaluation.to_dict().values(), evaluation.html()):
+        assert evaluation.sampling in form
+    assert weak.sampling is weak.to_dict()["sampling"] is None
 
 
 def test_a_tuning_is_left_out(own_library, monkeypatch):

@@ -52,6 +52,10 @@ def evaluate(
         str | None,
         Option(metavar="subfolder|FIELD|REGEX", help="Images to keep together, as a specimen's."),
     ] = None,
+    images: Annotated[
+        int | None,
+        Option(metavar="N", help="The most images; more are sampled. By default 10,000."),
+    ] = None,
     queries: Annotated[int, Option(metavar="N", help="The most queries; 0 for none.")] = 5000,
     curve: Annotated[bool, Option(help="Whether to train on fewer images too.")] = True,
     per_class: Annotated[bool, Option("--per-class", help="Print each class's scores.")] = False,
@@ -73,7 +77,9 @@ def evaluate(
 
     On a FOLDER in MVTec's layout, with train/good and test, score the detection of defects.
     """
-    is_of_classes = protocol or by or metric or classifier or train or groups or descriptors or work
+    is_of_classes = any(
+        (protocol, by, metric, classifier, train, groups, images, descriptors, work)
+    )
     if folder and not is_of_classes and graindex.has_mvtec_layout(folder):
         evaluate_defects(folder, false_alarms, report, as_json=as_json)
         return
@@ -92,6 +98,7 @@ def evaluate(
         "splits": splits,
         "seed": seed,
         "groups": groups,
+        "images": images,
         "queries": queries,
         "curve": curve,
     }
@@ -106,7 +113,7 @@ def evaluate(
     if report:
         graindex.save_bytes(report, evaluation.html(halves=halves).encode())
     if as_json:
-        for line in evaluation.notes:
+        for line in filter(None, [evaluation.sampling, *evaluation.notes]):
             note(line)
         print_json(evaluation.to_dict())
         return
