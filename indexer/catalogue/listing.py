@@ -8,9 +8,9 @@ import numpy as np
 from sqlalchemy import select
 
 from graindex.core.arrays import Integers
-from graindex.indexer.catalogue.queries import LABEL, LABELLED, conditions_of
+from graindex.indexer.catalogue.queries import LABEL, LABELLED, select_filtered
 from graindex.indexer.catalogue.reader import Catalogue, Filter
-from graindex.indexer.catalogue.schema import entries, files, images
+from graindex.indexer.catalogue.schema import entries, files
 from graindex.indexer.catalogue.sql import plain_rows
 
 
@@ -27,9 +27,12 @@ class Listing(NamedTuple):
     def of(cls, catalogue: Catalogue, where: Filter | None = None) -> "Listing":
         """The entries that pass a filter, in order of path and page."""
         columns = entries.c.id, files.c.path, entries.c.page, LABEL, entries.c.image_id
-        query = select(*columns).select_from(LABELLED.join(images)).where(*conditions_of(where))
+        query = select(*columns).select_from(LABELLED).order_by(files.c.path, entries.c.page)
         with catalogue.reading() as transaction:
-            rows = list(plain_rows(transaction, query.order_by(files.c.path, entries.c.page)))
+            passing = select_filtered(transaction, where, entries.c.id)
+            if passing.whereclause is not None:
+                query = query.where(entries.c.id.in_(passing.correlate(None)))
+            rows = list(plain_rows(transaction, query))
         ids, pages, image_ids = (np.array([row[at] for row in rows], np.int64) for at in (0, 2, 4))
         paths, labels = [os.fsdecode(row[1]) for row in rows], [row[3] for row in rows]
         return cls(ids, paths, pages, labels, image_ids)
