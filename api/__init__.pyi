@@ -28,6 +28,7 @@ from .analysis.shape.flattening import Flattened as Flattened
 from .analysis.shape.flattening import flatten as flatten
 from .analysis.swatch_synthesis import synthesize as synthesize
 from .collection import Collection as Collection
+from .core.errors import CollectionError as CollectionError
 from .core.errors import GraindexError as GraindexError
 from .core.errors import ImageError as ImageError
 from .core.errors import UnknownItemError as UnknownItemError
@@ -79,6 +80,7 @@ from .indexer.descriptors.base.language import ConceptScores as ConceptScores
 from .indexer.descriptors.base.language import Language as Language
 from .indexer.descriptors.measures.qualities import Qualities as Qualities
 from .indexer.loader import load as load
+from .indexer.loader import probe as probe
 from .indexer.pipeline.run import IndexReport as IndexReport
 from .isolated import prepare_folder as prepare_folder
 from .search.browsing.browser import Selection as Selection

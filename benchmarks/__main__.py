@@ -43,6 +43,7 @@ SECTIONS = (
     "commands.speed",
     "app.speed",
     "app.pages",
+    "serving.speed",
     "segmentation.speed",
     "regions.speed",
     "photographs.speed",

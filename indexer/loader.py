@@ -77,13 +77,13 @@ class Original(NamedTuple):
     profile: bytes | None = None
 
 
-def probe(path: AnyPath, *, page: int = 0) -> Header:
-    """Read a file's header.
+def probe(source: AnyPath | bytes, *, page: int = 0, name: str | None = None) -> Header:
+    """Read the header of a file, or of a file's content. `name` is what messages call it.
 
     Raises:
         ImageError: The file is not a readable image, or is past a limit.
     """
-    with opened(path, page=page) as raster:
+    with opened(source, page=page, name=name) as raster:
         draft = raster.draft(halving_factor(raster.width, raster.height, WORKING_PIXELS))
         raster.check_memory()
         strip_pixels = raster.width * min(raster.strip_rows, raster.height)

@@ -17,7 +17,7 @@ from graindex.ui.cli import cli, main
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-NEEDS_A_SERVER = {"ui", "demo", "--scheduler"}
+NEEDS_A_SERVER = {"ui", "demo", "serve", "--scheduler"}
 """These have tests of their own, so only their options are checked here."""
 
 

@@ -77,7 +77,7 @@ def inside_ground(pixels: Floats, mask: Flags | None = None) -> Window | None:
     return window[0], window[1]
 
 
-def _corners(image: Floats | Flags, side: int) -> Floats:
+def _corners(image: NDArray[Any], side: int) -> Floats:
     """(4, side, side, ...): the squares at the corners."""
     ends = np.s_[:side], np.s_[-side:]
     return np.array([image[rows, columns] for rows in ends for columns in ends], np.float32)

@@ -47,6 +47,7 @@ def match_records(matches: Sequence[Match]) -> list[dict[str, Any]]:
             "online": match.entry.online,
             "material": match.entry.material,
             "maps": [{"role": role, "path": os.fspath(path)} for role, path in match.entry.maps],
+            "image_id": match.entry.image_id,
             "item": match.item,
             "fields": dict(match.fields),
             "other_variants": [dict(one.fields) for one in match.entry.variants[1:]],

@@ -10,6 +10,13 @@ from graindex import GraindexError
 from graindex.ui.app.workspace import Workspace
 from tests.ui.driving import open_page, press, token
 
+UPGRADE = {
+    "Connection": "Upgrade",
+    "Upgrade": "websocket",
+    "Sec-WebSocket-Version": "13",
+    "Sec-WebSocket-Key": "AAAAAAAAAAAAAAAAAAAAAA==",
+}
+
 
 def status(url, path, **headers):
     connection = http.client.HTTPConnection(urlsplit(url).netloc)
@@ -21,13 +28,7 @@ def status(url, path, **headers):
 
 
 def test_only_its_own_names_and_pages_are_answered(app):
-    upgrade = {
-        "Connection": "Upgrade",
-        "Upgrade": "websocket",
-        "Sec-WebSocket-Version": "13",
-        "Sec-WebSocket-Key": "AAAAAAAAAAAAAAAAAAAAAA==",
-    }
-    for path, headers, welcome in ("/", {}, 200), ("/_stcore/stream", upgrade, 101):
+    for path, headers, welcome in ("/", {}, 200), ("/_stcore/stream", UPGRADE, 101):
         assert status(app, path, **headers, Origin=app) == welcome
         assert status(app, path, **headers, Host="localhost") == welcome
         assert status(app, path, **headers, Host="other.test") == 403
@@ -42,9 +43,14 @@ def test_by_default_it_listens_on_loopback_alone(app):
 
 
 def test_visitors_get_a_read_only_app(page, serving, library, tmp_path):
-    with serving(library.folder, "--host", "0.0.0.0") as url:
+    with serving(library.folder, "--host", "0.0.0.0", "--token", "secret") as url:
         assert status(url, "/", Host="other.test") == 403
-        page.goto(f"{url}/collection")
+        for path in ("/", "/?token=wrong", f"/preview/{token(library, 'knit/0.png')}"):
+            assert status(url, path) == 401
+        assert status(url, "/_stcore/stream", **UPGRADE) == 403
+        assert status(url, "/_stcore/stream", **UPGRADE, Authorization="Bearer secret") == 101
+        page.goto(f"{url}/collection?token=secret")
+        assert "token" not in page.url
         expect(page.get_by_text("read-only")).to_be_visible()
         expect(page.get_by_role("button", name=re.compile("index|Remove", re.I))).to_have_count(0)
         open_page(page, "Browse")

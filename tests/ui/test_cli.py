@@ -323,8 +323,8 @@ def test_ui_and_demo_hand_their_collection_to_the_app(run, library, monkeypatch)
     assert run("demo", "--no-app").code == 0
     assert [run("ui").code, run("demo", "--port", 8123, "--no-browser").code] == [3, 3]
     assert calls == [
-        (None, {"port": None, "host": "127.0.0.1", "open_browser": True}),
-        (library.folder, {"port": 8123, "host": "127.0.0.1", "open_browser": False}),
+        (None, {"port": None, "host": "127.0.0.1", "token": None, "open_browser": True}),
+        (library.folder, {"port": 8123, "host": "127.0.0.1", "token": None, "open_browser": False}),
     ]
 
 

@@ -1,0 +1,163 @@
+"""`graindex serve` under eight clients: idle against the Python API, and while indexing runs."""
+
+import http.client
+import shutil
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from itertools import cycle, islice
+from pathlib import Path
+from threading import Event
+from typing import NamedTuple
+
+import psutil
+from threadpoolctl import threadpool_limits
+
+from benchmarks.harness import Bench, table
+from benchmarks.inputs import copied, images, indexed, photographs
+from graindex import Collection, Filter, csv_bytes
+
+CLIENTS = 8
+
+_COMMAND = sys.executable, "-c", "from graindex.ui.cli import main; main()"
+_ROUNDS, _PARTS, _BATCH = 3, 5, 60
+
+
+class Call(NamedTuple):
+    """A request: a GET, or with a body a POST."""
+
+    url: str
+    body: bytes | None = None
+
+
+def speed(bench: Bench, requests: int = 10_000) -> str:
+    shutil.rmtree(work := bench.work / "serving", ignore_errors=True)
+    with indexed(bench, "fmd") as original:
+        folder = original.folder
+    with Collection(shutil.copytree(folder, work / "collection")) as library:
+        items = _make_items(library, work / "catalog.csv")
+        uploads = [path.read_bytes() for path in sorted(photographs(bench).glob("*.jpg"))]
+        with _server(library.folder) as (port, process):
+            idle = _idle(library, port, items[: requests // 30], uploads[: requests // 600 or 1])
+            calls = list(islice(_mixture(library, items, uploads), requests))
+            busy = _while_indexing(library, port, process, calls, images(bench, "uiuc"), work)
+    return f"{idle}\n\n{busy}"
+
+
+def _make_items(library: Collection, sheet: Path) -> list[str]:
+    rows = [(f"S{n // 2}", n // 2 % 100, entry.path) for n, entry in enumerate(library.entries())]
+    sheet.write_bytes(csv_bytes([("sku", "price", "image"), *rows]))
+    library.import_fields(sheet, item="sku")
+    return list(dict.fromkeys(row[0] for row in rows))
+
+
+@contextmanager
+def _server(collection: Path) -> Iterator[tuple[int, psutil.Process]]:
+    command = [*_COMMAND, "serve", "-c", collection]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = server.stdout.readline().partition(",")[0]
+            yield int(address.rpartition(":")[2]), psutil.Process(server.pid)
+        finally:
+            server.terminate()
+
+
+def _ask(port: int, calls: Sequence[Call]) -> Counter[int]:
+    """Share out the calls among the clients, and count the answers by status."""
+    waiting = iter(calls)
+
+    def client(_: int) -> Counter[int]:
+        statuses: Counter[int] = Counter()
+        with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+            for url, body in waiting:
+                connection.request("POST" if body else "GET", url, body)
+                (response := connection.getresponse()).read()
+                statuses[response.status] += 1
+        return statuses
+
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        return sum(clients.map(client, range(CLIENTS)), Counter())
+
+
+def _idle(library: Collection, port: int, items: list[str], uploads: list[bytes]) -> str:
+    cheap = Filter(fields=["price<40"])
+    kinds: dict[str, tuple[Sequence, Callable, Callable]] = {
+        "By item, with a filter": (
+            items,
+            lambda item: library.search(item=item, k=8, where=cheap),
+            lambda item: Call(f"/search?item={item}&k=8&where=price%3C40"),
+        ),
+        "By an upload of 640×480": (
+            uploads,
+            lambda content: library.search(content, 8),
+            lambda content: Call("/search?k=8", content),
+        ),
+    }
+    rows = []
+    for kind, (queries, search, call) in kinds.items():
+        direct = served = 0.0
+        for _ in range(_ROUNDS):  # The first also warms both up.
+            for threads in (1, psutil.cpu_count()):
+                with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
+                    start = time.perf_counter()
+                    list(pool.map(search, queries))
+                direct = max(direct, len(queries) / (time.perf_counter() - start))
+            start = time.perf_counter()
+            statuses = _ask(port, [call(query) for query in queries])
+            served = max(served, statuses[200] / (time.perf_counter() - start))
+        rows.append((kind, direct, served, f"{served / direct:.0%}", "≥ 80%"))
+    return table(("Searches a second, idle", "Python API", "`serve`", "Ratio", "Target"), rows)
+
+
+def _mixture(library: Collection, items: list[str], uploads: list[bytes]) -> Iterator[Call]:
+    """Of each 200 requests, one is an upload, one a text, two are listings and 98 thumbnails."""
+    entries, names = cycle(library.entries()), cycle(items)
+    for number, upload in enumerate(cycle(uploads)):
+        yield Call("/classify" if number % 4 == 0 else "/search", upload)
+        yield Call(f"/search?text=dark+wood+{number}")
+        yield from (Call("/health"), Call(f"/entries?offset={number}&where=price%3C40"))
+        for turn in range(98):
+            yield Call(f"/search?item={next(names)}&k=8" + "&where=price%3C40" * (turn % 2))
+            yield Call(f"/thumbnails/{next(entries).image_id}")
+
+
+def _while_indexing(
+    library: Collection,
+    port: int,
+    server: psutil.Process,
+    calls: list[Call],
+    new: list[Path],
+    work: Path,
+) -> str:
+    before, done = len(library), Event()
+
+    def keep_indexing() -> None:
+        for start in range(0, len(new), _BATCH):
+            if done.is_set():
+                return
+            folder = copied(new[start : start + _BATCH], work / "new" / str(start))
+            command = [*_COMMAND, "index", folder, "-c", library.folder]
+            subprocess.run(command, check=True, capture_output=True)
+        raise RuntimeError("indexing ran out of images before the requests ended")
+
+    statuses, megabytes = Counter[int](), []
+    with ThreadPoolExecutor(1) as background:
+        indexing, start = background.submit(keep_indexing), time.perf_counter()
+        try:
+            for part in range(_PARTS):
+                share = slice(len(calls) * part // _PARTS, len(calls) * (part + 1) // _PARTS)
+                statuses += _ask(port, calls[share])
+                processes = server, *server.children()
+                megabytes.append(sum(one.memory_full_info().uss for one in processes) // 10**6)
+        finally:
+            done.set()
+        seconds, added = time.perf_counter() - start, len(library) - before
+        indexing.result()
+    header = "Requests", "Errors", "A second", "Images indexed", "MB after each fifth, with workers"
+    memory = ", ".join(map(str, megabytes))
+    row = f"{len(calls):,}", len(calls) - statuses[200], len(calls) / seconds, added, memory
+    return table(("While indexing", *header), [("Mixed requests", *row)])
