@@ -94,6 +94,14 @@ class IndexCache:
             with self._lock:
                 self._state, self._revision = state, -1
 
+    def retune(self, before: IndexState) -> None:
+        """`compact`, when only the tuning can have changed since `before` was current."""
+        index = before.search_index
+        tuning = self._read_tuning(self.catalogue, index.embedder.descriptors)
+        if (key := _key(self.catalogue, index.embedder.descriptors, tuning)) != before.key:
+            self._save(before._replace(search_index=index.retuned(self.catalogue, tuning), key=key))
+        self.compact()
+
     def _caught_up(self, known: IndexState | None, *, writer: bool) -> IndexState:
         """Update a known or a saved index if that will do, and else build a new one."""
         catalogue = self.catalogue

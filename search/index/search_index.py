@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice
 
 import numpy as np
@@ -74,12 +74,19 @@ class SearchIndex:
         def update(table: VectorTable, embedder: Embedder, fresh: Crops) -> VectorTable:
             table = table.keeping(unchanged)
             for batch in _batches(fresh):
-                table = table.adding(batch.id, batch.image_id, _embed(catalogue, embedder, batch))
+                embedded = embedder.embed_stored(catalogue, batch)
+                table = table.adding(batch.id, batch.image_id, embedded)
             return table
 
         images = update(self.images, self.embedder, crops.some(crops.is_whole))
         tiles = self.tiles and update(self.tiles, self.tile_embedder, crops.some(~crops.is_whole))
         return SearchIndex(self.embedder, images, tiles)
+
+    def retuned(self, catalogue: Catalogue, tuning: Tuning) -> "SearchIndex":
+        """With another tuning. The projections stay, and so do the tiles, which have none."""
+        embedder, table = replace(self.embedder, tuning=tuning), self.images
+        wholes = catalogue.crops(ids=table.crop_ids[table.image_ids > 0].tolist())
+        return SearchIndex(embedder, _table(catalogue, embedder, wholes), self.tiles)
 
     def embed_again(
         self, catalogue: Catalogue, embedder: Embedder, image_ids: Integers
@@ -143,18 +150,14 @@ def _table(catalogue: Catalogue, embedder: Embedder, crops: Crops) -> VectorTabl
     sample = _sample(crops, FaissIndex.training_size(count))
     # The rows that train FAISS come first, so that none is embedded twice.
     crops = crops.some(np.argsort(~np.isin(crops.id, sample.id), kind="stable"))
-    embedded = (_embed(catalogue, embedder, batch) for batch in _batches(crops))
-    first = list(islice(embedded, 1 + len(sample.id) // BATCH))
+    embed, parts = partial(embedder.embed_stored, catalogue), _batches(crops)
+    first = list(each_in_threads(embed, islice(parts, 1 + len(sample.id) // BATCH)))
     base, present = FaissIndex.trained(np.vstack([one.vectors for one in first]), count), []
-    for batch in chain(first, embedded):
+    for batch in chain(first, each_in_threads(embed, parts)):
         base.append(batch.vectors)
         present.append(batch.present)
     no_delta = np.empty((0, embedder.dimensions), np.float32)
     return VectorTable(base, no_delta, crops.id, crops.image_id, np.vstack(present))
-
-
-def _embed(catalogue: Catalogue, embedder: Embedder, crops: Crops) -> Embedded:
-    return embedder.embed_stored(catalogue, crops)
 
 
 def _sample(crops: Crops, size: int) -> Crops:

@@ -64,7 +64,10 @@ class ClassEmbedding(NamedTuple):
 
     def __call__(self, readings: Floats) -> Floats:
         """From (n, length) readings to (n, dimensions) unit vectors."""
-        points = unit_length(readings @ self.matrix + self.offset)
+        return self.of_points(unit_length(readings @ self.matrix + self.offset))
+
+    def of_points(self, points: Floats) -> Floats:
+        """The same, from the (n, axes) points that the facet's projection gave."""
         logits = np.pad(points @ self.logits + self.bias, [(0, 0), (0, 1)])
         known = softmax(logits)[:, :-1] @ self.codes
         rest = np.sqrt(np.maximum(1 - np.square(known).sum(axis=1, keepdims=True), 0))

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from graindex.core.arrays import Floats, Integers
+from graindex.core.arrays import Floats, Integers, softmax
 from graindex.search.classification.image_set import ImageSet
 from graindex.search.classification.targets import halves
-from graindex.search.index.embedder import TUNED, Embedder, Tuning
+from graindex.search.index.embedder import TUNED, UNTUNED, Embedder, Tuning
 from graindex.search.tuning.class_embedding import ClassEmbedding
 
 _TUNED_ASPECTS = ("pattern", "concept")
@@ -44,6 +44,17 @@ def learn_tuning(embedder: Embedder, images: ImageSet, targets: Integers) -> Tun
     return Tuning(_class_embeddings(embedder, images, targets), by_name)
 
 
+def tuned_vectors(embedder: Embedder, images: ImageSet) -> Floats:
+    """`images.vectors` under a tuning that was learnt on their own projections, reading nothing."""
+    plain = replace(embedder, tuning=UNTUNED)
+    wide = replace(plain, all_axes=True)
+    points, blocks = images.vectors(wide), [images.vectors(plain)]
+    for facet, block in zip(wide.facets, wide.blocks, strict=True):
+        if isinstance(learnt := embedder.tuning.maps.get(facet.name), ClassEmbedding):
+            blocks.append(learnt.of_points(points[:, block]))
+    return np.hstack(blocks)
+
+
 def _runs(count: int) -> Integers:
     """Runs of four rows, evenly spaced, up to `_WEIGHING_SAMPLE` in all."""
     rows = np.arange(count)
@@ -64,10 +75,10 @@ def _class_embeddings(
 
 
 def _distances(embedder: Embedder, images: ImageSet, names: Sequence[str]) -> Floats:
-    """One minus the cosine of every pair of images in each named facet: (images, images, names)."""
-    vectors = images.vectors(embedder)
+    """One minus the cosine of every pair of images in each named facet: (names, images, images)."""
+    vectors = tuned_vectors(embedder, images)
     blocks = (vectors[:, embedder.blocks[embedder.column(name)]] for name in names)
-    return np.dstack([1 - block @ block.T for block in blocks])
+    return np.array([1 - block @ block.T for block in blocks])
 
 
 def _weights(folds: Sequence[tuple[Floats, Integers]], prior: Floats) -> Floats:
@@ -77,26 +88,35 @@ def _weights(folds: Sequence[tuple[Floats, Integers]], prior: Floats) -> Floats:
     distances and the other members of its class. It is convex in the weights.
 
     Args:
-        folds: for each, (images, images, facets) distances and the images' classes.
+        folds: for each, (facets, images, images) distances and the images' classes.
         prior: (facets,), which the weights are drawn towards.
     """
     from scipy.optimize import minimize
-    from scipy.special import log_softmax
+
+    # Only the images that have a fellow count. Their mean distances to those are the linear term.
+    rivals, pulls = [], np.zeros(len(prior))
+    for distances, targets in folds:
+        is_self = np.eye(len(targets), dtype=np.bool_)
+        fellows = (targets[:, None] == targets) & ~is_self
+        if len(rows := np.flatnonzero(fellows.any(axis=1))):
+            flat = distances.take(rows, axis=1).reshape(len(prior), -1)
+            shares = fellows[rows] / fellows[rows].sum(axis=1, keepdims=True)
+            pulls += flat @ shares.ravel().astype(np.float32)
+            rivals.append((flat, is_self[rows]))
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         away = weights - _PRIOR_SHARPNESS * prior
-        total, gradient = _PRIOR_STRENGTH * away @ away / 2, _PRIOR_STRENGTH * away
-        for distances, targets in folds:
-            others = ~np.eye(len(targets), dtype=np.bool_)
-            wanted = (targets[:, None] == targets) & others
-            if wanted.any():
-                wanted = wanted / np.maximum(wanted.sum(axis=1, keepdims=True), 1)
-                logs = log_softmax(np.where(others, -distances @ weights, -1e9), axis=1)
-                surplus = wanted - wanted.sum(axis=1, keepdims=True) * np.exp(logs)
-                total -= np.sum(wanted * logs)
-                gradient += np.tensordot(surplus, distances, axes=2)
+        total = _PRIOR_STRENGTH * away @ away / 2 + pulls @ weights
+        gradient = _PRIOR_STRENGTH * away + pulls
+        for flat, is_self in rivals:
+            logits = (-weights.astype(np.float32) @ flat).reshape(is_self.shape)
+            logits[is_self] = -np.inf
+            chances = softmax(logits)
+            total += (logits.max(axis=1) - np.log(chances.max(axis=1))).sum(dtype=np.float64)
+            gradient -= flat @ chances.ravel()
         return float(total), gradient
 
     start, bounds = _PRIOR_SHARPNESS * prior, [(1e-6, None)] * len(prior)
-    found = minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": 40}).x
+    options = {"maxiter": 40, "ftol": 1e-7}  # The loss has the precision of float32.
+    found = minimize(loss, start, jac=True, bounds=bounds, options=options).x
     return np.asarray(found / found.sum())

@@ -1,7 +1,9 @@
 """Tunes a collection's default search to its own labels, if cross-validation shows a gain."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from graindex.core.arrays import Floats, Integers
 from graindex.core.errors import CollectionError
 from graindex.core.threads import in_threads
 from graindex.indexer.catalogue.reader import Catalogue
+from graindex.indexer.catalogue.stored_values import stored_images
 from graindex.search.classification.image_set import ImageSet, labelled_images
 from graindex.search.classification.targets import halves
 from graindex.search.evaluation.measures import average_precision
@@ -17,10 +20,9 @@ from graindex.search.index.search_index import SearchIndex
 from graindex.search.index.vector_table import VectorTable
 from graindex.search.ranking.query import Query
 from graindex.search.ranking.ranker import Ranker
-from graindex.search.ranking.settings import RankingSettings
-from graindex.search.ranking.stages import fused_ranking
-from graindex.search.tuning.fitting import learn_tuning
-from graindex.search.tuning.storage import remove_tuning, write_tuning
+from graindex.search.ranking.stages import fused_rows
+from graindex.search.tuning.fitting import learn_tuning, tuned_vectors
+from graindex.search.tuning.storage import is_tuned, remove_tuning, write_tuning
 
 MOST_IMAGES = 6000
 FEWEST_PER_CLASS = 4
@@ -62,32 +64,40 @@ class TuneReport:
 def tune(ranker: Ranker) -> TuneReport:
     """Learn a tuning from the labelled images. Store it if it helps, and else remove any."""
     with ranker.catalogue.writer_lock():
-        report = _tune(ranker)
-        ranker.cache.compact()
+        before = ranker.cache.current()
+        report = _tune(ranker, before.search_index)
+        ranker.cache.retune(before)
     return report
 
 
 def untune(ranker: Ranker) -> None:
     """Remove the stored tuning."""
     with ranker.catalogue.writer_lock():
+        before = ranker.cache.current() if is_tuned(ranker.catalogue) else None
         remove_tuning(ranker.catalogue)
-        ranker.cache.compact()
+        if before:
+            ranker.cache.retune(before)
 
 
-def _tune(ranker: Ranker) -> TuneReport:
-    index = ranker.index()
+def _tune(ranker: Ranker, index: SearchIndex) -> TuneReport:
     embedder = replace(index.embedder, tuning=UNTUNED)
     if not any(facet.aspect == "pattern" for facet in embedder.facets):
         raise CollectionError("tuning needs a descriptor of pattern, and there is only colour")
-    images, targets = _training_images(ranker.catalogue, index)
-    folds = []
-    for seen, unseen in halves(targets):
-        trial = replace(embedder, tuning=learn_tuning(embedder, images.take(seen), targets[seen]))
-        held_out = images.take(unseen), targets[unseen]
-        folds.append([_precisions(ranker.settings, one, *held_out) for one in (embedder, trial)])
-    before, after = np.hstack(folds)
+    image_ids, images, targets = _training_images(ranker.catalogue, index)
+    folds, everything = halves(targets), np.arange(len(targets))
 
-    tuned = replace(embedder, tuning=learn_tuning(embedder, images, targets))
+    def learn(rows: Integers) -> Embedder:
+        return replace(embedder, tuning=learn_tuning(embedder, images.take(rows), targets[rows]))
+
+    tuned, *trials = in_threads(learn, [everything, *(seen for seen, _ in folds)])
+    precisions = [
+        _precisions(
+            ranker, [embedder, trial], image_ids[unseen], images.take(unseen), targets[unseen]
+        )
+        for trial, (_, unseen) in zip(trials, folds, strict=True)
+    ]
+    before, after = np.hstack(precisions)
+
     shares: defaultdict[str, float] = defaultdict(float)
     for name, weight in tuned.tuning.weights.items():
         shares[tuned.owners[tuned.column(name)]] += weight
@@ -101,10 +111,17 @@ def _tune(ranker: Ranker) -> TuneReport:
     return report
 
 
-def _training_images(catalogue: Catalogue, index: SearchIndex) -> tuple[ImageSet, Integers]:
-    """Labelled images that have every descriptor, each once, and their classes, if large enough."""
+def _training_images(
+    catalogue: Catalogue, index: SearchIndex
+) -> tuple[Integers, ImageSet, Integers]:
+    """Labelled images that have every descriptor, each once, if their class is large enough.
+
+    Returns:
+        Their ids, the images, and their classes.
+    """
     label_of = dict(zip(*labelled_images(catalogue, index, MOST_IMAGES), strict=True))
-    images = ImageSet.indexed(catalogue, index, np.fromiter(label_of, np.int64))
+    image_ids = np.fromiter(label_of, np.int64)
+    images = ImageSet.indexed(catalogue, index, image_ids)
     complete = np.all([images.has(one) for one in images.descriptors], axis=0)
     labels = np.array(list(label_of.values()))[complete]
     _, targets, sizes = np.unique(labels, return_inverse=True, return_counts=True)
@@ -113,28 +130,31 @@ def _training_images(catalogue: Catalogue, index: SearchIndex) -> tuple[ImageSet
             f"tuning needs two classes of at least {FEWEST_PER_CLASS} fully indexed images each"
         )
     enough = sizes[targets] >= FEWEST_PER_CLASS
-    return images.take(complete).take(enough), np.unique(targets[enough], return_inverse=True)[1]
+    rows = np.flatnonzero(complete)[enough]
+    return image_ids[rows], images.take(rows), np.unique(targets[enough], return_inverse=True)[1]
 
 
 def _precisions(
-    settings: RankingSettings, embedder: Embedder, images: ImageSet, targets: Integers
+    ranker: Ranker,
+    embedders: Sequence[Embedder],
+    image_ids: Integers,
+    images: ImageSet,
+    targets: Integers,
 ) -> Floats:
-    """The average precision of default searches in an index of these images alone.
+    """(embedders, queries): the average precision of default searches among these images alone.
 
     The exact distances of the first few results are left out, as no tuning changes them.
     """
-    examples = images.images
-    image_ids = np.array([example.image_id for example in examples])
-    class_of = dict(zip(image_ids.tolist(), targets.tolist(), strict=True))
-    present = np.ones((len(images), len(embedder.facets)), np.bool_)
-    index = SearchIndex(
-        embedder, VectorTable.of(image_ids, Embedded(images.vectors(embedder), present))
-    )
-
-    def precision(row: int) -> float:
-        found = fused_ranking(index, Query(like=[examples[row]]), len(images), settings).image_ids
-        classes = [class_of[one] for one in found.tolist() if one != image_ids[row]]
-        return average_precision(np.equal(classes, targets[row]))
-
     rows = np.random.default_rng(0).permutation(len(images))[:_QUERIES_PER_FOLD]
-    return np.array(in_threads(precision, rows.tolist()))
+    examples = stored_images(ranker.catalogue, images.descriptors, image_ids[rows])
+
+    def precision(index: SearchIndex, row: int) -> float:
+        found = fused_rows(index, Query(like=[examples[image_ids[row]]]), ranker.settings)
+        return average_precision(targets[found[found != row]] == targets[row])
+
+    def precisions(embedder: Embedder) -> list[float]:
+        present = np.ones((len(images), len(embedder.facets)), np.bool_)
+        table = VectorTable.of(image_ids, Embedded(tuned_vectors(embedder, images), present))
+        return in_threads(partial(precision, SearchIndex(embedder, table)), rows.tolist())
+
+    return np.array(list(map(precisions, embedders)))
