@@ -39,7 +39,8 @@ def token_statistics(picture: Picture) -> Floats:
 
 def _middle_tokens(picture: Picture, grid: Grid = _CELL_GRID) -> Floats:
     """The patch tokens after the middle block, (rows, columns, width)."""
-    patches: Floats = DINOV2_SMALL.tokens([picture], grid, deepest=MIDDLE)[MIDDLE].patches[0]
+    tokens = DINOV2_SMALL.tokens([picture], grid, shallowest=MIDDLE, deepest=MIDDLE)
+    patches: Floats = tokens[MIDDLE].patches[0]
     return patches
 
 

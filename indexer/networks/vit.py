@@ -55,9 +55,12 @@ class Preprocessing(NamedTuple):
         """Resize the whole picture to a grid of patches: (rows × columns, 3 × patch_side²)."""
         side, (rows, columns) = self.patch_side, grid
         pixels = np.atleast_3d(self.resize(picture.pixels, (columns * side, rows * side)))
-        mean, deviation = np.array([self.mean, self.deviation], np.float32)
-        standard: Floats = ((pixels - mean) / deviation).reshape(rows, side, columns, side, 3)
-        return standard.transpose(0, 2, 4, 1, 3).reshape(rows * columns, -1)
+        cut = pixels.reshape(rows, side, columns, side, -1).transpose(0, 2, 4, 1, 3)
+        mean, deviation = np.array([self.mean, self.deviation], np.float32)[..., None]
+        # Channel by channel: NumPy is several times slower along a last axis of three.
+        standard: Floats = cut.reshape(rows * columns, -1, side * side) - mean
+        standard /= deviation
+        return standard.reshape(rows * columns, -1)
 
 
 class TensorNames(NamedTuple):
@@ -98,9 +101,14 @@ class VisionTransformer(Network):
     outliers: bool = False
 
     def tokens(
-        self, pictures: Sequence[Picture], grid: Grid, *, deepest: int | None = None
+        self,
+        pictures: Sequence[Picture],
+        grid: Grid,
+        *,
+        shallowest: int = 0,
+        deepest: int | None = None,
     ) -> dict[int, Tokens]:
-        """The tokens of each picture, resized to `grid`, at each of `depths` up to `deepest`.
+        """The tokens of each picture, resized to `grid`, at those of `depths` within two limits.
 
         A picture's tokens do not depend on the others. Only the last depth has the final
         normalisation's gain and offset.
@@ -108,6 +116,8 @@ class VisionTransformer(Network):
         hidden, found = np.stack([self.embed(picture, grid) for picture in pictures]), {}
         for depth in self.depths[: self.depths.index(deepest or self.depths[-1]) + 1]:
             hidden = self.run(f"stage{depth}", hidden)
+            if depth < shallowest:
+                continue
             normal = standardised(hidden, self.epsilon)
             if depth == self.depths[-1]:
                 gain, offset = self.module(self.names.final_norm)

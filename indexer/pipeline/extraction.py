@@ -157,11 +157,14 @@ def memory_of(header: loader.Header) -> int:
 def describe(
     page: FilePage, recipe: Recipe, *, known: Collection[str] = (), tiling: TileTiming = "later"
 ) -> Description:
-    """Compute the thumbnail and values of a whole image, except those of `known` fingerprints."""
+    """Compute the values of a whole image, except those of `known` fingerprints.
+
+    The thumbnail is made with the two measures, since the same changes outdate all three.
+    """
     limits = [WORKING_PIXELS] if tiling == "later" else [WORKING_PIXELS, tiles.TILE_SOURCE_PIXELS]
     with _reading(page.path, page.stamp):
         picture, *detailed = _load(page, *limits)
-        preview = thumbnail(picture)
+        preview = None if layout.DESCRIPTOR.fingerprint in known else thumbnail(picture)
     values: dict[str, bytes] = {}
     description = Description(picture.size, {Box(0, 0, *picture.size): values}, preview)
     for descriptor in recipe.whole:

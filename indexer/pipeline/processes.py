@@ -35,6 +35,12 @@ _ONE_THREAD = dict.fromkeys(
     ),
     "1",
 )
+# glibc would hand the arrays of one image back to the system, only to fault them in again, page by
+# page, for the next. These are the highest thresholds that it ever chooses by itself.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
+# The parent reports a crash in one line, so loky need not print a stack trace. Nor should it
+# restart a worker whose memory grew by loading or compiling the descriptors.
+_QUIET = {"PYTHONFAULTHANDLER": "", "LOKY_MAX_MEMORY_LEAK_SIZE": "2e9"}
 
 
 class LocalPool:
@@ -67,9 +73,7 @@ class LocalPool:
             timeout=60,
             initializer=_start_worker,
             initargs=(os.getpid(),),
-            # The parent reports a crash in one line, so loky need not print a stack trace. Nor
-            # should it restart a worker whose memory grew by loading or compiling the descriptors.
-            env=_ONE_THREAD | {"PYTHONFAULTHANDLER": "", "LOKY_MAX_MEMORY_LEAK_SIZE": "2e9"},
+            env=_ONE_THREAD | _KEEP_FREED_MEMORY | _QUIET,
         )
         future: Future[Any]
         try:

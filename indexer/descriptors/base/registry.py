@@ -7,11 +7,12 @@ of a `.py` file that sets `DESCRIPTOR`.
 import hashlib
 import os
 import runpy
+import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
 from pkgutil import iter_modules
 from typing import TypeAlias
@@ -59,7 +60,7 @@ def find_descriptor(source: str) -> Descriptor:
     if source.endswith(".py"):
         with blaming(source):
             descriptor = _run_file(source, Path(source).read_bytes())
-    elif source in (installed := entry_points(group=ENTRY_POINT_GROUP)).names:
+    elif source in (installed := _installed(*sys.path)).names:
         with blaming(source):
             descriptor = _declared(installed[source].load())
     elif source in shipped_names():
@@ -80,7 +81,7 @@ def shipped_names() -> list[str]:
 
 def default_descriptors() -> list[Descriptor]:
     """The descriptors that a new collection gets, less any whose name an entry point has taken."""
-    taken = entry_points(group=ENTRY_POINT_GROUP).names - {*BASE_DESCRIPTORS}
+    taken = _installed(*sys.path).names - {*BASE_DESCRIPTORS}
     return [_shipped(name) for name in DEFAULT_DESCRIPTORS if name not in taken]
 
 
@@ -109,6 +110,12 @@ def find_recorded(source: str) -> Descriptor:
     if source.endswith(".py") and not _approval(source).exists():
         raise DescriptorError(f"{source}: to run this code, name it once in `index --descriptors`")
     return find_descriptor(source)
+
+
+@cache
+def _installed(*_search_path: str) -> EntryPoints:
+    """The descriptors of installed packages. Finding them reads every package's metadata."""
+    return entry_points(group=ENTRY_POINT_GROUP)
 
 
 def _shipped(name: str) -> Descriptor:
