@@ -4,7 +4,7 @@ import io
 import re
 import struct
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, Any, NamedTuple
 
 from PIL import Image
 
@@ -13,14 +13,30 @@ from graindex.indexer.decoding.boxes import boxes, find_box, packed_box
 _ESSENTIAL = 0x8000  # The top bit of a 16-bit property association; the rest is an index from 1.
 
 
+class _Decoder(NamedTuple):
+    """Pillow's decoder, allowed as many pixels as the header states, which the caller has judged.
+
+    Recent versions of Pillow pass a limit of 45 megapixels, which could only be raised for the
+    whole process.
+    """
+
+    decoder: Any
+    pixels: int
+
+    def get_frame(self, index: int, *limit: int) -> Any:
+        return self.decoder.get_frame(index, *(max(one, self.pixels) for one in limit))
+
+
 def open_avif(file: IO[bytes]) -> Image.Image:
     """Open a file, repairing a copy of its header if libavif's strict checks refuse it."""
     from PIL.AvifImagePlugin import AvifImageFile
 
     try:
-        return AvifImageFile(file)
+        image = AvifImageFile(file)
     except (SyntaxError, RuntimeError, ValueError):
-        return AvifImageFile(_repaired(file))
+        image = AvifImageFile(_repaired(file))
+    image._decoder = _Decoder(image._decoder, image.width * image.height)
+    return image
 
 
 def plane_bytes(start: bytes) -> float:

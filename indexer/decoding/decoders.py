@@ -30,7 +30,7 @@ from graindex.indexer.decoding.tiff import TIFF, open_tiff
 # Naming each plugin keeps out those that run other programs, and avoids the pixel limit of
 # `Image.open`, which could only be raised for the whole process.
 _PILLOW_FORMATS = {
-    rb"\xff\xd8\xff": ("PIL.JpegImagePlugin", "JpegImageFile"),
+    rb"\xff\xd8\xff": ("graindex.indexer.decoding.jpeg", "open_jpeg"),
     rb"\x89PNG": ("graindex.indexer.decoding.png", "open_png"),
     rb"RIFF....WEBP": ("PIL.WebPImagePlugin", "WebPImageFile"),
     rb"GIF8": ("PIL.GifImagePlugin", "GifImageFile"),

@@ -351,6 +351,23 @@ def test_an_avif_is_judged_by_its_planes(tmp_path, subsampling, fits):
         assert probe(path).width == 16384
 
 
+@pytest.mark.parametrize(
+    ("name", "mode", "options"),
+    [
+        ("a.jpg", "L", {}),
+        ("a.jpg", "RGB", {"progressive": True}),
+        ("a.jpg", "CMYK", {}),
+        ("a.avif", "RGB", {"speed": 10}),
+    ],
+)
+def test_a_file_past_the_limit_of_pillow_is_read(tmp_path, monkeypatch, name, mode, options):
+    Image.fromarray(RGB).resize((2000, 2100)).convert(mode).save(path := tmp_path / name, **options)
+    header, expected = probe(path), load(path)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 2**20)
+    assert probe(path) == header
+    assert np.array_equal(load(path).pixels, expected.pixels)
+
+
 def test_limits_are_judged_from_the_header(tmp_path):
     path = tmp_path / "claim.png"
     pillow_limit = Image.MAX_IMAGE_PIXELS
