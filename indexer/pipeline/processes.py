@@ -36,8 +36,9 @@ _ONE_THREAD = dict.fromkeys(
     "1",
 )
 # glibc would hand the arrays of one image back to the system, only to fault them in again, page by
-# page, for the next. These are the highest thresholds that it ever chooses by itself.
-_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
+# page, for the next. It keeps those up to the size of a picture for tiling, and so still hands
+# back the 16 MB blocks in which Pillow holds a vast image.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "14000000", "MALLOC_TRIM_THRESHOLD_": "64000000"}
 # The parent reports a crash in one line, so loky need not print a stack trace. Nor should it
 # restart a worker whose memory grew by loading or compiling the descriptors.
 _QUIET = {"PYTHONFAULTHANDLER": "", "LOKY_MAX_MEMORY_LEAK_SIZE": "2e9"}
@@ -60,7 +61,11 @@ class LocalPool:
         self.size = min(useful, self._most or _default_workers())
         if memory:
             self.size = min(self.size, max(1, MEMORY_BUDGET // (_WORKER_BYTES + memory)))
-        return max(memory, MEMORY_BUDGET // self.size - _WORKER_BYTES)
+        allowance = max(0, MEMORY_BUDGET // self.size - _WORKER_BYTES)
+        if memory > allowance and self._executor is not None:
+            # Only a new worker has room: it decodes before it loads the networks.
+            self._executor.shutdown()
+        return allowance
 
     def require(self, requirement: Callable[[], object]) -> None:
         """Do nothing: local workers share the files that this process has prepared."""
@@ -77,7 +82,7 @@ class LocalPool:
         )
         future: Future[Any]
         try:
-            future = self._executor.submit(call)
+            future = self._executor.submit(_after_collecting, call)
         except BrokenExecutor as error:  # A worker died between the two calls above.
             future = Future()
             future.set_exception(error)
@@ -101,6 +106,12 @@ def _start_worker(parent: int) -> None:
     atexit.register(_exit_at_once)
     if os.name == "posix":  # Elsewhere an orphan keeps its parent's id, and exits when idle.
         threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
+
+
+def _after_collecting(call: Call) -> Any:
+    """Run a call, having freed the last one's reference cycles: few objects, but maybe pixels."""
+    gc.collect(0)
+    return call()
 
 
 def _exit_with_parent(parent: int) -> None:

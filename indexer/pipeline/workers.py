@@ -65,7 +65,7 @@ class Pool(Protocol):
     def resize(self, calls: int, *, memory: int) -> float:
         """While idle, choose a size for this many calls that each need `memory` bytes.
 
-        Returns the bytes that one call may take at that size.
+        Returns the bytes that any call may take at that size. The next one may take `memory`.
         """
 
     def require(self, requirement: Callable[[], object]) -> None:
@@ -100,9 +100,9 @@ def run_jobs(pool: Pool, jobs: Iterable[Job], count: int) -> Generator[int, None
         except StopIteration:
             finished += 1
 
-    def start_one() -> bool:
+    def start_one(room: float) -> bool:
         """Submit a waiting call that fits, or else start a job. False if neither can be done."""
-        if job := next((job for job, call in waiting.items() if call.memory <= allowance), None):
+        if job := next((job for job, call in waiting.items() if call.memory <= room), None):
             call = waiting.pop(job)
             running[pool.submit(call)] = job, call
         elif not memory and len(waiting) < _MAX_WAITING and (job := next(unstarted, None)):
@@ -112,13 +112,14 @@ def run_jobs(pool: Pool, jobs: Iterable[Job], count: int) -> Generator[int, None
     try:
         while True:
             yield finished
-            if len(running) < _CALLS_PER_WORKER * pool.size and start_one():
+            if len(running) < _CALLS_PER_WORKER * pool.size and start_one(allowance):
                 continue
             if not running:
                 if not waiting and (not memory or finished == count):
                     return
                 memory = min((call.memory for call in waiting.values()), default=0)
                 allowance = pool.resize(count - finished, memory=memory)
+                start_one(memory)
                 continue
             done, _ = wait(running, timeout=0.5, return_when=FIRST_COMPLETED)
             if any(map(_crashed, done)):

@@ -39,6 +39,25 @@ def test_few_workers_are_alive_while_a_vast_file_is_decoded():
     assert sizes == {50: {4}, 800: {2}, 2400: {1}}
 
 
+def test_a_call_that_needs_nearly_all_the_memory_gets_a_new_worker():
+    workers = []
+
+    def job(memory):
+        workers.append((yield Call(os.getpid, memory=memory)))
+
+    list(run_jobs(LocalPool(1), map(job, [0, 10**9, 25 * 10**8, 25 * 10**8]), 4))
+    assert workers[0] == workers[1]
+    assert len(set(workers)) == 3
+
+
+def test_a_worker_frees_the_reference_cycles_of_its_last_call():
+    leave = "import sys, weakref; f = lambda: 0; f.own = f; sys.left = weakref.ref(f)"
+    pool = LocalPool(1)
+    pool.resize(2, memory=0)
+    pool.submit(partial(exec, leave, {}, {})).result()
+    assert pool.submit(partial(eval, "__import__('sys').left() is None")).result()
+
+
 @pytest.mark.parametrize(("calls", "workers"), [(5, 5), (40, 5), (100, 12), (1000, 32)])
 def test_no_more_workers_start_than_there_is_work_for(calls, workers):
     pool = LocalPool(32)
