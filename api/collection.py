@@ -313,15 +313,21 @@ class Collection:
         classifier: str | None = None,
         by: Names | None = None,
         box: AnyBox | None = None,
+        neighbours: bool = True,
         progress: OnProgress | None = None,
     ) -> dict[Path, graindex.Prediction | graindex.ImageError]:
         """`classify` each of some files, or each image below some folders.
 
+        Args:
+            neighbours: Whether to fill in `Prediction.neighbours`, which takes a search per file.
+
         Returns:
             For each file its prediction, or its `ImageError` if it cannot be read.
         """
-        classify = partial(self._classifying(labels, classifier, by, progress), box=box)
-        return graindex.search.for_each_file(classify, images, "classifying", progress)
+        classify = self._classifying(labels, classifier, by, progress, neighbours=neighbours)
+        return graindex.search.for_each_file(
+            partial(classify, box=box), images, "classifying", progress
+        )
 
     def concepts(self, image: Example, *, box: AnyBox | None = None) -> list[graindex.Concept]:
         """Return a word each for an image's material, pattern, finish and colour, if it is sure.
@@ -551,10 +557,15 @@ class Collection:
         classifier: str | None,
         by: Names | None,
         progress: OnProgress | None,
+        *,
+        neighbours: bool = True,
     ) -> Callable[..., graindex.Prediction]:
         """The function that classifies an image and a `box`, by examples or by words."""
         if labels is None:
-            return partial(self._labeller.classify, name=classifier, by=descriptor_names(by))
+            names = descriptor_names(by)
+            return partial(
+                self._labeller.classify, name=classifier, by=names, neighbours=neighbours
+            )
         if classifier or by:
             raise QueryError("labels are matched by words alone, with no `classifier` or `by`")
         words = graindex.WordClassifier(labels, progress=progress, catalogue=self._catalogue)

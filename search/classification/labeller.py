@@ -66,7 +66,13 @@ class Labeller:
         self._latest: _Revision | None = None
 
     def classify(
-        self, image: Example, name: str | None, by: Sequence[str], box: AnyBox | None
+        self,
+        image: Example,
+        name: str | None,
+        by: Sequence[str],
+        box: AnyBox | None,
+        *,
+        neighbours: bool = True,
     ) -> Prediction:
         """Predict an image's label with the classifier `name`.
 
@@ -87,6 +93,8 @@ class Labeller:
         query = self._as_set(revision.index, image, example, box).by(descriptors)
         [copies] = classifier.training.copies_of(query)
         [found] = predictions_of(classifier.classes, classifier.verdict(query, copies))
+        if not neighbours:
+            return found
         left_out = np.setdiff1d(
             [*revision.image_ids[copies], example.image_id or 0],
             revision.image_ids[classifier.only_examples(copies)],
@@ -167,6 +175,8 @@ class Labeller:
         self, index: SearchIndex, image: Example, example: Described, box: AnyBox | None
     ) -> ImageSet:
         """A set of one image. If it is indexed it has its stored vector, as its copies do."""
+        if index.images.holds(own := np.array([example.image_id or 0])).all():
+            return ImageSet.indexed(self._catalogue, index, own)
         if copies := indexed_copies(self._catalogue, index, example):
             return ImageSet.indexed(self._catalogue, index, np.array(copies[:1]))
 

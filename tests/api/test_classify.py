@@ -274,3 +274,16 @@ def test_a_dim_query_has_the_range_of_the_collections_camera(tmp_path):
     library.index(shutil.move(alone, tmp_path / "other camera/a.png").parent, workers=1)
     [match] = library.search(tmp_path / "other camera/a.png", 1, box=(0, 0, 64, 64))
     assert (match.path.name, match.distance) == ("a.png", pytest.approx(0, abs=0.01))
+
+
+def test_a_folder_gets_the_predictions_of_its_files_with_or_without_neighbours(
+    library, textures, tmp_path
+):
+    write(tmp_path, {"new.png": material_view("knit", seed=60, side=160)})
+    shutil.copy(textures / "brick" / "0.png", tmp_path / "indexed.png")
+    full, bare = (library.classify_all(tmp_path, neighbours=flag) for flag in (True, False))
+    assert [one.label for one in bare.values()] == ["brick", "knit"]
+    for path, one in full.items():
+        assert one.probabilities == pytest.approx(library.classify(path).probabilities, abs=1e-4)
+        assert bare[path].probabilities == one.probabilities
+        assert (len(one.neighbours), bare[path].neighbours) == (5, ())

@@ -54,7 +54,13 @@ def classify(
         else:
             with open_collection(collection) as library:
                 found = library.classify_all(
-                    images, labels=words, classifier=classifier, by=by, box=part, progress=progress
+                    images,
+                    labels=words,
+                    classifier=classifier,
+                    by=by,
+                    box=part,
+                    neighbours=as_json,
+                    progress=progress,
                 )
     predictions = answered(images, found)
     if csv:

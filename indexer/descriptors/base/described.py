@@ -1,5 +1,6 @@
 """Computes the values of several descriptors for one picture, such as a query."""
 
+import os
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -40,18 +41,24 @@ def describe(
     Args:
         surroundings: a wider view, whose mask marks the picture, for the facets that want one.
     """
+    views = [picture, surroundings] if surroundings else [picture]
+    wanted = list(descriptors)
+    jobs = [(one, view) for view in views for one in wanted if view is picture or one.wants_context]
+    # A `later` descriptor is slow. Started first, and on a core of its own, it ends with the rest.
+    slowest_first = sorted(jobs, key=lambda job: not job[0].later)
+    cores = 1 if cores_are_busy() else os.cpu_count()
+    # Indexing uses one BLAS thread. Several would round differently, and give other values.
+    with one_blas_thread(), ThreadPoolExecutor(cores) as threads:
+        started = {
+            (one.name, view): threads.submit(one.stored_value, view) for one, view in slowest_first
+        }
     values: dict[str, Value] = {}
     in_context: dict[str, Value] = {}
-    jobs = [(one, picture, values) for one in descriptors]
-    if surroundings:
-        jobs += [(one, surroundings, in_context) for one, *_ in jobs if one.wants_context]
-    # Indexing uses one BLAS thread. Several would round differently, and give other values.
-    with one_blas_thread(), ThreadPoolExecutor(1 if cores_are_busy() else None) as threads:
-        started = [threads.submit(one.stored_value, view) for one, view, _ in jobs]
     failures = []
-    for (descriptor, _, found), stored in zip(jobs, started, strict=True):
+    for one, view in jobs:
+        found = values if view is picture else in_context
         try:
-            found[descriptor.name] = descriptor.form.decode(stored.result())
+            found[one.name] = one.form.decode(started[one.name, view].result())
         except DescriptorError as error:
             failures.append(error)
     if failures and not values:
