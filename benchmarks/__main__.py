@@ -35,6 +35,7 @@ SECTIONS = (
     "speed.descriptors",
     "speed.semantic",
     "speed.indexing",
+    "speed_rooms.indexing",
     "scale.search",
     "scale.upkeep",
     "million.ranking",

@@ -95,12 +95,16 @@ def network_peer(
     stdin: Iterable[object] = (),
     one_core: bool = False,
     module: str = "network_peer",
+    interval: float = _INTERVAL,
+    dtype: str | None = None,
 ) -> Cost:
     """PEER_PYTHONPATH may name a folder that holds PyTorch, to keep it out of other processes."""
     env = {"HF_HUB_DISABLE_TELEMETRY": "1"} | (ONE_CORE if one_core else {})
+    if dtype:
+        env["PEER_DTYPE"] = dtype
     if folder := os.environ.get("PEER_PYTHONPATH"):
         env["PYTHONPATH"] = folder
-    return whole("-m", f"benchmarks.{module}", *arguments, stdin=stdin, env=env)
+    return whole("-m", f"benchmarks.{module}", *arguments, stdin=stdin, env=env, interval=interval)
 
 
 def median(costs: Iterable[Cost]) -> Cost:

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterable
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -75,13 +76,33 @@ def large_textures(bench: Bench, side: int, suffix: str) -> Path:
     def make(folder: Path) -> None:
         random, paths = np.random.default_rng(side), images(bench, "fmd")
         for number in range(2):
-            canvas = Image.new("RGB", (side, side))
-            for y in range(0, side, 384):
-                for x in range(0, side, 512):
-                    canvas.paste(Image.open(paths[random.integers(len(paths))]), (x, y))
+            canvas = _patchwork((side, side), paths, random)
             canvas.save(folder / f"{number}.{suffix}", quality=90, compress_level=2)
 
     return made(bench.work / f"large-{side}-{suffix}", make)
+
+
+def room_sized(bench: Bench, count: int) -> Path:
+    """Different files in the sizes of the `rooms` photographs, patched from FMD's."""
+
+    def make(folder: Path) -> None:
+        random, paths = np.random.default_rng(0), images(bench, "fmd")
+        for number, room in zip(range(count), cycle(images(bench, "rooms"))):
+            canvas = _patchwork(Image.open(room).size, paths, random)
+            canvas.save(folder / f"{number}.jpg", quality=85)
+
+    return made(bench.work / f"room-sized-{count}", make)
+
+
+def _patchwork(
+    size: tuple[int, int], paths: list[Path], random: np.random.Generator
+) -> Image.Image:
+    """Random ones of some 512×384 photographs, side by side."""
+    canvas = Image.new("RGB", size)
+    for y in range(0, size[1], 384):
+        for x in range(0, size[0], 512):
+            canvas.paste(Image.open(paths[random.integers(len(paths))]), (x, y))
+    return canvas
 
 
 def vast_textures(bench: Bench) -> Path:

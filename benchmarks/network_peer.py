@@ -11,14 +11,16 @@ together on macOS:
                                                                  and print the seconds that it took
     python -m benchmarks.network_peer PEER VECTORS.npy QUERY     print the ten nearest to an image
 
-`siglip-text` is SigLIP's text vector. It takes texts in place of paths.
+`siglip-text` is SigLIP's text vector. It takes texts in place of paths. `dinov2+siglip` describes
+images by both networks, from one decoding.
 """
 
 import os
 import sys
 import time
 from collections.abc import Sequence
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,7 @@ from PIL import Image, ImageOps
 _SIGLIP = "google/siglip-base-patch16-224"
 _BATCH = 4
 _SIZE = (224, 224)
+_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _DTYPE = getattr(torch, os.environ.get("PEER_DTYPE", "float32"))
 
 
@@ -49,31 +52,36 @@ def tokenizer() -> Any:
 
 
 def vectors_of(peer: str, items: Sequence[str]) -> np.ndarray:
-    """(items, length), of unit length, from the paths of images or from texts."""
+    """(items, length), of unit length for each network, from the paths of images or from texts."""
+    names = peer.split("+")
     if peer == "siglip-text":
-        batch = tokenizer()(list(items), padding="max_length", return_tensors="pt").input_ids
+        batches = [tokenizer()(list(items), padding="max_length", return_tensors="pt").input_ids]
     else:
-        batch = _pixels(peer, items)
+        with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+            pixels = np.stack(list(threads.map(partial(_pixels, names), items)), axis=1)
+        batches = list(torch.from_numpy(pixels).to(_DTYPE).permute(0, 1, 4, 2, 3))
     with torch.inference_mode():
-        pooled = model(peer)(batch).pooler_output
-    return torch.nn.functional.normalize(pooled.float()).numpy()
+        pooled = [model(name)(one).pooler_output for name, one in zip(names, batches, strict=True)]
+    return np.hstack([torch.nn.functional.normalize(one.float()).numpy() for one in pooled])
 
 
-def _pixels(peer: str, paths: Sequence[str]) -> torch.Tensor:
-    images = [Image.open(path).convert("RGB") for path in paths]
-    if peer == "siglip":
-        pixels = np.array([image.resize(_SIZE) for image in images]) / 127.5 - 1
-    else:
-        squares = np.array([ImageOps.fit(image, _SIZE) for image in images])
-        pixels = (squares / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
-    return torch.from_numpy(pixels).to(_DTYPE).permute(0, 3, 1, 2)
+def _pixels(names: Sequence[str], path: str) -> list[np.ndarray]:
+    """An image as each network takes it."""
+    image = Image.open(path).convert("RGB")
+    return [
+        np.array(image.resize(_SIZE)) / 127.5 - 1
+        if name == "siglip"
+        else (np.array(ImageOps.fit(image, _SIZE)) / 255 - _MEAN) / _DEVIATION
+        for name in names
+    ]
 
 
 def main(peer: str, vectors: str, query: str | None = None) -> None:
     if query is None:
         paths = sys.stdin.read().splitlines()
         batches = (paths[start : start + _BATCH] for start in range(0, len(paths), _BATCH))
-        model(peer)
+        for name in peer.split("+"):
+            model(name)
         began = time.perf_counter()
         np.save(vectors, np.vstack([vectors_of(peer, batch) for batch in batches]))
         print(time.perf_counter() - began)

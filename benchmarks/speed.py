@@ -84,7 +84,6 @@ def indexing(bench: Bench, *, every: int = 5) -> str:
     with TemporaryDirectory() as name:
         scratch = Path(name)
         _whole_runs(report, inputs.images(bench, "uiuc")[::every], scratch)
-        _rates(report, bench, scratch)
         _starts(report, bench, scratch)
         _large_files(report, bench, scratch)
         _vast_files(report, bench, scratch)
@@ -202,22 +201,6 @@ def _whole_runs(report: Report, paths: Sequence[Path], scratch: Path) -> None:
 
 def _in_turn(*costs: Cost) -> Cost:
     return Cost(sum(one.seconds for one in costs), max(one.memory for one in costs))
-
-
-def _rates(report: Report, bench: Bench, scratch: Path) -> None:
-    """Whole `index` commands on real photographs, without tiles and with them."""
-    for title, folder in (
-        (
-            "FMD's 512×384 photographs, which are too small for tiles",
-            inputs.images(bench, "fmd")[0].parent,
-        ),
-        ("the `rooms` photographs, most with tiles", bench.datasets / "rooms"),
-    ):
-        cost = graindex("index", folder, "-c", scratch / folder.name)
-        count = len(Collection(scratch / folder.name))
-        report.fact(
-            f"`graindex index` of {count} of {title}", f"{count / cost.seconds:.1f} a second"
-        )
 
 
 def _starts(report: Report, bench: Bench, scratch: Path) -> None:
