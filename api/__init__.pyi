@@ -8,6 +8,7 @@ from .analysis.defects.model import DefectModel as DefectModel
 from .analysis.defects.model import inspect as inspect
 from .analysis.defects.model import inspect_all as inspect_all
 from .analysis.defects.report import defects_report as defects_report
+from .analysis.defects.table import inspections_csv as inspections_csv
 from .analysis.locating.finds import Find as Find
 from .analysis.measuring.table import Measurements as Measurements
 from .analysis.measuring.table import measure as measure
@@ -26,6 +27,7 @@ from .analysis.segmentation.segments import region_colour as region_colour
 from .analysis.segmentation.segments import segment as segment
 from .analysis.shape.flattening import Flattened as Flattened
 from .analysis.shape.flattening import flatten as flatten
+from .analysis.shape.selection import surface_at as surface_at
 from .analysis.swatch_synthesis import synthesize as synthesize
 from .collection import Collection as Collection
 from .core.errors import CollectionError as CollectionError

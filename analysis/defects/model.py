@@ -85,6 +85,12 @@ class DefectModel:
         threshold = threshold_for(np.fromiter(self.good_scores.values(), float), false_alarms)
         return replace(self, false_alarms=false_alarms, threshold=threshold)
 
+    def with_threshold(self, threshold: float) -> Self:
+        """This model with another threshold, and the false alarms that its good scores predict."""
+        above = sum(score > threshold for score in self.good_scores.values())
+        rate = (above + 1) / (len(self.good_scores) + 1)
+        return replace(self, false_alarms=rate, threshold=threshold)
+
     def save(self, path: AnyPath) -> None:
         """Write an `.npz` file that `load_model` reads."""
         arrays = {

@@ -77,13 +77,13 @@ class MaterialMap:
         shares = {classes[one]: known[one] for one in found}
         return cls(labels, shares, unknown, classes, scores, cell_size, picture)
 
-    def overlay(self) -> Rgb:
+    def overlay(self, *, keyed: bool = False) -> Rgb:
         """The image at working size, its materials tinted and named; (height, width, 3) uint8.
 
         What is unknown is dark and hatched. An image that was named in sections is drawn larger,
-        with numbers for names and a key below it.
+        with numbers for names and a key below it. `keyed` gives any image that key.
         """
-        if self.cell_size is None:
+        if self.cell_size is None and not keyed:
             return named_overlay(self._picture, self.labels, list(self.shares))
         return keyed_overlay(self._picture, self.labels, self.shares, self.unknown)
 

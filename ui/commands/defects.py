@@ -18,8 +18,6 @@ FalseAlarmsOption: TypeAlias = Annotated[
     Option(metavar="SHARE", help="Of good images, such as 0.01 or 1%. A model starts with 5%."),
 ]
 
-_CSV_HEADER = "path defective score threshold peak_x peak_y defects"
-_CSV_HEADER += " x y width height area defect_score error"
 _MISTAKES_PRINTED = 10
 
 
@@ -90,8 +88,7 @@ def inspect(
         found = inspect_all(images, progress=progress)
     inspected = answered(images, found)
     if csv:
-        rows = [row for pair in found.items() for row in _csv_rows(*pair)]
-        graindex.save_bytes(csv, graindex.csv_bytes([_CSV_HEADER.split(), *rows]))
+        graindex.save_bytes(csv, graindex.inspections_csv(found.items()))
     if overlays and inspected:
         _save_overlays(overlays, inspected)
     if as_json:
@@ -156,18 +153,6 @@ def _row(path: Path, found: "graindex.Inspection") -> Sequence[object]:
         area,
         path,
     )
-
-
-def _csv_rows(
-    path: Path, found: "graindex.Inspection | graindex.ImageError"
-) -> list[Sequence[object]]:
-    """A row for each defect, or one row if there is none."""
-    if isinstance(found, graindex.ImageError):
-        return [(path, *[None] * 12, str(found))]
-    scores = round(found.score, 4), round(found.threshold, 4)
-    image = path, found.defective, *scores, *found.peak, len(found.regions)
-    defects = [(*box, area, round(score, 4)) for box, area, score in found.regions]
-    return [(*image, *defect, None) for defect in defects] or [(*image, *[None] * 7)]
 
 
 def _make_folder(folder: Path) -> None:

@@ -1,0 +1,27 @@
+"""Writes inspections as a CSV file."""
+
+from collections.abc import Iterable, Sequence
+
+from graindex.analysis.defects.inspection import Inspection
+from graindex.core.errors import ImageError
+from graindex.core.files import AnyPath
+from graindex.core.text import csv_bytes
+
+_HEADER = (
+    *("path", "defective", "score", "threshold", "peak_x", "peak_y", "defects"),
+    *("x", "y", "width", "height", "area", "defect_score", "error"),
+)
+
+
+def inspections_csv(found: Iterable[tuple[AnyPath, Inspection | ImageError]]) -> bytes:
+    """The content of a CSV file with a row for each defect, or one for an image that has none."""
+    return csv_bytes([_HEADER, *(row for pair in found for row in _rows(*pair))])
+
+
+def _rows(path: AnyPath, found: Inspection | ImageError) -> list[Sequence[object]]:
+    if isinstance(found, ImageError):
+        return [(path, *[None] * 12, str(found))]
+    scores = round(found.score, 4), round(found.threshold, 4)
+    image = path, found.defective, *scores, *found.peak, len(found.regions)
+    defects = [(*box, area, round(score, 4)) for box, area, score in found.regions]
+    return [(*image, *defect, None) for defect in defects] or [(*image, *[None] * 7)]
