@@ -8,6 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from PIL import Image
 from playwright.sync_api import TimeoutError as PlaywrightTimeoutError
+from playwright.sync_api import expect
 
 from graindex.ui.app.workspace import Subject
 
@@ -96,3 +97,19 @@ def png(name, pixels):
     file = io.BytesIO()
     Image.fromarray(pixels).save(file, "PNG")
     return {"name": name, "mimeType": "image/png", "buffer": file.getvalue()}
+
+
+def choose_paint(page, name):
+    page.get_by_role("radio", name=name).click()
+    expect(page.get_by_role("radio", name=name)).to_be_checked()
+    settle(page)
+
+
+def drag(page, element, *shares):
+    """Move the pressed mouse through points that are given in shares of an element's size."""
+    frame = element.bounding_box()
+    for step, (x, y) in enumerate(shares):
+        page.mouse.move(frame["x"] + x * frame["width"], frame["y"] + y * frame["height"])
+        if not step:
+            page.mouse.down()
+    page.mouse.up()

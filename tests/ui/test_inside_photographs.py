@@ -1,4 +1,7 @@
+import io
 import json
+import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -6,9 +9,12 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+import graindex
 from graindex.data.demo import material_view
 from graindex.data.planes import slanted_view
 from graindex.ui.cli import main
+from tests.cameras import PHONE, camera_jpeg
+from tests.ui.driving import choose, click, download, drag, parameters, settle
 
 
 @pytest.fixture
@@ -65,18 +71,54 @@ def test_the_command_tells_unknown_from_a_label(own_library, tmp_path, capsys):
     assert all(row["label"] for row in json.loads(run("--json", "--no-unknown")))
 
 
-def test_the_page(page, serving, own_library, floor, switch_on):
-    with serving(own_library.folder) as url:
-        page.goto(f"{url}/photographs")
-        page.locator("input[type=file]").set_input_files(floor)
-        expect(page.locator("[data-testid=stImage] img")).to_have_count(9)
-        page.get_by_role("radio", name="Name materials").click()
-        expect(page.locator(".st-key-materials")).to_contain_text("terrazzo")
-        page.get_by_role("radio", name="Flatten").click()
-        expect(page.get_by_text("Flattened from a slant")).to_be_visible()
-        expect(page.locator(".st-key-flattened figcaption").first).to_contain_text("terrazzo")
+def test_a_click_selects_a_surface_whose_handles_lead_to_a_tile(page, visit, floor, tmp_path):
+    room = np.vstack([material_view("brick", side=256)[:128], np.asarray(Image.open(floor))])
+    (path := tmp_path / "room.jpg").write_bytes(camera_jpeg(room, PHONE))
+    picture = page.locator("main.box")
+    visit("/photographs")
+    page.locator("input[type=file]").set_input_files(path)
+    expect(page.get_by_role("button", name="Corner 1")).to_be_visible()
+    drag(page, picture, (0.5, 0.8))
+    expect(page.locator(".st-key-flattened figcaption").first).to_contain_text("terrazzo")
+    page.wait_for_url("**at=*")
+    expect(page.get_by_role("button", name="Make a tile")).to_be_enabled()
+    settle(page)
 
-        page.goto(page.url.replace("/photographs", "/"))
+    drag(page, page.get_by_role("button", name="Corner 1"), (0.5, 0.5), (1.5, 1))
+    expect(page.get_by_text(re.compile("by its corners.* 26 mm equivalent"))).to_be_visible()
+    corners = np.reshape(parameters(page)["corners"][0].split(","), (4, 2)).astype(int)
+    assert corners[:, 1].min() > 100
+    choose(page, "Focal length", "50 mm")
+    expect(page.get_by_text("Focal length: 50 mm")).to_be_visible()
+    options = {"corners": corners, "focal_length": "50mm"}
+    swatch = Image.open(io.BytesIO(download(page, "Swatch")))
+    assert (np.asarray(swatch) == graindex.flatten(path, **options).samples()).all()
+    click(page, "Make a tile")
+    tile = Image.open(io.BytesIO(download(page, "Download")))
+    assert (np.asarray(tile) == graindex.synthesize(path, tileable=True, **options).pixels).all()
+
+    page.go_back()
+    expect(page.get_by_text("Focal length: 50 mm")).to_be_visible()
+    click(page, "Another image")
+    page.wait_for_url("**/photographs")
+
+
+def test_finding_and_naming(page, serving, own_library, floor, tmp_path, switch_on):
+    (drive := tmp_path / "drive").mkdir()
+    Image.fromarray(material_view("terrazzo", seed=20, side=160)).save(drive / "gone.png")
+    own_library.index(drive, workers=1)
+    own_library.set_label(drive / "gone.png", "terrazzo")
+    shutil.rmtree(drive)
+    with serving(own_library.folder) as url:
+        page.goto(f"{url}/photographs?view=find")
+        page.locator("input[type=file]").set_input_files(floor)
+        expect(page.locator("[data-testid=stImage] img")).to_have_count(8)
+        expect(page.get_by_text(re.compile("gone.png.* nothing is marked"))).to_be_visible()
+        page.get_by_role("radio", name="Name materials").click()
+        expect(page.locator(".st-key-materials")).to_contain_text(re.compile(r"terrazzo[\d.]+%"))
+        assert Image.open(io.BytesIO(download(page, "Picture"))).height > 256  # With its key.
+
+        page.goto(f"{url}/?image={parameters(page)['image'][0]}")
         switch_on("Flatten: seen at an angle", "flatten")
         best = own_library.search(floor, 1, flatten=True)[0]
         expect(page.locator("figcaption").first).to_contain_text(f"{best.score:.2f}")

@@ -1,7 +1,9 @@
 """Synthesis from the command line and from the app."""
 
+import base64
 import io
 import json
+import re
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ import graindex
 from graindex.data.demo import material_view
 from graindex.ui.app.workspace import Subject
 from graindex.ui.cli import main
+from tests.ui.driving import IDLE, click, open_page, parameters, settle
 
 
 def test_the_commands_write_what_the_functions_give(tmp_path, monkeypatch, capsys):
@@ -67,48 +70,91 @@ def test_a_materials_folder_becomes_a_tile_in_a_new_folder(tmp_path, monkeypatch
     assert made == {"Floor_Color.png": (1024, 200), "Floor_Displacement.png": (1024, 200)}
 
 
-def test_a_result_leads_to_a_tile_a_mended_copy_and_the_descriptors_view(
-    page, serving, library, switch_on
+def made(page):
+    """Press Make, and download the result once it is current."""
+    settle(page)
+    page.get_by_role("button", name="Make", exact=True).click()
+    return downloaded(page)
+
+
+def downloaded(page):
+    with page.expect_download() as started:
+        page.get_by_role("button", name=re.compile("Download$")).click()
+    return np.asarray(Image.open(io.BytesIO(started.value.path().read_bytes())))
+
+
+def enter(page, label, value):
+    settle(page)
+    page.get_by_role("spinbutton", name=label).fill(value)
+    page.keyboard.press("Enter")
+    page.wait_for_url(lambda _: parameters(page).get(label.lower(), [""]) == [value])
+
+
+def test_a_texture_stays_until_the_next_and_says_when_it_is_out_of_date(
+    page, visit, library, switch_on
 ):
-    def press(name):
-        page.get_by_role("button", name=name).last.click()
-
-    def made():
-        page.wait_for_selector("[data-testid=stApp][data-test-script-state=notRunning]")
-        page.get_by_role("button", name="Make", exact=True).click()
-        with page.expect_download() as started:
-            press("Download")
-        return np.asarray(Image.open(io.BytesIO(started.value.path().read_bytes())))
-
     entry = library.entries()[0]
-    with serving(library.folder) as url:
-        page.goto(f"{url}/detail?image={Subject.of(entry).token}")
-        press("Enlarge, tile or fill")
-        switch_on("Tileable", "tileable")
-        page.get_by_role("spinbutton", name="Width").fill("256")
-        page.keyboard.press("Enter")
-        page.wait_for_url("**width=256*")
-        assert (made() == graindex.synthesize(entry, 256, tileable=True).pixels).all()
-        switch_on("Flatten", "flatten")
-        switch_on("Keep light", "keep-light")
-        flat = graindex.synthesize(entry, 256, tileable=True, flatten=True, even_light=False)
-        assert (made() == flat.pixels).all()
-        expect(page.get_by_text(flat.remarks[0])).to_be_visible()
+    stale = page.get_by_role("button", name="Download (out of date)")
+    visit(f"/detail?image={Subject.of(entry).token}")
+    click(page, "Enlarge, tile or fill")
+    switch_on("Tileable", "tileable")
+    enter(page, "Width", "256")
+    tile = graindex.synthesize(entry, 256, tileable=True).pixels
+    assert (made(page) == tile).all()
+    page.get_by_role("radio", name="1:1").click()
+    style = page.get_by_label("At its actual size").get_attribute("style")
+    shown = Image.open(io.BytesIO(base64.b64decode(re.search(r"base64,([^)]+)", style)[1])))
+    assert (np.asarray(shown) == np.roll(tile, 128, (0, 1))).all()
+    address = page.url
 
-        page.get_by_text("Fill or extend").click()
-        # Until the rerun ends, the last view's elements are still there and the canvas may move.
-        page.wait_for_selector("[data-testid=stApp][data-test-script-state=notRunning] main.brush")
-        page.locator("main.brush").click()
-        expect(page.get_by_role("button", name="Undo")).to_be_enabled()
-        changed = np.argwhere((made() != np.asarray(Image.open(entry.path))).any(axis=2))
-        assert len(changed) > 50
-        assert np.abs(changed - 80).max() < 12
+    other = page.context.new_page()
+    other.goto(address.replace("width=256", "width=64"))
+    assert made(other).shape == (64, 64, 3)
+    other.close()
 
-        page.get_by_text("Paint a picture").click()
-        page.locator("input[type=file]").set_input_files(library.entries()[-1].path)
-        page.get_by_text("Strength").wait_for()
-        assert (made() == graindex.transfer(library.entries()[-1], entry).pixels).all()
+    enter(page, "Width", "")
+    expect(page.get_by_text("With no size")).to_be_visible()
+    with page.expect_download() as started:
+        stale.click()
+    assert started.value.suggested_filename == "0-tile-out-of-date.png"
 
-        page.get_by_text("What the descriptor sees").click()
-        press("Draw")
-        expect(page.get_by_text("Same principal components")).to_be_visible(timeout=90_000)
+    visit(f"/synthesize?image={Subject.of(entry).token}&method=gibbs&width=512")  # Takes minutes.
+    expect(page.get_by_text("With one side given")).to_be_visible()
+    page.get_by_role("button", name="Make", exact=True).click()
+    expect(page.get_by_text("Making the texture")).to_be_visible()
+    open_page(page, "Browse")
+    page.wait_for_url("**/browse*")
+    page.go_back()
+    page.reload()
+    expect(stale).to_be_visible()
+    click(page, "Cancel")
+    expect(page.get_by_text("Cancelled.")).to_be_visible()
+    expect(page.get_by_role("progressbar")).to_have_count(0)
+    visit(address[address.index("/synthesize") :])
+    assert (downloaded(page) == tile).all()
+
+
+def test_mending_painting_and_the_descriptors_view(page, visit, library):
+    entry, picture = library.entries()[0], library.entries()[-1]
+    visit(f"/synthesize?image={Subject.of(entry).token}&view=fill")
+    page.wait_for_selector(f"{IDLE} main.brush")
+    page.locator("main.brush").click()
+    expect(page.get_by_role("button", name="Undo")).to_be_enabled()
+    changed = np.argwhere((made(page) != np.asarray(Image.open(entry.path))).any(axis=2))
+    assert len(changed) > 50
+    assert np.abs(changed - 80).max() < 12
+    for x in (20, 40, 60):  # Faster than the app answers.
+        page.locator("main.brush").click(position={"x": x, "y": 20})
+    expect(page.get_by_role("button", name="Download (out of date)")).to_be_visible()
+    settle(page)
+    page.reload()
+    expect(page.locator(".stroke")).to_have_count(4)
+
+    page.get_by_text("Paint a picture").click()
+    page.locator("input[type=file]").set_input_files(picture.path)
+    page.get_by_text("Strength").wait_for()
+    assert (made(page) == graindex.transfer(picture, entry).pixels).all()
+
+    page.get_by_text("What the descriptor sees").click()
+    click(page, "Draw")
+    expect(page.get_by_text("Same principal components")).to_be_visible(timeout=90_000)

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from playwright.sync_api import expect
 from graindex import segment
 from graindex.data.demo import material_view
 from graindex.ui.cli import main
+from tests.ui.driving import choose_paint, png, settle
 
 
 @pytest.fixture
@@ -45,26 +47,34 @@ def test_the_command_writes_labels_and_overlay_but_never_over_its_input(
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-def test_a_click_searches_with_a_segment_and_marks_redraw_it(page, serving, library, photograph):
+def test_a_click_searches_with_a_segment_and_marks_redraw_it(page, visit, photograph):
+    canvas = page.get_by_role("img", name="photo.png")
+
     def click(share):
-        page.wait_for_selector("[data-testid=stApp][data-test-script-state=notRunning]")
-        frame = (canvas := page.get_by_role("img", name="photo.png")).bounding_box()
+        settle(page)
+        frame = canvas.bounding_box()
         canvas.click(position={"x": share * frame["width"], "y": frame["height"] / 2})
 
-    with serving(library.folder) as url:
-        page.goto(f"{url}/segment")
-        page.locator("input[type=file]").set_input_files(photograph)
-        expect(page.get_by_text("2 regions.")).to_be_visible()
-        best = page.locator(".st-key-region-results figcaption").first
-        for share, label in ((0.25, "denim"), (0.75, "terrazzo")):
-            click(share)
-            expect(best).to_contain_text(label)
+    visit("/segment")
+    page.locator("input[type=file]").set_input_files(photograph)
+    expect(page.get_by_text("2 regions.")).to_be_visible()
+    best = page.locator(".st-key-region-results figcaption").first
+    for share, label in ((0.25, "denim"), (0.75, "terrazzo")):
+        click(share)
+        expect(best).to_contain_text(label)
 
-        page.get_by_text("Paint marks").click()
-        for number, (share, region) in enumerate([(0.25, "■ 3"), (0.75, "■ 5")], 1):
-            page.get_by_text(region).click()
-            page.wait_for_url(f"**region={region[-1]}*")
-            click(share)
-            expect(page.locator(".stroke")).to_have_count(number)
-        page.get_by_text("Click to search").click()
-        expect(page.get_by_text("Closest to region 5")).to_be_visible()
+    page.get_by_text("Paint marks").click()
+    for number, (share, region) in enumerate([(0.25, "■ 3"), (0.75, "■ 5")], 1):
+        choose_paint(page, region)
+        click(share)
+        expect(page.locator(".stroke")).to_have_count(number)
+    page.get_by_text("Click to search").click()
+    page.wait_for_url(lambda url: "tool=" not in url)
+    page.reload()
+    expect(page.get_by_text("Closest to region 5")).to_be_visible()
+
+    visit("/segment?regions=3")
+    page.locator("input[type=file]").set_input_files(png("flat.png", np.zeros((64, 64), np.uint8)))
+    expect(page.get_by_text(re.compile(r"^flat\.png.* one flat"))).to_be_visible()
+    expect(page.get_by_role("img", name="flat.png")).to_be_visible()
+    expect(page.locator("main.click image")).to_have_count(0)

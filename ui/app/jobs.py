@@ -126,6 +126,7 @@ class Result(Generic[Value]):
 class Slot:
     """One kind of work in one tab: its latest job, and the latest result that any job gave."""
 
+    owner: object = None
     job: Job[None] | None = None
     result: Result[Any] | None = None
 

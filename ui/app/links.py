@@ -49,6 +49,20 @@ def box(name: str = "box") -> Box | None:
     return None
 
 
+def points(name: str, count: int) -> list[tuple[int, int]] | None:
+    """A parameter of the form X,Y,X,Y with `count` points, or None if it is absent or malformed."""
+    with suppress(ValueError):
+        numbers = [min(max(0, int(one)), _LARGEST_NUMBER) for one in text(name).split(",")]
+        if len(numbers) == 2 * count:
+            return list(zip(numbers[::2], numbers[1::2], strict=True))
+    return None
+
+
+def of_points(points: Iterable[Sequence[int]]) -> str:
+    """The value of a parameter for `points` to read."""
+    return ",".join(f"{x},{y}" for x, y in points)
+
+
 def choice(name: str, options: Iterable[Option], default: Option) -> Option:
     """The option that a parameter names, or `default` if it names none of them."""
     return next((one for one in options if _as_texts(one) == [text(name)]), default)

@@ -11,8 +11,10 @@ from graindex.ui.app.pages import (
     classify,
     detail,
     evaluate,
+    inspect,
     library,
     photographs,
+    regions,
     search,
     segment,
     start,
@@ -30,6 +32,8 @@ PAGES = [
     Page("browse", "Browse", "grid_view", browse.show, "Browse"),
     Page("photographs", "Photographs", "image_search", photographs.show, "Analyse", "Look inside"),
     Page("segment", "Segment", "interests", segment.show, "Analyse", "Segment"),
+    Page("regions", "Paint regions", "brush", regions.show, "Analyse", needs_images=False),
+    Page("inspect", "Inspect", "fact_check", inspect.show, "Analyse", needs_images=False),
     Page(
         "synthesize",
         "Synthesize",
@@ -70,7 +74,7 @@ def run(workspace: Workspace) -> None:
             progress.show(workspace, in_full=is_empty or page.show is library.show)
         words.show_waiting()
     try:
-        start.show() if is_empty else page.show()
+        start.show() if is_empty and page.needs_images else page.show()
     except GraindexError as error:
         words.problem(error)
         if links.parameters():

@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 from starlette.requests import Request
 from starlette.responses import Response
@@ -27,6 +28,13 @@ def preview_url(subject: Subject, *, map_number: int | None = None) -> str:
 def data_url(thumbnail: bytes) -> str:
     """A `data:` URL of a WebP file."""
     return "data:image/webp;base64," + base64.b64encode(thumbnail).decode()
+
+
+def as_webp(pixels: NDArray[np.uint8]) -> bytes:
+    """An overlay as a small file to show."""
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "WEBP", method=0)
+    return file.getvalue()
 
 
 def as_image(picture: Picture) -> Image.Image:

@@ -20,6 +20,7 @@ from graindex import (
     GraindexError,
     Info,
     LabelReport,
+    Match,
     Picture,
     TuneReport,
     default_collection,
@@ -37,6 +38,7 @@ _ENTRY_TOKEN = re.compile(r"([0-9]{1,15})-([0-9]{1,15})")
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Found = TypeVar("Found", bound=Match)
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,16 @@ class Subject:
     @property
     def path(self) -> Path:
         return self.source.path if isinstance(self.source, Entry) else self.source
+
+    @property
+    def title(self) -> str:
+        """What an exported table calls it: an entry's path, or an upload's name."""
+        return printable(self.entry.path) if self.entry else self.name
+
+    def others_among(self, matches: Iterable[Found]) -> list[Found]:
+        """Matches without those that are this very image."""
+        own = self.entry and self.entry.image_id
+        return [match for match in matches if match.entry.image_id != own]
 
     def require_file(self) -> None:
         """Raise a `GraindexError` if the image's file is offline."""

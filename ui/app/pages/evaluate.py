@@ -38,13 +38,16 @@ def show() -> None:
             lambda: evaluation.html().encode(errors="replace"),
             "evaluation.html",
         )
+    if evaluation.sampling:
+        words.notice(evaluation.sampling)
     with st.container(gap=None):
         for note in evaluation.notes:
             words.aside(note)
     (_retrieval if view == "search" else _classification)(evaluation)
     with st.container(gap=None):
         for line in evaluation.summary():
-            words.aside(line)
+            if line != evaluation.sampling:
+                words.aside(line)
 
 
 def _form() -> Task[Evaluation]:

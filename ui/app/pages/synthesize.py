@@ -1,20 +1,18 @@
 """The Synthesize page: enlarges, tiles, fills or transfers a texture, or inverts a descriptor."""
 
-import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 import numpy as np
 import streamlit as st
-from PIL import Image, ImageDraw
 
 import graindex
 from graindex.ui.app import links
-from graindex.ui.app.parts import picker, words
-from graindex.ui.app.parts.canvas import Stroke, canvas
-from graindex.ui.app.previews import as_image
+from graindex.ui.app.jobs import Report
+from graindex.ui.app.parts import marks, picker, textures, words
+from graindex.ui.app.parts.canvas import Point, Stroke, canvas
+from graindex.ui.app.parts.tasks import Task
 from graindex.ui.app.workspace import Subject, workspace
 
 _VIEWS = {
@@ -26,17 +24,7 @@ _VIEWS = {
 _METHODS = {"quilt": "Quilting", "pixels": "Pixel by pixel", "gibbs": "From histograms"}
 _MAX_SIDE = 32768
 _CANVAS = "38vh"
-_SHOWN_PIXELS = 1024 * 1024
-
-Result = TypeVar("Result")
-
-
-class _Made(NamedTuple):
-    """A synthesized texture, its encoded file, and a PNG preview."""
-
-    texture: "graindex.Texture"
-    content: bytes
-    preview: bytes
+_HOLE = "#ff2d78"
 
 
 def show() -> None:
@@ -53,7 +41,8 @@ def show() -> None:
 def _enlarge(subject: Subject) -> None:
     controls, result = st.columns([2, 3], gap="large")
     with controls:
-        box = _sample(subject)
+        corners = links.points("corners", 4)
+        box = _sample(subject, corners)
         with st.container(horizontal=True):
             resets = ["width", "height"]
             method = links.menu(
@@ -65,34 +54,44 @@ def _enlarge(subject: Subject) -> None:
         with st.container(horizontal=True, vertical_alignment="center"):
             pressed = st.button("Make", type="primary")
             tileable = _switch("Tileable", "tileable")
-            flatten = _switch("Flatten", "flatten", "Undo the perspective of a photograph.")
+            flatten = bool(corners) or _switch(
+                "Flatten", "flatten", "Undo the perspective of a photograph."
+            )
             keep_light = _switch("Keep light", "keep-light", "Leave shading and colour casts in.")
-        if method == "quilt" and not sides:
+        if len(sides) == 1:
+            words.aside("With one side given, the result is square.")
+        elif method == "quilt" and not sides:
             words.aside(
                 "With no size, the sample is kept, cut to whole repeats, and its edges are joined."
                 if tileable
                 else "With no size, the result is twice as wide and high."
             )
-        options: dict[str, Any] = {
-            "size": sides or None,
-            "method": method,
-            "tileable": tileable,
-            "flatten": flatten,
-            "even_light": False if keep_light else None,
-        }
     with result:
-        work = partial(
-            graindex.synthesize, subject.source, box=box, block=block, seed=seed, **options
+        task = Task(
+            "enlarge",
+            textures.made,
+            _enlarged,
+            subject,
+            "tile" if tileable else "enlarged",
+            size=sides or None,
+            method=method,
+            tileable=tileable,
+            box=box,
+            corners=corners,
+            flatten=flatten,
+            focal_length=(flatten and links.text("lens")) or None,
+            even_light=False if keep_light else None,
+            block=block,
+            seed=seed,
         )
-        _offer(subject, "tile" if tileable else "enlarged", work, pressed)
+        textures.offer(task, subject, pressed)
 
 
 def _fill(subject: Subject) -> None:
     controls, result = st.columns([2, 3], gap="large")
-    strokes: list[Stroke] = st.session_state.setdefault(f"holes-{subject.token}", [])
+    strokes = marks.strokes("holes", subject)
     with controls:
-        percent = st.slider("Brush", 1, 30, 8, format="%d%%")
-        brush = Stroke([], max(subject.size) * percent / 100, "#ff2d78")
+        brush = Stroke([], marks.brush_width("holes", subject, 8), _HOLE)
         canvas(
             "holes", subject, strokes=strokes, brush=brush, on_stroke=strokes.append, height=_CANVAS
         )
@@ -101,11 +100,11 @@ def _fill(subject: Subject) -> None:
             extend, seed = _number("Extend", 4096, "Pixels on every side."), _seed()
         with st.container(horizontal=True):
             pressed = st.button("Make", type="primary", disabled=not (strokes or extend))
-            st.button("Undo", on_click=_undo, args=[strokes], disabled=not strokes)
+            marks.undo_button(strokes)
     with result:
-        mask = _mask(strokes, subject.size) if strokes and pressed else None
-        work = partial(graindex.fill, subject.source, mask, extend=extend, seed=seed)
-        _offer(subject, "filled", work, pressed)
+        options = {"strokes": tuple(strokes), "extend": extend, "seed": seed}
+        task = Task("fill", textures.made, _filled, subject, "filled", **options)
+        textures.offer(task, subject, pressed)
 
 
 def _paint(subject: Subject) -> None:
@@ -125,8 +124,28 @@ def _paint(subject: Subject) -> None:
         links.control(st.slider, "Strength", "strength", strength, 60, max_value=100, format="%d%%")
         seed, pressed = _seed(), st.button("Make", type="primary")
     with result:
-        paint = partial(graindex.transfer, picture.source, subject.source, box=box)
-        _offer(subject, "painted", partial(paint, strength=strength / 100, seed=seed), pressed)
+        options = {"picture": picture, "box": box, "strength": strength / 100, "seed": seed}
+        task = Task("paint", textures.made, _painted, subject, "painted", **options)
+        textures.offer(task, subject, pressed)
+
+
+def _enlarged(subject: Subject, **options: Any) -> "graindex.Texture":
+    return graindex.synthesize(subject.source, **options)
+
+
+def _filled(subject: Subject, strokes: Sequence[Stroke], **options: Any) -> "graindex.Texture":
+    mask = marks.label_map(strokes, subject.size, {_HOLE: 1}) > 0 if strokes else None
+    return graindex.fill(subject.source, mask, **options)
+
+
+def _painted(subject: Subject, picture: Subject, **options: Any) -> "graindex.Texture":
+    return graindex.transfer(picture.source, subject.source, **options)
+
+
+def _seen(
+    subject: Subject, box: "graindex.Box | None", seed: int, progress: Report
+) -> "graindex.DescriptorView":
+    return graindex.descriptor_view(subject.source, box=box, seed=seed, progress=progress)
 
 
 def _sees(subject: Subject) -> None:
@@ -136,9 +155,10 @@ def _sees(subject: Subject) -> None:
         "what the description keeps of a texture, and what it leaves open."
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        seed, pressed = _seed(), st.button("Draw", type="primary")
-    work = partial(graindex.descriptor_view, subject.source, box=links.box(), seed=seed)
-    if not (view := _latest((subject.token, "sees"), work, pressed)):
+        task = Task("sees", _seen, subject, links.box(), _seed())
+        if st.button("Draw", type="primary"):
+            task.start()
+    if not (view := task.show("Drawing")):
         return
     panels = {
         "The sample": (view.sample, "Its middle, in grey, as it is described."),
@@ -158,14 +178,26 @@ def _sees(subject: Subject) -> None:
             st.image(enlarged, width="stretch", output_format="PNG")
             words.strong(title)
             words.aside(remark)
-    _errors(view.errors)
+    textures.show_errors(view.errors)
 
 
-def _sample(subject: Subject) -> "graindex.Box | None":
-    """Show the texture with a box to drag, and return the box."""
-    box = links.box()
-    canvas("sample", subject, box=box, on_box=lambda new: links.change(box=new), height=_CANVAS)
-    words.aside("Drag a box to use only part of it.")
+def _sample(subject: Subject, corners: Sequence[Point] | None = None) -> "graindex.Box | None":
+    """Show the texture with a box to drag, and return the box. It has none if it has corners."""
+    box = None if corners else links.box()
+    canvas(
+        "sample",
+        subject,
+        box=box,
+        on_box=lambda new: links.change(box=new, corners=None),
+        corners=corners,
+        on_corners=lambda new: links.change(corners=links.of_points(new)),
+        height=_CANVAS,
+    )
+    words.aside(
+        "The surface between the handles is flattened first."
+        if corners
+        else "Drag a box to use only part of it."
+    )
     return box
 
 
@@ -190,95 +222,11 @@ def _side(label: str) -> int | None:
         "width": 130,
     }
     value = min(links.number(label.lower()), _MAX_SIDE) or None
-    return links.control(st.number_input, label, label.lower(), value, **options)
+    # An input can be emptied only if it starts so. Otherwise it falls back to its least value.
+    return links.control(
+        partial(st.number_input, value=None), label, label.lower(), value, **options
+    )
 
 
 def _seed() -> int:
     return _number("Seed", 10**9, "Another seed gives another result.")
-
-
-def _undo(strokes: list[Stroke]) -> None:
-    del strokes[-1:]
-
-
-def _mask(strokes: Sequence[Stroke], size: tuple[int, int]) -> Image.Image:
-    """Rasterise painted strokes into a 1-bit mask of (width, height) `size`."""
-    mask = Image.new("1", size)
-    pen = ImageDraw.Draw(mask)
-    for points, width, _ in strokes:
-        pen.line(list(points), fill=1, width=round(width))
-        for point in points:
-            pen.circle(point, width / 2, fill=1)
-    return mask
-
-
-def _latest(key: object, work: Callable[..., Result], pressed: bool) -> Result | None:
-    """Run `work` with a progress bar if `pressed`, and return the last result made for `key`.
-
-    A tab keeps only one result, since results can be large.
-    """
-    if pressed:
-        st.session_state.pop("made", None)
-        bar = st.progress(0.0, "Getting ready")
-        shown = -1
-
-        def progress(step: graindex.Progress) -> None:
-            nonlocal shown
-            if (percent := 100 * step.done // (step.total or 1)) != shown:
-                shown = percent
-                bar.progress(percent, step.stage.capitalize())
-
-        try:
-            st.session_state["made"] = key, work(progress=progress)
-        except graindex.GraindexError as error:
-            words.problem(error)
-        bar.empty()
-    kept_key, kept = st.session_state.get("made", (None, None))
-    return kept if kept_key == key else None
-
-
-def _offer(
-    subject: Subject, kind: str, work: Callable[..., "graindex.Texture"], pressed: bool
-) -> None:
-    """Synthesize if `pressed`, and show the latest result with its download buttons.
-
-    `kind` ends the file's name, and "tile" previews the result 2 × 2.
-    """
-    if not workspace().may_download(subject):
-        words.notice("This app is shared, so it makes textures only from images that you upload.")
-        return
-    repeats = 2 if kind == "tile" else 1
-
-    def finished(**options: object) -> _Made:
-        texture = work(**options)
-        content = texture.encode()
-        shown = as_image(graindex.load(content, max_pixels=_SHOWN_PIXELS // repeats**2))
-        preview = io.BytesIO()
-        tiled = Image.fromarray(np.tile(np.asarray(shown), (repeats, repeats, 1)))
-        tiled.save(preview, "PNG", compress_level=1)
-        return _Made(texture, content, preview.getvalue())
-
-    if not (made := _latest((subject.token, kind), finished, pressed)):
-        if not pressed:
-            words.aside("The result will appear here. Your file is never changed.")
-        return
-    name = (subject.entry and subject.entry.material) or Path(subject.name).stem
-    texture, stem = made.texture, f"{name}-{kind}"
-    with st.container(horizontal=True, vertical_alignment="center"):
-        download = partial(st.download_button, icon=":material/download:", on_click="ignore")
-        download("Download", lambda: made.content, stem + texture.suffix)
-        if texture.maps:
-            title = f"All {len(texture.maps) + 1} maps"
-            download(title, lambda: texture.archive(stem), f"{stem}.zip", type="primary")
-        remark = f", shown {repeats} × {repeats}" if repeats > 1 else ""
-        words.aside(f"{texture.size[0]:,} × {texture.size[1]:,} pixels{remark}")
-    if texture.remarks:
-        words.aside(" ".join(f"{one[0].upper()}{one[1:]}." for one in texture.remarks))
-    with st.container(width=680):
-        st.image(made.preview, width="stretch", output_format="PNG")
-    if texture.errors:
-        _errors(texture.errors)
-
-
-def _errors(errors: Sequence[float]) -> None:
-    words.aside("Histogram error after each sweep: " + ", ".join(f"{one:.3f}" for one in errors))

@@ -1,6 +1,7 @@
 // One large image; see canvas.py. Shapes are drawn in pixels of the original.
 
 const LEAST_DRAG = 8; // In screen pixels. Less is a click.
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 function shape(tag, attributes) {
   const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -16,32 +17,73 @@ export default function ({ data, parentElement, setTriggerValue }) {
   const [width, height] = data.size;
   if (root.url !== data.url) {
     const show = (url) => (root.style.backgroundImage = url ? `url("${url}")` : "none");
-    root.url = data.url;
+    Object.assign(root, { url: data.url, unsent: [] });
     show(data.thumbnail);
     const sharp = Object.assign(new Image(), { src: data.url });
     sharp.decode().then(() => root.url === data.url && show(data.url), () => {});
   }
-  Object.assign(root, { role: "img", ariaLabel: data.name, className: data.tool ?? "" });
+  Object.assign(root, { role: data.hasHandles ? "group" : "img", ariaLabel: data.name, className: data.tool ?? "" });
   Object.assign(root.style, {
     aspectRatio: `${width} / ${height}`,
     maxWidth: `calc(${data.height} * ${width / height})`,
     backgroundSize: `${100 / data.repeat}% ${100 / data.repeat}%`,
   });
 
-  const svg = shape("svg", { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none" });
-  root.replaceChildren(svg);
+  root.svg ??= root.appendChild(shape("svg", { preserveAspectRatio: "none" }));
+  root.svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
+  root.unsent = root.unsent.filter(({ time }) => time > data.painted);
+  if (!root.held) root.corners = data.corners;
 
   function draw(box, ...strokes) {
-    svg.replaceChildren(...[...data.strokes, ...strokes].map(line));
+    const { svg, corners } = root;
+    svg.replaceChildren(...[...data.strokes, ...root.unsent, ...strokes].map(line));
     if (data.overlay) {
       svg.prepend(shape("image", { href: data.overlay, width, height, preserveAspectRatio: "none" }));
     }
-    if (!box) return;
-    const d = `M${box[0]} ${box[1]}h${box[2]}v${box[3]}h${-box[2]}z`;
-    svg.append(shape("path", { class: "shade", d: `M0 0H${width}V${height}H0z${d}` }),
-      shape("path", { class: "edge", d }));
+    const boxed = box && `M${box[0]} ${box[1]}h${box[2]}v${box[3]}h${-box[2]}z`;
+    const d = boxed || (corners && `M${corners.join("L")}z`);
+    if (d) {
+      svg.append(shape("path", { class: "shade", d: `M0 0H${width}V${height}H0z${d}` }),
+        shape("path", { class: "edge", d }));
+    }
+    root.handles?.forEach((handle, place) => {
+      handle.hidden = Boolean(boxed) || !corners || !data.hasHandles;
+      const [x, y] = corners?.[place] ?? [0, 0];
+      Object.assign(handle.style, { left: `${(100 * x) / width}%`, top: `${(100 * y) / height}%` });
+    });
+  }
+
+  if (data.hasHandles) {
+    root.handles ??= [1, 2, 3, 4].map((number) =>
+      root.appendChild(Object.assign(document.createElement("button"), { ariaLabel: `Corner ${number}` })));
+    root.handles.forEach(listenTo);
   }
   draw(data.box);
+
+  function listenTo(handle, place) {
+    const move = (point) => {
+      root.held = true;
+      root.corners = root.corners.with(place, point);
+      draw(null);
+    };
+    const drop = () => {
+      if (root.held) setTriggerValue("event", { corners: root.corners });
+      root.held = false;
+    };
+    handle.onpointerdown = (event) => {
+      event.stopPropagation();
+      handle.setPointerCapture(event.pointerId);
+    };
+    handle.onpointermove = (event) => handle.hasPointerCapture(event.pointerId) && move(pointOf(event));
+    handle.onkeydown = (event) => {
+      if (!ARROWS[event.key]) return;
+      event.preventDefault();
+      const step = Math.ceil(width / root.clientWidth);
+      move(root.corners[place].map((at, axis) =>
+        Math.min(Math.max(at + step * ARROWS[event.key][axis], 0), data.size[axis])));
+    };
+    handle.onlostpointercapture = handle.onkeyup = drop;
+  }
 
   function pointOf({ clientX, clientY }) {
     const frame = root.getBoundingClientRect();
@@ -65,7 +107,7 @@ export default function ({ data, parentElement, setTriggerValue }) {
     if (!root.points) return;
     root.points.push(pointOf(event));
     if (data.tool === "box") draw(boxOf(root.points));
-    else draw(data.box, { ...data.brush, points: root.points });
+    if (data.tool === "brush") draw(data.box, { ...data.brush, points: root.points });
   };
   root.onpointercancel = () => {
     root.points = null;
@@ -75,13 +117,17 @@ export default function ({ data, parentElement, setTriggerValue }) {
     const { points } = root;
     if (!points) return;
     root.points = null;
+    const inside = ([x, y]) => [Math.min(x, width - 1), Math.min(y, height - 1)];
     if (data.tool === "brush") {
-      const inside = ([x, y]) => [Math.min(x, width - 1), Math.min(y, height - 1)];
-      return setTriggerValue("event", { points: points.map(inside) });
+      root.unsent.push({ ...data.brush, points: points.map(inside), time: performance.now() });
+      draw(data.box);
+      return setTriggerValue("event", { strokes: root.unsent });
     }
     const dragged = boxOf(points);
-    const isDrag = Math.min(dragged[2], dragged[3]) * (root.clientWidth / width) >= LEAST_DRAG;
+    const shorter = Math.min(dragged[2], dragged[3]) * (root.clientWidth / width);
+    const isDrag = data.tool === "box" && shorter >= LEAST_DRAG;
     draw(isDrag ? dragged : null);
-    if (isDrag || data.box) setTriggerValue("event", { box: isDrag ? dragged : null });
+    if (!isDrag && data.takesClicks) setTriggerValue("event", { click: inside(points[0]) });
+    else if (isDrag || data.box) setTriggerValue("event", { box: isDrag ? dragged : null });
   };
 }

@@ -1,7 +1,9 @@
-"""A widget that shows one image large, on which the user can drag a box, click or paint."""
+"""A widget that shows one image large, on which the user can click, drag shapes or paint."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
+
+import streamlit as st
 
 from graindex import Box
 from graindex.ui.app.parts.component import mount
@@ -26,6 +28,9 @@ def canvas(
     *,
     box: Box | None = None,
     on_box: Callable[[Box | None], None] | None = None,
+    on_click: Callable[[Point], None] | None = None,
+    corners: Sequence[Point] | None = None,
+    on_corners: Callable[[list[Point]], None] | None = None,
     strokes: Sequence[Stroke] = (),
     brush: Stroke | None = None,
     on_stroke: Callable[[Stroke], None] | None = None,
@@ -38,6 +43,9 @@ def canvas(
     Args:
         box: A box to outline.
         on_box: Lets the user drag a box, and is called with it. A click calls it with None.
+        on_click: Is called with the point of a click, in place of `on_box`.
+        corners: A polygon to outline.
+        on_corners: Gives each corner a handle, and is called with them all when one is moved.
         strokes: Strokes to draw over the image.
         brush: Lets the user paint in its width and colour. Each stroke goes to `on_stroke`.
         overlay: The URL, or data URL, of an image to lay over this one.
@@ -45,9 +53,19 @@ def canvas(
         height: The greatest height, as a CSS length.
     """
 
+    painted = f"painted-{key}"
+
     def handle(event: dict[str, Any]) -> None:
-        if brush and on_stroke and "points" in event:
-            on_stroke(brush._replace(points=[(int(x), int(y)) for x, y in event["points"]]))
+        if brush and on_stroke and "strokes" in event:
+            # Quick events replace each other, so the browser repeats a stroke until it has arrived.
+            for stroke in event["strokes"]:
+                if stroke["time"] > st.session_state.get(painted, 0):
+                    st.session_state[painted] = stroke["time"]
+                    on_stroke(brush._replace(points=_points(stroke["points"])))
+        elif on_corners and "corners" in event:
+            on_corners(_points(event["corners"]))
+        elif on_click and "click" in event:
+            on_click(*_points([event["click"]]))
         elif on_box and "box" in event:
             on_box(event["box"] and Box(*map(int, event["box"])))
 
@@ -57,8 +75,12 @@ def canvas(
         "size": subject.size,
         "thumbnail": entry and data_url(collection().thumbnails([entry])[0]),
         "url": preview_url(subject),
-        "tool": "brush" if brush else "box" if on_box else None,
+        "tool": "brush" if brush else "box" if on_box else "click" if on_click else None,
+        "takesClicks": bool(on_click),
         "box": box,
+        "corners": corners,
+        "hasHandles": bool(corners and on_corners),
+        "painted": st.session_state.get(painted, 0),
         "brush": brush and brush._asdict(),
         "strokes": [stroke._asdict() for stroke in strokes],
         "overlay": overlay,
@@ -66,3 +88,7 @@ def canvas(
         "height": height,
     }
     mount("canvas", key, data, handle)
+
+
+def _points(sent: Sequence[Sequence[float]]) -> list[Point]:
+    return [(int(x), int(y)) for x, y in sent]

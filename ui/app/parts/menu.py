@@ -24,6 +24,7 @@ class Page(NamedTuple):
         show: Draws the page.
         job: The menu entry that it lies under, or None if only other pages lead to it.
         action: The text of a button on an image's details page that opens the image on this page.
+        needs_images: Whether the welcome page replaces it while the collection is empty.
     """
 
     name: str
@@ -32,6 +33,7 @@ class Page(NamedTuple):
     show: Callable[[], None]
     job: str | None = None
     action: str | None = None
+    needs_images: bool = True
 
 
 def show(pages: Sequence[Page], current: Page) -> None:

@@ -9,6 +9,12 @@ from graindex.ui.app import links
 from graindex.ui.app.parts import grid, words
 from graindex.ui.app.workspace import Subject, collection, info, remembered, workspace
 
+_OF_ONE_IMAGE = (
+    *("box", "corners", "at", "flatten", "lens"),
+    *("like", "unlike", "from", "count"),
+)
+"""The parameters that mean nothing for another image."""
+
 
 def chosen_image(invitation: str, action: str = "Choose") -> Subject | None:
     """Return the image in the URL. If there is none, show an uploader and a grid to pick from.
@@ -51,20 +57,20 @@ def chosen_image(invitation: str, action: str = "Choose") -> Subject | None:
 
 def choose(token: str | None) -> None:
     """Put another image in the URL, or with None go back to choosing."""
-    links.change(
-        **dict.fromkeys(["box", "flatten", "like", "unlike", "from", "count"]), image=token
-    )
+    links.change(**dict.fromkeys(_OF_ONE_IMAGE), image=token)
 
 
-def uploader(on_upload: Callable[[list[Subject]], None], *, several: bool = False) -> None:
+def uploader(
+    on_upload: Callable[[list[Subject]], None], *, several: bool = False, name: str = ""
+) -> None:
     """Show a drop zone that passes readable images to `on_upload`, and reports the others.
 
-    It gets a new key after each upload, which empties it.
+    It gets a new key after each upload, which empties it. `name` tells two on one page apart.
     """
-    key = f"upload-{st.session_state.setdefault('uploads', 0)}"
+    key = f"upload-{name}-{st.session_state.setdefault(f'uploads-{name}', 0)}"
 
     def receive() -> None:
-        st.session_state["uploads"] += 1
+        st.session_state[f"uploads-{name}"] += 1
         subjects, problems = [], []
         for file in filter(None, st.session_state[key] if several else [st.session_state[key]]):
             try:

@@ -11,7 +11,7 @@ from graindex.ui.app.workspace import workspace
 
 Value = TypeVar("Value")
 
-_NAME_LENGTH, _VALUES = 32, 200
+_NAME_LENGTH, _VALUES = 32, 2000
 
 
 def this_tab() -> Tab:

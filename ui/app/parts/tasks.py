@@ -1,14 +1,14 @@
 """Long work on a page: it runs as a background job, and its result is tied to its inputs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import PurePath
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import streamlit as st
 
-from graindex import Collection
-from graindex.ui.app.jobs import Job, Result, Slot
+from graindex import Collection, GraindexError
+from graindex.ui.app.jobs import Job, Report, Result, Slot
 from graindex.ui.app.parts import progress, words
 from graindex.ui.app.parts.tab import this_tab
 from graindex.ui.app.workspace import Subject, workspace
@@ -33,7 +33,9 @@ class Task(Generic[Value]):
         self, name: str, work: Callable[..., Value], /, *arguments: object, **options: object
     ) -> None:
         self._name, self._work = name, partial(work, *arguments, **options)
-        self._inputs = _frozen([arguments, options])
+        given = [*arguments, *options.values()]
+        revisions = [one.revision for one in given if isinstance(one, Collection)]
+        self._inputs = _frozen([arguments, options]), revisions
         self._slot = this_tab().slots.setdefault(name, Slot())
         self._job: Job[None] | None
         self._look()
@@ -43,11 +45,25 @@ class Task(Generic[Value]):
         """Whether there is a result, and it was made from the present arguments."""
         return self.result is not None and self.result.inputs == self._inputs
 
+    def only_for(self, owner: object) -> Self:
+        """Drop the job and result if they were for another owner, such as another image."""
+        if self._slot.owner != owner:
+            if self._slot.job:
+                self._slot.job.cancel()
+            self._slot = this_tab().slots[self._name] = Slot(owner)
+            self._look()
+        return self
+
     def start(self) -> None:
         """Start the work, in place of any earlier job of this name that is still running."""
-        job = workspace().tabs.start(
-            self._slot, lambda report: self._work(progress=report), self._inputs
-        )
+
+        def work(report: Report) -> Value:
+            try:
+                return self._work(progress=report)
+            except GraindexError as error:
+                raise GraindexError(with_names(error, _subjects_in(self._work.args))) from error
+
+        job = workspace().tabs.start(self._slot, work, self._inputs)
         job.wait(_QUICK_SECONDS)
         self._look()
 
@@ -58,7 +74,7 @@ class Task(Generic[Value]):
             if job and job.inputs != self._inputs:
                 job.cancel()
                 self._job = self._slot.job = None
-        elif not (job and job.inputs == self._inputs) or self._was_let_go:
+        elif self._was_let_go or not (job and self._is_about(job)):
             self.start()
 
     def show(self, title: str, *, can_cancel: bool = True) -> Value | None:
@@ -73,7 +89,7 @@ class Task(Generic[Value]):
         with st.container(key=f"task-{self._name}", gap="xsmall"):
             if job and self._is_running:
                 progress.follow(job, title, self._name, can_cancel=can_cancel)
-            elif job and job.inputs == self._inputs and (job.error or job.is_cancelled):
+            elif job and self._is_about(job) and (job.error or job.is_cancelled):
                 with st.container(horizontal=True, vertical_alignment="center"):
                     words.problem(job.error) if job.error else words.notice("Cancelled.")
                     if st.button("Try again", f"again-{self._name}"):
@@ -93,6 +109,11 @@ class Task(Generic[Value]):
         options = {"icon": ":material/download:", "on_click": "ignore"} | options
         st.download_button(label, make, name, **options)
 
+    def _is_about(self, job: Job[None]) -> bool:
+        """Whether a job had these arguments. Revisions do not count while indexing makes them."""
+        compared = 1 if workspace().is_indexing else 2
+        return isinstance(job.inputs, tuple) and job.inputs[:compared] == self._inputs[:compared]
+
     @property
     def _was_let_go(self) -> bool:
         job = self._job
@@ -105,10 +126,26 @@ class Task(Generic[Value]):
         self.result: Result[Value] | None = self._slot.result
 
 
+def with_names(error: GraindexError, subjects: Sequence[Subject]) -> str:
+    """An error about images, with the names that the user knows for their paths or for "image"."""
+    message = str(error)
+    for subject in subjects:
+        message = message.replace(str(subject.path), subject.name)
+    if len(subjects) == 1 and message.startswith("image: "):
+        return subjects[0].name + message.removeprefix("image")
+    return message
+
+
+def _subjects_in(value: object) -> list[Subject]:
+    if isinstance(value, list | tuple):
+        return [subject for one in value for subject in _subjects_in(one)]
+    return [value] if isinstance(value, Subject) else []
+
+
 def _frozen(value: object) -> object:
-    """A value as it is now, to compare with later: a collection's revision, a list's items."""
+    """A value as it is now, to compare with later, when its lists may have been changed."""
     if isinstance(value, Collection):
-        return value.folder, value.revision
+        return value.folder
     if isinstance(value, Subject):  # Not its entry, whose label has no bearing on its pixels.
         return value.token
     if isinstance(value, Mapping):

@@ -1,0 +1,150 @@
+"""The Inspect page: learns from good samples, and shows a batch with its worst images first."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import streamlit as st
+
+import graindex
+from graindex import ImageError, Progress
+from graindex.ui.app.jobs import Report
+from graindex.ui.app.parts import batch, files, grid, tab, words
+from graindex.ui.app.parts.tasks import Task, with_names
+from graindex.ui.app.previews import as_image, as_webp
+from graindex.ui.app.workspace import Subject, remembered, workspace
+from graindex.ui.wording import counted
+
+_GOOD, _BATCH = 200, 300
+_PAGE_SIZE, _PIXELS = 12, 800 * 800
+_STEP = 0.01
+
+
+class _Inspected(NamedTuple):
+    """A batch: the inspections, worst first, and the images that could not be read."""
+
+    model: "graindex.DefectModel"
+    found: list[tuple[Subject, "graindex.Inspection"]]
+    failed: list[tuple[Subject, ImageError]]
+
+
+def show() -> None:
+    controls, results = st.columns([1, 3], gap="large")
+    with controls:
+        good = batch.gathered("good", "Good samples", _GOOD)
+        images = batch.gathered("inspected", "Batch", _BATCH)
+    with results:
+        st.subheader("Find what is unlike your good samples")
+        if not good:
+            words.notice(
+                "Add images of the material with nothing wrong, and then the batch to inspect. "
+                "Take both with the same camera, from the same distance."
+            )
+            return
+        learning = Task("defect-model", _learnt, good)
+        learning.keep_current()
+        model = learning.show("Learning the good samples")
+        if not images:
+            words.notice("Now add the batch to inspect.")
+        elif model:
+            # While the model is out of date, so is whatever it found.
+            task = Task("inspections", _inspected, model if learning.is_current else None, images)
+            if learning.is_current:
+                task.keep_current()
+            if inspected := task.show("Inspecting"):
+                _show_results(task, inspected, good)
+
+
+def _show_results(task: Task[_Inspected], inspected: _Inspected, good: Sequence[Subject]) -> None:
+    threshold = _threshold(inspected)
+    found = [(subject, replace(one, threshold=threshold)) for subject, one in inspected.found]
+    with st.container(horizontal=True, vertical_alignment="center"):
+        words.heading(f"{sum(one.defective for _, one in found):,} of {len(found):,} defective")
+        every: list[tuple[Subject, graindex.Inspection | ImageError]] = [*found, *inspected.failed]
+        rows = [(subject.title, one) for subject, one in every]
+        task.download("Table", partial(graindex.inspections_csv, rows), "defects.csv")
+        task.download("Heat maps", partial(_heat_maps, found), "heat-maps.zip")
+        if all(map(workspace().may_download, good)):
+            model = inspected.model
+            model = model if threshold == model.threshold else model.with_threshold(threshold)
+            task.download("Model", partial(files.saved_model, model.save), "defects.npz")
+    for _, error in inspected.failed:
+        words.problem(error)
+    if found:
+        words.aside(
+            "The worst come first. Amber is unusual, red is a defect, and blue is left out."
+        )
+        _gallery(found[grid.page_of(len(found), _PAGE_SIZE)])
+        grid.pager(len(found), _PAGE_SIZE)
+
+
+def _threshold(inspected: _Inspected) -> float:
+    """Show a slider that starts at the model's own threshold, and return its value."""
+    model = inspected.model
+    highest = max([model.threshold, *(one.score for _, one in inspected.found)])
+    name = f"threshold-{model.threshold}"
+    highest = math.ceil(max(highest, *tab.kept(name, [model.threshold])) * 10 + 0.5) / 10
+    options = {"min_value": _STEP, "max_value": highest, "step": _STEP}
+    threshold = tab.control(st.slider, "Threshold", name, model.threshold, **options)
+    failing = sum(score > threshold for score in model.good_scores.values())
+    words.aside(
+        f"The learnt threshold is {model.threshold:.2f}. At {threshold:.2f}, {failing} of your "
+        f"{counted(len(model.good_scores), 'good sample')} would be called defective. "
+        f"The most unusual is {max(model.good_scores, key=model.good_scores.__getitem__)}."
+    )
+    return threshold
+
+
+def _gallery(found: Sequence[tuple[Subject, "graindex.Inspection"]]) -> None:
+    widest = max(subject.size[0] / subject.size[1] for subject, _ in found)
+    across = 1 if widest > 5 else 2 if widest > 2 else 4
+    for place, (subject, one) in enumerate(found):
+        if place % across == 0:
+            columns = st.columns(across)
+        with columns[place % across], st.container(key=f"inspected-{place}", gap="xxsmall"):
+            st.image(_heat_map(subject, one.threshold, one.score, one), width="stretch")
+            with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+                verdict = counted(len(one.regions), "defect") if one.defective else "Good"
+                st.badge(f"{verdict} · {one.score:.2f}", color="red" if one.defective else "green")
+                words.aside(subject.name)
+
+
+@remembered(4 * _PAGE_SIZE)
+def _heat_map(
+    subject: Subject, threshold: float, score: float, _found: "graindex.Inspection"
+) -> bytes:
+    """Streamlit does not hash `_found`, so the other arguments stand for it in the cache key."""
+    return graindex.encode_image(_found.overlay(), ".jpg")
+
+
+def _heat_maps(found: Sequence[tuple[Subject, "graindex.Inspection"]]) -> bytes:
+    names = batch.file_names([subject for subject, _ in found], "-defects.jpg")
+    pictures = (graindex.encode_image(one.overlay(), ".jpg") for _, one in found)
+    return files.zipped(zip(names, pictures, strict=True))
+
+
+def _learnt(good: Sequence[Subject], progress: Report) -> "graindex.DefectModel":
+    model = graindex.learn_defects(list(map(batch.as_source, good)), progress=progress)
+    titles = {str(subject.path): subject.title for subject in good}
+    scores = {titles.get(name, name): score for name, score in model.good_scores.items()}
+    return replace(model, good_scores=scores) if len(scores) == len(model.good_scores) else model
+
+
+def _inspected(
+    model: "graindex.DefectModel", images: Sequence[Subject], progress: Report
+) -> _Inspected:
+    result = _Inspected(model, [], [])
+    for done, subject in enumerate(images):
+        progress(Progress("inspecting", done, len(images)))
+        try:
+            found = model.inspect(batch.as_source(subject))
+            # On a small copy, heat maps follow the threshold at once.
+            small = as_image(subject.picture(max_pixels=_PIXELS)).convert("L")
+            result.found.append((subject, replace(found, image=as_webp(np.asarray(small)))))
+        except graindex.GraindexError as error:
+            result.failed.append((subject, ImageError(with_names(error, [subject]))))
+    result.found.sort(key=lambda pair: -pair[1].score)
+    return result

@@ -1,0 +1,184 @@
+"""The Paint regions page: learns regions from strokes on a few images, and labels the others."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import streamlit as st
+
+import graindex
+from graindex import GraindexError, Progress
+from graindex.ui.app import links
+from graindex.ui.app.jobs import Report
+from graindex.ui.app.parts import batch, files, grid, marks, tab, words
+from graindex.ui.app.parts.canvas import Stroke, canvas
+from graindex.ui.app.parts.legend import legend
+from graindex.ui.app.parts.tasks import Task, with_names
+from graindex.ui.app.previews import as_webp, data_url
+from graindex.ui.app.workspace import Subject, workspace
+
+_IMAGES, _PAGE_SIZE, _COLUMNS = 200, 9, 3
+_PIXELS = 900 * 900
+
+
+class _Labelled(NamedTuple):
+    """An image's label map as a PNG file, its overlay as a URL, and each label's share of it."""
+
+    subject: Subject
+    labels: bytes
+    overlay: str
+    shares: dict[int, float]
+
+
+class _Learnt(NamedTuple):
+    """A model, what it made of each image by its token, and why any were left out."""
+
+    model: "graindex.RegionModel"
+    images: dict[str, _Labelled]
+    problems: list[str]
+
+
+def show() -> None:
+    controls, easel, others = st.columns([1, 2.1, 1.6], gap="medium")
+    with controls:
+        images = batch.gathered("regions", "Images", _IMAGES)
+    if not images:
+        with easel:
+            st.subheader("Paint regions on a few images, and the others follow")
+            words.notice("Add images of one kind, such as micrographs of an alloy.")
+        return
+    subject = next((one for one in images if one.token == links.text("image")), images[0])
+    strokes = {one.token: marks.strokes("regions", one) for one in images}
+    painted = {token: tuple(some) for token, some in strokes.items() if some}
+    labels = sorted({marks.PAINTS[one.colour] for some in painted.values() for one in some})
+    task = Task("regions", _learnt, images, painted)
+    with others:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            if st.button("Learn and apply", type="primary", disabled=len(labels) < 2):
+                task.start()
+            is_shown = tab.control(st.toggle, "Show the result", "show-regions", True)
+        if len(labels) < 2:
+            words.aside("Paint at least two classes, each with its own number.")
+        learnt = task.show("Learning and labelling")
+        shown = learnt.images if learnt and is_shown else {}
+        for problem in learnt.problems if learnt else ():
+            words.problem(problem)
+        _gallery(images, strokes, shown)
+    with controls:
+        names = {label: _class_name(label) for label in labels}
+    with easel:
+        _easel(subject, strokes[subject.token], shown.get(subject.token), names)
+    if learnt and learnt.images:
+        with controls:
+            _exports(task, learnt, names)
+
+
+def _class_name(label: int) -> str:
+    title = f':color[■]{{foreground="{graindex.region_colour(label)}"}} Name of class {label}'
+    name = tab.control(st.text_input, title, f"class-{label}", "", max_chars=100)
+    return name.strip() or str(label)
+
+
+def _easel(
+    subject: Subject, strokes: list[Stroke], found: _Labelled | None, names: Mapping[int, str]
+) -> None:
+    """Show the image that is being painted, with its tools."""
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        paint = marks.chosen_paint("regions", "Class")
+        marks.undo_button(strokes)
+    picture = st.container()
+    brush = Stroke([], marks.brush_width("regions", subject, 2), paint)
+    with picture:
+        paint_on = partial(canvas, "easel", subject, strokes=strokes, height="60vh")
+        paint_on(brush=brush, on_stroke=strokes.append, overlay=found.overlay if found else None)
+        words.aside(subject.name)
+    if found:
+        legend("shares", [(n, names.get(n, str(n)), share) for n, share in found.shares.items()])
+
+
+def _gallery(
+    images: Sequence[Subject], strokes: Mapping[str, list[Stroke]], found: Mapping[str, _Labelled]
+) -> None:
+    words.aside("Click an image to paint on it.")
+    for place, subject in enumerate(images[grid.page_of(len(images), _PAGE_SIZE)]):
+        if place % _COLUMNS == 0:
+            columns = st.columns(_COLUMNS, gap="xsmall")
+        with columns[place % _COLUMNS]:
+            canvas(
+                f"other-{place}",
+                subject,
+                on_click=partial(_open, subject),
+                strokes=strokes[subject.token],
+                overlay=found[subject.token].overlay if subject.token in found else None,
+                height="170px",
+            )
+    grid.pager(len(images), _PAGE_SIZE)
+
+
+def _open(subject: Subject, _: object) -> None:
+    links.change(image=subject.token, page=links.number("page") or None)
+
+
+def _exports(task: Task[_Learnt], learnt: _Learnt, names: Mapping[int, str]) -> None:
+    found = list(learnt.images.values())
+    with st.container(horizontal=True, gap="xsmall"):
+        if all(workspace().may_download(one.subject) for one in found):
+            task.download("Model", partial(files.saved_model, learnt.model.save), "regions.npz")
+        titles = batch.file_names([one.subject for one in found], ".png")
+        maps = list(zip(titles, (one.labels for one in found), strict=True))
+        task.download("Label maps", partial(files.zipped, maps), "label-maps.zip")
+    hint = "By default a TIFF file's own, and otherwise lengths are in pixels."
+    size = tab.control(
+        st.text_input, "Pixel size", "pixel-size", "", placeholder="Such as 0.25um", help=hint
+    )
+    # While the regions are out of date, so is whatever was measured in them.
+    measuring = Task("measurements", _measured, found if task.is_current else None, size.strip())
+    if st.button("Measure the regions", disabled=not task.is_current):
+        measuring.start()
+    if rows := measuring.show("Measuring"):
+        measuring.download("Measurements", partial(_table, rows, names), "measurements.csv")
+
+
+def _table(rows: Sequence[Mapping[str, Any]], names: Mapping[int, str]) -> bytes:
+    """The CSV file that `graindex measure` writes, with the classes' names in a last column."""
+    named = ([*row.values(), names.get(row["region"], row["region"])] for row in rows)
+    return graindex.csv_bytes([[*graindex.Measurements.columns, "class"], *named])
+
+
+def _learnt(
+    images: Sequence[Subject], painted: Mapping[str, Sequence[Stroke]], progress: Report
+) -> _Learnt:
+    examples = [one for one in images if one.token in painted]
+    maps = [graindex.encode_image(marks.label_map(painted[e.token], e.size)) for e in examples]
+    model = graindex.learn_regions(list(map(batch.as_source, examples)), maps, progress=progress)
+    learnt = _Learnt(model, {}, [])
+    for done, subject in enumerate(images):
+        progress(Progress("segmenting", done, len(images)))
+        try:
+            found = model.segment(batch.as_source(subject))
+        except GraindexError as error:
+            learnt.problems.append(with_names(error, [subject]))
+            continue
+        learnt.images[subject.token] = _Labelled(
+            subject,
+            graindex.encode_image(found.labels),
+            data_url(as_webp(found.overlay(max_pixels=_PIXELS))),
+            {region.label: region.share for region in found.regions},
+        )
+    return learnt
+
+
+def _measured(
+    found: Sequence[_Labelled], pixel_size: str, progress: Report
+) -> list[dict[str, Any]]:
+    rows = []
+    for done, (subject, labels, _, _) in enumerate(found):
+        progress(Progress("measuring", done, len(found)))
+        page = subject.entry.page if subject.entry else 0
+        measured = graindex.measure(
+            batch.as_source(subject), labels=labels, pixel_size=pixel_size or None
+        )
+        # The labels are those of one page, whatever else the file holds.
+        own = (row for row in measured.rows if not row["page"])
+        rows += [row | {"path": subject.title, "page": page} for row in own]
+    return rows

@@ -1,0 +1,81 @@
+"""Lets the user gather several images for a page: uploads, or those of a label."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import streamlit as st
+from numpy.typing import NDArray
+
+from graindex import Filter
+from graindex.ui.app.parts import picker, tab, words
+from graindex.ui.app.workspace import Subject, collection, info
+
+
+def gathered(name: str, title: str, most: int) -> list[Subject]:
+    """Show the controls that add images to this tab's batch `name`, and return up to `most`."""
+    held: dict[str, Subject] = tab.kept(f"batch-{name}", {})
+    label_key, removal_key = f"label-{name}", f"remove-{name}"
+
+    def add(subjects: Sequence[Subject]) -> None:
+        for subject in subjects:
+            if len(held) == most and subject.token not in held:
+                refusal = f"{title}: only the first {most} are taken. The command line takes more."
+                return words.tell(refusal, is_problem=True)
+            held[subject.token] = subject
+        return None
+
+    def add_label() -> None:
+        label, st.session_state[label_key] = st.session_state[label_key], None
+        entries = collection().entries(Filter(labels=(label,)), limit=most + 1) if label else []
+        add(list(map(Subject.of, entries)))
+
+    def remove() -> None:
+        held.pop(st.session_state[removal_key], None)
+        st.session_state[removal_key] = None
+
+    with st.container(key=f"batch-{name}", gap="xsmall"):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            words.strong(f"{title}: {len(held)}" if held else title)
+            with st.popover("Remove", key=f"removing-{name}", disabled=not held):
+                st.selectbox(
+                    "One image",
+                    list(held),
+                    index=None,
+                    format_func={token: one.name for token, one in held.items()}.__getitem__,
+                    key=removal_key,
+                    on_change=remove,
+                )
+                st.button("Remove all", f"clear-{name}", on_click=held.clear)
+        picker.uploader(add, several=True, name=name)
+        if labels := list(info(collection()).labels):
+            st.selectbox(
+                f"{title}, by label",
+                labels,
+                index=None,
+                placeholder="Or add a label's images",
+                key=label_key,
+                on_change=add_label,
+                label_visibility="collapsed",
+            )
+    return list(held.values())
+
+
+def as_source(subject: Subject) -> Path | NDArray[np.floating]:
+    """An image for the functions that read only a file's first page: its file, or its pixels."""
+    if subject.entry and subject.entry.page:
+        return subject.picture(max_pixels=math.prod(subject.size)).pixels
+    return subject.path
+
+
+def file_names(subjects: Sequence[Subject], ending: str) -> list[str]:
+    """A name for a file made from each image: its stem and `ending`, numbered if it is taken."""
+    names: dict[str, str] = {}
+    for subject in subjects:
+        stem = Path(subject.name.replace("\\", "/")).stem
+        name, number = stem + ending, 1
+        while name.casefold() in names:
+            name = f"{stem}-{(number := number + 1)}{ending}"
+        names[name.casefold()] = name
+    return list(names.values())

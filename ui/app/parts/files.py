@@ -1,0 +1,23 @@
+"""The contents of files for download buttons."""
+
+import io
+import zipfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+
+def zipped(files: Iterable[tuple[str, bytes]]) -> bytes:
+    """A ZIP archive of (name, content) pairs."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, one in files:
+            archive.writestr(name, one)
+    return content.getvalue()
+
+
+def saved_model(save: Callable[[Path], None]) -> bytes:
+    """What a model's `save` writes."""
+    with TemporaryDirectory(prefix="graindex-") as folder:
+        save(path := Path(folder, "model.npz"))
+        return path.read_bytes()
