@@ -4,6 +4,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from graindex.core.files import AnyPath
 from graindex.core.paths import as_spelt_on_disk
 from graindex.core.text import as_text
 from graindex.indexer.catalogue.database import Transaction
-from graindex.indexer.catalogue.fields.conditions import variant_conditions
+from graindex.indexer.catalogue.fields.conditions import variant_tests
 from graindex.indexer.catalogue.fields.known import known_sheets
 from graindex.indexer.catalogue.records import Entry, Filter, Map, Variant
 from graindex.indexer.catalogue.schema import (
@@ -34,6 +35,12 @@ from graindex.indexer.catalogue.sql import among, as_path, below, first_id, plai
 LABEL = func.coalesce(labels.c.edited, labels.c.imported, folders.c.label)
 LABELLED = entries.join(files).join(folders).outerjoin(labels)
 _IS_ITS_VARIANT = variants.c.record_id == labels.c.record_id
+_VARIANTS = (
+    select(labels.c.file_id, items.c.name, variants.c.fields)
+    .select_from(labels.join(variants, _IS_ITS_VARIANT))
+    .outerjoin(items, items.c.id == variants.c.item_id)
+    .order_by(variants.c.id)
+)
 ENTRIES = select(
     entries.c.id,
     entries.c.file_id,
@@ -118,15 +125,24 @@ def select_filtered(
         by_variant: The columns need `variants`.
     """
     conditions = list(_conditions_of(where))
-    on_variant = variant_conditions(transaction, where, few=few)
-    tables: FromClause = entries
-    if conditions:
-        tables = LABELLED.join(images)
-    elif on_variant or by_variant:
-        tables = entries.outerjoin(labels, labels.c.file_id == entries.c.file_id)
-    if on_variant or by_variant:
-        tables = tables.outerjoin(variants, _IS_ITS_VARIANT)
+    on_variant, need_variant = variant_tests(transaction, where, few=few)
+    tables = _joined(bool(conditions), bool(on_variant) or by_variant, need_variant)
     return select(*columns).select_from(tables).where(*conditions, *on_variant)
+
+
+@cache
+def _joined(with_files: bool, with_variants: bool, need_variant: bool) -> FromClause:
+    """`entries` with no more tables than a filter needs."""
+    tables = entries.join(files).join(folders).join(images) if with_files else entries
+    if with_files or with_variants:
+        tables = tables.join(
+            labels, labels.c.file_id == entries.c.file_id, isouter=not need_variant
+        )
+    return (
+        tables.join(variants, _IS_ITS_VARIANT, isouter=not need_variant)
+        if with_variants
+        else tables
+    )
 
 
 def read_entries(
@@ -160,15 +176,17 @@ def read_entries(
 def _read_variants(
     transaction: Transaction, file_ids: Collection[int], where: Filter | None
 ) -> dict[int, list[Variant]]:
+    """The variants that pass a filter, by the ids of some files that do."""
+    if not known_sheets(transaction):
+        return {}
+    query = _VARIANTS.where(among(labels.c.file_id, file_ids))
+    rows = list(plain_rows(transaction, query))
+    if where and len(rows) > len({file_id for file_id, *_ in rows}):  # A file's only one passes.
+        passing = variant_tests(transaction, where, few=True).conditions
+        rows = list(plain_rows(transaction, query.where(*passing)))
     found = defaultdict(list)
-    if known_sheets(transaction):
-        tables = labels.join(variants, _IS_ITS_VARIANT)
-        query = select(labels.c.file_id, items.c.name, variants.c.fields).order_by(variants.c.id)
-        query = query.select_from(tables.outerjoin(items, items.c.id == variants.c.item_id))
-        passing = variant_conditions(transaction, where, few=True)
-        query = query.where(among(labels.c.file_id, file_ids), *passing)
-        for file_id, item, values in plain_rows(transaction, query):
-            found[file_id].append(Variant(item, json.loads(values)))
+    for file_id, item, values in rows:
+        found[file_id].append(Variant(item, json.loads(values)))
     return found
 
 

@@ -49,6 +49,8 @@ __all__ = ["Catalogue", "Crops", "Entry", "Filter", "Map", "Members", "Root", "S
 
 Ids: TypeAlias = Iterable[int] | Integers
 _REMEMBERED = 32
+_FILE = files.alias()
+_PATH = select(_FILE.c.path).where(_FILE.c.id == entries.c.file_id).scalar_subquery()
 _HAS_ENTRY = exists().where(entries.c.image_id == crops.c.image_id)
 
 
@@ -123,9 +125,7 @@ class Catalogue(Database):
             )
             if image_ids is not None:
                 query = query.where(among(entries.c.image_id, image_ids))
-            own = files.alias()
-            path = select(own.c.path).where(own.c.id == entries.c.file_id).scalar_subquery()
-            order = entries.c.image_id, path, entries.c.page, *[variants.c.id] * has_items
+            order = entries.c.image_id, _PATH, entries.c.page, *[variants.c.id] * has_items
             rows = dict.fromkeys(plain_rows(transaction, query.order_by(*order)))
         return Members(*np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, 3).T)
 

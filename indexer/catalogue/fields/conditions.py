@@ -2,8 +2,11 @@
 
 import csv
 import re
+from collections import defaultdict
 from collections.abc import Mapping
-from typing import NamedTuple
+from functools import partial
+from itertools import starmap
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, exists, func, select
 
@@ -29,43 +32,58 @@ _ORDERS = ("<", "<=", ">", ">=")
 _MOST_CONDITIONS, _MOST_LISTED = 64, 10_000
 _PROBED = 5000  # So many values are counted, to find the condition that the fewest meet.
 _VALUE = field_values.c.value
+_IS_OF_VARIANT = field_values.c.variant_id == variants.c.id
+
+
+class VariantTests(NamedTuple):
+    """The SQL conditions of a filter's `item` and `fields`, on a row of `variants`.
+
+    Attributes:
+        need_variant: A file without variants fails, so an inner join will do, which SQLite may
+            start from either end. Otherwise they take the NULLs of an outer join.
+    """
+
+    conditions: list[ColumnElement[bool]]
+    need_variant: bool
 
 
 class _Test(NamedTuple):
-    """The variants that have some value of one field, or with `is_negated` all the others."""
+    """A variant has a value of a field within some limits, or with `is_negated` it has none."""
 
-    having: Select[int]
-    is_negated: bool
+    field_id: int
+    limits: list[ColumnElement[bool]]
+    is_negated: bool = False
 
 
-def variant_conditions(
+def variant_tests(
     transaction: Transaction, where: Filter | None, *, few: bool = False
-) -> list[ColumnElement[bool]]:
-    """The SQL conditions of a filter's `item` and `fields`, on a row of `variants` or on NULLs.
+) -> VariantTests:
+    """Check a filter's `item` and `fields` against the known ones, and turn them into SQL.
 
     Args:
         few: Other conditions leave few variants, so each is looked up. Otherwise the search starts
-            from the index of values, with the condition that the fewest meet.
+            from the index of values, with the field that the fewest pass.
     """
-    if where is None:
-        return []
-    conditions = []
-    if where.item is not None:
+    conditions, texts = [], (where and where.fields) or ()
+    if where and where.item is not None:
         conditions.append(variants.c.item_id == item_id(transaction, where.item))
-    if len(texts := where.fields or ()) > _MOST_CONDITIONS:
+    if len(texts) > _MOST_CONDITIONS:
         raise QueryError(f"a filter takes {_MOST_CONDITIONS} conditions, not {len(texts):,}")
     known = known_fields(transaction) if texts else {}
-    tests = [_test(as_text(text), known) for text in texts]
-    positive = [test for test in tests if not test.is_negated]
-    first = None
-    if positive and not (few or conditions):
-        first = min(positive, key=lambda test: _count(transaction, test) if positive[1:] else 0)
-        conditions.append(variants.c.id.in_(first.having))
-    for test in tests:
-        if test is not first:
-            has = exists(test.having.where(field_values.c.variant_id == variants.c.id))
-            conditions.append(~has if test.is_negated else has)
-    return conditions
+    limits, unwanted = defaultdict(list), []
+    for test in (_test(as_text(text), known) for text in texts):
+        if test.is_negated:
+            unwanted.append(_having(test.field_id, test.limits))
+        else:
+            limits[test.field_id] += test.limits  # So that two bounds make one range of the index.
+    wanted = list(starmap(_having, limits.items()))
+    if wanted and not (few or conditions):
+        if len(wanted) > 1:
+            wanted.sort(key=partial(_count, transaction))
+        conditions.append(variants.c.id.in_(wanted.pop(0)))
+    conditions += [exists(one.where(_IS_OF_VARIANT)) for one in wanted]
+    negated = [~exists(one.where(_IS_OF_VARIANT)) for one in unwanted]
+    return VariantTests([*conditions, *negated], bool(conditions))
 
 
 def item_id(transaction: Transaction, item: str) -> int:
@@ -82,8 +100,12 @@ def item_id(transaction: Transaction, item: str) -> int:
     return int(ids[found])
 
 
-def _count(transaction: Transaction, test: _Test) -> int:
-    probed = select(func.count()).select_from(test.having.limit(_PROBED).subquery())
+def _having(field_id: int, limits: list[ColumnElement[bool]]) -> Select[Any]:
+    return select(field_values.c.variant_id).where(field_values.c.field_id == field_id, *limits)
+
+
+def _count(transaction: Transaction, having: Select[Any]) -> int:
+    probed = select(func.count()).select_from(having.limit(_PROBED).subquery())
     return transaction.execute(probed).scalar_one()
 
 
@@ -96,13 +118,12 @@ def _test(text: str, known: Mapping[int, Field]) -> _Test:
     if (found := find_name(name, ids)) is None:
         choices = f"choose {', '.join(ids)}" if ids else "there are none yet; see `fields import`"
         raise QueryError(f"unknown field {name!r}: {choices}")
-    field, values = known[ids[found]], _listed(text, operand)
-    having = select(field_values.c.variant_id).where(field_values.c.field_id == ids[found])
+    id_, values = ids[found], _listed(text, operand)
     if relation in _ORDERS:
-        return _Test(having.where(_in_order(text, field, relation, values)), False)
+        return _Test(id_, [_in_order(text, known[id_], relation, values)])
     if not values:  # "finish=" asks for no value, and "finish!=" for any.
-        return _Test(having, relation != "!=")
-    return _Test(having.where(_is_among(text, field, values, operand)), relation == "!=")
+        return _Test(id_, [], relation != "!=")
+    return _Test(id_, [_is_among(text, known[id_], values, operand)], relation == "!=")
 
 
 def _listed(text: str, operand: str) -> list[str]:
@@ -146,4 +167,5 @@ def _in_order(text: str, field: Field, relation: str, values: list[str]) -> Colu
         return _VALUE.bool_op(relation)(folded(values[0]) + suffix)
     if (number := as_number(values[0])) is None:
         raise QueryError(f"{text!r}: {field.name} holds numbers, and {values[0]!r} is none")
-    return _VALUE.bool_op(relation)(number) & (_VALUE < "")  # SQLite sorts text after numbers.
+    is_within = _VALUE.bool_op(relation)(number)  # To SQLite, any text is above any number.
+    return is_within if "<" in relation else is_within & (func.typeof(_VALUE) != "text")
