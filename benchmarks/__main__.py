@@ -14,6 +14,7 @@ SECTIONS = (
     "ranking.accuracy",
     "ranking.synthetic",
     "grounds.quality",
+    "items.quality",
     "concepts.text",
     "concepts.scores",
     "concepts.struck",
