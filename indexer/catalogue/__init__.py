@@ -1,7 +1,8 @@
 """A collection's SQLite database. All SQL is in this package.
 
 - Storage: `schema` (tables), `database` (transactions and locks), `connections` and `sql`.
-- Reading: `reader` has the class `Catalogue`, built on `queries` and returning `records`.
+- Reading: `reader` has the class `Catalogue`, built on `queries` and `groups`, and returning
+  `records`.
   `stored_values` decodes descriptor values, and `info` summarises a collection.
 - Writing: `writing/` serves the indexing pipeline, and `labels/` edits, imports and derives labels.
 - `fields/` imports, stores and filters by the columns of a sheet. `spreadsheet` reads CSV files.

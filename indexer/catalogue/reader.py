@@ -17,7 +17,14 @@ from sqlalchemy import ColumnElement, Select, exists, func, select
 from graindex.core.arrays import Integers
 from graindex.core.files import AnyPath, content_hash, stamp_of
 from graindex.indexer.catalogue.database import Database, Transaction, read_setting
-from graindex.indexer.catalogue.fields.known import Field, FieldSheet, known_fields, known_sheets
+from graindex.indexer.catalogue.fields.known import (
+    Field,
+    FieldSheet,
+    has_items,
+    known_fields,
+    known_sheets,
+)
+from graindex.indexer.catalogue.groups import read_member_entries, read_members
 from graindex.indexer.catalogue.queries import (
     ENTRIES,
     LABEL,
@@ -36,12 +43,10 @@ from graindex.indexer.catalogue.schema import (
     files,
     folders,
     images,
-    items,
     other_files,
     roots,
     thumbnails,
     values,
-    variants,
 )
 from graindex.indexer.catalogue.sql import among, as_path, at_or_below, first_id, plain_rows
 
@@ -49,8 +54,6 @@ __all__ = ["Catalogue", "Crops", "Entry", "Filter", "Map", "Members", "Root", "S
 
 Ids: TypeAlias = Iterable[int] | Integers
 _REMEMBERED = 32
-_FILE = files.alias()
-_PATH = select(_FILE.c.path).where(_FILE.c.id == entries.c.file_id).scalar_subquery()
 _HAS_ENTRY = exists().where(entries.c.image_id == crops.c.image_id)
 
 
@@ -112,39 +115,20 @@ class Catalogue(Database):
                 self._passing = dict([*recent[1 - _REMEMBERED :], (key, ids)])  # One atomic step.
         return ids.copy()
 
-    def members(self, where: Filter | None = None, *, image_ids: Ids | None = None) -> Members:
+    def members(self, where: Filter | None = None, *, image_ids: Integers | None = None) -> Members:
         """The entries that pass a filter, of all images or of some, with their result groups."""
         with self.reading() as transaction:
-            has_items = _has_items(transaction)
-            group: ColumnElement[int] = entries.c.file_id
-            if has_items:
-                group = func.coalesce(-variants.c.item_id, group)
-            columns = entries.c.id, entries.c.image_id, group
-            query = select_filtered(
-                transaction, where, *columns, few=image_ids is not None, by_variant=has_items
-            )
-            if image_ids is not None:
-                query = query.where(among(entries.c.image_id, image_ids))
-            order = entries.c.image_id, _PATH, entries.c.page, *[variants.c.id] * has_items
-            rows = dict.fromkeys(plain_rows(transaction, query.order_by(*order)))
-        return Members(*np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, 3).T)
+            return read_members(transaction, where, image_ids)
 
     def entries_of(self, members: Members, where: Filter | None = None) -> list[Entry | None]:
-        """Each member's entry, with the variants of its item alone; None if it has since gone."""
-        named = select(-items.c.id, items.c.name).where(among(items.c.id, -members.group))
+        """The entry of each member that `where` gave, as its own item; None if it has gone."""
         with self.reading() as transaction:
-            query = ENTRIES.where(among(entries.c.id, members.entry_id))
-            by_id = {entry.id: entry for entry in read_entries(transaction, query, where)}
-            names = dict(plain_rows(transaction, named)) if (members.group < 0).any() else {}
-        return [
-            _as_item(by_id[id_], names.get(group)) if id_ in by_id else None
-            for id_, group in zip(members.entry_id.tolist(), members.group.tolist(), strict=True)
-        ]
+            return read_member_entries(transaction, members, where)
 
     def has_items(self) -> bool:
         """Whether a sheet has been imported with items."""
         with self.reading() as transaction:
-            return _has_items(transaction)
+            return has_items(transaction)
 
     def fields(self) -> dict[str, Field]:
         """The imported fields, by name."""
@@ -344,16 +328,6 @@ def _hashable(where: Filter) -> Filter:
     names = where.labels if isinstance(where.labels, str | None) else tuple(where.labels)
     folder = None if where.folder is None else Path(where.folder).expanduser().absolute()
     return replace(where, labels=names, folder=folder)
-
-
-def _has_items(transaction: Transaction) -> bool:
-    return any(sheet.item for sheet in known_sheets(transaction).values())
-
-
-def _as_item(entry: Entry, item: str | None) -> Entry:
-    if len(entry.variants) < 2:
-        return entry
-    return replace(entry, variants=tuple(one for one in entry.variants if one.item == item))
 
 
 def _has_fingerprint(fingerprint: str) -> ColumnElement[bool]:

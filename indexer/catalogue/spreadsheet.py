@@ -1,8 +1,8 @@
 """Read a CSV file as a spreadsheet saved it: with any usual delimiter, and titles above it."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import islice
-from statistics import median_high
 from typing import NamedTuple, TypeAlias
 
 from graindex.core.errors import CollectionError
@@ -46,13 +46,13 @@ class Spreadsheet(NamedTuple):
 
 
 def read_spreadsheet(path: AnyPath, find_headings: FindHeadings, wanted: str) -> Spreadsheet:
-    """Read a file with the delimiter that gives the most columns, among those that give headings.
+    """Read a file with the delimiter that splits it best, among those that give headings.
 
     Args:
         wanted: What `find_headings` looks for, in words, for the error if it finds none.
     """
     tops = {delimiter: _top_rows(path, delimiter) for delimiter in _DELIMITERS}
-    for delimiter in sorted(tops, key=lambda one: -median_high(map(len, tops[one] or [[]]))):
+    for delimiter in sorted(tops, key=lambda one: _regularity(tops[one]), reverse=True):
         if tops[delimiter] and (at := find_headings(tops[delimiter])) is not None:
             return _below(path, delimiter, tops[delimiter][at], at + 1)
     found = ",".join(next(iter(tops[","]), []))[:60]
@@ -63,6 +63,13 @@ def read_spreadsheet(path: AnyPath, find_headings: FindHeadings, wanted: str) ->
 def _top_rows(path: AnyPath, delimiter: str) -> list[list[str]]:
     rows = read_csv(path, delimiter=delimiter, strict=False)
     return [cells for _, cells in islice(rows, _TOP_ROWS)]
+
+
+def _regularity(rows: Sequence[list[str]]) -> tuple[int, int]:
+    """The number of rows that are split at all plus that with the usual width; and that width."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    [(width, count)] = widths.most_common(1) or [(1, 0)]
+    return widths.total() + count, width
 
 
 def _below(path: AnyPath, delimiter: str, headings: list[str], skipped: int) -> Spreadsheet:

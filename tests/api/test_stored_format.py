@@ -1,5 +1,6 @@
 """Collections that 0.1.0 stored in format 1, of demo images whose folder is gone.
 
+`format-2.sqlite` is the first of them, as the last version with format 2 upgraded it.
 Never make these files again with a later version.
 """
 
@@ -14,8 +15,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from graindex import Collection
-from graindex.core.errors import CollectionError
+from graindex import Collection, Filter
+from graindex.core.errors import CollectionError, QueryError
 from graindex.data.demo import material_view
 from graindex.indexer.catalogue.database import Database
 
@@ -49,12 +50,17 @@ def test_a_format_1_tuning_ranks_as_it_did(tmp_path):
     assert found == pytest.approx(as_released, abs=2e-4)
 
 
+@pytest.fixture(params=[1, 2])
+def stored(request):
+    return request.param
+
+
 @pytest.fixture
-def released(tmp_path):
-    """The folder of a format 1 collection."""
+def released(stored, tmp_path):
+    """The folder of a collection of an earlier format."""
     (tmp_path / "old").mkdir()
-    shutil.copy(Path(__file__).with_name("format-1.sqlite"), tmp_path / "old/catalogue.sqlite")
-    return tmp_path / "old"
+    file = Path(__file__).with_name(f"format-{stored}.sqlite")
+    return shutil.copy(file, tmp_path / "old/catalogue.sqlite").parent
 
 
 def sql(folder, query):
@@ -87,7 +93,15 @@ def test_an_upgrade_keeps_everything_and_gives_the_tables_of_a_new_collection(re
         assert set(sql(tmp_path / "new", query)) <= set(sql(released, query))
 
 
-def test_an_upgrade_that_is_killed_leaves_format_1(released):
+def test_an_upgraded_collection_takes_fields_and_keeps_its_labels(released, tmp_path):
+    (tmp_path / "sheet.csv").write_text("sku,photo\nA,brick/1.png\nA,Oak_1K_Roughness.png")
+    library = Collection(released)
+    library.import_fields(tmp_path / "sheet.csv", item="sku")
+    assert [entry.label for entry in library.entries(Filter(item="A"))] == ["edited", "planks"]
+    assert len(library.search(library.entries()[0])) == 5
+
+
+def test_an_upgrade_that_is_killed_leaves_the_old_format(released, stored):
     before = irreplaceable(released)
     script = (
         "import os, sys, graindex\n"
@@ -97,12 +111,12 @@ def test_an_upgrade_that_is_killed_leaves_format_1(released):
         "graindex.Collection(sys.argv[1])"
     )
     assert subprocess.run([sys.executable, "-c", script, released]).returncode == 9
-    assert sql(released, "PRAGMA user_version") == [(1,)]
+    assert sql(released, "PRAGMA user_version") == [(stored,)]
     assert len(Collection(released)) == 6
     assert irreplaceable(released) == before
 
 
-def test_a_format_1_collection_that_cannot_be_written_is_read_as_it_is(released, monkeypatch):
+def test_an_old_collection_that_cannot_be_written_is_read_as_it_is(released, stored, monkeypatch):
     def refuse(*_):
         raise CollectionError("is read-only")
 
@@ -112,5 +126,10 @@ def test_a_format_1_collection_that_cannot_be_written_is_read_as_it_is(released,
     assert (library.info().images, library.entry(entries[4].maps[1].path)) == (6, entries[4])
     assert library.search(entries[2])[0].entry == entries[2]
     assert library.classify(entries[2]).neighbours
-    assert library.duplicates() == []
-    assert sql(released, "PRAGMA user_version") == [(1,)]
+    assert library.duplicates() == library.orphaned_labels() == library.sheets() == []
+    assert (library.fields(), entries[0].item, entries[0].fields) == ({}, None, {})
+    assert len(library.search(entries[2], where=Filter(labels=["knit"]))) == 1
+    for where in (Filter(fields=["price<4"]), Filter(item="a")):
+        with pytest.raises(QueryError, match="there are none yet"):
+            library.count(where)
+    assert sql(released, "PRAGMA user_version") == [(stored,)]

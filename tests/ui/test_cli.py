@@ -427,3 +427,40 @@ def test_concepts_are_listed_by_kind(run, library, textures):
     [found] = json.loads(run("concepts", image, "--json", "--csv", "words.csv").out)
     assert found["concepts"] == [one._asdict() for one in library.concepts(image)]
     assert list(rows_of("words.csv")[0]) == ["material", "pattern", "finish", "colour", "path"]
+
+
+def test_fields_are_imported_listed_searched_by_and_cleared(
+    run, own_library, textures, monkeypatch
+):
+    monkeypatch.setenv("GRAINDEX_COLLECTION", str(own_library.folder))
+    Path("shop.csv").write_text(
+        "sku,price,kind,photo\nA,9,KNIT,knit/0.png\nB,50,=1+1,knit/1.png\nC,20,Fired,brick/0.png\n"
+        "D,1,,lost.png"
+    )
+    done = run("fields", "import", "shop.csv", "--item", "sku", "--label", "kind")
+    assert "3 fields of 3 items: 3 files added" in done.out
+    assert "shop.csv, line 5: lost.png: fits no indexed file" in done.err
+    assert own_library.entry(textures / "knit/0.png").label == "knit"
+    assert "9 to 50" in run("fields", "list").out
+    assert json.loads(run("fields", "list", "--json").out)["sheets"][0]["item"] == "sku"
+
+    found = run("search", "--item", "A", "--where", "price>5", "--json", "--csv", "found.csv")
+    assert [(one["item"], one["label"]) for one in json.loads(found.out)] == [
+        ("B", "=1+1"),
+        ("C", "Fired"),
+    ]
+    assert rows_of("found.csv")[0]["kind"] == "'=1+1"
+    for command in (["export", "x.npz"], ["duplicates"], ["find", textures / "knit/0.png"]):
+        assert "choose sku, price, kind" in run(*command, "--where", "cost<5").err
+    assert run("fields", "clear").out == "cleared the fields of 3 files\n"
+
+
+def test_each_image_of_a_folder_is_a_query(run, textures):
+    shutil.copytree(textures / "knit", "queries")
+    Path("queries/bad.png").write_bytes(b"no image")
+    done = run("search", "queries", "-k", 1, "--json", "--csv", "found.csv")
+    *good, bad = json.loads(done.out)
+    assert [Path(one["matches"][0]["path"]).name for one in good] == [f"{n}.png" for n in range(8)]
+    assert (done.code, bad["error"] in done.err) == (1, True)
+    assert [row["query"] for row in rows_of("found.csv")] == [one["query"] for one in [*good, bad]]
+    assert run("search", "--each", "queries/0.png", "queries/1.png").out.count("rank") == 2

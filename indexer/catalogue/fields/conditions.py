@@ -8,7 +8,7 @@ from functools import partial
 from itertools import starmap
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, exists, func, select
+from sqlalchemy import ColumnElement, Select, exists, false, func, select
 
 from graindex.core.errors import QueryError, UnknownItemError
 from graindex.core.text import as_text
@@ -18,8 +18,8 @@ from graindex.indexer.catalogue.fields.known import (
     MOST_VALUES,
     Field,
     find_name,
+    has_items,
     known_fields,
-    known_sheets,
 )
 from graindex.indexer.catalogue.labels.from_folders import clean_label
 from graindex.indexer.catalogue.records import FieldValue, Filter
@@ -27,9 +27,9 @@ from graindex.indexer.catalogue.schema import field_values, items, variants
 from graindex.indexer.catalogue.sql import plain_rows
 
 ISO_DATE = re.compile(r"\d{4}(-\d\d){2}([T ]\d\d:\d\d.*)?")
-_CONDITION = re.compile(r'\s*(?:"((?:[^"]|"")*)"\s*|([^"]*?))(<=|>=|!=|==|=|<|>)(.*)', re.DOTALL)
+_CONDITION = re.compile(r'(?:"((?:[^"]|"")*)"\s*|([^"]*?))(<=|>=|!=|==|=|<|>)(.*)', re.DOTALL)
 _ORDERS = ("<", "<=", ">", ">=")
-_MOST_CONDITIONS, _MOST_LISTED = 64, 10_000
+_MOST_CONDITIONS, _MOST_LISTED = 64, 5000
 _PROBED = 5000  # So many values are counted, to find the condition that the fewest meet.
 _VALUE = field_values.c.value
 _IS_OF_VARIANT = field_values.c.variant_id == variants.c.id
@@ -67,8 +67,10 @@ def variant_tests(
     conditions, texts = [], (where and where.fields) or ()
     if where and where.item is not None:
         conditions.append(variants.c.item_id == item_id(transaction, where.item))
-    if len(texts) > _MOST_CONDITIONS:
-        raise QueryError(f"a filter takes {_MOST_CONDITIONS} conditions, not {len(texts):,}")
+    if len(texts) > _MOST_CONDITIONS or sum(text.count(",") + 1 for text in texts) > _MOST_LISTED:
+        raise QueryError(
+            f"a filter takes {_MOST_CONDITIONS} conditions at most, with {_MOST_LISTED:,} values"
+        )
     known = known_fields(transaction) if texts else {}
     limits, unwanted = defaultdict(list), []
     for test in (_test(as_text(text), known) for text in texts):
@@ -89,7 +91,7 @@ def variant_tests(
 def item_id(transaction: Transaction, item: str) -> int:
     """The id of the item with this name, which a sheet may have written in another case."""
     name = clean_label(str(item)) or ""
-    if not any(sheet.item for sheet in known_sheets(transaction).values()):
+    if not has_items(transaction):
         raise UnknownItemError(
             f"no item is named {name!r}: there are none yet; `fields import --item` makes them"
         )
@@ -110,7 +112,7 @@ def _count(transaction: Transaction, having: Select[Any]) -> int:
 
 
 def _test(text: str, known: Mapping[int, Field]) -> _Test:
-    if not (parts := _CONDITION.fullmatch(text)):
+    if not (parts := _CONDITION.fullmatch(text.strip())):
         raise QueryError(f"{text!r} is no condition: write one such as price<40 or finish=matt")
     name = parts[2].strip() if parts[1] is None else parts[1].replace('""', '"')
     relation, operand = parts[3], parts[4].strip()
@@ -128,8 +130,6 @@ def _test(text: str, known: Mapping[int, Field]) -> _Test:
 
 def _listed(text: str, operand: str) -> list[str]:
     """The values between the commas. Double quotes protect a value, as in a CSV file."""
-    if operand.count(",") >= _MOST_LISTED:
-        raise QueryError(f"a condition takes {_MOST_LISTED:,} values at most")
     try:
         cells = next(csv.reader([" ".join(operand.split())], skipinitialspace=True, strict=True))
     except csv.Error as error:
@@ -151,11 +151,13 @@ def _is_among(text: str, field: Field, values: list[str], operand: str) -> Colum
 
 
 def _in_order(text: str, field: Field, relation: str, values: list[str]) -> ColumnElement[bool]:
+    if not field.distinct:
+        return false()
     if field.lowest is None:
-        some = ", ".join(map(repr, field.values[-3:]))
+        some = ", ".join(repr(str(one)[:30]) for one in field.values[-3:])
         raise QueryError(
-            f"{text!r}: {relation} needs numbers or dates as 2024-12-31, and {field.name} holds "
-            + (f"text such as {some}" if some else "nothing")
+            f"{text!r}: {relation} needs numbers, or dates as 2024-12-31, and {field.name} holds "
+            f"text such as {some}"
         )
     if len(values) != 1:
         raise QueryError(f"{text!r}: {relation} takes one value; write decimals with a point")

@@ -11,7 +11,13 @@ from graindex.indexer.catalogue.database import Database
 from graindex.indexer.catalogue.fields.known import FieldSheet, known_fields, known_sheets
 from graindex.indexer.catalogue.fields.pictures import Pictures, find_pictures, holds_paths
 from graindex.indexer.catalogue.fields.rows import column_of, fill_items, read_columns, read_sheet
-from graindex.indexer.catalogue.fields.storage import Holder, Row, read_holders, replace_rows
+from graindex.indexer.catalogue.fields.storage import (
+    Holder,
+    Row,
+    read_holders,
+    replace_rows,
+    variants_of,
+)
 from graindex.indexer.catalogue.labels.carrying import detach_from_replaced_files
 from graindex.indexer.catalogue.labels.explicit import label_rows, labels_in_use
 from graindex.indexer.catalogue.labels.from_folders import clean_label
@@ -20,6 +26,7 @@ from graindex.indexer.catalogue.records import FieldValue
 from graindex.indexer.catalogue.spreadsheet import Spreadsheet
 
 _NO_IMAGE = "names no image"
+_MOST_SPREAD = 5_000_000
 
 
 class FieldReport(NamedTuple):
@@ -90,6 +97,8 @@ def import_fields(
             raise CollectionError(_nothing_fits(table, pictures, unmatched))
 
         counts = replace_rows(transaction, sheets | {key: sheet}, holders, {key: rows})
+    if shared := sum(len(variants_of({key: some})) > 1 for some in rows.values() if some[1:]):
+        remarks.append(f"{shared:,} of the files have several rows, which are kept as variants")
     if torn := sum(len({row.label for row in some} - {None}) > 1 for some in rows.values()):
         remarks.append(f"{torn:,} of the files have rows with different labels, and take the first")
     items = {row.item for some in rows.values() for row in some if row.item}
@@ -173,17 +182,21 @@ def _key_of(
     """The key of the stored sheet that this one is a version of, or else a new key.
 
     It is the one at the same path. Failing that, it is one with the same file name or with no
-    column that this one lacks, if this one names most of its files.
+    column that this one lacks, if this one names most of its files, or the items by which that one
+    knew them.
     """
     for key, old in sheets.items():
         if old.path == sheet.path:
             return key
-    of_item = _holders_by_item(holders, None)
-    named = named.union(*(of_item.get(line.row.item, ()) for line in lines))
+    items = {line.row.item for line in lines}
     for key, old in sheets.items():
         if old.path.name == sheet.path.name or set(old.fields) <= set(sheet.fields):
-            held = {id_ for id_, one in holders.items() if key in one.record and one.file_id}
-            if 2 * len(held & named) > len(held):
+            is_named = [
+                id_ in named or any(not row.name and row.item in items for row in one.record[key])
+                for id_, one in holders.items()
+                if key in one.record and one.file_id
+            ]
+            if 2 * sum(is_named) > len(is_named):
                 return key
     return str(max(map(int, sheets), default=0) + 1)
 
@@ -211,13 +224,13 @@ def _holders_by_name(
     return named
 
 
-def _holders_by_item(holders: Mapping[int, Holder], but: str | None) -> dict[str | None, set[int]]:
-    """The rows of `labels` that all sheets but one give to each item."""
+def _holders_by_item(holders: Mapping[int, Holder], but: str) -> dict[str | None, set[int]]:
+    """The rows of `labels` that all sheets but one name as images of each item."""
     of_item: dict[str | None, set[int]] = defaultdict(set)
     for id_, holder in holders.items():
         for key in holder.record.keys() - {but}:
             for row in holder.record[key]:
-                if row.item:
+                if row.item and row.name:
                     of_item[row.item].add(id_)
     return of_item
 
@@ -235,6 +248,12 @@ def _rows_by_holder(
     for line in lines:
         if line.row.item:
             of_item[line.row.item].update(*(named.get(name, ()) for name in line.names))
+    spread = sum(len(of_item.get(one.row.item, ())) for one in lines if not one.names)
+    if spread > _MOST_SPREAD:
+        raise QueryError(
+            f"the rows without an image would make {spread:,} variants of their items' images, and "
+            f"the limit is {_MOST_SPREAD:,}; choose an item column that has more values"
+        )
     rows, unmatched = defaultdict(list), []
     for number, names, row in lines:
         found = {id_: name for name in reversed(names) for id_ in named.get(name, ())}

@@ -58,6 +58,11 @@ def known_sheets(transaction: Transaction) -> dict[str, FieldSheet]:
     return {key: FieldSheet(Path(path), *rest) for key, (path, *rest) in stored.items()}
 
 
+def has_items(transaction: Transaction) -> bool:
+    """Whether a sheet has been imported with items."""
+    return any(sheet.item for sheet in known_sheets(transaction).values())
+
+
 def known_fields(transaction: Transaction) -> dict[int, Field]:
     """The fields by id, in the order in which they were first imported."""
     if not known_sheets(transaction):

@@ -15,6 +15,7 @@ from graindex.indexer.catalogue.materials import normalise_name
 from graindex.indexer.catalogue.spreadsheet import Spreadsheet
 
 _SUFFIX = rf"\.(?:{'|'.join(sorted(one[1:] for one in IMAGE_SUFFIXES))})"
+_HAS_SUFFIX = re.compile(rf"[^\s(*]{_SUFFIX}\b", re.IGNORECASE)
 _ENDS_IN_SUFFIX = re.compile(rf"{_SUFFIX}(\?\S*)?[\s,;|]*$", re.IGNORECASE)
 # A list is split only after an extension, so that a name may hold commas and spaces.
 _LISTED = re.compile(rf"(.*?{_SUFFIX}(?:\?[^\s,;|]*)?)(?:[\s,;|]+|$)|(.+)", re.IGNORECASE)
@@ -35,15 +36,15 @@ class Pictures(NamedTuple):
     fits: dict[str, int | str]
 
 
-def has_image_suffix(cell: str) -> bool:
-    """Whether a cell ends as the name or the URL of an image file does."""
-    return bool(_ENDS_IN_SUFFIX.search(cell))
+def mentions_image(text: str) -> bool:
+    """Whether the name of an image file occurs anywhere in a text."""
+    return bool(_HAS_SUFFIX.search(text))
 
 
 def holds_paths(sheet: Spreadsheet, column: int) -> bool:
     """Whether most cells of a column name image files, and not by URL."""
     cells = [cell for cell in sheet.names(column) if cell]
-    return _mostly(has_image_suffix(cell) and not _URL.match(cell) for cell in cells)
+    return _mostly(_ENDS_IN_SUFFIX.search(cell) and not _URL.match(cell) for cell in cells)
 
 
 def find_pictures(transaction: Transaction, sheet: Spreadsheet, columns: Sequence[int]) -> Pictures:
@@ -55,10 +56,14 @@ def find_pictures(transaction: Transaction, sheet: Spreadsheet, columns: Sequenc
     indexed, every = IndexedFiles(transaction), range(len(sheet.headings))
     if columns:
         return _pictures(indexed, sheet, columns)
-    suffixed = [at for at in every if _mostly(map(has_image_suffix, filter(None, sheet.names(at))))]
+    suffixed = [
+        at for at in every if _mostly(map(_ENDS_IN_SUFFIX.search, filter(None, sheet.names(at))))
+    ]
     found = _pictures(indexed, sheet, suffixed)
     if _count_files(found):
-        return found
+        # A column of URLs that fit nothing, such as a site's thumbnails, is only a field.
+        kept = [at for at in suffixed if holds_paths(sheet, at) or _has_fit(found, sheet.names(at))]
+        return found if kept == suffixed else _pictures(indexed, sheet, kept)
 
     def rating(one: Pictures) -> tuple[int, bool]:
         heading = normalise_name(sheet.headings[one.columns[0]])
@@ -96,10 +101,14 @@ def _names_in(cell: str) -> list[str]:
     return [first or rest for first, rest in _LISTED.findall(cell)]
 
 
+def _has_fit(pictures: Pictures, cells: Iterable[str]) -> bool:
+    return any(isinstance(pictures.fits.get(one), int) for cell in cells for one in _names_in(cell))
+
+
 def _count_files(pictures: Pictures) -> int:
     return len({fit for fit in pictures.fits.values() if isinstance(fit, int)})
 
 
-def _mostly(flags: Iterable[bool]) -> bool:
-    flags = list(flags)
+def _mostly(tests: Iterable[object]) -> bool:
+    flags = list(map(bool, tests))
     return bool(flags) and 2 * sum(flags) >= len(flags)

@@ -12,12 +12,13 @@ from graindex.core.files import AnyPath
 from graindex.core.text import as_text
 from graindex.indexer.catalogue.fields.cells import as_numbers, folded
 from graindex.indexer.catalogue.fields.known import find_name
-from graindex.indexer.catalogue.fields.pictures import has_image_suffix
+from graindex.indexer.catalogue.fields.pictures import mentions_image
 from graindex.indexer.catalogue.labels.from_folders import clean_label
 from graindex.indexer.catalogue.records import FieldValue
 from graindex.indexer.catalogue.spreadsheet import Spreadsheet, read_spreadsheet
 
 _MOST_COLUMNS = 1000
+_UNNAMED = "column {}"
 _NO_HEADING = re.compile(r"[\d\s.,:/T+-]+")  # A number, a date or a time.
 
 
@@ -43,7 +44,7 @@ def read_sheet(path: AnyPath, named: Collection[str], known: Collection[str]) ->
     spellings = {folded(name): name for name in known}
     headings: dict[str, str] = {}
     for number, cell in enumerate(sheet.headings, 1):
-        name = first = clean_label(cell) or f"column {number}"
+        name = first = clean_label(cell) or _UNNAMED.format(number)
         copy = 1
         while folded(name) in headings:
             name = f"{first} {(copy := copy + 1)}"
@@ -62,7 +63,7 @@ def column_of(sheet: Spreadsheet, name: str) -> int:
 def read_columns(
     sheet: Spreadsheet, columns: Sequence[int], codes: Collection[int], decimal: str | None
 ) -> Columns:
-    """The values of some columns. Those that are blank throughout are left out.
+    """The values of some columns. Those with neither a heading nor a value are left out.
 
     Args:
         codes: Columns that are text, whatever they hold.
@@ -83,12 +84,12 @@ def read_columns(
                     "decimals or thousands; give the decimal mark, as --decimal . or --decimal ,"
                 )
             found.values[name] = list(map(column.values(mark).get, cells))
-            if lines := [at for at, cell in enumerate(cells) if cell in column.words]:
+            if lines := [row for row, cell in enumerate(cells) if cell in column.words]:
                 found.remarks.append(
                     f"{name} holds numbers, but text in {len(lines):,} of its rows, such as "
                     f"{cells[lines[0]]!r} in line {sheet.lines[lines[0]]}"
                 )
-        elif any(cells):
+        elif any(cells) or name != _UNNAMED.format(at + 1):
             found.values[name] = [cell or None for cell in cells]
     return found
 
@@ -115,7 +116,7 @@ def _find_headings(named: Collection[str], rows: Sequence[list[str]]) -> int | N
     """
     if "\0" in "".join(rows[0]):
         return None  # UTF-16, or no text at all.
-    above = next((at for at, row in enumerate(rows) if any(map(has_image_suffix, row))), len(rows))
+    above = next((at for at, row in enumerate(rows) if mentions_image(" ".join(row))), len(rows))
     widest = max(sum(bool(cell.strip()) for cell in row) for row in rows)
 
     def rating(at: int) -> tuple[bool, ...]:
@@ -127,7 +128,9 @@ def _find_headings(named: Collection[str], rows: Sequence[list[str]]) -> int | N
             not any(map(_NO_HEADING.fullmatch, cells)),
         )
 
-    return max(range(above), key=rating, default=None)
+    is_split = max(map(len, rows)) > 1
+    candidates = (at for at in range(above) if len(rows[at]) > 1 or not is_split)
+    return max(candidates, key=rating, default=None)
 
 
 def _cleaned(cell: str) -> str:

@@ -3,7 +3,8 @@
 import json
 import os
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import reduce
 from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
@@ -123,7 +124,8 @@ def _write_records(
     field_ids = _put_fields(transaction, names, joined.values())
     if not changed:
         return
-    new = dict(zip((id_ for id_ in changed if id_ in joined), _new_ids(transaction, records)))  # noqa: B905
+    ids = _new_ids(transaction, records)
+    new = {id_: next(ids) for id_ in changed if id_ in joined}
     transaction.execute(
         update(labels).where(labels.c.id == bindparam("at")),
         [{"at": id_, "record_id": new.get(id_)} for id_ in changed],
@@ -140,33 +142,37 @@ def variants_of(record: Record) -> list[Variant]:
 
     Where two sheets give one field, the later sheet's value stands.
     """
-    found: list[Variant] = []
-    for key in sorted(record, key=int):
-        later = [Variant(row.item, row.fields) for row in record[key]]
-        pairs = [(one, other) for one in found for other in _partners(one, later)]
-        found = [
-            *(Variant(a.item or b.item, a.fields | b.fields) for a, b in pairs),
-            *(one for one in found if all(one is not a for a, _ in pairs)),
-            *(one for one in later if all(one is not b for _, b in pairs)),
-        ]
+    parts = (
+        [Variant(row.item, row.fields) for row in record[key]] for key in sorted(record, key=int)
+    )
+    found = reduce(_joined, parts)
     if len(found) == 1:
         return found
     return list({(one.item, frozenset(one.fields.items())): one for one in found}.values())
 
 
-def _partners(variant: Variant, others: Sequence[Variant]) -> list[Variant]:
-    """Those that are of no other item, and among them the ones with the most values in common."""
-    fitting = [one for one in others if variant.item is None or one.item in (None, variant.item)]
-    shared = [len(one.fields.items() & variant.fields.items()) for one in fitting]
-    most = max(shared, default=0)
-    return [one for one, number in zip(fitting, shared, strict=True) if number == most]
+def _joined(earlier: list[Variant], later: list[Variant]) -> list[Variant]:
+    """A full outer join: each with those of no other item that share the most values with it."""
+    of_item = defaultdict(list)
+    for at, other in enumerate(later):
+        of_item[other.item].append(at)
+    joined, paired = [], set()
+    for one in earlier:
+        fitting = of_item[one.item] + of_item[None] if one.item else range(len(later))
+        shared = {at: len(one.fields.items() & later[at].fields.items()) for at in fitting}
+        most = max(shared.values(), default=0)
+        best = [at for at in fitting if shared[at] == most]
+        paired.update(best)
+        pairs = [Variant(one.item or later[at].item, one.fields | later[at].fields) for at in best]
+        joined += pairs or [one]
+    return joined + [other for at, other in enumerate(later) if at not in paired]
 
 
 def _decoded(stored: str) -> Record:
     return {key: list(map(Row._make, rows)) for key, rows in json.loads(stored).items()}
 
 
-def _new_ids(transaction: Transaction, table: Table) -> Iterable[int]:
+def _new_ids(transaction: Transaction, table: Table) -> Iterator[int]:
     return count((transaction.scalar(select(func.max(table.c.id))) or 0) + 1)
 
 
@@ -175,11 +181,12 @@ def _add_variants(
 ) -> None:
     item_ids = dict(plain_rows(transaction, select(items.c.name, items.c.id)))
     wanted = dict.fromkeys(one.item for some in by_record.values() for one in some if one.item)
-    new = dict(zip((one for one in wanted if one not in item_ids), _new_ids(transaction, items)))  # noqa: B905
+    ids = _new_ids(transaction, items)
+    new = {name: next(ids) for name in wanted if name not in item_ids}
     insert_rows(transaction, items, [(id_, name, folded(name)) for name, id_ in new.items()])
     item_ids |= new
 
-    ids, rows, values = iter(_new_ids(transaction, variants)), [], []
+    ids, rows, values = _new_ids(transaction, variants), [], []
     keys: dict[FieldValue, FieldValue] = {}
     for record_id, some in by_record.items():
         for item, by_name in some:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from graindex.indexer.catalogue.labels.from_folders import clean_label
 from graindex.indexer.catalogue.labels.matching import IndexedFiles
 from graindex.indexer.catalogue.materials import normalise_name
 from graindex.indexer.catalogue.queries import LABEL, LABELLED
-from graindex.indexer.catalogue.reader import Catalogue
+from graindex.indexer.catalogue.reader import Catalogue, Entry
 from graindex.indexer.catalogue.schema import files, labels
 from graindex.indexer.catalogue.spreadsheet import read_spreadsheet
 from graindex.indexer.catalogue.sql import among
@@ -68,14 +69,20 @@ class _Row(NamedTuple):
 
 
 def export_labels(catalogue: Catalogue, path: AnyPath) -> int:
-    """Write the path, label, item and fields of every ranked file, and return their number."""
+    """Write the path, label, item and fields of every ranked file, and return their number.
+
+    A file with several variants has a row for each.
+    """
     by_path = {entry.path: entry for entry in catalogue.entries()}
-    headings, values = field_table(list(by_path.values()), ("path", "label"))
-    rows = (
-        [one.path, one.label, *more] for one, more in zip(by_path.values(), values, strict=True)
-    )
+    listed = [one for entry in by_path.values() for one in _each_variant(entry)]
+    headings, values = field_table(listed, ("path", "label"))
+    rows = ([one.path, one.label, *more] for one, more in zip(listed, values, strict=True))
     save_bytes(path, csv_bytes([["path", "label", *headings], *rows]))
     return len(by_path)
+
+
+def _each_variant(entry: Entry) -> list[Entry]:
+    return [replace(entry, variants=(one,)) for one in entry.variants] or [entry]
 
 
 def import_labels(catalogue: Catalogue, path: AnyPath) -> LabelReport:
