@@ -72,7 +72,8 @@ def variant_tests(
             f"a filter takes {_MOST_CONDITIONS} conditions at most, with {_MOST_LISTED:,} values"
         )
     known = known_fields(transaction) if texts else {}
-    limits, unwanted = defaultdict(list), []
+    limits: dict[int, list[ColumnElement[bool]]] = defaultdict(list)
+    unwanted = []
     for test in (_test(as_text(text), known) for text in texts):
         if test.is_negated:
             unwanted.append(_having(test.field_id, test.limits))
