@@ -1,5 +1,6 @@
 """Read descriptor values from the catalogue and decode or embed them."""
 
+import threading
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,9 @@ from graindex.indexer.catalogue.reader import Catalogue, Crops, Ids
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.described import Described
 from graindex.indexer.descriptors.base.registry import find_recorded
+
+_FETCHING = threading.Lock()
+"""sqlite3 gives up the GIL for every cell, so threads that fetch at once mostly pass it around."""
 
 
 def held_descriptors(catalogue: Catalogue) -> list[Descriptor]:
@@ -67,7 +71,8 @@ def crop_embeddings(
     No value is decoded by itself, so this is the way to read many: about a thousand at a time.
     """
     ids = crop_ids.tolist()
-    found = catalogue.values(descriptor.fingerprint, ids)
+    with _FETCHING:
+        found = catalogue.values(descriptor.fingerprint, ids)
     if not found:
         return np.zeros(len(ids), np.bool_), np.empty((0, 0), np.float32)
     stored = [found[id_] for id_ in ids if id_ in found]

@@ -37,14 +37,20 @@ class FaissIndex:
         return 0 if count <= EXHAUSTIVE_LIMIT else _TRAINING_PER_LIST * _list_count(count)
 
     @classmethod
-    def trained(cls, sample: Floats, count: int) -> "FaissIndex":
-        """An empty index suited to `count` vectors like those of the (n, dimensions) sample."""
+    def trained(cls, sample: Floats, count: int, *, clustered: bool = False) -> "FaissIndex":
+        """An empty index suited to `count` vectors like those of the (n, dimensions) sample.
+
+        Args:
+            clustered: the vectors gather by class, so that a short k-means finds lists as good.
+        """
         kind = "SQfp16" if count <= EXHAUSTIVE_LIMIT else f"IVF{_list_count(count)},SQ8"
         # FAISS vectorises its scan only for lengths that fill the processor's registers.
         recipe = f"Pad{16 * math.ceil(sample.shape[1] / 16)},{kind}"
         index: Any = faiss.index_factory(sample.shape[1], recipe, faiss.METRIC_INNER_PRODUCT)
         if lists := _lists(index):
             lists.cp.min_points_per_centroid = 1  # FAISS would print a warning.
+            if clustered:
+                lists.cp.niter, lists.cp.max_points_per_centroid = 3, 16
             index.train(sample)
             lists.make_direct_map()
         return cls(index)

@@ -152,7 +152,8 @@ def _table(catalogue: Catalogue, embedder: Embedder, crops: Crops) -> VectorTabl
     crops = crops.some(np.argsort(~np.isin(crops.id, sample.id), kind="stable"))
     embed, parts = partial(embedder.embed_stored, catalogue), _batches(crops)
     first = list(each_in_threads(embed, islice(parts, 1 + len(sample.id) // BATCH)))
-    base, present = FaissIndex.trained(np.vstack([one.vectors for one in first]), count), []
+    is_tuned, present = bool(embedder.tuning.maps), []
+    base = FaissIndex.trained(np.vstack([one.vectors for one in first]), count, clustered=is_tuned)
     for batch in chain(first, each_in_threads(embed, parts)):
         base.append(batch.vectors)
         present.append(batch.present)

@@ -168,10 +168,17 @@ class EmbeddedQuery:
     weights: Floats
 
     @classmethod
-    def of(cls, query: Query, embedder: Embedder, settings: RankingSettings) -> "EmbeddedQuery":
+    def of(
+        cls,
+        query: Query,
+        embedder: Embedder,
+        settings: RankingSettings,
+        vectors: Floats | None = None,
+    ) -> "EmbeddedQuery":
+        """Weigh the query's facets, and embed its examples unless their `vectors` are given."""
         embedder = embedder.as_tuned if settings.tuned else embedder
         weights = [facet_weights(query, one, embedder, settings) for one in query.examples]
-        vectors = embedder.embed(query.examples).vectors
+        vectors = embedder.embed(query.examples).vectors if vectors is None else vectors
         return cls(query, embedder, settings, vectors, np.array(weights))
 
     @cached_property

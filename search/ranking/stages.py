@@ -79,9 +79,8 @@ def fused_ranking(
     return as_ranking(found, index, target).take(np.s_[:k])
 
 
-def fused_rows(index: SearchIndex, query: Query, settings: RankingSettings) -> Integers:
+def fused_rows(index: SearchIndex, target: EmbeddedQuery) -> Integers:
     """Every row of a small index in the order of `fused_ranking`, without measuring the rest."""
-    target = EmbeddedQuery.of(query, index.embedder, settings)
     first = diffused(nearest(index, target, None), target).in_order().rows
     rest = _nearest_rows(index, target, len(index.images.image_ids))
     return np.append(first, rest[~np.isin(rest, first)])

@@ -18,6 +18,7 @@ from graindex.search.evaluation.measures import average_precision
 from graindex.search.index.embedder import UNTUNED, Embedded, Embedder
 from graindex.search.index.search_index import SearchIndex
 from graindex.search.index.vector_table import VectorTable
+from graindex.search.ranking.fusion import EmbeddedQuery
 from graindex.search.ranking.query import Query
 from graindex.search.ranking.ranker import Ranker
 from graindex.search.ranking.stages import fused_rows
@@ -149,7 +150,11 @@ def _precisions(
     examples = stored_images(ranker.catalogue, images.descriptors, image_ids[rows])
 
     def precision(index: SearchIndex, row: int) -> float:
-        found = fused_rows(index, Query(like=[examples[image_ids[row]]]), ranker.settings)
+        query, vectors = (
+            Query(like=[examples[image_ids[row]]]),
+            index.images.vectors(np.array([row])),
+        )
+        found = fused_rows(index, EmbeddedQuery.of(query, index.embedder, ranker.settings, vectors))
         return average_precision(targets[found[found != row]] == targets[row])
 
     def precisions(embedder: Embedder) -> list[float]:
