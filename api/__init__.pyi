@@ -49,8 +49,10 @@ from .demo import demo_collection as demo_collection
 from .indexer.catalogue.fields.importing import FieldReport as FieldReport
 from .indexer.catalogue.fields.known import Field as Field
 from .indexer.catalogue.fields.known import FieldSheet as FieldSheet
+from .indexer.catalogue.fields.rows import sheet_columns as sheet_columns
 from .indexer.catalogue.info import Info as Info
 from .indexer.catalogue.labels.carrying import OrphanedLabel as OrphanedLabel
+from .indexer.catalogue.labels.editing import LabelEdit as LabelEdit
 from .indexer.catalogue.labels.sheets import LabelReport as LabelReport
 from .indexer.catalogue.reader import Entry as Entry
 from .indexer.catalogue.reader import Filter as Filter
@@ -85,9 +87,9 @@ from .indexer.loader import load as load
 from .indexer.loader import probe as probe
 from .indexer.pipeline.run import IndexReport as IndexReport
 from .isolated import prepare_folder as prepare_folder
-from .search.browsing.browser import Selection as Selection
 from .search.browsing.browser import SimilarityMap as SimilarityMap
 from .search.browsing.neighbours import Neighbours as Neighbours
+from .search.browsing.selection import Selection as Selection
 from .search.classification.classifiers import CLASSIFIERS as CLASSIFIERS
 from .search.classification.each_file import for_each_file as for_each_file
 from .search.classification.predictions import Prediction as Prediction

@@ -14,12 +14,12 @@ from graindex.core.errors import CollectionError, QueryError
 from graindex.core.files import AnyPath
 from graindex.core.locations import default_collection
 from graindex.core.walk import CATALOGUE_FILE
-from graindex.indexer.catalogue.labels import carrying, explicit, sheets
+from graindex.indexer.catalogue.labels import carrying, editing, explicit, sheets
 from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter
 from graindex.indexer.descriptors.base.registry import descriptor_names
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Sequence
+    from collections.abc import Callable, Iterable, Mapping, Sequence
 
     from graindex.core.progress import OnProgress
     from graindex.indexer.descriptors.base.forms import Metric, Value
@@ -98,6 +98,11 @@ class Collection:
     def waiting(self) -> int:
         """The number of files that an unfinished indexing run has found, and not read yet."""
         return self._catalogue.count_waiting()
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether indexing has files still to read, or new images whose tiles it has not tried."""
+        return bool(self.waiting) or self._catalogue.has_untiled_images()
 
     @property
     def descriptors(self) -> dict[str, graindex.Descriptor]:
@@ -246,6 +251,12 @@ class Collection:
             where: Limits the matches. Every item gets its matches, whether or not it passes.
         """
         return graindex.search.neighbours(self._ranker, k, where, progress)
+
+    def idle_controls(
+        self, image: Examples, by: Names | None = None, metric: Metric | None = None
+    ) -> dict[str, str]:
+        """Return why each of `colour`, `direction` and `size` does not apply to a search, if so."""
+        return graindex.search.idle_controls(self._ranker, image, by, metric)
 
     def find(
         self,
@@ -422,6 +433,12 @@ class Collection:
         """Return the entries with this `Entry.image_id`, which are files of identical content."""
         return self._catalogue.entries(image_ids=[image_id])
 
+    def refreshed(self, entries: Sequence[Entry]) -> list[Entry | None]:
+        """Return each entry as it is now, with its present label; None if it has gone."""
+        found = self._catalogue.entries(image_ids=[entry.image_id for entry in entries])
+        by_ids = {(entry.id, entry.image_id): entry for entry in found}
+        return [by_ids.get((entry.id, entry.image_id)) for entry in entries]
+
     def folders(self) -> dict[Path, int]:
         """Return the number of entries directly in each folder, not counting its subfolders."""
         return self._catalogue.folder_counts()
@@ -487,6 +504,26 @@ class Collection:
         Returns the label as stored. If other files have it in another case, that spelling is used.
         """
         return explicit.set_labels(self._catalogue, paths, label)
+
+    def relabel(
+        self, changes: Mapping[Entry, str | None], *, if_unchanged: bool = True
+    ) -> list[editing.LabelEdit]:
+        """Give each entry its label as `set_label` would, and return the edits that were made.
+
+        An entry that is no longer indexed is passed over.
+
+        Args:
+            if_unchanged: Also pass over an entry whose label has changed since it was read.
+        """
+        return editing.relabel(self._catalogue, changes, if_unchanged=if_unchanged)
+
+    def undo(self, edits: Iterable[editing.LabelEdit]) -> int:
+        """Take back the edits of a `relabel`, but for files edited again since. Counts them."""
+        return editing.undo_edits(self._catalogue, edits)
+
+    def confirm_labels(self, entries: Iterable[Entry], *, confirmed: bool = True) -> None:
+        """Mark the entries' labels as right, so that `likely_mislabels` no longer lists them."""
+        editing.confirm_labels(self._catalogue, entries, confirmed=confirmed)
 
     def orphaned_labels(self) -> list[graindex.OrphanedLabel]:
         """Return the edited and imported labels whose pictures are no longer indexed."""

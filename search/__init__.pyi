@@ -8,6 +8,7 @@ from .index.export import export_descriptors as export_descriptors
 from .index.updating import forget_folder as forget_folder
 from .index.updating import update_collection as update_collection
 from .ranking.by_example import search_by_example as search_by_example
+from .ranking.controls import idle_controls as idle_controls
 from .ranking.examples import describe_example as describe_example
 from .ranking.ranker import Ranker as Ranker
 from .tuning.storage import is_tuned as is_tuned

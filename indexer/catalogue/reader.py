@@ -243,6 +243,14 @@ class Catalogue(Database):
         with self.reading() as transaction:
             return transaction.execute(query).scalar_one()
 
+    def has_untiled_images(self) -> bool:
+        """Whether an image in an online root has never been through the last pass of indexing."""
+        online = select(entries.c.id).select_from(entries.join(files).join(folders).join(roots))
+        online = online.where(entries.c.image_id == images.c.id, roots.c.online)
+        query = select(images.c.id).where(images.c.tile_recipe == "", online.exists())
+        with self.reading() as transaction:
+            return first_id(transaction, query.limit(1)) is not None
+
     def other_files(self, within: Sequence[Path] | None = None) -> dict[str, int]:
         """How many files that are not images were found, by extension, most common first."""
         if self.format() == 1:

@@ -91,12 +91,13 @@ def _levels(picture: Picture) -> Integers:
 
 def _draw(query: Picture, result: Picture) -> Drawing:
     means = zip(haralick_statistics(query)[0], haralick_statistics(result)[0], strict=True)
+    ticks = list(map(str, DISTANCES))
     return Drawing(
         "How alike two pixels' grey levels are, at 1, 2, 4 and 8 pixels apart from left to right. "
         "Like textures have like curves.",
         [
             [
-                Curves({"": pair}, name.capitalize())
+                Curves({"": pair}, name.capitalize(), ("pixels apart", ""), ticks)
                 for name, pair in zip(STATISTICS, means, strict=True)
             ]
         ],

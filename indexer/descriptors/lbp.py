@@ -46,7 +46,8 @@ def _code_count(radius: int) -> int:
 def _draw(query: Picture, result: Picture) -> Drawing:
     radius = RADII[0]
     greys = (lbp_codes(one, radius) / (_code_count(radius) - 1) for one in (query, result))
-    bars = Bars(lbp_histogram(query), lbp_histogram(result), "how often each code occurs")
+    axes = "codes, from the smallest circle to the largest", "how often"
+    bars = Bars(lbp_histogram(query), lbp_histogram(result), "Codes", axes=axes)
     return Drawing(
         "A pixel's code counts the brighter points on a circle around it. The maps show the codes "
         "of the smallest circle, and the bars those of all three. Like textures have like bars.",

@@ -146,7 +146,12 @@ def _draw(query: Picture, result: Picture) -> Drawing:
     ours, theirs = _histograms_by_kind(query), _histograms_by_kind(result)
     scales = list(enumerate(("fine", "medium", "coarse")))
     panels = [
-        Curves({scale: (ours[kind][n], theirs[kind][n]) for n, scale in scales}, kind.capitalize())
+        Curves(
+            {scale: (ours[kind][n], theirs[kind][n]) for n, scale in scales},
+            kind.capitalize(),
+            ("filter response", "share of the pixels"),
+            ("dark", "0", "light"),
+        )
         for kind in ours
     ]
     return Drawing(

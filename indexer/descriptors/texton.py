@@ -127,11 +127,12 @@ def _draw(query: Picture, result: Picture) -> Drawing:
     pictures, colours = (query, result), _texton_colours()
     by_hue = np.argsort([colorsys.rgb_to_hsv(*colour)[0] for colour in colours])
     ours, theirs = (np.sqrt(texton_histogram(picture))[by_hue] for picture in pictures)
+    axes = "textons, in the colours of the maps", "square root of the share of the pixels"
     maps = map(PixelMap, map(_coloured_map, pictures), SIDES)
     return Drawing(
         "Each spot is coloured by its texton, the nearest of a fixed set of tiny patterns. "
         "Like textures use the same textons about as often, wherever they lie.",
-        [[*maps, Bars(ours, theirs, "how often each texton occurs", colours[by_hue])]],
+        [[*maps, Bars(ours, theirs, "Textons", colours[by_hue], axes=axes)]],
     )
 
 

@@ -2,69 +2,26 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, overload
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from graindex.core.arrays import Integers, batches
 from graindex.core.errors import QueryError
-from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter
+from graindex.indexer.catalogue.reader import Entry, Filter
 from graindex.indexer.catalogue.stored_values import held_descriptors, stored_images
 from graindex.indexer.descriptors.base.declaration import with_language
 from graindex.indexer.descriptors.measures import layout, qualities
 from graindex.indexer.descriptors.measures.qualities import Qualities
 from graindex.search.browsing import duplicates, grouping
 from graindex.search.browsing.group_names import group_names
+from graindex.search.browsing.selection import Scope, Selection
 from graindex.search.browsing.stored_vectors import Rows, StoredVectors
 from graindex.search.ranking.ranker import Ranker
 
 MOST_CELLS = 1200
 
 _MAP_PROPORTIONS = 2.0
-_BATCH = 1000
-
-
-class Selection(Sequence[Entry]):
-    """Images in an order, read from the catalogue only when asked for.
-
-    Of byte-for-byte copies, the first stands for all. A slice leaves out images that have left.
-
-    Attributes:
-        name: Of an automatic group, the words that set it apart, such as "wood, dark brown". It is
-            empty if no word fits, or the collection has no descriptor that knows words.
-    """
-
-    def __init__(
-        self, catalogue: Catalogue, image_ids: Integers, where: Filter | None, name: str = ""
-    ) -> None:
-        self.image_ids, self.name = image_ids, name
-        self._catalogue, self._where = catalogue, where
-
-    def __len__(self) -> int:
-        return len(self.image_ids)
-
-    def __repr__(self) -> str:
-        return f"<Selection of {len(self)} images{self.name and ': '}{self.name}>"
-
-    def __iter__(self) -> Iterator[Entry]:
-        for batch in batches(len(self), _BATCH):
-            yield from self[batch]
-
-    def with_copies(self) -> list[Entry]:
-        """Every file of these images, in order of path."""
-        return self._catalogue.entries(image_ids=self.image_ids, where=self._where)
-
-    @overload
-    def __getitem__(self, which: int) -> Entry: ...
-    @overload
-    def __getitem__(self, which: slice) -> list[Entry]: ...
-    def __getitem__(self, which: int | slice) -> Entry | list[Entry]:
-        ids = np.atleast_1d(self.image_ids[which]).tolist()
-        entries = self._catalogue.entries(image_ids=ids, where=self._where)
-        firsts = {entry.image_id: entry for entry in reversed(entries)}
-        found = [firsts[id_] for id_ in ids if id_ in firsts]
-        return found if isinstance(which, slice) else found[0]
 
 
 class SimilarityMap(NamedTuple):
@@ -106,12 +63,12 @@ class Browser:
         values = vectors[:, Qualities._fields.index(quality)]
         ordered = ids[np.argsort(-values if descending else values, kind="stable")]
         unmeasured = np.setdiff1d(wanted, ids, assume_unique=True)
-        return Selection(self._catalogue, np.append(ordered, unmeasured), where)
+        return Selection(Scope(self._catalogue, where), np.append(ordered, unmeasured))
 
     def shuffled(self, where: Filter | None, seed: int) -> Selection:
         ids = self._catalogue.image_ids(where)
         lots = np.random.default_rng(seed).random(ids.max(initial=0) + 1)
-        return Selection(self._catalogue, ids[lots[ids].argsort()], where)
+        return Selection(Scope(self._catalogue, where), ids[lots[ids].argsort()])
 
     def groups(self, count: int | None, where: Filter | None) -> list[Selection]:
         if count is not None and count < 1:
@@ -123,10 +80,8 @@ class Browser:
         names = [""] * len(found)
         if descriptor:
             names = group_names(self._catalogue, descriptor, members)
-        return [
-            Selection(self._catalogue, image_ids, where, name)
-            for image_ids, name in zip(members, names, strict=True)
-        ]
+        scope = Scope(self._catalogue, where)
+        return [Selection(scope, *group) for group in zip(members, names, strict=True)]
 
     def similarity_map(self, cells: int, where: Filter | None) -> SimilarityMap:
         if not 1 <= cells <= MOST_CELLS:
@@ -137,10 +92,11 @@ class Browser:
         if found:
             centres = np.array([vectors[rows].mean(axis=0) for rows in found])
             found = [found[place] for place in grouping.arranged(centres, columns)]
+        scope = Scope(self._catalogue, where)
         return SimilarityMap(
             columns,
-            [Selection(self._catalogue, ids[rows], where) for rows in found],
-            Selection(self._catalogue, ids[[rows[0] for rows in found]], where),
+            [Selection(scope, ids[rows]) for rows in found],
+            Selection(scope, ids[[rows[0] for rows in found]]),
         )
 
     def duplicates(self, where: Filter | None) -> list[list[Entry]]:

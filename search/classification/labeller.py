@@ -12,6 +12,7 @@ import numpy as np
 from graindex.core.arrays import Integers, batches
 from graindex.core.errors import CollectionError, DescriptorError, ImageError
 from graindex.core.threads import each_in_threads
+from graindex.indexer.catalogue.labels.editing import confirmation_test
 from graindex.indexer.catalogue.listing import Listing
 from graindex.indexer.catalogue.reader import Filter
 from graindex.indexer.decoding.picture import Picture
@@ -107,12 +108,14 @@ class Labeller:
 
     def mislabels(self, where: Filter | None, limit: int | None) -> list[Suggestion]:
         """The labelled entries that the other images would label differently, the surest first."""
+        is_confirmed = confirmation_test(self._catalogue)
         doubted = (
             one
             for one in self._judged(where, labelled=True)
             if one.prediction.label not in (None, one.entry.label)
             # The only example of a class has no others to disagree with.
             and one.prediction.probabilities.get(str(one.entry.label))
+            and not is_confirmed(one.entry)
         )
         return _surest(doubted, limit)
 

@@ -52,6 +52,11 @@ def read_sheet(path: AnyPath, named: Collection[str], known: Collection[str]) ->
     return sheet._replace(headings=list(headings.values()))
 
 
+def sheet_columns(path: AnyPath) -> list[str]:
+    """Return the headings of a CSV file's columns, as `Collection.import_fields` reads them."""
+    return read_sheet(path, (), ()).headings
+
+
 def column_of(sheet: Spreadsheet, name: str) -> int:
     """The index of the column that a user means."""
     if (found := find_name(name, sheet.headings)) is None:

@@ -31,12 +31,22 @@ def set_labels(
             if (file_id := ranked_file_id(transaction, path)) is None:
                 raise CollectionError(f"{path}: not in the collection; index its folder first")
             file_ids.append(file_id)
-        if label := clean_label(label or ""):
-            in_use = labels_in_use(transaction, without=file_ids)
-            if label not in in_use:
-                label = next((one for one in in_use if one.casefold() == label.casefold()), label)
+        label = spelt_as_in_use(transaction, [label], without=file_ids)[label]
         write_labels(transaction, "edited", dict.fromkeys(file_ids, label))
     return label
+
+
+def spelt_as_in_use(
+    transaction: Transaction, typed: Iterable[str | None], *, without: Collection[int]
+) -> dict[str | None, str | None]:
+    """Each typed label as it is to be stored: cleaned, and in the case that other files have."""
+    cleaned = {text: clean_label(text or "") for text in set(typed)}
+    in_use = labels_in_use(transaction, without=without) if any(cleaned.values()) else []
+    usual = {label.casefold(): label for label in reversed(in_use)}
+    return {
+        text: usual.get(label.casefold(), label) if label and label not in in_use else label
+        for text, label in cleaned.items()
+    }
 
 
 def labels_in_use(transaction: Transaction, *, without: Collection[int] = ()) -> list[str]:

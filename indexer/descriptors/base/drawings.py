@@ -72,6 +72,7 @@ class Bars(NamedTuple):
         query, result: (bars,) heights, not negative.
         colours: (bars, 3). By default each side has one colour.
         labels: a word for each pair of bars, which are then drawn as rows, with their values.
+        axes: the titles of the horizontal and the vertical axis.
     """
 
     query: Floats
@@ -79,13 +80,21 @@ class Bars(NamedTuple):
     caption: str = ""
     colours: Floats | None = None
     labels: Sequence[str] | None = None
+    axes: tuple[str, str] = ("", "")
 
 
 class Curves(NamedTuple):
-    """A column of small line plots: by label, the query's and the result's (points,) values."""
+    """A column of small line plots: by label, the query's and the result's (points,) values.
+
+    Attributes:
+        axes: the titles of the horizontal and the vertical axis.
+        ticks: words or numbers that are spread evenly along the horizontal axis, from end to end.
+    """
 
     plots: Mapping[str, tuple[Floats, Floats]]
     caption: str = ""
+    axes: tuple[str, str] = ("", "")
+    ticks: Sequence[str] = ()
 
 
 class Ribbons(NamedTuple):
