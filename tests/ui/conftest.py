@@ -16,6 +16,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from graindex import Collection
 from graindex.data.demo import material_view
+from tests.indexer.test_downloading import hub as hub
 from tests.ui.driving import MARKUP
 
 PATIENCE = 60_000

@@ -113,3 +113,19 @@ def drag(page, element, *shares):
         if not step:
             page.mouse.down()
     page.mouse.up()
+
+
+def enter(page, label, text):
+    settle(page)
+    page.get_by_role("textbox", name=label, exact=True).fill(text)
+    page.keyboard.press("Enter")
+
+
+def expect_told(page, text):
+    """Wait for the floating message, which must be in view however the page is scrolled."""
+    expect(page.locator(".st-key-message").get_by_text(text)).to_be_in_viewport()
+    settle(page)
+
+
+def sheet(name, text):
+    return {"name": name, "mimeType": "text/csv", "buffer": text.encode()}

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from graindex import GraindexError
-from graindex.ui.app.workspace import Workspace
+from graindex.ui.app.workspace import Edit, Workspace
 from tests.ui.driving import open_page, press, token
 
 UPGRADE = {
@@ -72,7 +72,13 @@ def test_a_read_only_workspace_refuses_changes_and_paths(own_library, textures):
     for change in (
         lambda: workspace.index(textures),
         lambda: workspace.forget(textures),
-        lambda: workspace.set_label(own_library.entries(), "changed"),
+        lambda: workspace.relabel({own_library.entries()[0]: "changed"}, if_unchanged=False),
+        lambda: workspace.undo(Edit([])),
+        lambda: workspace.confirm_labels(own_library.entries(), confirmed=True),
+        lambda: workspace.import_labels("a.csv", b"path,label"),
+        lambda: workspace.import_fields("a.csv", b"image,price"),
+        lambda: workspace.clear_fields(textures),
+        workspace.tune,
         workspace.open_demo,
         workspace.leave_demo,
     ):

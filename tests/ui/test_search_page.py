@@ -10,17 +10,19 @@ from playwright.sync_api import expect
 
 from graindex import Filter
 from graindex.data.demo import material_view
+from graindex.ui.app.workspace import Subject
 from tests.ui.driving import (
-    IDLE,
     MARKUP,
     choose,
     click,
     download,
+    enter,
     expect_tiles,
     open_page,
     parameters,
     png,
     press,
+    settle,
     token,
 )
 
@@ -75,29 +77,55 @@ def test_a_search_is_refined_restored_and_exported(page, visit, shown, textures,
     assert Image.open(io.BytesIO(download(page, "Contact sheet"))).format == "PNG"
 
 
-def test_words_search_alone_and_steer_an_example(page, visit, shown):
-    def enter(label, text):
-        page.wait_for_selector(IDLE)
-        page.get_by_role("textbox", name=label).fill(text)
-        page.keyboard.press("Enter")
+HAND_OVER = """([kind, name, bytes]) => {
+  const files = new DataTransfer();
+  files.items.add(new File([new Uint8Array(bytes)], name, { type: "image/png" }));
+  const options = { bubbles: true, cancelable: true, clipboardData: files, dataTransfer: files };
+  const Kind = kind === "paste" ? ClipboardEvent : DragEvent;
+  document.activeElement.dispatchEvent(new Kind(kind, options));
+}"""
 
-    visit("/")
-    enter("Find textures by describing them", "red brick")
-    expect_tiles(page, found := shown.search(text="red brick", k=48))
-    expect(page.locator("figcaption").first).to_contain_text(f"{found[0].score:.2f}")
-    page.locator(".picture").first.click()
-    expect_tiles(page, shown.search(found[0], 48))
-    enter("Like this, but", "blue")
-    expect_tiles(page, shown.search(found[0], 48, text="blue"))
-    page.get_by_text("Filters", exact=True).click()
-    enter("Name or label", "KNIT")
-    expect_tiles(page, shown.search(found[0], 48, text="blue", where=Filter(labels=["knit"])))
-    page.get_by_text("Filters", exact=True).click()
+
+def test_one_box_takes_words_a_pasted_or_dropped_image_or_both(page, visit, shown):
+    def hand_over(kind, pixels):
+        page.evaluate(HAND_OVER, [kind, "mine.png", list(png("", pixels)["buffer"])])
 
     visit("/?from=knit")
     expect_tiles(page, shown.shuffled(Filter(labels=["knit"])))
-    page.locator("input[type=file]").set_input_files(png("red.png", np.uint8([[[255, 0, 0]]])))
+    enter(page, "Search", "red brick")
+    expect_tiles(page, found := shown.search(text="red brick", k=48))
+    expect(page.locator("figcaption").first).to_contain_text(f"{found[0].score:.2f}")
+
+    page.get_by_role("textbox", name="Search").fill("blue")
+    hand_over("paste", pixels := material_view("marble", seed=33, side=96))
+    expect_tiles(page, shown.search(pixels, 48, text="blue"))
+    click(page, "Remove the image")
+    expect_tiles(page, found := shown.search(text="blue", k=48))
+    enter(page, "Name or label", "KNIT")
+    expect_tiles(page, found := shown.search(text="blue", k=48, where=Filter(words="knit")))
+    page.locator(".picture").first.click()
+    expect_tiles(page, shown.search(found[0], 48, where=Filter(words="knit")))
+    page.get_by_text("Filters", exact=True).click()
+
+    settle(page)
+    hand_over("drop", np.uint8([[[255, 0, 0]]]))
     expect(page.get_by_text("holds no texture")).to_be_visible()
+
+
+def test_a_control_that_does_not_apply_is_off_and_says_why(page, visit, shown):
+    entry = shown.entries(Filter(labels=["knit"]))[0]
+    visit(f"/?image={Subject.of(entry).token}&by=spin&direction=True")
+    expect_tiles(page, shown.search(entry, 48, "spin"))
+    expect(page.get_by_role("switch", name="Same direction")).to_be_disabled()
+    expect(page.get_by_text("cannot be adjusted")).to_be_visible()
+
+    visit("/?from=knit")
+    expect_tiles(page, shown.shuffled(Filter(labels=["knit"])))
+    grey = material_view("knit", seed=34, side=96)[..., 1]
+    page.locator("input[type=file]").set_input_files(png("grey.png", grey))
+    expect(page.get_by_text("The image is grey")).to_be_visible()
+    expect(page.get_by_role("slider")).to_be_disabled()
+    expect(page.get_by_role("switch", name="Same direction")).to_be_enabled()
 
 
 def test_an_upload_is_ranked_two_ways_and_explained(page, visit, shown, switch_on):
@@ -110,7 +138,8 @@ def test_an_upload_is_ranked_two_ways_and_explained(page, visit, shown, switch_o
     page.locator("input[type=file]").set_input_files(png("mine.png", pixels))
     expect_tiles(page, shown.search(pixels, 48))
 
-    page.get_by_text("Descriptor and metric").click()
+    if not page.get_by_text("Compare", exact=True).is_visible():
+        page.get_by_text("Descriptor and metric").click()
     switch_on("Compare", "compare")
     choose(page, "Second descriptor", "Textons")
     expect_tiles(page, shown.search(pixels, 48, "texton"), "results2")
@@ -119,7 +148,9 @@ def test_an_upload_is_ranked_two_ways_and_explained(page, visit, shown, switch_o
     expect_tiles(page, shown.search(pixels, 48), "results")
 
     press(page, 1, "Why this match")
-    expect(page.get_by_text("Number 2, at a distance of")).to_be_visible()
+    expect(
+        page.get_by_text(f"Number 2, with a score of {shown.search(pixels, 48)[1].score:.2f}")
+    ).to_be_visible()
     views = {"Spectral histograms": 4, "Spin images": 10, "Colour": 1, "Textons": 3}
     for view, pictures in views.items():
         page.get_by_role("radio", name=view).click()

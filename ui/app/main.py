@@ -23,6 +23,7 @@ from graindex.ui.app.pages import (
     why,
 )
 from graindex.ui.app.parts import menu, progress, words
+from graindex.ui.app.parts.component import mount
 from graindex.ui.app.parts.menu import Page
 from graindex.ui.app.workspace import Workspace
 
@@ -73,6 +74,7 @@ def run(workspace: Workspace) -> None:
         with st.container(gap="small"):
             progress.show(workspace, in_full=is_empty or page.show is library.show)
         words.show_waiting()
+        mount("drop", "drop", {}, lambda _: None)
     try:
         start.show() if is_empty and page.needs_images else page.show()
     except GraindexError as error:

@@ -1,14 +1,16 @@
 """The state that all browser tabs share: the open collection, the jobs and the uploads."""
 
 import hashlib
+import os
 import re
 import threading
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from typing import Any, ParamSpec, TypeVar, cast
 
 import streamlit as st
@@ -17,8 +19,10 @@ from graindex import (
     Box,
     Collection,
     Entry,
+    FieldReport,
     GraindexError,
     Info,
+    LabelEdit,
     LabelReport,
     Match,
     Picture,
@@ -30,10 +34,13 @@ from graindex import (
 )
 from graindex.ui.app import indexing
 from graindex.ui.app.jobs import Job, Report, Tabs
+from graindex.ui.wording import counted
 
 READ_ONLY = "This app is read-only: other machines share it, or its collection cannot be written."
 
 _UPLOAD_BYTES, _UPLOADS = 2 << 30, 500
+_EDITS = 20
+_SHEET_FOLDER = "graindex-sheet-"
 _ENTRY_TOKEN = re.compile(r"([0-9]{1,15})-([0-9]{1,15})")
 
 Arguments = ParamSpec("Arguments")
@@ -101,6 +108,20 @@ class Subject:
         return read(self.path, page=self.entry.page if self.entry else 0)
 
 
+@dataclass(frozen=True, eq=False)
+class Edit:
+    """The labels that one click changed."""
+
+    changes: list[LabelEdit]
+
+    @property
+    def summary(self) -> str:
+        images, labels = counted(len(self.changes), "image"), {one.after for one in self.changes}
+        if labels == {None}:
+            return f"Reset the label of {images}"
+        return f"Labelled {images}" + (f" as {labels.pop()}" if len(labels) == 1 else "")
+
+
 class Workspace:
     """The open collection, with its indexing run, other jobs and uploads. One serves all tabs.
 
@@ -116,6 +137,7 @@ class Workspace:
         self.is_shared, self.read_only = is_shared, is_shared or self.collection.read_only
         self.run: Job[str] | None = None
         self.tabs = Tabs()
+        self.edits: deque[Edit] = deque(maxlen=_EDITS)
         self._own_folder = default_collection() if self.is_demo else self.collection.folder
         self._uploads: dict[str, Subject] = {}
         self._upload_folder = TemporaryDirectory(prefix="graindex-uploads-")
@@ -154,23 +176,44 @@ class Workspace:
         if self.run:
             self.run.cancel()
 
-    def forget(self, root: Path) -> None:
+    def forget(self, root: Path) -> int:
         self._require_owner()
-        self.collection.forget(root)
+        return self.collection.forget(root)
 
-    def set_label(self, entries: Iterable[Entry], label: str | None) -> str | None:
+    def relabel(self, changes: Mapping[Entry, str], *, if_unchanged: bool) -> Edit:
+        """Label entries, and add that to the `edits` that can be undone."""
         self._require_owner()
-        return self.collection.set_label([entry.path for entry in entries], label)
+        edit = Edit(self.collection.relabel(changes, if_unchanged=if_unchanged))
+        if edit.changes:
+            self.edits.append(edit)
+        return edit
+
+    def undo(self, edit: Edit) -> int:
+        """Take back one of the `edits`, and return the number of images that it changed back."""
+        self._require_owner()
+        if edit not in self.edits:
+            raise GraindexError("That edit has been undone already, or is too old.")
+        undone = self.collection.undo(edit.changes)
+        self.edits.remove(edit)
+        return undone
+
+    def confirm_labels(self, entries: Iterable[Entry], *, confirmed: bool) -> None:
+        self._require_owner()
+        self.collection.confirm_labels(entries, confirmed=confirmed)
 
     def import_labels(self, name: str, content: bytes) -> LabelReport:
-        """Import an uploaded CSV file. Errors call it `name` instead of its temporary path."""
         self._require_owner()
-        with TemporaryDirectory(prefix="graindex-") as folder:
-            (path := Path(folder, "labels.csv")).write_bytes(content)
-            try:
-                return self.collection.import_labels(path)
-            except GraindexError as error:
-                raise GraindexError(str(error).replace(str(path), name)) from error
+        with as_file(name, content) as path:
+            return self.collection.import_labels(path)
+
+    def import_fields(self, name: str, content: bytes, **options: Any) -> FieldReport:
+        self._require_owner()
+        with as_file(name, content) as path:
+            return self.collection.import_fields(path, **options)
+
+    def clear_fields(self, sheet: Path) -> int:
+        self._require_owner()
+        return self.collection.clear_fields(sheet)
 
     def exported_labels(self) -> bytes:
         with TemporaryDirectory(prefix="graindex-") as folder:
@@ -191,7 +234,9 @@ class Workspace:
 
     def upload(self, name: str, content: bytes) -> Subject:
         """Store an uploaded image while the app runs, so that a reload or another tab finds it."""
-        token = "upload-" + hashlib.sha256(content).hexdigest()[:24]
+        digest = hashlib.sha256(content)
+        digest.update(printable(name).encode())  # A copy under another name is another upload.
+        token = "upload-" + digest.hexdigest()[:24]
         size = load(content, name=name, max_pixels=64 * 64).size
         path = Path(self._upload_folder.name, token)
         subject = Subject(token, printable(name), size, path, info(self.collection).bit_depth)
@@ -211,6 +256,17 @@ class Workspace:
         if upload := self._uploads.get(token):
             return upload
         raise GraindexError("Uploads are kept only for a while. Please add that image again.")
+
+    def with_upload_names(self, message: str) -> str:
+        """A message in which each upload has its own name, in place of its temporary path."""
+
+        def name(found: re.Match[str]) -> str:
+            return upload.name if (upload := self._uploads.get(found[1])) else "the upload"
+
+        uploads = re.escape(self._upload_folder.name + os.sep)
+        sheets = re.escape(str(Path(gettempdir(), _SHEET_FOLDER)))
+        message = re.sub(rf"{sheets}\w+.", "", message)
+        return re.sub(rf"(?:{uploads})?(upload-[0-9a-f]{{24}})", name, message)
 
     def _drop_old_uploads(self) -> None:
         """Delete the oldest uploads beyond the limits on their number and total size."""
@@ -235,10 +291,20 @@ class Workspace:
     def _open(self, folder: Path) -> None:
         if folder != self.collection.folder:
             self.collection = Collection(folder)
+            self.edits.clear()
 
     def _require_owner(self) -> None:
         if self.read_only:
             raise GraindexError(READ_ONLY)
+
+
+@contextmanager
+def as_file(name: str, content: bytes) -> Iterator[Path]:
+    """An uploaded sheet as a temporary file, named as nearly as is safe on any system."""
+    with TemporaryDirectory(prefix=_SHEET_FOLDER) as folder:
+        path = Path(folder, re.sub(r"[^\w. ()-]", "_", name)[-60:].strip(". ") or "sheet.csv")
+        path.write_bytes(content)
+        yield path
 
 
 def workspace() -> Workspace:

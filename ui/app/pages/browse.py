@@ -6,7 +6,7 @@ import streamlit as st
 
 from graindex import Collection, Entry, Filter, Selection, SimilarityMap
 from graindex.ui.app import links
-from graindex.ui.app.parts import filters, grid, picker, words
+from graindex.ui.app.parts import filters, grid, labelling, picker, words
 from graindex.ui.app.parts.grid import Action, Tile
 from graindex.ui.app.workspace import collection, info, remembered, workspace
 from graindex.ui.wording import counted
@@ -40,12 +40,12 @@ def show() -> None:
         elif view == "groups":
             options = {"label_visibility": "collapsed", "resets": ["part"]}
             links.menu(st.selectbox, "Groups", "groups", _GROUP_COUNTS, **options)
-    if not _count(collection(), where):
+    if view != "grid" and links.text("part") and (parts := _held_parts(view, where)):
+        _show_part(view, parts)
+    elif not _count(collection(), where):
         words.notice("No image passes the filters.")
     elif view == "grid":
         _show_grid(where)
-    elif links.text("part"):
-        _show_part(view, where)
     elif view == "map":
         _show_map(where)
     else:
@@ -120,11 +120,8 @@ def _title(place: int, group: Selection) -> str:
     return group.name.capitalize() or f"Group {place + 1}"
 
 
-def _show_part(view: str, where: Filter | None) -> None:
+def _show_part(view: str, parts: list[Selection]) -> None:
     """Show the images of one group, or of one cell of the map."""
-    held_for, parts = st.session_state.get("parts", (None, []))
-    if held_for != _scope():
-        _hold(parts := _parts(view, where))
     images = parts[min(max(1, links.number("part")), len(parts)) - 1]
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         back = {"part": None}
@@ -146,7 +143,7 @@ def _show_part(view: str, where: Filter | None) -> None:
 
 def _label_all(images: Selection) -> None:
     if (label := st.session_state["all"]).strip():
-        grid.set_label(images.with_copies(), label)
+        labelling.set_label(images, label)
     else:
         words.tell("Type a label first.", is_problem=True)
 
@@ -156,9 +153,17 @@ def _hold(parts: list[Selection]) -> None:
     st.session_state["parts"] = _scope(), parts
 
 
+def _held_parts(view: str, where: Filter | None) -> list[Selection]:
+    held_for, parts = st.session_state.get("parts", (None, []))
+    if held_for != _scope():
+        _hold(parts := _parts(view, where) if _count(collection(), where) else [])
+    return list(parts)
+
+
 def _scope() -> object:
-    """The URL parameters that determine the groups or cells."""
-    return {k: v for k, v in links.parameters().items() if k not in ("page", "part")}
+    """The collection and the URL parameters that determine the groups or cells."""
+    kept = {k: v for k, v in links.parameters().items() if k not in ("page", "part")}
+    return collection().folder, kept
 
 
 def _parts(view: str, where: Filter | None) -> list[Selection]:
@@ -180,15 +185,17 @@ def _by_name(collection: Collection, where: Filter | None, offset: int) -> list[
 @remembered(4)
 def _in_order(collection: Collection, where: Filter | None, order: str) -> Selection:
     if order == "shuffled":
-        return picker.shuffled(collection, where)
-    return collection.sorted_by(order.lstrip("-"), where, descending=not order.startswith("-"))
+        return picker.shuffled(collection, where).with_copies()
+    images = collection.sorted_by(order.lstrip("-"), where, descending=not order.startswith("-"))
+    return images.with_copies()
 
 
 @remembered(4, waiting="Laying out the map")
 def _map(collection: Collection, where: Filter | None) -> SimilarityMap:
-    return collection.similarity_map(where=where)
+    found = collection.similarity_map(where=where)
+    return found._replace(cells=[cell.with_copies() for cell in found.cells])
 
 
 @remembered(4, waiting="Finding groups")
 def _groups(collection: Collection, where: Filter | None, count: int | None) -> list[Selection]:
-    return collection.groups(count, where)
+    return [group.with_copies() for group in collection.groups(count, where)]

@@ -1,25 +1,35 @@
 """The Classify page: predicts a label for each uploaded image."""
 
 from collections import Counter
+from functools import lru_cache, partial
 from itertools import islice
+from typing import Any, TypeAlias
+from uuid import uuid4
 
 import streamlit as st
 
 from graindex import (
     Collection,
     GraindexError,
+    ImageError,
     Prediction,
+    Progress,
     WordClassifier,
     predictions_csv,
     printable,
 )
 from graindex.ui.app import links
+from graindex.ui.app.jobs import Report
 from graindex.ui.app.parts import grid, picker, words
 from graindex.ui.app.parts.canvas import canvas
 from graindex.ui.app.parts.charts import shares
-from graindex.ui.app.parts.query import descriptors, example
-from graindex.ui.app.workspace import Subject, collection, info, remembered, workspace
+from graindex.ui.app.parts.query import example
+from graindex.ui.app.parts.tab import kept
+from graindex.ui.app.parts.tasks import Task
+from graindex.ui.app.workspace import Subject, collection, info, workspace
 from graindex.ui.wording import counted
+
+_Result: TypeAlias = Prediction | ImageError
 
 _LONGEST_LABELS = 1000
 _MOST_IMAGES, _PER_PAGE = 200, 10
@@ -36,26 +46,53 @@ def show() -> None:
     if typed and (problem := _problem_with(typed)):
         words.notice(problem)
         return
+    refused = kept("refused", dict[str, tuple[str, ImageError]]())
     with st.container(key="wide-drop"):
-        picker.uploader(_add, several=True)
-    subjects = _subjects()
-    if not subjects:
+        picker.uploader(
+            lambda subjects: _add([one.token for one in subjects]),
+            several=True,
+            on_refusal=partial(_add_refused, refused),
+        )
+    tokens = links.texts("image")[:_MOST_IMAGES]
+    subjects = _subjects([token for token in tokens if token not in refused])
+    unreadable = [refused[token] for token in tokens if token in refused]
+    if not (subjects or unreadable):
         choice = "these labels" if typed else f"your {labels:,} labels"
         words.aside(f"Add one image or many. Each gets one of {choice}, or “unknown”.")
         return
-    found = _classified(subjects, typed)
-    counts = Counter(_verdict(prediction) for _, prediction in found)
+    # While indexing goes on, the revision never rests, and the work would start again for ever.
+    revision = None if workspace().is_indexing else collection().revision
+    task = Task("classify", partial(_classified, collection()), subjects, typed, revision)
+    task.keep_current()
+    if (results := task.show("Classifying")) is not None:
+        _show_batch(task, results, unreadable)
+
+
+def _show_batch(
+    task: Task[Any],
+    results: list[tuple[Subject, _Result]],
+    unreadable: list[tuple[str, ImageError]],
+) -> None:
+    rows = [*((subject.name, result) for subject, result in results), *unreadable]
+    found = [(subject, result) for subject, result in results if isinstance(result, Prediction)]
+    for name, error in rows:
+        if isinstance(error, ImageError):
+            words.problem(error if name in str(error) else f"{name}: {error}")
+    counts = Counter(prediction.label for _, prediction in found)
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         titles = {"": f"All {counted(len(found), 'image')}"}
-        titles |= {verdict: f"{printable(verdict)} ({n})" for verdict, n in counts.most_common()}
+        titles |= {_key(label): f"{_title(label)} ({n})" for label, n in counts.most_common()}
         only = links.menu(
             st.selectbox, "Show", "only", titles, label_visibility="collapsed", width=260
         )
         st.space("stretch")
         st.button("Clear", on_click=links.change, kwargs={"image": None, "only": None})
-        table = predictions_csv((subject.name, prediction) for subject, prediction in found)
-        st.download_button("Export", table, "predictions.csv", icon=":material/download:")
-    shown = [pair for pair in found if only in ("", _verdict(pair[1]))]
+        plain = [
+            (name, ImageError(words.plainly(one)) if isinstance(one, ImageError) else one)
+            for name, one in rows
+        ]
+        task.download("Export", lambda: predictions_csv(plain), "predictions.csv")
+    shown = [pair for pair in found if only in ("", _key(pair[1].label))]
     for place in range(len(shown))[grid.page_of(len(shown), _PER_PAGE)]:
         _show_one(place, *shown[place])
     grid.pager(len(shown), _PER_PAGE)
@@ -89,30 +126,19 @@ def _problem_with(typed: str) -> str | None:
     return None
 
 
-def _classified(subjects: list[Subject], typed: str) -> list[tuple[Subject, Prediction]]:
-    """The images that can be classified, with their predictions. The others get a message."""
-    bar, found, problems = st.empty(), [], []
-    for done, subject in enumerate(subjects):
-        bar.progress(done / len(subjects), "Classifying")
-        try:
-            found.append((subject, _predict(collection(), subject, typed)))
-        except GraindexError as error:
-            is_named = subject.name in str(error)
-            problems.append(str(error) if is_named else f"{subject.name}: {error}")
-    bar.empty()
-    for problem in problems:
-        words.problem(problem)
-    return found
+def _key(label: str | None) -> str:
+    """What stands for a verdict in the URL. A label may be spelt "unknown" too."""
+    return "unknown" if label is None else f"label:{label}"
 
 
-def _verdict(prediction: Prediction) -> str:
-    return prediction.label or "Unknown"
+def _title(label: str | None) -> str:
+    return "Unknown: no label fits" if label is None else printable(label)
 
 
-def _subjects() -> list[Subject]:
-    """The images that the URL names. A message is shown for any that are gone."""
+def _subjects(tokens: list[str]) -> list[Subject]:
+    """The images that some tokens name. A message is shown for any that are gone."""
     subjects, problems = [], set()
-    for token in links.texts("image")[:_MOST_IMAGES]:
+    for token in tokens:
         try:
             subjects.append(workspace().subject(token))
         except GraindexError as error:
@@ -122,11 +148,21 @@ def _subjects() -> list[Subject]:
     return subjects
 
 
-def _add(subjects: list[Subject]) -> None:
-    tokens = list(dict.fromkeys([*(one.token for one in subjects), *links.texts("image")]))
+def _add(added: list[str]) -> None:
+    tokens = list(dict.fromkeys([*added, *links.texts("image")]))
     if len(tokens) > _MOST_IMAGES:
         words.tell(f"This page holds {_MOST_IMAGES} images. For more, index them and see Tidy up.")
     links.change(image=tokens[:_MOST_IMAGES])
+
+
+def _add_refused(
+    refused: dict[str, tuple[str, ImageError]], name: str, error: GraindexError
+) -> None:
+    """Add an unreadable file to the batch, so that the export has a row for it."""
+    refused[token := f"refused-{uuid4().hex[:12]}"] = printable(name), ImageError(str(error))
+    if len(refused) > _MOST_IMAGES:
+        del refused[next(iter(refused))]
+    _add([token])
 
 
 def _show_one(place: int, subject: Subject, prediction: Prediction) -> None:
@@ -134,7 +170,7 @@ def _show_one(place: int, subject: Subject, prediction: Prediction) -> None:
     with picture:
         canvas(f"image-{place}", subject, height="170px")
     with verdict, st.container(gap="xsmall"):
-        words.heading(_verdict(prediction))
+        words.heading(_title(prediction.label))
         if prediction.is_unknown:
             words.aside(
                 f"{subject.name} is unlike every label. The nearest is {prediction.best_guess}."
@@ -147,10 +183,23 @@ def _show_one(place: int, subject: Subject, prediction: Prediction) -> None:
             grid.grid(f"neighbours-{place}", tiles, layout="row")
 
 
-@remembered(2 * _MOST_IMAGES)
-def _predict(collection: Collection, subject: Subject, typed: str) -> Prediction:
+def _classified(
+    collection: Collection, subjects: list[Subject], typed: str, revision: object, progress: Report
+) -> list[tuple[Subject, _Result]]:
+    results: list[tuple[Subject, _Result]] = []
+    for done, subject in enumerate(subjects):
+        progress(Progress("classifying", done, len(subjects)))
+        try:
+            results.append((subject, _predict(collection, collection.revision, subject, typed)))
+        except GraindexError as error:
+            results.append((subject, ImageError(str(error))))
+    return results
+
+
+@lru_cache(2 * _MOST_IMAGES)
+def _predict(collection: Collection, revision: int, subject: Subject, typed: str) -> Prediction:
     if not typed:
         return collection.classify(example(collection, subject))
-    knows_words = any(one.language for one in descriptors(collection).values())
+    knows_words = any(one.language for one in collection.descriptors.values())
     image = example(collection, subject) if knows_words else subject.source
     return collection.classify(image, labels=typed)

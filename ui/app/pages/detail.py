@@ -6,9 +6,10 @@ import streamlit as st
 
 from graindex import Collection, Concept, Entry, GraindexError, printable
 from graindex.ui.app import links
-from graindex.ui.app.parts import grid, words
+from graindex.ui.app.parts import grid, labelling, words
 from graindex.ui.app.parts.canvas import canvas
 from graindex.ui.app.parts.charts import shares
+from graindex.ui.app.parts.query import images_of
 from graindex.ui.app.previews import preview_url
 from graindex.ui.app.workspace import Subject, collection, remembered, workspace
 
@@ -29,8 +30,8 @@ def show() -> None:
         _maps(subject, entry)
         if copies := _duplicates(collection(), subject):
             st.subheader("Duplicates")
-            tiles = [grid.Tile(one, f"{one.width} × {one.height}") for one in copies]
-            grid.grid("duplicates", tiles[: grid.PAGE_SIZE], layout="small")
+            tiles = list(map(grid.Tile.of_copy, copies[: grid.PAGE_SIZE]))
+            grid.grid("duplicates", tiles, layout="small")
 
 
 def _facts(subject: Subject, entry: Entry) -> None:
@@ -53,18 +54,32 @@ def _facts(subject: Subject, entry: Entry) -> None:
             )
         if not workspace().read_only:
             with st.popover("Label", icon=":material/sell:"), st.form("label", border=False):
-                key = f"label-{entry.id}"
-                st.text_input("Label", entry.label or "", key=key, help="Empty undoes your edits.")
+                key = f"label-{entry.id}-{printable(entry.label)}"
+                st.text_input("Label", entry.label or "", key=key, help="Empty removes your edit.")
                 st.form_submit_button(
-                    "Save", on_click=lambda: grid.set_label([entry], st.session_state[key])
+                    "Save", on_click=lambda: labelling.set_label([entry], st.session_state[key])
                 )
     st.code(printable(entry.path), language=None, wrap_lines=True)
+    _variants(entry)
     if concepts := _concepts(collection(), subject):
         st.caption("Looks like")
         shares("concepts", {f"{c.kind.capitalize()}: {c.word}": c.probability for c in concepts})
         st.caption("Measures")
     if qualities := collection().qualities([entry])[0]:
         shares("qualities", {k.capitalize(): v for k, v in qualities._asdict().items()}, "{:.2f}")
+
+
+def _variants(entry: Entry) -> None:
+    """Show the rows of product sheets that name the image, and the other images of its item."""
+    if entry.variants:
+        rows = [{name: str(v) for name, v in one.fields.items()} for one in entry.variants]
+        st.dataframe(rows, hide_index=True)
+    if item := entry.item:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            words.strong(f"Item {item}")
+            st.button("Find similar items", on_click=lambda: links.go("search", item=item))
+        if others := [one for one in images_of(collection(), item) if one.id != entry.id]:
+            grid.grid("item", list(map(grid.Tile, others[: grid.PAGE_SIZE])), layout="small")
 
 
 def _maps(subject: Subject, entry: Entry) -> None:

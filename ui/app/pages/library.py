@@ -1,17 +1,20 @@
-"""The Collection page: its folders, labels, size and skipped files."""
+"""The Collection page: its folders, labels, product sheets, size and skipped files."""
+
+from functools import partial
+from pathlib import Path
 
 import streamlit as st
 
-from graindex import GraindexError, Info, LabelReport, printable
-from graindex.ui.app.parts import progress, words
+from graindex import Info, printable
+from graindex.ui.app.parts import labelling, progress, sheets, words
 from graindex.ui.app.parts.charts import shares
 from graindex.ui.app.parts.query import descriptor_title
+from graindex.ui.app.parts.removal import removable
+from graindex.ui.app.parts.tasks import Task
 from graindex.ui.app.workspace import READ_ONLY, Workspace, collection, info, workspace
 from graindex.ui.wording import (
     FIRST_DOWNLOAD,
     counted,
-    import_counts,
-    import_warnings,
     passed_over,
     still_lacking,
     tuning_outcome,
@@ -32,6 +35,12 @@ def show() -> None:
             words.aside(f"Found, but {line}")
         if not workspace().read_only:
             _labels(workspace())
+            st.subheader("Product sheets")
+            words.aside(
+                "A CSV file with a column of image names. Its other columns become fields to "
+                "filter by, and one can join several images into an item."
+            )
+            sheets.product_form()
         if held.skipped:
             st.subheader("Skipped files")
             rows = [
@@ -58,8 +67,12 @@ def _lacking(held: Info, owner: Workspace) -> None:
 def _folders(held: Info) -> None:
     owner = None if workspace().read_only else workspace()
     st.subheader("Folders")
-    for place, root in enumerate(held.roots):
-        with st.container(horizontal=True, vertical_alignment="center", border=True):
+    for root in held.roots:
+        question = (
+            f"Remove {root.path} and its {counted(root.entries, 'image')} from the collection? "
+            "No file is touched."
+        )
+        with removable(root.path, question, partial(_forget, root.path, root.entries)):
             with st.container(gap=None):
                 words.strong(root.path)
                 words.aside(counted(root.entries, "image"))
@@ -69,12 +82,6 @@ def _folders(held: Info) -> None:
                 st.badge("Online", color="green")
             else:
                 st.badge("Offline when last indexed", color="orange")
-            if owner:
-                with st.popover("Remove", key=f"remove-{place}", disabled=owner.is_indexing):
-                    st.markdown("Its images leave the collection. No file is touched.")
-                    st.button(
-                        "Remove it", key=f"forget-{place}", on_click=owner.forget, args=[root.path]
-                    )
     if not owner:
         words.aside(READ_ONLY)
         return
@@ -91,40 +98,39 @@ def _folders(held: Info) -> None:
     progress.folder_form()
 
 
+def _forget(root: Path, images: int) -> str:
+    workspace().forget(root)
+    return f"Removed {root} and its {counted(images, 'image')} from the collection."
+
+
 def _labels(owner: Workspace) -> None:
     st.subheader("Labels")
     words.aside("Folders label their images. A CSV with the columns path and label overrides them.")
-    sheet = st.file_uploader(
-        "Import labels",
-        key="label-sheet",
-        on_change=_import_labels,
-        args=[owner],
-        label_visibility="collapsed",
-    )
-    if sheet and (report := st.session_state.get("label-report")):
-        _show_import(report)
+    sheets.label_form()
+    tuning = Task("tune", lambda progress: owner.tune())
     with st.container(horizontal=True, gap="xsmall"):
         st.download_button(
             "Export labels", owner.exported_labels, "labels.csv", icon=":material/download:"
         )
-        if owner.collection.is_tuned:
-            st.button("Undo the tuning", on_click=owner.untune, disabled=owner.is_indexing)
-        elif st.button("Tune the search to them", disabled=owner.is_indexing):
-            with st.spinner("Tuning"):
-                words.tell(tuning_outcome(owner.tune()))
-            st.rerun()
+        is_tuned, is_busy = owner.collection.is_tuned, owner.is_indexing or tuning.is_running
+        if is_tuned:
+            st.button("Undo the tuning", on_click=owner.untune, disabled=is_busy)
+        else:
+            st.button("Tune the search to them", on_click=tuning.start, disabled=is_busy)
+    report = tuning.show("Tuning", can_cancel=False)
+    if report and report.kept == is_tuned and not is_busy:
+        words.notice(f"The last tuning: {tuning_outcome(report)}")
+    _recent_edits(owner)
     _orphaned_labels()
 
 
-def _show_import(report: LabelReport) -> None:
-    """Show an import's counts, and every row that had no effect."""
-    rows = [
-        {"Line": line, "Path": printable(path), "Why nothing changed": printable(cause)}
-        for line, path, cause in import_warnings(report)
-    ]
-    (words.problem if rows else words.notice)(f"{import_counts(report)}.")
-    if rows:
-        st.dataframe(rows, hide_index=True)
+def _recent_edits(owner: Workspace) -> None:
+    if edits := list(reversed(owner.edits)):
+        with st.expander("Recent label edits"):
+            for edit in edits:
+                with st.container(horizontal=True, vertical_alignment="center"):
+                    st.text(printable(edit.summary), width="stretch")
+                    st.button("Undo", f"undo-{id(edit)}", on_click=labelling.undo, args=[edit])
 
 
 def _orphaned_labels() -> None:
@@ -135,13 +141,3 @@ def _orphaned_labels() -> None:
                 {"Label": printable(label), "File": printable(path)} for path, label in orphaned
             ]
             st.dataframe(rows, hide_index=True)
-
-
-def _import_labels(owner: Workspace) -> None:
-    st.session_state["label-report"] = None
-    if not (sheet := st.session_state["label-sheet"]):
-        return
-    try:
-        st.session_state["label-report"] = owner.import_labels(sheet.name, sheet.getvalue())
-    except GraindexError as error:
-        words.tell(error, is_problem=True)

@@ -1,7 +1,8 @@
-"""The Search page: search by example or by text, with its options and exports."""
+"""The Search page: search by example, item or text, with its options and exports."""
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 import streamlit as st
 
@@ -24,19 +25,22 @@ from graindex.ui.app.parts.query import (
     STEP,
     Search,
     descriptor_title,
+    images_of,
     knows_words,
 )
+from graindex.ui.app.previews import preview_url
 from graindex.ui.app.workspace import Subject, collection
 
 _METRIC_TITLES = {"l2": "Euclidean", "chi2": "Chi-squared", "emd": "Earth mover's distance"}
 
 
 def show() -> None:
-    if not (links.text("image") or links.text("text").strip()):
-        _text_field("Find textures by describing them", "dark herringbone oak")
-        picker.chosen_image("Find textures that look like an image", "Find similar")
+    if not (links.text("image") or links.text("item") or links.text("text").strip()):
+        _search_box(None)
+        picker.from_collection("Find similar")
         return
     search = Search.in_url()
+    _search_box(search)
     controls, results = st.columns([1, 3.4], gap="medium")
     with controls.container(key="query-and-options"):
         with st.container():
@@ -44,7 +48,7 @@ def show() -> None:
         with st.container():
             _options(search)
     with results:
-        if not (search.subject and links.text("compare")):
+        if not (search.has_example and links.text("compare")):
             _results(search, "")
             return
         for column, side in zip(st.columns(2, gap="medium"), ["", "2"], strict=True):
@@ -52,43 +56,62 @@ def show() -> None:
                 _results(Search.in_url(side), side)
 
 
-def _text_field(label: str, example: str) -> None:
-    """Show a field for the text. Where it cannot be used, it says why."""
-    links.control(
-        st.text_input,
-        label,
-        "text",
-        links.text("text"),
-        "",
-        resets=["count"],
-        placeholder=example
-        if knows_words()
-        else "Add the semantic descriptor on the Collection page",
-        disabled=not knows_words(),
-        icon=":material/search:",
-    )
+def _search_box(search: Search | None) -> None:
+    """Show the box that takes words, an image or both."""
+    has_example = search is not None and search.has_example
+    if not knows_words():
+        hint = "Drop or paste an image. For words, add the semantic descriptor under Collection"
+    elif has_example:
+        hint = "Like this, but… blue, darker, mossy"
+    else:
+        hint = "Describe a texture, such as dark herringbone oak, or drop or paste an image"
+    with st.container(key="search-box", horizontal=True, vertical_alignment="center", gap=None):
+        if search and search.subject:
+            st.html(f'<img src="{preview_url(search.subject)}" alt="">', width="content")
+        if has_example:
+            st.button("Remove the image", icon=":material/close:", on_click=_use, args=[None])
+        links.control(
+            st.text_input,
+            "Search",
+            "text",
+            links.text("text"),
+            "",
+            resets=["count"],
+            placeholder=hint,
+            disabled=not knows_words(),
+            icon=None if has_example else ":material/search:",
+            label_visibility="collapsed",
+        )
+        with st.container(key="small-drop", width="content"):
+            picker.uploader(lambda subjects: _use(subjects[0].token))
+
+
+def _use(token: str | None) -> None:
+    """Put another image in the box, or none. Its words stay."""
+    links.change(item=None)
+    picker.choose(token)
 
 
 def _query(search: Search) -> None:
-    if search.subject:
+    if subject := search.subject:
         with st.container(gap="xsmall"):
-            canvas(
-                "query",
-                search.subject,
-                box=search.box,
-                on_box=lambda box: links.change(box=box),
-                height="38vh",
-            )
-            words.strong(search.subject.name)
-            st.caption(
-                "Click to use it all again." if search.box else "Drag a box to search with a part."
-            )
-    if knows_words():
-        _text_field("Like this, but" if search.subject else "Looks like", "blue, darker, mossy…")
+            is_online = subject.path.exists()
+            on_box = (lambda box: links.change(box=box)) if is_online else None
+            canvas("query", subject, box=search.box, on_box=on_box, height="34vh")
+            words.strong(subject.name)
+            if not is_online:
+                st.caption("The file is offline, so only the whole image can be searched with.")
+            elif search.box:
+                st.caption("Click to use it all again.")
+            else:
+                st.caption("Drag a box to search with a part.")
+    if search.item:
+        with st.container(gap="xsmall"):
+            tiles = list(map(Tile, images_of(collection(), search.item)[: grid.PAGE_SIZE]))
+            grid.grid("item", tiles, layout="small")
+            words.strong(search.item)
     _examples("More like", "like", search.like)
     _examples("Less like", "unlike", search.unlike)
-    with st.container(key="small-drop"):
-        picker.uploader(lambda subjects: picker.choose(subjects[0].token))
 
 
 def _examples(title: str, name: str, subjects: Sequence[Subject]) -> None:
@@ -105,22 +128,34 @@ def _examples(title: str, name: str, subjects: Sequence[Subject]) -> None:
 
 
 def _options(search: Search) -> None:
-    if search.subject:
+    if search.has_example:
         _example_options(search)
     with st.container(gap="xsmall"):
-        with (narrowing := st.expander("Filters", key="filters", on_change="rerun")):
+        is_open = search.where is not None or not search.has_example
+        with (narrowing := _expander("Filters", is_open)):
             if narrowing.open:
                 filters.controls()
-        if not search.subject:
+        if not search.has_example:
             return
-        with (expert := st.expander("Descriptor and metric", key="expert", on_change="rerun")):
+        is_open = bool(search.by or search.metric or links.text("compare"))
+        with (expert := _expander("Descriptor and metric", is_open)):
             if expert.open:
                 _ranking("")
                 if links.control(st.toggle, "Compare", "compare", bool(links.text("compare"))):
                     _ranking("2")
 
 
+def _expander(title: str, is_in_use: bool) -> Any:
+    """An expander whose content is drawn only while it is open, as it is at first if in use."""
+    st.session_state.setdefault(key := f"expander-{title}", is_in_use)
+    return st.expander(title, key=key, on_change="rerun")
+
+
 def _example_options(search: Search) -> None:
+    """Show the controls of a search by example. One that does not apply is off, and says why."""
+    idle = search.idle_controls()
+    if links.text("compare"):
+        idle = {name: idle[name] for name in idle if name in Search.in_url("2").idle_controls()}
     links.control(
         st.select_slider,
         "Match on",
@@ -129,12 +164,17 @@ def _example_options(search: Search) -> None:
         DEFAULT_COLOUR,
         options=list(COLOUR_STEPS),
         format_func=COLOUR_STEPS.get,
-        disabled=search.by is not None and not links.text("compare"),
+        disabled="colour" in idle,
     )
     with st.container(gap="xsmall"):
-        links.control(st.toggle, "Same direction", "direction", search.direction)
-        links.control(st.toggle, "Same size of grain", "size", search.size)
-        links.control(st.toggle, "Flatten: seen at an angle", "flatten", search.flatten)
+        for name, title in ("direction", "Same direction"), ("size", "Same size of grain"):
+            is_on = getattr(search, name) and name not in idle
+            links.control(st.toggle, title, name, is_on, disabled=name in idle)
+        for reason in dict.fromkeys(idle.values()):
+            st.caption(reason)
+        if subject := search.subject:
+            title, is_offline = "Flatten: seen at an angle", not subject.path.exists()
+            links.control(st.toggle, title, "flatten", search.flatten, disabled=is_offline)
 
 
 def _ranking(side: str) -> None:
@@ -195,7 +235,7 @@ def _results(search: Search, side: str) -> None:
 def _start_from(entries: list[Entry]) -> None:
     """Search by a result alone. The words that found it have done their job."""
     links.change(text=None)
-    picker.choose(grid.tokens(entries)[0])
+    _use(grid.tokens(entries)[0])
 
 
 def _title(search: Search) -> str:

@@ -18,7 +18,8 @@ def show() -> None:
     """The pair, each descriptor's share of their distance, and a tab for each drawing."""
     search = Search.in_url(links.text("ranking"))
     result, matches = workspace().subject(links.text("result")), search.matches()
-    ranks = [rank for rank, match in enumerate(matches, 1) if match.entry == result.entry]
+    entry_id = result.entry and result.entry.id
+    ranks = [rank for rank, match in enumerate(matches, 1) if match.entry.id == entry_id]
     if not (ranks and search.subject):
         raise GraindexError("That image is no longer among the results of this search.")
     match = matches[ranks[0] - 1]
@@ -33,9 +34,10 @@ def show() -> None:
             canvas(title, subject, box=part, height="26vh")
             words.aside(f"{title}: {subject.name}")
     with verdict:
-        words.heading(f"Number {ranks[0]}, at a distance of {words.distance(match.distance)}")
+        words.heading(f"Number {ranks[0]}, with a score of {match.score:.2f}")
+        st.caption("A score runs from 0 to 1 in every search. From about 0.5 a match is close.")
         if (total := sum(match.contributions.values())) > 0:
-            st.caption("Each descriptor's share of that distance.")
+            st.caption("Each descriptor's share of the difference between them:")
             parts = sorted(match.contributions.items(), key=lambda part: -part[1])
             shares("shares", {descriptor_title(k): part / total for k, part in parts})
         else:

@@ -9,7 +9,6 @@ import streamlit as st
 from streamlit.components.v2 import component
 from streamlit.components.v2.types import ComponentRenderer
 
-from graindex import GraindexError
 from graindex.ui.app.parts import words
 
 
@@ -20,11 +19,9 @@ def mount(name: str, key: str, data: Mapping[str, object], on_event: Callable[[A
     """
 
     def deliver() -> None:
-        try:
+        with words.reporting():
             if event := st.session_state[key].get("event"):
                 on_event(event)
-        except GraindexError as error:
-            words.tell(error, is_problem=True)
 
     _registered(name)(key=key, data=data, on_event_change=deliver)
 

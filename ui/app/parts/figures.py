@@ -16,7 +16,9 @@ _GREY = "#858585"
 """Legible on both themes."""
 
 _SIDE_COLOURS = {"Query": "#3f8fc4", "Result": "#d9692f"}
-_WIDTH = 600
+_WIDTH, _MARGIN = 600, 52
+"""Of a chart, and of the room on its left for the vertical axis."""
+
 _HEAT_MAPS = 12
 
 
@@ -41,16 +43,25 @@ def render(panel: PixelMap | Outlines | Bars | Curves | Ribbons) -> list[tuple[A
 
 def _bars(panel: Bars) -> str:
     """The query's bars upwards and the result's downwards, on one scale."""
-    scale = 125 / (max(panel.query.max(), panel.result.max()) or 1)
-    step = _WIDTH / len(panel.query)
+    left, middle, full = _MARGIN, 150, 115
+    highest = max(panel.query.max(), panel.result.max()) or 1
+    step = (_WIDTH - left) / len(panel.query)
     width = step - 1 if step > 4 else step + 0.3  # Thin bars overlap, so that no seams show.
-    parts = []
-    for place, (up, down) in enumerate(zip(panel.query * scale, panel.result * scale, strict=True)):
+    parts = [
+        _text(0, 14, panel.caption, weight=600),
+        _rect(left - 3, middle - full, 1, 2 * full, _GREY),
+    ]
+    for place, pair in enumerate(zip(panel.query, panel.result, strict=True)):
+        x, (up, down) = left + place * step, np.multiply(pair, full / highest)
         own = None if panel.colours is None else _css(panel.colours[place])
-        parts.append(_rect(place * step, 144 - up, width, up, own or _SIDE_COLOURS["Query"]))
-        parts.append(_rect(place * step, 146, width, down, own or _SIDE_COLOURS["Result"]))
-    heading = f"Query: {panel.caption}" if panel.caption else "Query"
-    return _svg(_WIDTH, 290, *parts, _text(0, 13, heading), _text(0, 286, "Result"))
+        parts.append(_rect(x, middle - 1 - up, width, up, own or _SIDE_COLOURS["Query"]))
+        parts.append(_rect(x, middle + 1, width, down, own or _SIDE_COLOURS["Result"]))
+    for y, value in (middle - full, highest), (middle, 0), (middle + full, highest):
+        parts.append(_text(left - 7, y + 4, f"{value:.2g}", anchor="end"))
+    for (title, colour), y in zip(_SIDE_COLOURS.items(), (30, 278), strict=True):
+        shade = colour if panel.colours is None else _GREY
+        parts.append(_text(left, y, title, colour=shade, weight=600))
+    return _svg(_WIDTH, 300, *parts, *_axis_titles(panel.axes, _WIDTH, 300))
 
 
 def _labelled_bars(panel: Bars) -> str:
@@ -75,19 +86,37 @@ def _labelled_bars(panel: Bars) -> str:
 
 def _curves(panel: Curves) -> str:
     """A small plot for each label, with a curve for each side. Its range includes zero."""
+    left, right, full, row_height = _MARGIN, 285, 72, 112
     parts = [_text(0, 14, panel.caption, weight=600)]
-    for place, (title, colour) in enumerate(_SIDE_COLOURS.items()):
-        parts.append(_text(200 + 50 * place, 14, title, colour=colour))
+    for x, (title, colour) in zip((160, 228), _SIDE_COLOURS.items(), strict=True):
+        parts += [_rect(x, 9, 14, 2, colour), _text(x + 18, 14, title, colour=colour)]
     for row, (label, curves) in enumerate(panel.plots.items()):
-        floor, values = 105 + 90 * row, np.concatenate([[0], *curves])
-        parts += [_text(0, floor - 62, label), _rect(0, floor, 300, 0.5, _GREY)]
+        floor, values = 112 + row_height * row, np.concatenate([[0], *curves])
+        parts += [
+            _text(left + 5, floor - full + 4, label),
+            _rect(left, floor, right - left, 1, _GREY),
+            _rect(left, floor - full, 1, full, _GREY),
+            _text(left - 4, floor + 4, f"{values.min():.2g}", anchor="end"),
+            _text(left - 4, floor - full + 4, f"{values.max():.2g}", anchor="end"),
+        ]
+        for x, tick in zip(np.linspace(left, right, len(panel.ticks)), panel.ticks, strict=True):
+            parts.append(_text(x, floor + 15, tick, anchor="middle"))
         for curve, colour in zip(curves, _SIDE_COLOURS.values(), strict=True):
-            xs = np.linspace(0, 300, len(curve))
-            ys = floor - 72 * (curve - values.min()) / (np.ptp(values) or 1)
+            xs = np.linspace(left, right, len(curve))
+            ys = floor - full * (curve - values.min()) / (np.ptp(values) or 1)
             points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
             style = f'fill="none" stroke="{colour}" stroke-width="2"'
             parts.append(f'<polyline points="{points}" {style}/>')
-    return _svg(300, 20 + 90 * len(panel.plots), *parts)
+    height = 38 + row_height * len(panel.plots)
+    return _svg(300, height, *parts, *_axis_titles(panel.axes, 300, height))
+
+
+def _axis_titles(titles: tuple[str, str], width: int, height: int) -> list[str]:
+    upright = _text(-height / 2, 11, titles[1], anchor="middle")
+    return [
+        _text((_MARGIN + width) / 2, height - 5, titles[0], anchor="middle"),
+        f'<g transform="rotate(-90)">{upright}</g>',
+    ]
 
 
 def _outlined(panel: Outlines) -> Array:
@@ -126,6 +155,7 @@ def _ribbons(flow: Flow, colours: tuple[Array, Array] | None) -> str:
     bottoms = (widths.T.cumsum() - widths.T.ravel()).reshape(plan.T.shape).T
     near, far = np.array([0.25, 0.56, 0.77]), np.array([0.85, 0.41, 0.18])
     parts = [_text(0, 13, "Query"), _text(0, 286, "Result")]
+    parts.append(_text(_WIDTH, 286, "width: share of the image's weight", anchor="end"))
     if colours is None:
         parts.append(_text(480, 13, "similar", colour=_css(near)))
         parts.append(_text(540, 13, "different", colour=_css(far)))
@@ -158,10 +188,11 @@ def _rect(x: float, y: float, width: float, height: float, fill: str) -> str:
     )
 
 
-def _text(x: float, y: float, text: str, *, colour: str = _GREY, weight: int = 400) -> str:
-    return (
-        f'<text x="{x}" y="{y}" fill="{colour}" font-weight="{weight}">{html.escape(text)}</text>'
-    )
+def _text(
+    x: float, y: float, text: str, *, colour: str = _GREY, weight: int = 400, anchor: str = "start"
+) -> str:
+    style = f'fill="{colour}" font-weight="{weight}" text-anchor="{anchor}"'
+    return f'<text x="{x}" y="{y}" {style}>{html.escape(text)}</text>'
 
 
 def _svg(width: int, height: int, *parts: str) -> str:

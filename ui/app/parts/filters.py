@@ -1,4 +1,4 @@
-"""The controls that filter a page's images by label, folder, size and name."""
+"""The controls that filter a page's images by label, folder, size, name and fields."""
 
 from collections import Counter
 from pathlib import Path
@@ -7,6 +7,7 @@ import streamlit as st
 
 from graindex import Collection, Filter, GraindexError, printable
 from graindex.ui.app import links
+from graindex.ui.app.parts import fields
 from graindex.ui.app.workspace import collection, info, remembered
 
 NO_LABEL = ""
@@ -27,12 +28,15 @@ def current() -> Filter | None:
         folder=_tree(collection())[folder][0] if folder else None,
         min_side=links.choice("side", _SIDES, 0) or None,
         words=links.text("words").strip() or None,
+        fields=fields.conditions(),
     )
     return None if where == Filter() else where
 
 
 def controls(*, labelled: bool = True) -> None:
-    """Show the label, folder, size and name controls, which write to the URL."""
+    """Show the controls, which write to the URL. Unless `labelled`, they fit in a toolbar."""
+    if labelled and fields.known(collection()):
+        fields.controls(resets=_RESETS)
     options = {"label_visibility": "visible" if labelled else "collapsed", "resets": _RESETS}
     held, chosen = info(collection()), links.texts("label")
     counts = dict(held.labels)
@@ -55,6 +59,10 @@ def controls(*, labelled: bool = True) -> None:
     links.control(
         st.text_input, "Name or label", "words", typed, "", placeholder="Any name", **options
     )
+    if not labelled and fields.known(collection()):
+        title = "Fields, filtered" if fields.conditions() else "Fields"
+        with st.popover(title, key="field-filters", width="stretch"), st.container(width=340):
+            fields.controls(resets=_RESETS)
 
 
 def _nearby_folders() -> dict[str, str]:

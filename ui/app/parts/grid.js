@@ -40,9 +40,16 @@ async function copy(text, button) {
   setTimeout(() => button.querySelector("svg")?.replaceWith(icon("copy")), 1200);
 }
 
-function outline({ size: [width, height], box: [x, y, across, down] }) {
-  const svg = drawing(`0 0 ${width} ${height}`, `M${x} ${y}h${across}v${down}h${-across}z`);
-  svg.setAttribute("preserveAspectRatio", "xMidYMid slice");
+// Moves the image so that its square shows the whole box, and returns the box's outline.
+function frameBox(image, { size: [width, height], box: [x, y, across, down] }) {
+  const side = Math.max(Math.min(width, height), across, down);
+  const start = (middle, length) =>
+    (length < side ? (length - side) / 2 : Math.min(Math.max(middle - side / 2, 0), length - side));
+  const [left, top] = [start(x + across / 2, width), start(y + down / 2, height)];
+  const share = (length) => `${(100 * length) / side}%`;
+  Object.assign(image.style,
+    { left: share(-left), top: share(-top), width: share(width), height: share(height) });
+  const svg = drawing(`${left} ${top} ${side} ${side}`, `M${x} ${y}h${across}v${down}h${-across}z`);
   svg.classList.add("outline");
   return svg;
 }
@@ -61,8 +68,11 @@ export default function ({ data, parentElement, setTriggerValue }) {
   Object.assign(root, { content, address, firstId, className: data.layout });
 
   const selectable = data.onSelection.length > 0 || data.labels !== null;
-  const selected = new Set(tiles.map((tile) => tile.id).filter((id) => root.selected?.has(id)));
-  root.selected = selected;
+  // The paths of the selected tiles by id, on any page of the list.
+  const list = location.pathname + JSON.stringify(data.list);
+  if (root.list !== list) Object.assign(root, { list, selected: new Map() });
+  const { selected } = root;
+  const add = ({ id, path }) => selected.set(id, path);
   let anchor = 0;
   const send = (event, ids) => setTriggerValue("event", { ...event, ids });
 
@@ -74,28 +84,28 @@ export default function ({ data, parentElement, setTriggerValue }) {
       figure.querySelector(".select")?.setAttribute("aria-pressed", isSelected);
     });
     root.classList.toggle("selecting", selected.size > 0);
-    count.textContent = `${selected.size} selected`;
+    const elsewhere = selected.size - tiles.filter(({ id }) => selected.has(id)).length;
+    count.textContent = `${selected.size} selected${elsewhere ? `, ${elsewhere} not on this page` : ""}`;
   }
 
   function toggle(place, event) {
-    const { id } = tiles[place];
     const range = tiles.slice(Math.min(anchor, place), Math.max(anchor, place) + 1);
     select(() => {
-      if (event.shiftKey && selected.size) range.forEach((tile) => selected.add(tile.id));
-      else if (!selected.delete(id)) selected.add(id);
+      if (event.shiftKey && selected.size) range.forEach(add);
+      else if (!selected.delete(tiles[place].id)) add(tiles[place]);
     });
     anchor = place;
   }
 
   function sendSelection(event) {
-    send(event, [...selected]);
+    send(event, [...selected.keys()]);
     select(() => selected.clear());
   }
 
   function addTools(frame, place) {
     if (frame.querySelector(".tools")) return;
-    const { id, path } = tiles[place];
-    const tools = data.buttons.map(({ action, title, icon }) =>
+    const { id, path, isDone } = tiles[place];
+    const tools = (isDone ? [] : data.buttons).map(({ action, title, icon }) =>
       iconButton(title, icon, () => send({ action }, [id])));
     if (data.layout !== "tiny") {
       tools.push(iconButton("Copy path", "copy", (event) => copy(path, event.currentTarget)));
@@ -111,10 +121,10 @@ export default function ({ data, parentElement, setTriggerValue }) {
       else send({ action: data.click.action }, [tile.id]);
     };
     const title = `${data.click.title}: ${tile.name}`;
-    const picture = make("button", { className: "picture", title, ariaLabel: title, onclick },
-      make("img", { src: tile.picture, alt: "", draggable: false, decoding: "async" }));
-    const frame = make("div", { className: "frame" }, picture);
-    if (tile.box) frame.append(outline(tile));
+    const image = make("img", { src: tile.picture, alt: "", draggable: false, decoding: "async" });
+    const picture = make("button", { className: "picture", title, ariaLabel: title, onclick }, image);
+    const frame = make("div", { className: tile.isDone ? "frame done" : "frame" }, picture);
+    if (tile.box) frame.append(frameBox(image, tile));
     if (tile.badge) frame.append(make("span", { className: "badge", textContent: tile.badge }));
     if (data.layout === "map") return make("figure", {}, frame);
 
@@ -131,7 +141,8 @@ export default function ({ data, parentElement, setTriggerValue }) {
     return make("figure", {}, frame, make("figcaption", {},
       make("span", { className: "name", textContent: tile.name, title: tile.path }),
       make("span", { className: "note", textContent: tile.note, title: tile.note }),
-      make("span", { className: "figure", textContent: tile.figure })));
+      make("span", { className: "figure", textContent: tile.figure }),
+      make("span", { className: "detail", textContent: tile.detail })));
   });
 
   const button = (textContent, onclick) => make("button", { textContent, onclick, type: "button" });
@@ -150,11 +161,11 @@ export default function ({ data, parentElement, setTriggerValue }) {
       sendSelection({ label: field.value });
     };
   }
-  const paths = () => tiles.filter(({ id }) => selected.has(id)).map(({ path }) => path).join("\n");
+  const paths = () => [...selected.values()].join("\n");
   bar.append(
     ...data.onSelection.map(({ action, title }) => button(title, () => sendSelection({ action }))),
     button("Copy paths", (event) => copy(paths(), event.currentTarget)),
-    button("Select all", () => select(() => tiles.forEach((tile) => selected.add(tile.id)))),
+    button(`Select these ${tiles.length}`, () => select(() => tiles.forEach(add))),
     button("Clear", () => select(() => selected.clear())));
   // Streamlit cannot see that a key is typed into a shadow root, and would take it for a shortcut.
   root.onkeydown = root.onkeyup = root.onkeypress = (event) => {
@@ -162,8 +173,8 @@ export default function ({ data, parentElement, setTriggerValue }) {
     if (event.key === "Escape") select(() => selected.clear());
   };
 
-  const list = make("div", { className: "tiles" }, ...figures);
-  if (data.columns) list.style.setProperty("--columns", data.columns);
-  root.replaceChildren(list, bar);
+  const sheet = make("div", { className: "tiles" }, ...figures);
+  if (data.columns) sheet.style.setProperty("--columns", data.columns);
+  root.replaceChildren(sheet, bar);
   select(() => {});
 }

@@ -9,14 +9,15 @@ import streamlit as st
 
 from graindex import Box, Entry, Match, printable
 from graindex.ui.app import links
-from graindex.ui.app.parts import words
+from graindex.ui.app.parts import labelling
 from graindex.ui.app.parts.component import mount
 from graindex.ui.app.previews import data_url
 from graindex.ui.app.workspace import Subject, collection, workspace
-from graindex.ui.wording import counted
 
 PAGE_SIZE = 60
 _LABELS_OFFERED = 2000
+_VALUES_SHOWN, _LONGEST_VALUE = 4, 40
+"""Of the fields under a result."""
 
 Icon: TypeAlias = Literal["search", "info", "plus", "minus", "why", "tick", "cross"]
 
@@ -37,7 +38,10 @@ class Tile:
         note: The text under the name; by default the label.
         figure: A short number beside the note.
         badge: Text shown on the picture.
-        box: A part of the image to outline.
+        box: A part of the image to outline, which the thumbnail keeps in view.
+        name: By default the file's.
+        detail: A further line, which is never cut off.
+        is_done: Whether it has been dealt with, and is shown faintly and without buttons.
     """
 
     entry: Entry
@@ -45,31 +49,36 @@ class Tile:
     figure: str = ""
     badge: str = ""
     box: Box | None = None
+    name: str | None = None
+    detail: str = ""
+    is_done: bool = False
 
     @classmethod
     def of(cls, match: Match, badge: str = "") -> "Tile":
-        """The tile of a search result, with its score and the part that matched."""
+        """The tile of a search result, with its item, its score and the part that matched."""
         is_whole = match.box[2:] == (match.entry.width, match.entry.height)
         note = f"ranked without {', '.join(match.missing)}" if match.missing else None
+        shown = match.item, match.label
+        values = [text for text in map(str, match.fields.values()) if text not in shown]
         return cls(
             match.entry,
             note,
             f"{match.score:.2f}",
             badge,
             None if is_whole else match.box,
+            match.item,
+            " · ".join([text for text in values if len(text) <= _LONGEST_VALUE][:_VALUES_SHOWN]),
         )
+
+    @classmethod
+    def of_copy(cls, entry: Entry) -> "Tile":
+        """The tile of a duplicate, with the size and the folder that tell it from the others."""
+        return cls(entry, f"{entry.width} × {entry.height}", detail=printable(entry.path.parent))
 
 
 def tokens(entries: Sequence[Entry]) -> list[str]:
     """The `Subject.token` of each entry, for URLs."""
     return [Subject.of(entry).token for entry in entries]
-
-
-def set_label(entries: Sequence[Entry], label: str) -> None:
-    """Label entries and tell the user. An empty label undoes earlier edits."""
-    stored = workspace().set_label(entries, label)
-    images = counted(len(entries), "image")
-    words.tell(f"Labelled {images} as {stored}" if stored else f"Reset the label of {images}")
 
 
 DETAILS = Action("Details", "info", lambda found: links.go("detail", image=tokens(found)))
@@ -103,12 +112,14 @@ def grid(
     """
     actions = [click, *buttons, *on_selection]
     entries = [tile.entry for tile in tiles]
-    by_id = {entry.id: entry for entry in entries}
+    shown = dict(zip(tokens(entries), entries, strict=True))
 
     def handle(event: Mapping[str, Any]) -> None:
-        if chosen := [by_id[id_] for id_ in event["ids"] if id_ in by_id]:
+        # A selection can reach back to other pages of the list.
+        found = (shown.get(one) or workspace().subject(one).entry for one in event["ids"])
+        if chosen := list(filter(None, found)):
             if "label" in event:
-                set_label(chosen, event["label"])
+                labelling.set_label(chosen, event["label"])
             else:
                 actions[event["action"]].run(chosen)
 
@@ -123,6 +134,8 @@ def grid(
         "labels": None if workspace().read_only else labels and labels[:_LABELS_OFFERED],
         "layout": "map" if columns else layout,
         "columns": columns,
+        # A selection lasts while these stay the same.
+        "list": {k: v for k, v in links.parameters().items() if k not in ("page", "count")},
     }
     mount("grid", key, data, handle)
 
@@ -146,13 +159,15 @@ def pager(total: int, size: int = PAGE_SIZE) -> None:
 
 def _plain(tile: Tile, thumbnail: bytes) -> dict[str, object]:
     """A tile as the data that `grid.js` draws."""
-    entry = tile.entry
+    entry, subject = tile.entry, Subject.of(tile.entry)
     return {
-        "id": entry.id,
+        "id": subject.token,
         "picture": data_url(thumbnail),
-        "name": Subject.of(entry).name,
+        "name": printable(tile.name or subject.name),
         "path": printable(entry.path),
         "note": printable(entry.label or "" if tile.note is None else tile.note),
+        "detail": printable(tile.detail),
+        "isDone": tile.is_done,
         "figure": tile.figure,
         "badge": tile.badge or ("" if entry.online else "offline"),
         "size": [entry.width, entry.height],

@@ -28,6 +28,12 @@ def chosen_image(invitation: str, action: str = "Choose") -> Subject | None:
     st.subheader(invitation)
     with st.container(key="wide-drop"):
         uploader(lambda subjects: choose(subjects[0].token))
+    from_collection(action)
+    return None
+
+
+def from_collection(action: str) -> None:
+    """Show a grid of the collection's images, in which a click called `action` chooses one."""
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown("Or start from one in the collection.", width="stretch")
         labels = list(info(collection()).labels)
@@ -52,7 +58,6 @@ def chosen_image(invitation: str, action: str = "Choose") -> Subject | None:
         buttons=[grid.DETAILS],
     )
     grid.pager(len(images))
-    return None
 
 
 def choose(token: str | None) -> None:
@@ -61,11 +66,19 @@ def choose(token: str | None) -> None:
 
 
 def uploader(
-    on_upload: Callable[[list[Subject]], None], *, several: bool = False, name: str = ""
+    on_upload: Callable[[list[Subject]], None],
+    *,
+    several: bool = False,
+    name: str = "",
+    on_refusal: Callable[[str, GraindexError], None] | None = None,
 ) -> None:
     """Show a drop zone that passes readable images to `on_upload`, and reports the others.
 
-    It gets a new key after each upload, which empties it. `name` tells two on one page apart.
+    It gets a new key after each upload, which empties it.
+
+    Args:
+        name: Tells two on one page apart.
+        on_refusal: Takes the name and the error of each unreadable file, in place of the report.
     """
     key = f"upload-{name}-{st.session_state.setdefault(f'uploads-{name}', 0)}"
 
@@ -76,7 +89,7 @@ def uploader(
             try:
                 subjects.append(workspace().upload(file.name, file.getvalue()))
             except GraindexError as error:
-                problems.append(str(error))
+                on_refusal(file.name, error) if on_refusal else problems.append(str(error))
         if problems:
             words.tell(" · ".join(problems), is_problem=True)
         if subjects:

@@ -27,7 +27,7 @@ _STAGES = {
 def show(workspace: Workspace, *, in_full: bool) -> None:
     """Show the indexing run's progress, or its outcome: once, or always if `in_full`.
 
-    While no run is under way, say if files are still waiting to be read.
+    While no run is under way, offer to resume one that is unfinished.
     """
     run = workspace.run
     if run and run.is_running:
@@ -39,11 +39,14 @@ def show(workspace: Workspace, *, in_full: bool) -> None:
             words.problem(run.error)
         else:
             words.notice(run.value or "Stopped. What was done is kept.")
-    if waiting := workspace.collection.waiting:
+    if workspace.collection.is_unfinished:
         with st.container(horizontal=True, vertical_alignment="center", border=True):
-            st.text(still_waiting(waiting), width="stretch")
+            waiting = workspace.collection.waiting
+            st.text(
+                still_waiting(waiting) if waiting else "Indexing is unfinished.", width="stretch"
+            )
             if not workspace.read_only:
-                st.button("Finish indexing", on_click=workspace.index)
+                st.button("Resume", on_click=workspace.index, type="primary")
 
 
 def folder_form() -> None:

@@ -1,8 +1,9 @@
 """A search as the URL states it, shared by the pages that show and explain its results."""
 
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-from typing import get_args
+from functools import lru_cache, partial
+from typing import Any, get_args
 
 from graindex import (
     DEFAULT_COLOUR,
@@ -12,6 +13,7 @@ from graindex import (
     Descriptor,
     Entry,
     Filter,
+    GraindexError,
     Matches,
     Metric,
 )
@@ -35,6 +37,7 @@ class Search:
 
     subject: Subject | None
     text: str | None
+    item: str | None
     box: Box | None
     like: tuple[Subject, ...]
     unlike: tuple[Subject, ...]
@@ -51,8 +54,10 @@ class Search:
     def in_url(cls, side: str = "") -> "Search":
         """Read the search from the page's URL. `side` is "2" for the second of two rankings."""
         subject = workspace().subject
+        query = subject(links.text("image")) if links.text("image") else None
         return cls(
-            subject=subject(links.text("image")) if links.text("image") else None,
+            subject=query,
+            item=links.text("item") or None,
             text=links.text("text").strip() or None,
             box=links.box(),
             like=tuple(map(subject, links.texts("like"))),
@@ -60,13 +65,24 @@ class Search:
             colour=links.choice("colour", COLOUR_STEPS, DEFAULT_COLOUR),
             direction=bool(links.text("direction")),
             size=bool(links.text("size")),
-            flatten=bool(links.text("flatten")),
+            flatten=bool(links.text("flatten") and query and query.path.exists()),
             where=filters.current(),
             # Only a descriptor that is held: any other name could be that of a file to run.
             by=links.choice(f"by{side}", collection().metrics, None),
             metric=links.choice(f"metric{side}", get_args(Metric), None),
             count=min(links.number("count") or STEP, MOST_RESULTS),
         )
+
+    @property
+    def has_example(self) -> bool:
+        return bool(self.subject or self.item)
+
+    def idle_controls(self) -> dict[str, str]:
+        """Why each control that does not apply to this search does not. It is then left out."""
+        with suppress(GraindexError):  # The search itself will fail too, and say why.
+            if self.has_example:
+                return _idle_controls(collection(), repr(self), self)
+        return {}
 
     def matches(self) -> Matches:
         """Run the search, or give its remembered result."""
@@ -91,18 +107,33 @@ def descriptor_title(name: str) -> str:
 
 
 def example(collection: Collection, subject: Subject, box: Box | None = None) -> Described | Entry:
-    """What to pass to the collection for a subject. Pixels are described only once."""
+    """What to pass to the collection for a subject. Pixels are described once, in any thread."""
     if subject.entry and box is None:
         return subject.entry
     subject.require_file()
-    return _described(collection, collection.folder, list(collection.metrics), subject, box)
+    return _described(collection, tuple(collection.metrics), subject, box)
 
 
-@remembered(256)
+@remembered(8)
+def images_of(collection: Collection, item: str) -> list[Entry]:
+    return collection.entries(Filter(item=item))
+
+
+@lru_cache(256)
 def _described(
-    _collection: Collection, folder: object, descriptors: object, subject: Subject, box: Box | None
+    collection: Collection, descriptors: object, subject: Subject, box: Box | None
 ) -> Described:
-    return _collection.example(subject.source, box=box, name=subject.name)
+    return collection.example(subject.source, box=box, name=subject.name)
+
+
+@remembered(64)
+def _idle_controls(collection: Collection, key: str, _search: Search) -> dict[str, str]:
+    examples: list[Any] = [example(collection, one) for one in _search.like]
+    if _search.subject:
+        examples.append(example(collection, _search.subject, _search.box))
+    if _search.item:
+        examples += images_of(collection, _search.item)
+    return collection.idle_controls(examples, _search.by, _search.metric)
 
 
 @remembered(64)
@@ -110,24 +141,19 @@ def _matches(collection: Collection, key: str, _search: Search) -> Matches:
     """Run a search. `key` stands for it in the cache, which ignores arguments that start with _."""
     described = partial(example, collection)
     subject, box, flatten = _search.subject, _search.box, _search.flatten
-    like, unlike = (list(map(described, some)) for some in (_search.like, _search.unlike))
-    if subject is None:
+    like: list[Any] = list(map(described, _search.like))
+    options: dict[str, Any] = {
+        "text": _search.text,
+        "item": _search.item,
+        "unlike": list(map(described, _search.unlike)),
+        "where": _search.where,
+    }
+    if _search.has_example:
+        controls = {"colour", "direction", "size"} - set(_search.idle_controls())
+        options |= {name: getattr(_search, name) for name in ("by", "metric", *controls)}
+    if subject and flatten:  # It needs the pixels, not just their description.
         return collection.search(
-            list(like), _search.count, text=_search.text, unlike=list(unlike), where=_search.where
+            [subject.source, *like], _search.count, box=box, flatten=True, **options
         )
-    if flatten:  # It needs the pixels, not just their description.
-        subject.require_file()
-    return collection.search(
-        [subject.source if flatten else described(subject, box), *like],
-        _search.count,
-        _search.by,
-        _search.metric,
-        box if flatten else None,
-        text=_search.text,
-        flatten=flatten,
-        unlike=list(unlike),
-        colour=_search.colour,
-        direction=_search.direction,
-        size=_search.size,
-        where=_search.where,
-    )
+    first = [described(subject, box)] if subject else []
+    return collection.search([*first, *like], _search.count, **options)

@@ -87,7 +87,7 @@ class Task(Generic[Value]):
         job = self._job
         # One container whatever it holds, so that what follows it is not drawn anew.
         with st.container(key=f"task-{self._name}", gap="xsmall"):
-            if job and self._is_running:
+            if job and self.is_running:
                 progress.follow(job, title, self._name, can_cancel=can_cancel)
             elif job and self._is_about(job) and (job.error or job.is_cancelled):
                 with st.container(horizontal=True, vertical_alignment="center"):
@@ -117,12 +117,12 @@ class Task(Generic[Value]):
     @property
     def _was_let_go(self) -> bool:
         job = self._job
-        return bool(job and not (self._is_running or job.error or job.is_cancelled or self.result))
+        return bool(job and not (self.is_running or job.error or job.is_cancelled or self.result))
 
     def _look(self) -> None:
         """Note the slot's state, so that one drawing of the page sees one state throughout."""
         self._job = job = self._slot.job
-        self._is_running = bool(job and job.is_running and not job.is_cancelled)
+        self.is_running = bool(job and job.is_running and not job.is_cancelled)
         self.result: Result[Value] | None = self._slot.result
 
 

@@ -1,8 +1,24 @@
 """Shows styled text that may hold a user's names and labels, never as Markdown or HTML."""
 
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 import streamlit as st
 
-from graindex import printable
+from graindex import GraindexError, printable
+from graindex.ui.app.workspace import workspace
+
+_IN_THE_APPS_TERMS = {
+    r"^(image|mask): (?:it )?(?=is |has |holds )": r"the \1 ",
+    r"^(?:image|mask|marks): ": "",
+    r"run `index` again": "choose Re-index on the Collection page",
+    r"run `graindex index --add semantic`": "add it on the Collection page",
+    r"`graindex label orphans` lists them": "the Collection page lists them",
+    r"(`fields import --item` makes them|see `fields import`)": "import a product sheet",
+    r"give the decimal mark, as --decimal \. or --decimal ,": "choose the decimal mark",
+}
+"""The library names its arguments and commands, which mean nothing in a browser."""
 
 
 def heading(text: object) -> None:
@@ -18,27 +34,49 @@ def aside(text: object) -> None:
 
 
 def notice(text: object) -> None:
-    _styled("notice", text)
+    _styled("notice", plainly(text))
 
 
 def problem(text: object) -> None:
-    _styled("problem", text)
+    _styled("problem", plainly(text))
 
 
-def tell(text: object, *, is_problem: bool = False) -> None:
-    """From a callback, leave a message for the top of the page."""
-    st.session_state["waiting"] = "problem" if is_problem else "notice", text
+def plainly(message: object) -> str:
+    """A message of the library, with the names that the user knows for files and actions."""
+    text = workspace().with_upload_names(str(message))
+    for pattern, replacement in _IN_THE_APPS_TERMS.items():
+        text = re.sub(pattern, replacement, text)
+    # Only a plain first word gets a capital: a file's name must stay as it is spelt.
+    return re.sub(r"^[a-z](?=[a-z]* [a-z]+ )", lambda letter: letter[0].upper(), text)
+
+
+def tell(text: object, *, is_problem: bool = False, undo: Callable[[], None] | None = None) -> None:
+    """From a callback, leave a message that floats over the page until the next click.
+
+    Args:
+        undo: A callback for an Undo button beside it.
+    """
+    st.session_state["waiting"] = problem if is_problem else notice, text, undo
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """In a callback, `tell` the user of a `GraindexError` instead of losing the page to it."""
+    try:
+        yield
+    except GraindexError as error:
+        tell(error, is_problem=True)
 
 
 def show_waiting() -> None:
     """Show the message that `tell` left, if any."""
-    if waiting := st.session_state.pop("waiting", None):
-        _styled(*waiting)
-
-
-def distance(value: float) -> str:
-    """Format a distance with enough decimals to tell a close match from a copy."""
-    return f"{value:.{5 if 0 < value < 0.001 else 3}f}"
+    with st.container(key="message", horizontal=True, vertical_alignment="center", gap="xsmall"):
+        if waiting := st.session_state.pop("waiting", None):
+            show, text, undo = waiting
+            show(text)
+            if undo:
+                st.button("Undo", key="undo-latest", on_click=undo)
+            st.button("Close", key="close-message", type="tertiary")
 
 
 def _styled(style: str, text: object) -> None:
