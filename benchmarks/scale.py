@@ -4,6 +4,7 @@ import inspect
 import os
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -134,7 +135,7 @@ def _exact_answers(folder: Path, queries: Sequence[Described]) -> tuple[float, A
         parts = list(map(some.some, batches(len(some.id), BATCH)))
         embedded = in_threads(partial(embedder.embed_stored, catalogue), parts)
         joined = Embedded(*map(np.vstack, zip(*embedded, strict=True)))
-        tables.append(VectorTable.of(some.image_id, joined))
+        tables.append(replace(VectorTable.of(some.image_id, joined), crop_ids=some.id))
     exact = SearchIndex(index.embedder, *tables)
     return 0, [
         [

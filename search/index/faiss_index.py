@@ -11,13 +11,17 @@ from graindex.core.arrays import Flags, Floats, Integers
 EXHAUSTIVE_LIMIT = 20_000
 """Up to this many vectors are all compared with the query; more are searched by inverted lists."""
 
+_MOST_IN_16_BITS = 2_000_000
+"""More are rounded to 8 bits. That suits tiles, but changes 3% of the top ten for whole images."""
+
 _MOST_LISTS = 4096
 """Adding a vector compares it with every list's centre. Only tiles come in such numbers."""
 
 _TRAINING_PER_LIST = 40
 _PROBED_ROWS = 30_000
 _FEWEST_PROBED_LISTS = 64
-_THOROUGH = 10
+_MOST_VISITED = 3_000_000
+"""Rows that a filter is tested on, unless too few of them pass."""
 
 
 class FaissIndex:
@@ -43,7 +47,9 @@ class FaissIndex:
         Args:
             clustered: the vectors gather by class, so that a short k-means finds lists as good.
         """
-        kind = "SQfp16" if count <= EXHAUSTIVE_LIMIT else f"IVF{_list_count(count)},SQ8"
+        kind = "SQfp16" if count <= _MOST_IN_16_BITS else "SQ8"
+        if count > EXHAUSTIVE_LIMIT:
+            kind = f"IVF{_list_count(count)},{kind}"
         # FAISS vectorises its scan only for lengths that fill the processor's registers.
         recipe = f"Pad{16 * math.ceil(sample.shape[1] / 16)},{kind}"
         index: Any = faiss.index_factory(sample.shape[1], recipe, faiss.METRIC_INNER_PRODUCT)
@@ -88,14 +94,13 @@ class FaissIndex:
         return np.asarray(padded.reconstruct_batch(rows))[:, : self._index.d]
 
     def search(
-        self, query: Floats, k: int, allowed: Flags | None = None, *, thorough: bool = False
+        self, query: Floats, k: int, allowed: Flags | None = None, *, effort: float = 1
     ) -> tuple[Integers, Floats]:
         """The `k` allowed rows with the largest inner products, and those products.
 
         Args:
             allowed: (rows,); by default all are.
-            thorough: read ten times as many lists. It is for a query that weighs only a few
-                dimensions, since the lists group the vectors by all of them.
+            effort: multiplies the number of rows that are read from inverted lists.
         """
         candidates = len(self) if allowed is None else int(np.count_nonzero(allowed))
         k = min(k, candidates)
@@ -110,8 +115,8 @@ class FaissIndex:
             options.sel = selector
         if lists:
             # The fewer rows are allowed, the further from the query the best of them lie.
-            rows_read = max(_PROBED_ROWS, _FEWEST_PROBED_LISTS * len(self) / lists.nlist)
-            share = min(1, rows_read * (_THOROUGH if thorough else 1) / candidates)
+            rows_read = max(_PROBED_ROWS * effort, _FEWEST_PROBED_LISTS * len(self) / lists.nlist)
+            share = min(1, rows_read / candidates, max(rows_read, _MOST_VISITED) / len(self))
             options.nprobe = math.ceil(share * lists.nlist)
         while True:
             [scores], [rows] = self._index.search(query[None], k, params=options)

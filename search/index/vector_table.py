@@ -12,8 +12,9 @@ from graindex.search.index.embedder import Embedded, Embedder
 from graindex.search.index.faiss_index import FaissIndex
 
 _ARRAYS = ("delta", "crop_ids", "image_ids", "present")
-_NARROW = 0.7
-"""A query with more than this share of its weight on one facet gets a thorough FAISS search."""
+_NARROW, _NARROW_EFFORT = 0.7, 10
+"""A query with more than this share of its weight on one facet reads so many times more of FAISS's
+lists, since they group the vectors by all facets."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,23 +91,30 @@ class VectorTable:
         return np.isin(owners, image_ids).repeat(lengths)
 
     def search(
-        self, query: Floats, weights: Floats, k: int, image_ids: Integers | None = None
+        self,
+        query: Floats,
+        weights: Floats,
+        k: int,
+        image_ids: Integers | None = None,
+        *,
+        effort: float = 1,
     ) -> Integers:
         """The `k` rows with the largest inner product with a query, best first.
 
         The query's blocks are already scaled by the facets' `weights`. A row's product is divided
         by the weight of the facets that it has, and the row is left out if that is zero.
-        Only the given images are considered, or all.
+        Only the given images are considered, or all. `effort` is that of `FaissIndex.search`.
         """
         allowed = None if image_ids is None else self.belongs_to(image_ids)
-        is_narrow = bool(weights.max() > _NARROW * weights.sum())
+        if weights.max() > _NARROW * weights.sum():
+            effort *= _NARROW_EFFORT
         found: list[Integers] = [np.empty(0, np.int64)]
         scores = [np.empty(0, np.float32)]
         for facets, members in self._rows_by_facets:
             if weight := weights[facets].sum():
                 wanted = members if allowed is None else members & allowed
                 in_base, products = self.base.search(
-                    query, k, wanted[: len(self.base)], thorough=is_narrow
+                    query, k, wanted[: len(self.base)], effort=effort
                 )
                 in_delta = np.flatnonzero(wanted[len(self.base) :])
                 found += [in_base, in_delta + len(self.base)]

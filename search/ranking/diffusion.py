@@ -7,7 +7,7 @@ scores spread along the graph's edges finds such chains.
 import cv2
 import numpy as np
 
-from graindex.core.arrays import Floats
+from graindex.core.arrays import Floats, Integers
 from graindex.search.ranking.settings import DEFAULT_SETTINGS, RankingSettings
 
 _SHORTEST_EDGE, _LONGEST_EDGE = 0.1, 3.0
@@ -92,14 +92,15 @@ def _invert(matrix: Floats) -> None:
 
 
 def diffusion_similarity(
-    distances: Floats, seeds: int, settings: RankingSettings = DEFAULT_SETTINGS
+    distances: Floats, seeds: int | Integers, settings: RankingSettings = DEFAULT_SETTINGS
 ) -> Floats:
-    """How alike the diffusion from each of the first `seeds` nodes is to that from every node.
+    """How alike the diffusion from each seed is to that from every node.
 
     It is the Bhattacharyya coefficient of the two nodes' rows of the diffusion matrix.
 
     Args:
         distances: (n, n), symmetric.
+        seeds: their places, or how many of the first nodes they are.
 
     Returns:
         (seeds, n), from 0 for nodes in separate clusters to 1 for nodes at one place in a cluster.
@@ -108,4 +109,5 @@ def diffusion_similarity(
     scores = diffusion_matrix(edges, settings.alpha)
     totals = scores.clip(0, out=scores).sum(axis=1)
     roots = np.sqrt(scores, out=scores)
-    return np.asarray(roots[:seeds] @ roots.T / np.sqrt(totals[:seeds, None] * totals))
+    at = np.arange(seeds) if isinstance(seeds, int) else seeds
+    return np.asarray(roots[at] @ roots.T / np.sqrt(totals[at, None] * totals))

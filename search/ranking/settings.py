@@ -17,6 +17,7 @@ class RankingSettings:
         tuned: whether a collection's tuning applies.
         facet_weights: by name, in place of those that descriptors declare.
         shortlist: how many images FAISS returns for the later stages.
+        effort: multiplies the share of a large index that FAISS reads.
         look_alikes: how many more it returns without regard to concepts, among them the very same
             surface under other words, and the images that have no concepts yet.
         broad_boost: multiplies the broad facets' weights in that search, since after sharpening
@@ -60,6 +61,7 @@ class RankingSettings:
     facet_weights: Mapping[str, float] = field(default_factory=dict)
 
     shortlist: int = 400
+    effort: float = 1.0
     look_alikes: int = 100
     broad_boost: float = 3.0
     sharpening: int = 2
@@ -79,7 +81,7 @@ class RankingSettings:
     alpha: float = 0.99
     least_factor: float = 0.002
     colour_power: float = 2.0
-    shared_nodes: int = 700
+    shared_nodes: int = 550
     copy_distance: float = 1e-4
     keep_nearest: bool = True
 
@@ -99,12 +101,13 @@ class RankingSettings:
         )
 
     def for_shared_graph(self) -> "RankingSettings":
-        """A query that shares its graph brings half the usual nodes, and the others the rest."""
+        """A query that shares its graph brings fewer nodes to it, since the others add theirs."""
         return replace(
             self,
-            shortlist=self.shortlist // 2,
+            shortlist=self.shortlist * 2 // 5,
             look_alikes=self.look_alikes // 2,
             tiles=self.tiles // 2,
+            effort=self.effort / 4,
         )
 
     def for_named_descriptors(self) -> "RankingSettings":

@@ -34,9 +34,11 @@ def shared_rankings(
     sharing: list[tuple[EmbeddedQuery, stages.Candidates]] = []
     rows: Integers = np.empty(0, np.int64)
     for query in queries:
-        target = EmbeddedQuery.of(query, index.embedder, settings)
+        examples = _example_rows(index, query)
+        vectors = index.images.unit_vectors(examples, index.embedder)
+        target = EmbeddedQuery.of(query, index.embedder, settings, vectors)
         found = stages.nearest(index, target, None)
-        own = np.union1d(found.rows, _example_rows(index, query))
+        own = np.union1d(found.rows, examples)
         if sharing and len(np.union1d(rows, own)) > settings.shared_nodes:
             yield from _on_one_graph(index, sharing, rows)
             sharing, rows = [], own
@@ -76,12 +78,13 @@ def _on_one_graph(
     """Diffuse once among the images with these sorted rows, and rank each query's candidates."""
     first = sharing[0][0]
     between = first.fused.pairwise(index.images.unit_vectors(rows, index.embedder))
-    similarity = diffusion_similarity(between, len(rows), first.settings)
-    for target, found in sharing:
-        seeds = rows.searchsorted(_example_rows(index, target.query))
+    seeds = [rows.searchsorted(_example_rows(index, target.query)) for target, _ in sharing]
+    similarity = diffusion_similarity(between, np.concatenate(seeds), first.settings)
+    by_query = np.split(similarity, np.cumsum([len(own) for own in seeds[:-1]]))
+    for (target, found), own in zip(sharing, by_query, strict=True):
         nodes = rows.searchsorted(found.rows[stages.graph_nodes(found, target)])
         if len(nodes):
-            found = stages.drawn_in(found, target, similarity[seeds].mean(axis=0)[nodes])
+            found = stages.drawn_in(found, target, own.mean(axis=0)[nodes])
         yield stages.as_ranking(found.in_order(), index, target)
 
 

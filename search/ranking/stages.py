@@ -285,7 +285,8 @@ def _nearest_rows(index: SearchIndex, target: EmbeddedQuery, count: int) -> Inte
     boost = np.where(target.fused.is_broad, target.settings.broad_boost, 1).astype(np.float32)
     weighted = target.vectors * index.embedder.per_dimension(target.weights * boost)
     vector = target.example_weights @ weighted
-    return index.images.search(vector, target.fused.weights * boost, count, target.query.among)
+    weights, among = target.fused.weights * boost, target.query.among
+    return index.images.search(vector, weights, count, among, effort=target.settings.effort)
 
 
 def _measured(index: SearchIndex, target: EmbeddedQuery, rows: Integers) -> Candidates:
@@ -316,7 +317,8 @@ def _best_tiles(
     table, embedder = index.tiles, index.tile_embedder
     examples = np.hstack([target.vectors[:, index.embedder.blocks[column]] for column in tiled])
     vector = target.example_weights @ examples * embedder.per_dimension(weights)
-    near = table.search(vector, weights, target.settings.tiles, target.query.among)
+    settings, among = target.settings, target.query.among
+    near = table.search(vector, weights, settings.tiles, among, effort=settings.effort)
     image_ids, firsts = np.unique(table.image_ids[near], return_index=True)
     rows = index.images.rows_of(image_ids)
     best, rows = near[firsts][rows >= 0], rows[rows >= 0]
