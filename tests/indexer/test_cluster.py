@@ -2,16 +2,19 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 from distributed import Client
 
-from graindex import Collection, GraindexError
+from graindex import Collection, GraindexError, load
+from graindex.core.threads import one_blas_thread
 from graindex.indexer.pipeline import cluster
 from graindex.indexer.pipeline.cluster import ClusterPool
 from graindex.indexer.pipeline.workers import Call
@@ -38,8 +41,9 @@ DESCRIPTOR = Descriptor("own", compute, Vector(8), {options})
 
 
 class Cluster:
-    def __init__(self, folder, workers):
+    def __init__(self, folder, workers, **environment):
         self.folder, self.processes = folder, []
+        self.environment = {"ON_WORKER": "1", "DASK_TEMPORARY_DIRECTORY": str(folder)} | environment
         file = folder / "scheduler.json"
         self.scheduler = self._start("scheduler", "--port", "0", "--scheduler-file", file)
         options = ["--scheduler-file", file, "--nthreads", "1", "--no-nanny"]
@@ -57,7 +61,7 @@ class Cluster:
         process = subprocess.Popen(
             [sys.executable, "-m", "dask", *arguments, *LOOPBACK],
             cwd=self.folder,
-            env=os.environ | {"ON_WORKER": "1", "DASK_TEMPORARY_DIRECTORY": str(self.folder)},
+            env=os.environ | self.environment,
             stderr=subprocess.DEVNULL,
         )
         self.processes.append(process)
@@ -106,6 +110,27 @@ def test_a_cluster_gives_the_collection_of_a_local_run(dask, shelf):
     )
     assert content(remote.folder) == content(local.folder)
     assert (~shelf.catalogue.crops().is_whole).sum() == 25
+
+
+def test_a_worker_gives_siglips_own_vectors_once_it_has_the_model(shelf, tmp_path, real_siglip):
+    paths = [shelf.add(f"{n}.png", size=(96, 64)) for n in range(2)]
+    library, cache = Collection(shelf.catalogue.folder), tmp_path / "cache"
+    cache.mkdir()
+    bare = Cluster(tmp_path, workers=1, GRAINDEX_CACHE=str(cache), GRAINDEX_WEIGHTS=str(cache))
+    try:
+        with pytest.raises(GraindexError, match=r"a worker on .*siglip.*No such file"):
+            library.index(shelf.root, "texton,semantic", scheduler=bare.address)
+        assert (library.info().descriptors, library.info().skipped) == ({"texton": 2}, [])
+        shutil.rmtree(cache)
+        cache.symlink_to(real_siglip[0].folder.parent)
+        assert library.index(scheduler=bare.address).described == 2
+    finally:
+        bare.stop()
+    with one_blas_thread():
+        vectors = real_siglip[0].embed_pictures(list(map(load, paths)))
+    form = library.descriptors["semantic"].form
+    for path, vector in zip(paths, vectors, strict=True):
+        assert np.array_equal(library.describe(path)["semantic"], form.decode(form.encode(vector)))
 
 
 @pytest.mark.parametrize(

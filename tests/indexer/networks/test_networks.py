@@ -152,6 +152,8 @@ def test_a_second_transformer_follows_its_float_oracle(tiny, outliers):
 def test_a_run_stops_at_the_depth_asked_for_on_any_grid(tiny):
     [(depth, tokens)] = tiny.tokens([noise(0), noise(1)], (2, 7), deepest=1).items()
     assert (depth, tokens.patches.shape) == (1, (2, 2, 7, WIDTH))
+    [(depth, tokens)] = tiny.tokens([noise(0)], GRID, shallowest=3).items()
+    np.testing.assert_array_equal(tokens.patches, tiny.tokens([noise(0)], GRID)[depth].patches)
 
 
 @pytest.mark.parametrize("name", ["tiny", "learned"])
