@@ -55,7 +55,8 @@ class SearchIndex:
         fitted = Embedder.fit(descriptors, readings)
         embedder = replace(fitted, tuning=tuning)
         index = cls(embedder, _table(catalogue, embedder, wholes))
-        if not has_tiles(catalogue, descriptors):
+        # A writer may have stored the first tiles since the crops were read.
+        if crops.is_whole.all() or not has_tiles(catalogue, descriptors):
             return index
         tiles = _table(catalogue, index.tile_embedder, crops.some(~crops.is_whole))
         return replace(index, tiles=tiles)
