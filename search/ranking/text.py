@@ -64,10 +64,13 @@ def steered_ranking(
     fits = np.interp(odds, [usual, best + 1e-6], [settings.least_fit, 1])
     fitting = image_ids[: max(settings.shortlist, len(image_ids) // 10)]
     # In a large collection, none of the example's nearest may fit the text.
-    both = rank(replace(query, among=image_ids), k + settings.shortlist).joined(
+    nearest = rank(replace(query, among=image_ids), max(k, settings.shortlist))
+    head = nearest.take(np.s_[: settings.shortlist]).joined(
         rank(replace(query, among=fitting), settings.shortlist)
     )
-    both = both.take(np.unique(both.image_ids, return_index=True)[1])
+    both = head.joined(nearest.take(np.s_[settings.shortlist :]))
+    firsts = np.unique(both.image_ids, return_index=True)[1]
+    both = both.take(firsts)
     by_id = np.argsort(image_ids)
     fit = fits[by_id[image_ids.searchsorted(both.image_ids, sorter=by_id)]]
 
@@ -82,4 +85,7 @@ def steered_ranking(
         missing=np.pad(both.missing, [(0, 0), (0, 1)]),
         scores=np.exp(-costs.sum(axis=1)),
     )
-    return steered.take(np.argsort(-steered.scores, kind="stable")[:k])
+    # The rest follows the two shortlists in its own order, so that no k changes the ranking.
+    is_rest = firsts >= len(head.image_ids)
+    steered = steered.take(np.lexsort((-steered.scores, firsts * is_rest))[:k])
+    return steered._replace(scores=np.minimum.accumulate(steered.scores))

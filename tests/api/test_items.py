@@ -3,6 +3,7 @@
 import csv
 import io
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -67,6 +68,18 @@ def test_a_search_by_item_uses_its_images_and_leaves_it_out(shop):
     for options in ({"box": (0, 0, 50, 50)}, {"flatten": True}):
         with pytest.raises(graindex.GraindexError):
             shop.search(item="knit-0", **options)
+
+
+@pytest.mark.parametrize("text", [None, "red"])
+def test_the_best_k_start_the_best_of_more_also_past_the_shortlist(shop, text):
+    narrow = Collection(shop.folder)
+    narrow._ranker.settings = replace(narrow._ranker.settings, shortlist=5)
+    every = narrow.search(item="denim-0", text=text, k=20)
+    assert len(every) == 12
+    assert [one.score for one in every] == sorted((one.score for one in every), reverse=True)
+    for k in range(1, 12, 2):
+        found = narrow.search(item="denim-0", text=text, k=k)
+        assert [one.entry for one in found] == [one.entry for one in every[:k]]
 
 
 def test_fields_filter_everything_that_takes_a_filter(shop, textures, tmp_path):

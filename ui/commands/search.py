@@ -142,7 +142,8 @@ def search(
     elif matches:
         _print_matches(matches)
     else:
-        note(f"no image scores {min_score:g}" if min_score else "no image passes the filters")
+        which = "no other image" if item else "no image"
+        note(f"{which} scores {min_score:g}" if min_score else f"{which} passes the filters")
 
 
 def _report_each(
