@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, pairwise
@@ -19,7 +18,8 @@ from graindex.core.text import as_text, csv_bytes
 from graindex.core.threads import each_in_threads
 from graindex.indexer.catalogue.reader import Filter, Members
 from graindex.indexer.catalogue.stored_values import stored_images
-from graindex.search.ranking.grouping import best_results, check_count, results_of
+from graindex.search.index.search_index import SearchIndex
+from graindex.search.ranking.grouping import best_results, check_count, example_ids, results_of
 from graindex.search.ranking.query import Query
 from graindex.search.ranking.ranker import Ranker
 from graindex.search.ranking.shared_graph import by_likeness, shared_rankings
@@ -95,20 +95,20 @@ def neighbours(
     shares = len(items) > MOST_RANKED_ALONE
     turns = by_likeness(index, by_item.image_id[starts]) if shares else np.arange(len(items))
     among = None if where is None else np.unique(passing.image_id)
-    match = partial(_matches_of_each, ranker, k, passing, among, shares=shares)
+    match = partial(_matches_of_each, ranker, index, k, passing, among, shares=shares)
     work = ([items[at] for at in turns[batch]] for batch in batches(len(items), _ITEMS_AT_ONCE))
     found: list[_Matches] = []
-    with closing(each_in_threads(match, work)) as matched:
-        for batch in matched:
-            found += batch
-            if progress:
-                progress(Progress("ranking", len(found), len(items)))
+    for batch in each_in_threads(match, work):
+        found += batch
+        if progress:
+            progress(Progress("ranking", len(found), len(items)))
     matches = [found[at] for at in turns.argsort()]
     return Neighbours(_columns(ranker, by_item.some(starts), passing, matches), len(items))
 
 
 def _matches_of_each(
     ranker: Ranker,
+    index: SearchIndex,
     k: int,
     passing: Members,
     among: Integers | None,
@@ -117,13 +117,12 @@ def _matches_of_each(
     shares: bool,
 ) -> list[_Matches]:
     """The matches of some items. One whose shared ranking has too few is ranked alone."""
-    index = ranker.index()
-    image_ids = np.concatenate([item.image_id for item in items])
-    stored = stored_images(ranker.catalogue, index.embedder.descriptors, image_ids)
+    image_ids = list(map(example_ids, items))
+    stored = stored_images(ranker.catalogue, index.embedder.descriptors, np.concatenate(image_ids))
     queries = {
         at: Query(like=examples, among=among)
-        for at, item in enumerate(items)
-        if (examples := [stored[id_] for id_ in np.unique(item.image_id) if id_ in stored])
+        for at, ids in enumerate(image_ids)
+        if (examples := [stored[id_] for id_ in ids if id_ in stored])
     }
     shared = shared_rankings(index, list(queries.values()), ranker.settings) if shares else iter(())
     found = [_Matches(*np.empty((3, 0), np.int64))] * len(items)  # For an item that has just gone.

@@ -3,9 +3,6 @@
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
-from graindex.core.arrays import Integers
 from graindex.core.errors import QueryError, UnknownItemError
 from graindex.indexer.catalogue.reader import Filter, Members
 from graindex.indexer.catalogue.stored_values import stored_images
@@ -14,14 +11,11 @@ from graindex.indexer.descriptors.base.forms import Metric
 from graindex.indexer.descriptors.base.registry import Names, descriptor_names
 from graindex.indexer.loader import ImageSource
 from graindex.search.ranking.examples import AnyBox, Examples, as_list, described, entry_of
-from graindex.search.ranking.grouping import best_results, check_count
+from graindex.search.ranking.grouping import best_results, check_count, example_ids
 from graindex.search.ranking.matches import Match, Matches, as_matches, ranked_members
 from graindex.search.ranking.query import Query, switched_on
 from graindex.search.ranking.ranker import Ranker
 from graindex.search.ranking.scores import CLOSE
-
-_MOST_EXAMPLES = 256
-"""Of one item. The cost of a ranking grows with their square."""
 
 _STAND_INS = 5
 """So many of a text's best matches stand in for examples, where only unwanted ones are given."""
@@ -64,7 +58,7 @@ def search_by_example(
         like=[
             *(described(catalogue, one, needed, box=box, mask=mask) for one in examples[:1]),
             *(described(catalogue, one, needed) for one in examples[1:]),
-            *(stored_images(catalogue, needed, _sampled(own.image_id)).values() if own else ()),
+            *(stored_images(catalogue, needed, example_ids(own)).values() if own else ()),
         ],
         text=text,
         unlike=[described(catalogue, one, needed) for one in as_list(unlike)],
@@ -95,12 +89,6 @@ def _members_of(ranker: Ranker, item: str) -> Members:
     if not len(members.group):
         raise UnknownItemError(f"the item {item!r} has no indexed image")
     return members
-
-
-def _sampled(image_ids: Integers) -> Integers:
-    """The distinct ids; or of very many, an even sample."""
-    distinct = np.unique(image_ids)
-    return distinct[:: -(-len(distinct) // _MOST_EXAMPLES)]
 
 
 def _refuse_without_example(**options: object) -> None:

@@ -18,6 +18,9 @@ from graindex.search.ranking.ranker import Ranker
 _IMAGES_OF_ITEM = 8
 """So many images are ranked for each result at first, and so many times more if they fall short."""
 
+_MOST_EXAMPLES = 256
+"""Of one item. The cost of a ranking grows with their square."""
+
 
 class Results(NamedTuple):
     """Results, best first.
@@ -37,6 +40,12 @@ def check_count(k: int) -> None:
     """Raise `QueryError` unless `k` results can be asked for."""
     if k < 1:
         raise QueryError(f"k must be at least 1, not {k}")
+
+
+def example_ids(item: Members) -> Integers:
+    """The images that a search by an item uses: all, or of very many an even sample."""
+    distinct = np.unique(item.image_id)
+    return distinct[:: -(-len(distinct) // _MOST_EXAMPLES)]
 
 
 def best_results(
