@@ -15,16 +15,16 @@ from threading import Event
 from typing import NamedTuple
 
 import psutil
-from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Bench, table
 from benchmarks.inputs import copied, images, indexed, photographs
 from graindex import Collection, Filter, csv_bytes
+from graindex.core.threads import in_threads
 
 CLIENTS = 8
 
 _COMMAND = sys.executable, "-c", "from graindex.ui.cli import main; main()"
-_ROUNDS, _PARTS, _BATCH = 3, 5, 60
+_ROUNDS, _PARTS, _BATCH = 3, 5, 40
 
 
 class Call(NamedTuple):
@@ -42,7 +42,7 @@ def speed(bench: Bench, requests: int = 10_000) -> str:
         items = _make_items(library, work / "catalog.csv")
         uploads = [path.read_bytes() for path in sorted(photographs(bench).glob("*.jpg"))]
         with _server(library.folder) as (port, process):
-            idle = _idle(library, port, items[: requests // 30], uploads[: requests // 600 or 1])
+            idle = _idle(library, port, items[: requests // 70], uploads[: requests // 800 or 1])
             calls = list(islice(_mixture(library, items, uploads), requests))
             busy = _while_indexing(library, port, process, calls, images(bench, "uiuc"), work)
     return f"{idle}\n\n{busy}"
@@ -102,9 +102,8 @@ def _idle(library: Collection, port: int, items: list[str], uploads: list[bytes]
         direct = served = 0.0
         for _ in range(_ROUNDS):  # The first also warms both up.
             for threads in (1, psutil.cpu_count()):
-                with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
-                    start = time.perf_counter()
-                    list(pool.map(search, queries))
+                start = time.perf_counter()
+                in_threads(search, queries, threads=threads)
                 direct = max(direct, len(queries) / (time.perf_counter() - start))
             start = time.perf_counter()
             statuses = _ask(port, [call(query) for query in queries])
@@ -114,15 +113,15 @@ def _idle(library: Collection, port: int, items: list[str], uploads: list[bytes]
 
 
 def _mixture(library: Collection, items: list[str], uploads: list[bytes]) -> Iterator[Call]:
-    """Of each 200 requests, one is an upload, one a text, two are listings and 98 thumbnails."""
+    """Of each 200 requests, 49 search by item and 147 fetch thumbnails; the others are one each."""
     entries, names = cycle(library.entries()), cycle(items)
     for number, upload in enumerate(cycle(uploads)):
         yield Call("/classify" if number % 4 == 0 else "/search", upload)
         yield Call(f"/search?text=dark+wood+{number}")
         yield from (Call("/health"), Call(f"/entries?offset={number}&where=price%3C40"))
-        for turn in range(98):
+        for turn in range(49):
             yield Call(f"/search?item={next(names)}&k=8" + "&where=price%3C40" * (turn % 2))
-            yield Call(f"/thumbnails/{next(entries).image_id}")
+            yield from (Call(f"/thumbnails/{one.image_id}") for one in islice(entries, 3))
 
 
 def _while_indexing(

@@ -7,6 +7,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from queue import Empty, LifoQueue
+from weakref import WeakSet
 
 import graindex
 
@@ -23,6 +24,7 @@ class Describers:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._idle: LifoQueue[_Worker] = LifoQueue()
+        self._workers: WeakSet[_Worker] = WeakSet()
 
     def describe(self, content: bytes, box: graindex.Box | None) -> "graindex.Described":
         """What `Collection.example` gives for a file's content.
@@ -46,16 +48,17 @@ class Describers:
         return answer
 
     def close(self) -> None:
-        """Stop the idle workers. A busy one ends when it finds its pipe closed."""
-        while not self._idle.empty():
-            self._idle.get().stop()
+        """End all workers, and so any call that is still waiting for one."""
+        for worker in list(self._workers):
+            worker.process.kill()
 
     def _take(self) -> "_Worker":
         with suppress(Empty):
             while not (worker := self._idle.get_nowait()).process.is_alive():
                 worker.stop()
             return worker
-        return _Worker(self._folder)
+        self._workers.add(worker := _Worker(self._folder))
+        return worker
 
 
 class _Worker:

@@ -4,10 +4,12 @@ import asyncio
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from http import HTTPStatus
 from typing import TypeVar
 
 from starlette.exceptions import HTTPException
+from threadpoolctl import threadpool_limits
 
 Result = TypeVar("Result")
 
@@ -24,7 +26,8 @@ class Lane:
 
     def __init__(self, kind: str, *, threads: int, places: int) -> None:
         self._kind, self._free = kind, places
-        self._threads = ThreadPoolExecutor(threads, kind)
+        # Requests run in parallel, so FAISS's own threads would only get in the way.
+        self._threads = ThreadPoolExecutor(threads, kind, partial(threadpool_limits, 1, "openmp"))
 
     @contextmanager
     def place(self) -> Iterator[None]:
