@@ -131,3 +131,13 @@ def test_a_smaller_copy_of_a_shot_is_a_duplicate_and_has_the_product_s_contrast(
     [copies] = library.duplicates()
     contrast = 2 * load(PRODUCTS["brick"]).grey.std()
     assert library.qualities(copies)[0].contrast == pytest.approx(contrast, rel=0.2)
+
+
+def test_a_small_product_on_a_wide_ground_has_no_tiles_and_is_done(shelf):
+    Image.fromarray(Shot(0.4).of(MARBLE)).save(shelf.root / "shot.png")
+    library = Collection(shelf.catalogue.folder)
+    library.index(shelf.root, "texton", workers=1)
+    assert shelf.catalogue.crops().is_whole.tolist() == [True]
+    revision = library.revision
+    library.index(shelf.root, "texton", workers=1)
+    assert library.revision == revision

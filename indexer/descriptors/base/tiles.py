@@ -70,6 +70,8 @@ def describe_tiles(
     if min(picture.size) < SMALLEST_TILED_SIDE:
         return {}
     x, y, width, height = replace(picture, is_whole=True).unframed_box
+    if 2 * min(width, height) < SMALLEST_TILED_SIDE:  # A small product on a wide ground.
+        return {}
     across, down = _quadrant_edges(width, height)
     across, down = [x + edge for edge in across], [y + edge for edge in down]
     boxes = _boxes(across, down, stride=1)
