@@ -46,16 +46,14 @@ def show() -> None:
             return
         learning = Task("defect-model", _learnt, good)
         learning.keep_current()
-        model = learning.show("Learning the good samples")
+        learning.show("Learning the good samples", mark=False)
         if not images:
             words.notice("Now add the batch to inspect.")
-        elif model:
-            # While the model is out of date, so is whatever it found.
-            task = Task("inspections", _inspected, model if learning.is_current else None, images)
-            if learning.is_current:
-                task.keep_current()
-            if inspected := task.show("Inspecting"):
-                _show_results(task, inspected, good)
+            return
+        task = Task("inspections", _inspected, learning, images)
+        task.keep_current()
+        if inspected := task.show("Inspecting"):
+            _show_results(task, inspected, good)
 
 
 def _show_results(task: Task[_Inspected], inspected: _Inspected, good: Sequence[Subject]) -> None:

@@ -131,8 +131,7 @@ def _exports(task: Task[_Learnt], learnt: _Learnt, names: Mapping[int, str]) -> 
     size = tab.control(
         st.text_input, "Pixel size", "pixel-size", "", placeholder="Such as 0.25um", help=hint
     )
-    # While the regions are out of date, so is whatever was measured in them.
-    measuring = Task("measurements", _measured, found if task.is_current else None, size.strip())
+    measuring = Task("measurements", _measured, task, size.strip())
     if st.button("Measure the regions", disabled=not task.is_current):
         measuring.start()
     if rows := measuring.show("Measuring"):
@@ -168,12 +167,10 @@ def _learnt(
     return learnt
 
 
-def _measured(
-    found: Sequence[_Labelled], pixel_size: str, progress: Report
-) -> list[dict[str, Any]]:
+def _measured(learnt: _Learnt, pixel_size: str, progress: Report) -> list[dict[str, Any]]:
     rows = []
-    for done, (subject, labels, _, _) in enumerate(found):
-        progress(Progress("measuring", done, len(found)))
+    for done, (subject, labels, _, _) in enumerate(learnt.images.values()):
+        progress(Progress("measuring", done, len(learnt.images)))
         page = subject.entry.page if subject.entry else 0
         measured = graindex.measure(
             batch.as_source(subject), labels=labels, pixel_size=pixel_size or None

@@ -27,12 +27,17 @@ class Task(Generic[Value]):
     arguments differ from those it was made with. They are compared by `==`, a `Collection` by its
     revision, so pass all that the result depends on. `work` runs in another thread, where it must
     not call Streamlit, `workspace()` or `collection()`.
+
+    A positional argument may be another task. `work` gets its result, and can start only while that
+    is current.
     """
 
     def __init__(
         self, name: str, work: Callable[..., Value], /, *arguments: object, **options: object
     ) -> None:
-        self._name, self._work = name, partial(work, *arguments, **options)
+        values = [_value_of(one) for one in arguments]
+        self._name, self._work = name, partial(work, *values, **options)
+        self._can_start = all(one.is_current for one in arguments if isinstance(one, Task))
         given = [*arguments, *options.values()]
         revisions = [one.revision for one in given if isinstance(one, Collection)]
         self._inputs = _frozen([arguments, options]), revisions
@@ -56,6 +61,8 @@ class Task(Generic[Value]):
 
     def start(self) -> None:
         """Start the work, in place of any earlier job of this name that is still running."""
+        if not self._can_start:
+            return
 
         def work(report: Report) -> Value:
             try:
@@ -77,12 +84,13 @@ class Task(Generic[Value]):
         elif self._was_let_go or not (job and self._is_about(job)):
             self.start()
 
-    def show(self, title: str, *, can_cancel: bool = True) -> Value | None:
+    def show(self, title: str, *, can_cancel: bool = True, mark: bool = True) -> Value | None:
         """Show how the work stands, and return the latest result, which may be out of date.
 
         Args:
             title: What the progress bar says, such as "Scoring".
             can_cancel: False for work that changes something and reports no progress.
+            mark: False if the result is not shown, and so need not be marked as out of date.
         """
         job = self._job
         # One container whatever it holds, so that what follows it is not drawn anew.
@@ -97,7 +105,7 @@ class Task(Generic[Value]):
                         st.rerun()
             elif self._was_let_go:
                 words.notice("The last result was let go, to free memory for newer ones.")
-            if self.result and not self.is_current:
+            if mark and self.result and not self.is_current:
                 st.badge("Out of date: this was made before the latest change", color="orange")
         return self.result.value if self.result else None
 
@@ -136,6 +144,10 @@ def with_names(error: GraindexError, subjects: Sequence[Subject]) -> str:
     return message
 
 
+def _value_of(argument: object) -> object:
+    return argument.result.value if isinstance(argument, Task) and argument.result else argument
+
+
 def _subjects_in(value: object) -> list[Subject]:
     if isinstance(value, list | tuple):
         return [subject for one in value for subject in _subjects_in(one)]
@@ -144,6 +156,8 @@ def _subjects_in(value: object) -> list[Subject]:
 
 def _frozen(value: object) -> object:
     """A value as it is now, to compare with later, when its lists may have been changed."""
+    if isinstance(value, Task):
+        return value._inputs
     if isinstance(value, Collection):
         return value.folder
     if isinstance(value, Subject):  # Not its entry, whose label has no bearing on its pixels.
