@@ -68,7 +68,8 @@ class FaissIndex:
         FAISS's own file calls fail on non-ASCII Windows paths, so it is handed bytes.
         """
         serialised = np.ascontiguousarray(serialised, np.uint8)
-        reader = faiss.ZeroCopyIOReader(faiss.swig_ptr(serialised), len(serialised))
+        reader_of = faiss.ZeroCopyIOReader  # type: ignore[attr-defined]
+        reader = reader_of(faiss.swig_ptr(serialised), len(serialised))
         return cls(faiss.read_index(reader), serialised)
 
     def to_array(self) -> Integers:
@@ -81,7 +82,8 @@ class FaissIndex:
 
     def append(self, vectors: Floats) -> None:
         if self._serialised is not None:  # FAISS aborts on a change to codes that it does not own.
-            self._index, self._serialised = faiss.deserialize_index(self._serialised), None
+            self._index = faiss.deserialize_index(np.asarray(self._serialised, np.uint8))
+            self._serialised = None
         self._index.add(vectors)
 
     def __len__(self) -> int:
