@@ -15,7 +15,7 @@ from graindex.core.files import AnyPath
 from graindex.core.locations import default_collection
 from graindex.core.walk import CATALOGUE_FILE
 from graindex.indexer.catalogue.labels import carrying, editing, explicit, sheets
-from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter
+from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter, Root
 from graindex.indexer.descriptors.base.registry import descriptor_names
 
 if TYPE_CHECKING:
@@ -442,6 +442,14 @@ class Collection:
     def folders(self) -> dict[Path, int]:
         """Return the number of entries directly in each folder, not counting its subfolders."""
         return self._catalogue.folder_counts()
+
+    def roots(self) -> list[Root]:
+        """Return the indexed folders, as `info` does, but sooner."""
+        return self._catalogue.roots()
+
+    def label_counts(self) -> dict[str, int]:
+        """Return the number of entries with each label, as `info` does, but sooner."""
+        return self._catalogue.label_counts()
 
     def qualities(self, entries: Sequence[Entry]) -> list[graindex.Qualities | None]:
         """Return each entry's coarseness, contrast and so on; None if it is no longer indexed."""

@@ -51,6 +51,9 @@ _OPEN = """(path) => new Promise((finished) => {
   history.pushState(null, "", path);
   dispatchEvent(new PopStateEvent("popstate"));
 })"""
+# No background job is showing its bar, and the run that draws its result has ended.
+_IS_DONE = f"""() => document.querySelector("{_IDLE}")
+  && !document.querySelector("[data-testid=stProgress], .st-key-which-tab")"""
 _PAGES = {
     "Search": "/?image={image}",
     "Why this match": "/why?image={image}&result={result}",
@@ -64,7 +67,7 @@ _PAGES = {
     "Tidy up, likely mislabels": "/tidy?view=mislabels",
     "Tidy up, duplicates": "/tidy?view=copies",
     "Segment": "/segment?image={image}",
-    "Photographs, find": "/photographs?image={image}",
+    "Photographs, find": "/photographs?image={image}&view=find",
     "Synthesize": "/synthesize?image={image}",
     "Evaluate": "/evaluate",
     "Collection": "/collection",
@@ -97,6 +100,7 @@ def _first_views(collection: Collection) -> dict[str, float]:
             page.wait_for_selector(_IDLE)
             start = time.perf_counter()
             page.evaluate(_OPEN, path.format(image=token, result=second))
+            page.wait_for_function(_IS_DONE)
             times[title] = time.perf_counter() - start
             if page.locator("[class*=st-key-problem]").count():
                 raise SystemExit(f"{title}: {page.locator('[class*=st-key-problem]').inner_text()}")
@@ -131,11 +135,24 @@ def app_latencies(collection: Path, *, clicks: int = 15) -> dict[str, float]:
                 onward, times[name] = page.get_by_role("button", name="Next page"), []
                 while len(times[name]) < len(rounds) and onward.is_enabled():
                     times[name].append(_timed(page, onward, ".tiles"))
+            page.goto(f"{url}/browse")
+            times["label an image"] = list(_labellings(page, len(rounds)))
             page.goto(url)
             page.locator(".picture").first.click()
             page.get_by_text("Closest matches").wait_for()
             times["search from a result"] = list(_searches(page, len(rounds)))
     return {name: statistics.median(all_[_WARM_UPS:] or all_) for name, all_ in times.items()}
+
+
+def _labellings(page: Page, count: int) -> Iterator[float]:
+    """Each label is undone again, which leaves the collection as it was."""
+    for _ in range(count):
+        page.locator(".picture").first.click(modifiers=["Control"])
+        page.locator(".bar input").fill("timed")
+        yield _timed(page, page.get_by_role("button", name="Set label", exact=True), ".tiles")
+        page.wait_for_selector(_IDLE)
+        page.get_by_role("button", name="Undo").click()
+        page.get_by_text("Undone").wait_for()
 
 
 def _searches(page: Page, count: int) -> Iterator[float]:

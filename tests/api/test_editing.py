@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from PIL import Image
 
 from graindex import Collection, Filter, GraindexError
 from graindex.data.demo import material_view
@@ -72,3 +73,18 @@ def test_the_idle_controls_are_those_that_change_nothing_or_are_refused(library,
         except GraindexError:
             idle.add(name)
     assert set(library.idle_controls(example, by)) == idle
+
+
+def test_a_run_that_stops_before_the_tiles_is_unfinished(tmp_path):
+    def stop(step):
+        if step.stage == "tiling":
+            raise KeyboardInterrupt
+
+    (folder := tmp_path / "images").mkdir()
+    Image.fromarray(material_view("knit", side=256)).resize((1024, 1024)).save(folder / "a.jpg")
+    collection = Collection(tmp_path / "collection")
+    with pytest.raises(KeyboardInterrupt):
+        collection.index(folder, "texton", workers=1, progress=stop)
+    assert (len(collection), collection.waiting, collection.is_unfinished) == (1, 0, True)
+    collection.index(workers=1)
+    assert not collection.is_unfinished

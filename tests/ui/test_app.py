@@ -57,6 +57,9 @@ def test_visitors_get_a_read_only_app(page, serving, library, tmp_path):
         press(page, 0, "Select")
         expect(page.get_by_text("1 selected")).to_be_visible()
         expect(page.get_by_text("Set label")).to_have_count(0)
+        open_page(page, "Collection")
+        expect(page.get_by_text("read-only")).to_be_visible()
+        expect(page.locator("input[type=file]")).to_have_count(0)
 
         image, (script, ran) = token(library, "knit/0.png"), (tmp_path / n for n in ("a.py", "ran"))
         script.write_text(f"open({str(ran)!r}, 'w').close()")

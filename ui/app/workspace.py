@@ -339,3 +339,9 @@ def remembered(
 @remembered(2)
 def info(collection: Collection) -> Info:
     return collection.info()
+
+
+@remembered(2)
+def label_counts(collection: Collection) -> dict[str, int]:
+    """As in `info`, which is too slow to read again after every label edit."""
+    return collection.label_counts()

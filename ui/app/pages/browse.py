@@ -8,7 +8,7 @@ from graindex import Collection, Entry, Filter, Selection, SimilarityMap
 from graindex.ui.app import links
 from graindex.ui.app.parts import filters, grid, labelling, picker, words
 from graindex.ui.app.parts.grid import Action, Tile
-from graindex.ui.app.workspace import collection, info, remembered, workspace
+from graindex.ui.app.workspace import collection, label_counts, remembered, workspace
 from graindex.ui.wording import counted
 
 _VIEWS = {"grid": "Grid", "map": "Map", "groups": "Groups"}
@@ -66,7 +66,7 @@ def _show_grid(where: Filter | None) -> None:
 
 def _show_page(tiles: Sequence[Tile], total: int) -> None:
     words.aside(f"{counted(total, 'image')}. Tick several to label or search with them.")
-    labels = list(info(collection()).labels)
+    labels = list(label_counts(collection()))
     grid.grid("browse", tiles, on_selection=[grid.FIND_SIMILAR], labels=labels)
     grid.pager(total)
 

@@ -26,7 +26,7 @@ from graindex.ui.app.parts.charts import shares
 from graindex.ui.app.parts.query import example
 from graindex.ui.app.parts.tab import kept
 from graindex.ui.app.parts.tasks import Task
-from graindex.ui.app.workspace import Subject, collection, info, workspace
+from graindex.ui.app.workspace import Subject, collection, label_counts, workspace
 from graindex.ui.wording import counted
 
 _Result: TypeAlias = Prediction | ImageError
@@ -38,7 +38,7 @@ _MOST_IMAGES, _PER_PAGE = 200, 10
 
 def show() -> None:
     st.subheader("What material is this?")
-    typed, labels = _typed_labels(), len(info(collection()).labels)
+    typed, labels = _typed_labels(), len(label_counts(collection()))
     if not typed and labels < 2:
         words.notice("Type some labels above, or label images of at least two different kinds.")
         st.button("Label some", on_click=lambda: links.go("browse", view="groups"))

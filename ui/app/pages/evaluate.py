@@ -12,7 +12,7 @@ from graindex.ui.app.jobs import Report
 from graindex.ui.app.parts import charts, grid, tab, words
 from graindex.ui.app.parts.query import descriptor_title
 from graindex.ui.app.parts.tasks import Task
-from graindex.ui.app.workspace import collection, info
+from graindex.ui.app.workspace import collection, label_counts
 from graindex.ui.wording import counted
 
 _EFFORTS = {"Quick": (3, 200), "Thorough": (10, 5000)}
@@ -23,7 +23,7 @@ _CLASSES_SHOWN = 24
 
 def show() -> None:
     st.subheader("How well does it know your labels?")
-    if len(info(collection()).labels) < 2:
+    if len(label_counts(collection())) < 2:
         words.notice("Evaluating needs images with at least two different labels.")
         return
     task = _form()

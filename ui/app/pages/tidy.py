@@ -12,7 +12,7 @@ from graindex.ui.app.parts import grid, labelling, words
 from graindex.ui.app.parts.grid import Action, Tile
 from graindex.ui.app.parts.tab import kept
 from graindex.ui.app.parts.tasks import Task
-from graindex.ui.app.workspace import collection, info, workspace
+from graindex.ui.app.workspace import collection, label_counts, workspace
 from graindex.ui.wording import counted
 
 _VIEWS = {"suggested": "Suggested labels", "mislabels": "Likely mislabels", "copies": "Duplicates"}
@@ -28,7 +28,7 @@ def show() -> None:
     top = st.container(horizontal=True, vertical_alignment="center")
     with top:
         view = links.views("view", _VIEWS)
-    if view != "copies" and len(info(collection()).labels) < 2:
+    if view != "copies" and len(label_counts(collection())) < 2:
         words.notice(
             "Label a few images of two kinds or more, and Graindex can take it from there."
         )
@@ -96,7 +96,7 @@ def _show_suggestions(suggestions: list[Suggestion], *, is_doubted: bool) -> Non
         [_tile(one, now, is_open(one)) for one, now in zip(shown, present, strict=True) if now],
         buttons=[*actions, grid.FIND_SIMILAR],
         on_selection=actions,
-        labels=list(info(collection()).labels),
+        labels=list(label_counts(collection())),
     )
     grid.pager(len(suggestions))
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from graindex import Filter
 from graindex.ui.app.parts import picker, tab, words
-from graindex.ui.app.workspace import Subject, collection, info
+from graindex.ui.app.workspace import Subject, collection, label_counts
 
 
 def gathered(name: str, title: str, most: int) -> list[Subject]:
@@ -49,7 +49,7 @@ def gathered(name: str, title: str, most: int) -> list[Subject]:
                 )
                 st.button("Remove all", f"clear-{name}", on_click=held.clear)
         picker.uploader(add, several=True, name=name)
-        if labels := list(info(collection()).labels):
+        if labels := list(label_counts(collection())):
             st.selectbox(
                 f"{title}, by label",
                 labels,

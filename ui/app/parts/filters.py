@@ -8,7 +8,7 @@ import streamlit as st
 from graindex import Collection, Filter, GraindexError, printable
 from graindex.ui.app import links
 from graindex.ui.app.parts import fields
-from graindex.ui.app.workspace import collection, info, remembered
+from graindex.ui.app.workspace import collection, label_counts, remembered
 
 NO_LABEL = ""
 
@@ -38,9 +38,8 @@ def controls(*, labelled: bool = True) -> None:
     if labelled and fields.known(collection()):
         fields.controls(resets=_RESETS)
     options = {"label_visibility": "visible" if labelled else "collapsed", "resets": _RESETS}
-    held, chosen = info(collection()), links.texts("label")
-    counts = dict(held.labels)
-    if unlabelled := held.images - sum(counts.values()):
+    counts, chosen = label_counts(collection()), links.texts("label")
+    if unlabelled := len(collection()) - sum(counts.values()):
         counts = {NO_LABEL: unlabelled} | counts
     links.control(
         st.multiselect,
@@ -86,7 +85,7 @@ def _nearby_folders() -> dict[str, str]:
 @remembered(2)
 def _tree(collection: Collection) -> dict[str, tuple[Path, int, int]]:
     """Each folder's (path, images in and below it, depth below its root), by its name in URLs."""
-    roots = {root.path for root in info(collection).roots}
+    roots = {root.path for root in collection.roots()}
     totals, depths = Counter[Path](), {}
     for folder, images in collection.folders().items():
         line = [folder]

@@ -7,7 +7,7 @@ import streamlit as st
 from graindex import Collection, Filter, GraindexError, Selection
 from graindex.ui.app import links
 from graindex.ui.app.parts import grid, words
-from graindex.ui.app.workspace import Subject, collection, info, remembered, workspace
+from graindex.ui.app.workspace import Subject, collection, label_counts, remembered, workspace
 
 _OF_ONE_IMAGE = (
     *("box", "corners", "at", "flatten", "lens"),
@@ -36,7 +36,7 @@ def from_collection(action: str) -> None:
     """Show a grid of the collection's images, in which a click called `action` chooses one."""
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown("Or start from one in the collection.", width="stretch")
-        labels = list(info(collection()).labels)
+        labels = list(label_counts(collection()))
         label = links.choice("from", labels, None)
         if labels:
             links.control(
