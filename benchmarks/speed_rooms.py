@@ -94,3 +94,6 @@ def _classifying(report: Report, bench: Bench, count: int, scratch: Path) -> Non
     index = graindex("index", folder, "-c", scratch / "classified", interval=_SAMPLING)
     work = f"`graindex classify` of {count} of DTD's images by FMD's 1,000, against indexing them"
     report.within(work, ours, index, 1)
+    report.fact(
+        "Indexing those, which are too small for tiles", f"{count / index.seconds:.1f} a second"
+    )

@@ -8,7 +8,7 @@ from itertools import chain, islice
 import numpy as np
 
 from graindex.core.arrays import Integers, batches
-from graindex.core.threads import each_in_threads
+from graindex.core.threads import each_in_threads, one_blas_thread
 from graindex.indexer.catalogue.reader import Catalogue, Crops
 from graindex.indexer.catalogue.stored_values import has_values
 from graindex.indexer.descriptors.base.declaration import Descriptor
@@ -51,8 +51,9 @@ class SearchIndex:
             for crop_id, _ in islice(catalogue.all_values(descriptor.fingerprint), 1)
         ]
         chosen = np.isin(wholes.id, [*_sample(wholes, FITTING_SAMPLE).id, *firsts])
-        readings = read_stored_facets(catalogue, descriptors, wholes.some(chosen))
-        fitted = Embedder.fit(descriptors, readings)
+        with one_blas_thread():  # While indexing takes every core, several wait for one another.
+            readings = read_stored_facets(catalogue, descriptors, wholes.some(chosen))
+            fitted = Embedder.fit(descriptors, readings)
         embedder = replace(fitted, tuning=tuning)
         index = cls(embedder, _table(catalogue, embedder, wholes))
         # A writer may have stored the first tiles since the crops were read.
