@@ -43,6 +43,8 @@ SECTIONS = (
     "neighbours.speed",
     "classification.speed",
     "commands.speed",
+    "bulk.speed",
+    "bulk.formats",
     "app.speed",
     "app.pages",
     "serving.speed",

@@ -62,8 +62,6 @@ def _on_a_collection(folder: Path, files: dict[str, Path]) -> dict[str, Cost]:
     return {
         title: graindex(*_arguments(line, files), "-c", copy, interval=0.2)
         for title, line in _ON_A_COLLECTION.items()
-        # An evaluation takes up to 100,000 labelled images.
-        if not (line.startswith("evaluate") and folder.name == "large")
     }
 
 
@@ -82,8 +80,8 @@ def _arguments(line: str, files: dict[str, Path]) -> list[str]:
 
 
 def _table(sizes: list[str], columns: list[dict[str, Cost]]) -> str:
-    def cell(cost: Cost | None) -> str:
-        return f"{cost.seconds:.1f} s, {megabytes(cost.memory)}" if cost else "past its limit"
+    def cell(cost: Cost) -> str:
+        return f"{cost.seconds:.1f} s, {megabytes(cost.memory)}"
 
-    rows = ([title, *(cell(column.get(title)) for column in columns)] for title in columns[0])
+    rows = ([title, *(cell(column[title]) for column in columns)] for title in columns[0])
     return table(["Command", *sizes], rows)

@@ -26,6 +26,7 @@ from graindex.search.classification.classifiers import (
 )
 from graindex.search.classification.image_set import ImageSet, labelled_images
 from graindex.search.classification.predictions import Prediction, Suggestion, predictions_of
+from graindex.search.classification.screening import Screen
 from graindex.search.index.search_index import SearchIndex
 from graindex.search.ranking.copies import indexed_copies
 from graindex.search.ranking.examples import AnyBox, Example, described, picture_of, source_of
@@ -122,13 +123,17 @@ class Labeller:
     def _judged(self, where: Filter | None, *, labelled: bool) -> Iterator[Suggestion]:
         """Predictions for the unlabelled entries, or else for the labelled ones that are disputed.
 
-        A labelled image is judged without its copies.
+        A labelled image is judged without its copies. Among very many, those that a `Screen`
+        passes are not judged.
         """
         revision, listing = self._revision(), Listing.of(self._catalogue, where)
         classifier = self._classifier(revision, DEFAULT_CLASSIFIER, revision.images.descriptors)
         labels = np.array(listing.labels, object)
         is_wanted = labels.astype(np.bool_) if labelled else np.equal(labels, np.array(None))
         wanted = np.flatnonzero(is_wanted & revision.index.images.holds(listing.image_ids))
+        if labelled and len(revision.labels) == MOST_EXAMPLES:
+            screen = Screen(revision.index, revision.image_ids, revision.labels)
+            wanted = wanted[~screen.passes(listing.image_ids[wanted], labels[wanted].tolist())]
 
         def judge(rows: Integers) -> list[Suggestion]:
             images = ImageSet.indexed(self._catalogue, revision.index, listing.image_ids[rows])

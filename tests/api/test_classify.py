@@ -124,6 +124,17 @@ def test_mislabels_are_found_but_not_a_class_of_one(own_library, textures):
     assert own_library.likely_mislabels(Filter(labels=["knit"])) == []
 
 
+def test_mislabels_are_found_among_more_images_than_are_learnt_from(
+    own_library, textures, monkeypatch
+):
+    monkeypatch.setattr(labeller, "MOST_EXAMPLES", 42)
+    monkeypatch.setattr(labeller, "_BATCH", 10)
+    own_library.set_label(wrong := textures / "denim" / "3.png", "marble")
+    doubted = own_library.likely_mislabels()[0]
+    assert (doubted.entry.path, doubted.prediction.label) == (wrong, "denim")
+    assert own_library.likely_mislabels(Filter(labels=["no such"])) == []
+
+
 def test_one_example_per_class_labels_the_rest(textures, tmp_path):
     names = ("brick", "knit", "terrazzo")
     (root := tmp_path / "flat").mkdir()

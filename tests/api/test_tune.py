@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,6 +7,9 @@ from PIL import Image
 
 from graindex import Collection, GraindexError
 from graindex.search.index import cache
+from graindex.search.ranking.fusion import EmbeddedQuery
+from graindex.search.ranking.query import Query
+from graindex.search.ranking.stages import fused_ranking, fused_rows
 from graindex.search.tuning import tuner as tuning
 
 DESCRIPTOR = """
@@ -115,6 +119,23 @@ def test_built_in_descriptors_keep_their_own_distances(own_library, library, mon
     assert distances(own_library) != distances(library)
     for by in ("texton", "texton,spectral"):
         assert distances(own_library, by=by) == pytest.approx(distances(library, by=by), abs=1e-4)
+
+
+def test_tuning_and_untuning_build_no_index_anew(own_library, library, monkeypatch):
+    monkeypatch.setattr("graindex.TuneReport.kept", True)
+    monkeypatch.setattr(cache.SearchIndex, "build", None)
+    own_library.tune()
+    assert distances(Collection(own_library.folder)) != distances(library)
+    own_library.untune()
+    assert distances(Collection(own_library.folder)) == pytest.approx(distances(library), abs=1e-3)
+
+
+def test_cross_validation_scores_the_order_that_a_search_gives(library):
+    index, settings = library._ranker.index(), replace(library._ranker.settings, shortlist=10)
+    query = Query(like=[library.example(library.entries()[0])])
+    rows = fused_rows(index, EmbeddedQuery.of(query, index.embedder, settings))
+    expected = fused_ranking(index, query, 48, settings).image_ids
+    assert index.images.image_ids[rows].tolist() == expected.tolist()
 
 
 def test_tuning_needs_two_classes(collection):

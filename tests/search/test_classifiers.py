@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from scipy.special import softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -17,7 +18,11 @@ from graindex.search.classification import ridge, subspaces
 from graindex.search.classification.calibration import Calibration, Scores
 from graindex.search.classification.classifiers import CLASSIFIERS, fit_classifier
 from graindex.search.classification.image_set import ImageSet
+from graindex.search.classification.screening import Screen
 from graindex.search.classification.targets import balanced_sample, halves
+from graindex.search.index.search_index import SearchIndex
+from graindex.search.index.vector_table import VectorTable
+from graindex.search.ranking.copies import are_copies
 from graindex.search.tuning.fitting import learn_tuning
 
 POINT = Descriptor("point", np.ravel, Vector(12))
@@ -71,6 +76,40 @@ def test_leaving_out_in_closed_form_equals_a_fit_without_every_copy(monkeypatch)
         expected = gaussian_process(model, vectors[others], targets[others], vectors[[row]])
         np.testing.assert_allclose(found.by_class[row], expected[0][0], atol=0.02)
         assert found.familiarity[row] == pytest.approx(expected[1][0], abs=0.02)
+
+
+def test_the_quick_best_guess_is_that_of_the_verdicts():
+    images, targets = clusters(6, 12, spread=1.5)
+    labels = list(map(str, targets))
+    classifier = fit_classifier(None, images.take(np.arange(0, 72, 2)), labels[::2])
+    copies = classifier.training.copies_of(images)
+    expected = classifier.verdicts(images, copies).probabilities.argmax(axis=1) != targets
+    assert expected[::2].any()
+    assert classifier.disputes(images, labels, copies).tolist() == expected.tolist()
+
+
+def test_copies_are_those_that_a_comparison_of_all_pairs_finds():
+    random = np.random.default_rng(0)
+    others = random.normal(size=(500, 40)).astype(np.float32)
+    others[:50, 3:] = others[50:100, 3:]
+    vectors = others[random.integers(500, size=300)]
+    vectors += random.choice([0, 1e-3, 3e-3, 1], (300, 1)) * random.normal(size=(300, 40))
+    expected = cdist(vectors, others, "sqeuclidean") < 3e-6 * np.square(vectors).sum(1)[:, None]
+    assert 100 < expected.sum() < 200
+    np.testing.assert_array_equal(are_copies(vectors, others), expected)
+
+
+def test_the_screen_passes_clear_labels_and_no_wrong_one():
+    images, targets = clusters(4, 100)
+    ids, embedder = np.arange(1, 401), replace(images.embedder, all_axes=False)
+    index = SearchIndex(embedder, VectorTable.of(ids, embedder.embed(images.images)))
+    is_wrong = ids % 50 == 0
+    labels = list(map(str, np.where(is_wrong, (targets + 1) % 4, targets)))
+    screen = Screen(index, ids[1::2], labels[1::2])
+    passes = screen.passes(ids, labels)
+    assert not passes[is_wrong].any()
+    assert passes[~is_wrong].mean() > 0.5
+    assert not screen.passes(ids[:200], ["new"] * 200).any()
 
 
 def test_a_class_is_out_of_reach_without_its_only_example():
