@@ -150,13 +150,23 @@ def _while_indexing(
             for part in range(_PARTS):
                 share = slice(len(calls) * part // _PARTS, len(calls) * (part + 1) // _PARTS)
                 statuses += _ask(port, calls[share])
-                processes = server, *server.children()
-                megabytes.append(sum(one.memory_full_info().uss for one in processes) // 10**6)
+                megabytes.append((_megabytes([server]), _megabytes(server.children())))
         finally:
             done.set()
         seconds, added = time.perf_counter() - start, len(library) - before
         indexing.result()
-    header = "Requests", "Errors", "A second", "Images indexed", "MB after each fifth, with workers"
-    memory = ", ".join(map(str, megabytes))
-    row = f"{len(calls):,}", len(calls) - statuses[200], len(calls) / seconds, added, memory
-    return table(("While indexing", *header), [("Mixed requests", *row)])
+    own, workers = (", ".join(map(str, series)) for series in zip(*megabytes, strict=True))
+    rows = {
+        "Requests": f"{len(calls):,}",
+        "Errors": len(calls) - statuses[200],
+        "Requests a second": len(calls) / seconds,
+        "Images indexed meanwhile": added,
+        "The server's MB after each fifth": own,
+        "Its workers' MB": workers,
+    }
+    return table(("While indexing", ""), rows.items())
+
+
+def _megabytes(processes: list[psutil.Process]) -> int:
+    """Resident memory less mapped files, such as the weights that all processes share."""
+    return sum(one.rss - one.shared for one in map(psutil.Process.memory_info, processes)) // 10**6
