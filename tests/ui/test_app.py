@@ -3,12 +3,14 @@ import re
 import socket
 from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from graindex import GraindexError
+from graindex.ui.app.parts import words
 from graindex.ui.app.workspace import Edit, Workspace
-from tests.ui.driving import open_page, press, token
+from tests.ui.driving import open_page, png, press, token
 
 UPGRADE = {
     "Connection": "Upgrade",
@@ -90,3 +92,20 @@ def test_a_read_only_workspace_refuses_changes_and_paths(own_library, textures):
     with pytest.raises(GraindexError):
         workspace.subject(str(textures / "brick/0.png"))
     assert (workspace.run, own_library.revision) == (None, before)
+
+
+def test_messages_name_uploads_and_actions_as_the_user_knows_them(library, monkeypatch):
+    workspace = Workspace(library.folder, is_shared=False)
+    monkeypatch.setattr(words, "workspace", lambda: workspace)
+    flat = np.zeros((64, 64), np.uint8)
+    upload = workspace.upload("flat one.png", png("", flat)["buffer"])
+    for image, message in (
+        (flat, "The image is one flat"),
+        (upload.path, "flat one.png: is one flat"),
+    ):
+        with pytest.raises(GraindexError) as refusal:
+            library.find(image)
+        assert words.plainly(refusal.value).startswith(message)
+    assert words.plainly("the query has no spin descriptor yet; run `index` again") == (
+        "The query has no spin descriptor yet; choose Re-index on the Collection page"
+    )

@@ -1,16 +1,13 @@
 """The state that all browser tabs share: the open collection, the jobs and the uploads."""
 
-import hashlib
-import os
 import re
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory, gettempdir
+from tempfile import TemporaryDirectory
 from typing import Any, ParamSpec, TypeVar, cast
 
 import streamlit as st
@@ -34,13 +31,12 @@ from graindex import (
 )
 from graindex.ui.app import indexing
 from graindex.ui.app.jobs import Job, Report, Tabs
+from graindex.ui.app.uploads import Uploads, as_file
 from graindex.ui.wording import counted
 
 READ_ONLY = "This app is read-only: other machines share it, or its collection cannot be written."
 
-_UPLOAD_BYTES, _UPLOADS = 2 << 30, 500
 _EDITS = 20
-_SHEET_FOLDER = "graindex-sheet-"
 _ENTRY_TOKEN = re.compile(r"([0-9]{1,15})-([0-9]{1,15})")
 
 Arguments = ParamSpec("Arguments")
@@ -136,11 +132,9 @@ class Workspace:
         self.collection = Collection(folder, create=not is_shared)
         self.is_shared, self.read_only = is_shared, is_shared or self.collection.read_only
         self.run: Job[str] | None = None
-        self.tabs = Tabs()
+        self.tabs, self.uploads = Tabs(), Uploads()
         self.edits: deque[Edit] = deque(maxlen=_EDITS)
         self._own_folder = default_collection() if self.is_demo else self.collection.folder
-        self._uploads: dict[str, Subject] = {}
-        self._upload_folder = TemporaryDirectory(prefix="graindex-uploads-")
         self._lock = threading.Lock()
 
     @property
@@ -233,19 +227,7 @@ class Workspace:
         return not (self.is_shared and subject.entry)
 
     def upload(self, name: str, content: bytes) -> Subject:
-        """Store an uploaded image while the app runs, so that a reload or another tab finds it."""
-        digest = hashlib.sha256(content)
-        digest.update(printable(name).encode())  # A copy under another name is another upload.
-        token = "upload-" + digest.hexdigest()[:24]
-        size = load(content, name=name, max_pixels=64 * 64).size
-        path = Path(self._upload_folder.name, token)
-        subject = Subject(token, printable(name), size, path, info(self.collection).bit_depth)
-        with self._lock:
-            if not self._uploads.pop(token, None):
-                path.write_bytes(content)
-            self._drop_old_uploads()
-            self._uploads[token] = subject
-        return subject
+        return Subject(*self.uploads.add(name, content, info(self.collection).bit_depth))
 
     def subject(self, token: str) -> Subject:
         """The image that a `Subject.token` stands for. Raises `GraindexError` if it is gone."""
@@ -253,29 +235,9 @@ class Workspace:
             if copies := self.collection.copies(int(ids[1])):
                 return Subject.of(next((e for e in copies if e.id == int(ids[2])), copies[0]))
             raise GraindexError("That image is no longer in the collection.")
-        if upload := self._uploads.get(token):
-            return upload
+        if upload := self.uploads.get(token):
+            return Subject(*upload)
         raise GraindexError("Uploads are kept only for a while. Please add that image again.")
-
-    def with_upload_names(self, message: str) -> str:
-        """A message in which each upload has its own name, in place of its temporary path."""
-
-        def name(found: re.Match[str]) -> str:
-            return upload.name if (upload := self._uploads.get(found[1])) else "the upload"
-
-        uploads = re.escape(self._upload_folder.name + os.sep)
-        sheets = re.escape(str(Path(gettempdir(), _SHEET_FOLDER)))
-        message = re.sub(rf"{sheets}\w+.", "", message)
-        return re.sub(rf"(?:{uploads})?(upload-[0-9a-f]{{24}})", name, message)
-
-    def _drop_old_uploads(self) -> None:
-        """Delete the oldest uploads beyond the limits on their number and total size."""
-        kept = 0
-        for place, (token, upload) in enumerate(reversed(list(self._uploads.items()))):
-            kept += upload.path.stat().st_size
-            if kept > _UPLOAD_BYTES or place >= _UPLOADS:
-                with suppress(OSError):  # Windows refuses while a tab reads it; it goes at exit.
-                    self._uploads.pop(token).path.unlink()
 
     def _start(self, arguments: list[str | Path]) -> None:
         def work(report: Report) -> str:
@@ -296,15 +258,6 @@ class Workspace:
     def _require_owner(self) -> None:
         if self.read_only:
             raise GraindexError(READ_ONLY)
-
-
-@contextmanager
-def as_file(name: str, content: bytes) -> Iterator[Path]:
-    """An uploaded sheet as a temporary file, named as nearly as is safe on any system."""
-    with TemporaryDirectory(prefix=_SHEET_FOLDER) as folder:
-        path = Path(folder, re.sub(r"[^\w. ()-]", "_", name)[-60:].strip(". ") or "sheet.csv")
-        path.write_bytes(content)
-        yield path
 
 
 def workspace() -> Workspace:

@@ -117,7 +117,8 @@ def grid(
     def handle(event: Mapping[str, Any]) -> None:
         # A selection can reach back to other pages of the list.
         found = (shown.get(one) or workspace().subject(one).entry for one in event["ids"])
-        if chosen := list(filter(None, found)):
+        # For a file that has gone, `subject` gives a copy of it, which was not selected.
+        if chosen := [one for one in found if one and Subject.of(one).token in event["ids"]]:
             if "label" in event:
                 labelling.set_label(chosen, event["label"])
             else:

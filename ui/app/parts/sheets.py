@@ -8,7 +8,8 @@ import streamlit as st
 from graindex import FieldSheet, GraindexError, printable, sheet_columns
 from graindex.ui.app.parts import words
 from graindex.ui.app.parts.removal import removable
-from graindex.ui.app.workspace import as_file, collection, workspace
+from graindex.ui.app.uploads import as_file
+from graindex.ui.app.workspace import collection, workspace
 from graindex.ui.wording import counted, field_counts, import_counts, import_warnings
 
 _ROLES = ("item", "One result for each", "Image"), ("label", "Labels from", "No column")

@@ -43,7 +43,7 @@ def problem(text: object) -> None:
 
 def plainly(message: object) -> str:
     """A message of the library, with the names that the user knows for files and actions."""
-    text = workspace().with_upload_names(str(message))
+    text = workspace().uploads.named_in(str(message))
     for pattern, replacement in _IN_THE_APPS_TERMS.items():
         text = re.sub(pattern, replacement, text)
     # Only a plain first word gets a capital: a file's name must stay as it is spelt.
