@@ -7,8 +7,8 @@ import shutil
 import sqlite3
 import subprocess
 import tarfile
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +17,7 @@ from benchmarks import inputs
 from benchmarks.costs import Cost, megabytes, whole
 from benchmarks.harness import Bench, table
 from benchmarks.mixtures import large_collection
+from graindex.search.index.cache import FILE_NAME
 
 EARLIER = "42455da"
 """The commit to compare with. It reads format 2, to which format 3 only adds."""
@@ -57,8 +58,18 @@ def _compared(bench: Bench, programs: Mapping[str, str]) -> str:
     with large_collection(bench) as library:
         pass  # Closing it makes its file complete.
     code = inputs.made(bench.work / "earlier-code", _unpack_earlier, EARLIER)
-    held, ours = _run(library.folder, bench.work / "bulk-caches", programs, None)
-    also_held, earlier = _run(library.folder, bench.work / "earlier-caches", programs, code)
+    # The earlier code's caches are kept for as long as the collection's own index stays as it is.
+    version = str((library.folder / FILE_NAME).stat().st_mtime_ns)
+    caches = inputs.made(bench.work / "earlier-caches", lambda _: None, version)
+    with _copy_of(library.folder) as copy:
+        held, ours = _run(copy, programs, None)
+    with _copy_of(library.folder) as copy:
+        for file in copy.glob("*.npz"):
+            file.unlink()
+        _copy_caches(caches, copy)
+        with closing(sqlite3.connect(copy / "catalogue.sqlite")) as connection:
+            connection.execute("PRAGMA user_version = 2")
+        also_held, earlier = _run(copy, programs, code, partial(_copy_caches, copy, caches))
     if held != also_held:
         raise SystemExit(f"{EARLIER} reads {also_held.strip()}, and this code {held.strip()}")
     rows = (
@@ -75,33 +86,33 @@ def _compared(bench: Bench, programs: Mapping[str, str]) -> str:
 
 
 def _run(
-    collection: Path, caches: Path, programs: Mapping[str, str], code: Path | None
+    collection: Path,
+    programs: Mapping[str, str],
+    code: Path | None,
+    when_warm: Callable[[], None] = lambda: None,
 ) -> tuple[str, list[Cost]]:
-    """What warming printed, and each program's cost, on a copy of a collection.
-
-    Args:
-        caches: keeps this side's cache files from one run to the next.
-        code: holds the earlier package, or None for this one.
-    """
-    caches.mkdir(exist_ok=True)
-    with TemporaryDirectory(dir=caches.parent) as scratch:
-        copy, out = Path(scratch, "collection"), Path(scratch, "exported")
-        shutil.copytree(collection, copy, ignore=shutil.ignore_patterns("*.npz") if code else None)
-        shutil.copytree(caches, copy, dirs_exist_ok=True)
-        if code:
-            with closing(sqlite3.connect(copy / "catalogue.sqlite")) as connection:
-                connection.execute("PRAGMA user_version = 2")
-        run = partial(whole, "-c", env={"PYTHONPATH": str(code)} if code else None, interval=0.2)
-        held = run(_OPENING + _WARMING, copy, out).result
-        for file in copy.glob("*.npz"):
-            shutil.copy(file, caches)
-        costs = []
-        for program in programs.values():
-            for file in out.parent.glob(f"{out.name}.*"):
-                file.unlink()
-            os.sync()  # Or the disk would still be busy with the last copy.
-            costs.append(run(_OPENING + program, copy, out))
+    """What warming printed, and each program's cost, by this code or by the package in `code`."""
+    run = partial(whole, "-c", env={"PYTHONPATH": str(code)} if code else None, interval=0.2)
+    out, costs = collection.with_name("exported"), []
+    held = run(_OPENING + _WARMING, collection, out).result
+    when_warm()
+    for program in programs.values():
+        for file in out.parent.glob(f"{out.name}.*"):
+            file.unlink()
+        os.sync()  # Or the disk would still be busy with the copy.
+        costs.append(run(_OPENING + program, collection, out))
     return held, costs
+
+
+@contextmanager
+def _copy_of(collection: Path) -> Iterator[Path]:
+    with TemporaryDirectory(dir=collection.parent) as scratch:
+        yield shutil.copytree(collection, Path(scratch, "collection"))
+
+
+def _copy_caches(source: Path, target: Path) -> None:
+    for file in source.glob("*.npz"):
+        shutil.copy(file, target)
 
 
 def _unpack_earlier(folder: Path) -> None:

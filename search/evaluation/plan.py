@@ -11,6 +11,7 @@ from graindex.search.evaluation.protocols import Protocol, find_protocol
 
 DEFAULT_RANKING = "default"
 MOST_SPLITS = 100
+USUAL_QUERIES, USUAL_SAMPLED_QUERIES = 5000, 1000
 USUAL_IMAGES, MOST_IMAGES = 10_000, 100_000
 MISTAKES_SHOWN = 8
 """How many of the worst queries and classifications a report lists."""
@@ -35,7 +36,8 @@ class Plan:
             "subfolder", "item", a field, or a regular expression that finds a group in a path.
         images: The most labelled images to score, 10,000 by default. More are sampled by class. A
             protocol is scored whole.
-        queries: The most queries, drawn at random. 0 leaves retrieval out.
+        queries: The most queries, drawn at random: by default 5,000, or 1,000 if the images are
+            sampled. 0 leaves retrieval out.
         curve: Whether to also train on fewer images per class, for a learning curve.
     """
 
@@ -48,7 +50,7 @@ class Plan:
     seed: int = 0
     groups: str | None = None
     images: int | None = None
-    queries: int = 5000
+    queries: int | None = None
     curve: bool = True
 
     def __post_init__(self) -> None:
@@ -57,7 +59,7 @@ class Plan:
             raise QueryError(f"train must be a number of images, or a share below 1, not {train:g}")
         if not 1 <= self.splits <= MOST_SPLITS:
             raise QueryError(f"splits must be from 1 to {MOST_SPLITS}, not {self.splits}")
-        if self.seed < 0 or self.queries < 0:
+        if self.seed < 0 or (self.queries or 0) < 0:
             raise QueryError("seed and queries must not be negative")
         if self.images is not None and not 1 <= self.images <= MOST_IMAGES:
             raise QueryError(f"images must be from 1 to {MOST_IMAGES:,}, not {self.images:,}")
@@ -66,7 +68,7 @@ class Plan:
         for name in self.classifiers:
             if name not in CLASSIFIERS:
                 raise QueryError(f"unknown classifier {name!r}: choose {', '.join(CLASSIFIERS)}")
-        if not (self.queries or self.classifiers):
+        if self.queries == 0 and not self.classifiers:
             raise QueryError("there is nothing to evaluate without queries or a classifier")
 
     @property
@@ -91,6 +93,11 @@ class Plan:
     def most_images(self) -> int:
         """`images`, with its default filled in."""
         return self.images or (MOST_IMAGES if self.protocol else USUAL_IMAGES)
+
+    def most_queries(self, *, sampled: bool) -> int:
+        """`queries`, with its default filled in. A sample's scores are estimates in any case."""
+        usual = USUAL_SAMPLED_QUERIES if sampled else USUAL_QUERIES
+        return usual if self.queries is None else self.queries
 
     @property
     def training(self) -> float:

@@ -37,7 +37,7 @@ def evaluate(ranker: Ranker, plan: Plan, progress: OnProgress | None = None) -> 
     progress = progress or silently
     methods = [_method(ranker, *pair, plan.metric) for pair in plan.rankings.items()]
     labelled, notes = _labelled_images(ranker.catalogue, plan.rules)
-    if plan.queries and ranker.index().embedder.tuning.maps:
+    if plan.queries != 0 and ranker.index().embedder.tuning.maps:
         ranker = ranker.untuned()
         notes.append(
             "The tuning is left out, as it has seen these labels; `tune` reports its gain."
@@ -53,8 +53,8 @@ def evaluate(ranker: Ranker, plan: Plan, progress: OnProgress | None = None) -> 
     splits = make_splits(sample, plan) if plan.classifiers else []
 
     retrieval = []
-    if plan.queries:
-        queries = choose_queries(sample, plan.queries, plan.seed)
+    if most_queries := plan.most_queries(sampled=bool(sampling)):
+        queries = choose_queries(sample, most_queries, plan.seed)
         retrieval = [
             score_retrieval(ranker, sample, images, method, queries, progress) for method in methods
         ]

@@ -87,10 +87,14 @@ class IndexCache:
                 self._state, self._revision = self._caught_up(self._state, writer=False), revision
             return self._state
 
-    def compact(self) -> None:
-        """Leave the file ready for the next process. The caller holds the writer's lock."""
+    def compact(self, known: IndexState | None = None) -> None:
+        """Leave the file ready for the next process. The caller holds the writer's lock.
+
+        Args:
+            known: spares reading the file again.
+        """
         if held_descriptors(self.catalogue):
-            state = self._caught_up(None, writer=True)
+            state = self._caught_up(known, writer=True)
             with self._lock:
                 self._state, self._revision = state, -1
 
@@ -99,8 +103,9 @@ class IndexCache:
         index = before.search_index
         tuning = self._read_tuning(self.catalogue, index.embedder.descriptors)
         if (key := _key(self.catalogue, index.embedder.descriptors, tuning)) != before.key:
-            self._save(before._replace(search_index=index.retuned(self.catalogue, tuning), key=key))
-        self.compact()
+            index = index.retuned(self.catalogue, tuning)
+            before = self._save(before._replace(search_index=index, key=key))
+        self.compact(before)
 
     def _caught_up(self, known: IndexState | None, *, writer: bool) -> IndexState:
         """Update a known or a saved index if that will do, and else build a new one."""

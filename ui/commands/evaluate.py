@@ -56,7 +56,13 @@ def evaluate(
         int | None,
         Option(metavar="N", help="The most images; more are sampled. By default 10,000."),
     ] = None,
-    queries: Annotated[int, Option(metavar="N", help="The most queries; 0 for none.")] = 5000,
+    queries: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help="The most queries; 0 for none. By default 5,000, or 1,000 in a sample.",
+        ),
+    ] = None,
     curve: Annotated[bool, Option(help="Whether to train on fewer images too.")] = True,
     per_class: Annotated[bool, Option("--per-class", help="Print each class's scores.")] = False,
     halves: Annotated[bool, Option("--halves", help="Score each half of the classes.")] = False,
