@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
-from copy import copy
 from pathlib import Path
 from typing import TypeVar
 
@@ -38,7 +37,8 @@ def for_each_file(
             with turn if _is_vast(path) else nullcontext():
                 return ask(path)
         except ImageError as error:
-            return copy(error)  # Without the traceback, whose frames hold what was decoded.
+            # Without the traceback, whose frames hold what was decoded.
+            return type(error)(*error.args)
 
     paths = list(files_of([images] if isinstance(images, str | os.PathLike) else images))
     answers = in_threads(answer, paths, stage, progress, threads=FILES_AT_ONCE)
