@@ -88,7 +88,7 @@ def _range(field: Field, title: str, options: dict[str, Any]) -> None:
         }
         widget: Any = st.date_input
         if field.kind == "number":
-            widget, style = st.number_input, {"format": "%g", "placeholder": str(usual)}
+            widget, style = st.number_input, {"format": "%.12g", "placeholder": str(usual)}
         with column:
             empty, name = partial(widget, value=None, **style), f"{end}.{field.name}"
             links.control(empty, f"{title} {end}", name, _limit(field, end), **options)
