@@ -2,8 +2,8 @@
 
 - Storage: `schema` (tables), `database` (transactions and locks), `connections` and `sql`.
 - Reading: `reader` has the class `Catalogue`, built on `queries` and `groups`, and returning
-  `records`.
-  `stored_values` decodes descriptor values, and `info` summarises a collection.
+  `records`. `listing` gives many entries as columns.
+  `stored_values` decodes and embeds descriptor values, and `info` summarises a collection.
 - Writing: `writing/` serves the indexing pipeline, and `labels/` edits, imports and derives labels.
 - `fields/` imports, stores and filters by the columns of a sheet. `spreadsheet` reads CSV files.
 - `materials` proposes PBR materials from the names of files.

@@ -201,7 +201,7 @@ class Ridge:
         return Scores(*map(np.concatenate, zip(*parts, strict=True)))
 
     def best_classes(self, images: ImageSet, left_out: Flags | None = None) -> Integers:
-        """The class that `scores` puts first for each of a batch of images, in a third the time."""
+        """The class that `scores` puts first for each of a batch of images, at less cost."""
         kernel = self._kernel(images.vectors(self._embedder), self._landmarks)
         hints = self._hints_for(images)
         found = self._regressed(self.solution, kernel, hints, left_out, every_leverage=False)

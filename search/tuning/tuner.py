@@ -150,10 +150,8 @@ def _precisions(
     examples = stored_images(ranker.catalogue, images.descriptors, image_ids[rows])
 
     def precision(index: SearchIndex, row: int) -> float:
-        query, vectors = (
-            Query(like=[examples[image_ids[row]]]),
-            index.images.vectors(np.array([row])),
-        )
+        query = Query(like=[examples[image_ids[row]]])
+        vectors = index.images.vectors(np.array([row]))
         found = fused_rows(index, EmbeddedQuery.of(query, index.embedder, ranker.settings, vectors))
         return average_precision(targets[found[found != row]] == targets[row])
 
