@@ -40,8 +40,8 @@ class StoredVectors:
     def _caught_up(self) -> Rows:
         catalogue, held = self._catalogue, self._rows
         changed = catalogue.crops_changed_since(self._serial) if self._serial else None
-        crops = catalogue.crops(ids=changed)
-        crops = crops.some(crops.is_whole & ~np.isin(crops.image_id, held.image_ids))
+        crops = catalogue.crops(ids=changed, tiles=False)
+        crops = crops.some(~np.isin(crops.image_id, held.image_ids))
         stored = catalogue.values(self._descriptor.fingerprint, crops.id)
         crops = crops.some(np.isin(crops.id, list(stored)))
         vectors = [self._descriptor.form.decode(stored[id_]) for id_ in crops.id.tolist()]
