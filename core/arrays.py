@@ -34,6 +34,13 @@ def batches(count: int, size: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, count, size))
 
 
+def ranges(starts: Integers, lengths: Integers) -> Integers:
+    """The `arange(start, start + length)` of each pair, end to end."""
+    return np.asarray(
+        np.arange(lengths.sum()) + np.repeat(starts + lengths - lengths.cumsum(), lengths)
+    )
+
+
 def unit_length(vectors: Floats) -> Floats:
     """Scale the last axis to length one; zero vectors stay zero."""
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)

@@ -6,7 +6,7 @@ from typing import overload
 
 import numpy as np
 
-from graindex.core.arrays import Integers, batches
+from graindex.core.arrays import Integers, batches, ranges
 from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter
 
 _BATCH = 1000
@@ -64,7 +64,7 @@ class Selection(Sequence[Entry]):
         )
         counts = np.where(self._entry_ids, 1, np.maximum(end - start, 1))
         own = np.repeat(self._entry_ids, counts)
-        places = np.repeat(start - counts.cumsum() + counts, counts) + np.arange(counts.sum())
+        places = ranges(start, counts)
         is_copy = np.repeat(end > start, counts) & (own == 0)
         own[is_copy] = entry_ids[places[is_copy]]
         unfiltered = Scope(self._scope.catalogue, None)

@@ -29,6 +29,8 @@ ReadTuning: TypeAlias = Callable[[Catalogue, Sequence[Descriptor]], Tuning]
 _VERSION = 9
 """Raise it when a projection's fit or the file's layout changes, so that old files are rebuilt."""
 
+_FEWEST_FITTED = 32
+
 _MOST_PENDING = 200
 """Images that a writer leaves outside FAISS. Every new process embeds these again."""
 
@@ -52,10 +54,15 @@ class IndexState(NamedTuple):
     incomplete: int
 
     def is_outgrown(self, image_ids: Integers) -> bool:
-        """Whether more than a quarter of these images, or 16, have come or gone since the fit."""
+        """Whether more than a quarter of these images have come or gone since the fit.
+
+        A fit to a few has no axes for anything else, so any change outgrows it.
+        """
         arrived = np.count_nonzero(image_ids > self.newest_fitted)
         gone = self.fitted - (len(image_ids) - arrived)
-        return bool(arrived + abs(gone) > max(16, self.fitted // 4))
+        return bool(
+            arrived + abs(gone) > (self.fitted // 4 if self.fitted >= _FEWEST_FITTED else 0)
+        )
 
     def is_completed(self, unchanged: Integers) -> bool:
         """Whether values added since the fit have made a quarter more of the images complete."""

@@ -18,9 +18,10 @@ _MOST_LISTS = 4096
 """Adding a vector compares it with every list's centre. Only tiles come in such numbers."""
 
 _TRAINING_PER_LIST = 40
-_PROBED_ROWS = 30_000
-_FEWEST_PROBED_LISTS = 64
-_MOST_VISITED = 3_000_000
+_PROBED_ROWS, _PROBED_PER_ROOT = 30_000, 60
+"""A query reads so many rows, or in a vast index so many times the root of their number."""
+
+_MOST_VISITED = 500_000
 """Rows that a filter is tested on, unless too few of them pass."""
 
 
@@ -102,7 +103,8 @@ class FaissIndex:
 
         Args:
             allowed: (rows,); by default all are.
-            effort: multiplies the number of rows that are read from inverted lists.
+            effort: multiplies the rows that are read from inverted lists; in a vast index, by 2
+                at most.
         """
         candidates = len(self) if allowed is None else int(np.count_nonzero(allowed))
         k = min(k, candidates)
@@ -117,7 +119,8 @@ class FaissIndex:
             options.sel = selector
         if lists:
             # The fewer rows are allowed, the further from the query the best of them lie.
-            rows_read = max(_PROBED_ROWS * effort, _FEWEST_PROBED_LISTS * len(self) / lists.nlist)
+            in_vast = _PROBED_PER_ROOT * math.sqrt(len(self))
+            rows_read = max(_PROBED_ROWS * effort, in_vast * min(effort, 2))
             share = min(1, rows_read / candidates, max(rows_read, _MOST_VISITED) / len(self))
             options.nprobe = math.ceil(share * lists.nlist)
         while True:

@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from graindex.core.arrays import Flags, Floats, Integers
+from graindex.core.arrays import Flags, Floats, Integers, ranges
 from graindex.search.index.embedder import Embedded, Embedder
 from graindex.search.index.faiss_index import FaissIndex
 
 _ARRAYS = ("delta", "crop_ids", "image_ids", "present")
+_FEW = 16
+"""With fewer images than one in so many, looking each up is quicker than a pass over all rows."""
+
 _NARROW, _NARROW_EFFORT = 0.7, 10
 """A query with more than this share of its weight on one facet reads so many times more of FAISS's
 lists, since they group the vectors by all facets."""
@@ -88,7 +91,13 @@ class VectorTable:
     def belongs_to(self, image_ids: Integers) -> Flags:
         """(rows,), true for those of some images."""
         owners, lengths = self._runs
-        return np.isin(owners, image_ids).repeat(lengths)
+        if len(image_ids) * _FEW > len(owners):
+            return np.isin(owners, image_ids).repeat(lengths)
+        bounds, starts, lengths = self._runs_by_image
+        firsts, stops = (bounds.take(image_ids + end, mode="clip") for end in (0, 1))
+        runs, flags = ranges(firsts, stops - firsts), np.zeros(len(self.image_ids), np.bool_)
+        flags[ranges(starts[runs], lengths[runs])] = True
+        return flags
 
     def search(
         self,
@@ -112,7 +121,9 @@ class VectorTable:
         scores = [np.empty(0, np.float32)]
         for facets, members in self._rows_by_facets:
             if weight := weights[facets].sum():
-                wanted = members if allowed is None else members & allowed
+                wanted = members if allowed is None else allowed
+                if allowed is not None and not self._is_uniform:
+                    wanted = members & allowed
                 in_base, products = self.base.search(
                     query, k, wanted[: len(self.base)], effort=effort
                 )
@@ -143,11 +154,24 @@ class VectorTable:
         return groups
 
     @cached_property
+    def _is_uniform(self) -> bool:
+        """Whether there is no tombstone, and every row has the same facets."""
+        return all(members.all() for _, members in self._rows_by_facets)
+
+    @cached_property
     def _runs(self) -> tuple[Integers, Integers]:
         """The image and the length of each run of rows. An image's tiles are mostly one run."""
         ids = self.image_ids
         starts = np.flatnonzero(np.append(len(ids) > 0, ids[1:] != ids[:-1]))
         return ids[starts], np.diff(starts, append=len(ids))
+
+    @cached_property
+    def _runs_by_image(self) -> tuple[Integers, Integers, Integers]:
+        """With the `_runs` in order of image: where each id's begin, and their rows and lengths."""
+        owners, lengths = self._runs
+        order = owners.argsort(kind="stable")
+        bounds = np.append(0, np.bincount(owners).cumsum())
+        return bounds, (lengths.cumsum() - lengths)[order], lengths[order]
 
     @cached_property
     def _row_by_image(self) -> Integers:

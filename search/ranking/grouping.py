@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graindex.core.arrays import Integers
+from graindex.core.arrays import Integers, ranges
 from graindex.core.errors import QueryError
 from graindex.indexer.catalogue.reader import Members
 from graindex.search.ranking.query import Query, Ranking
@@ -102,6 +102,6 @@ def best_of_groups(
     starts, stops = image_ids.searchsorted(ranked), image_ids.searchsorted(ranked, "right")
     counts = stops - starts
     places = np.repeat(np.arange(len(ranked)), counts)
-    members = np.arange(len(places)) + (stops - counts.cumsum())[places]
+    members = ranges(starts, counts)
     firsts = np.sort(np.unique(groups[members], return_index=True)[1])
     return places[firsts], members[firsts]

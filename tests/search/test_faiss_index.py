@@ -11,7 +11,7 @@ def filled(request, monkeypatch):
     if request.param == "inverted":
         monkeypatch.setattr(vectors, "EXHAUSTIVE_LIMIT", 100)
         monkeypatch.setattr(vectors, "_PROBED_ROWS", 100)
-        monkeypatch.setattr(vectors, "_FEWEST_PROBED_LISTS", 20)
+        monkeypatch.setattr(vectors, "_PROBED_PER_ROOT", 7)
     rng = np.random.default_rng(0)
     points = rng.normal(size=(40, 24))[rng.integers(40, size=3000)] + rng.normal(0, 0.5, (3000, 24))
     points = unit_length(points).astype(np.float32)

@@ -5,11 +5,14 @@ import threading
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from graindex import Collection
 from graindex.indexer.descriptors.base.registry import default_descriptors
 from graindex.search.index import cache
 from graindex.search.index import faiss_index as vectors
+from graindex.search.index.embedder import Embedded
+from graindex.search.index.vector_table import VectorTable
 
 CHEAP = "texton,spectral"
 
@@ -129,3 +132,22 @@ def test_a_collection_grown_from_three_images_matches_one_indexed_at_once(textur
         return ((hits.cumsum(axis=1) / np.arange(1, 48))[hits]).mean()
 
     assert mean_average_precision(grown) == pytest.approx(mean_average_precision(whole), abs=0.01)
+
+
+def test_the_second_image_of_a_collection_is_told_from_the_first(textures, tmp_path):
+    library, root = Collection(tmp_path / "library"), tmp_path / "root"
+    root.mkdir()
+    for label in ("brick", "knit", "marble"):
+        shutil.copy(textures / label / "0.png", root / f"{label}.png")
+        library.index(root, "glcm")
+        assert library.search(Image.open(root / f"{label}.png"))[0].path.stem == label
+
+
+@pytest.mark.parametrize("wanted", [0, 3, 150])
+def test_a_table_finds_the_rows_of_few_images_or_of_many(wanted):
+    random = np.random.default_rng(wanted)
+    owners = random.integers(200, size=400).repeat(random.integers(1, 5, 400))
+    points = np.ones((len(owners), 2), np.float32)
+    table = VectorTable.of(owners, Embedded(points, points[:, :1] > 0))
+    ids = random.integers(250, size=wanted)
+    np.testing.assert_array_equal(table.belongs_to(ids), np.isin(owners, ids))
