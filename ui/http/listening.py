@@ -1,5 +1,7 @@
 """Opens a port, settles who may use it, and serves an application there with uvicorn."""
 
+import ctypes
+import platform
 import re
 import secrets
 import signal
@@ -20,6 +22,7 @@ _TOKEN = re.compile(r"[!-~]+")
 _NAME = r"[a-z0-9_.-]+|\[[0-9a-f:]+\]"
 _ORIGIN = re.compile(rf"(https?)://({_NAME})(?::(\d+))?/?")
 _DEFAULT_PORTS = {"http": "80", "https": "443"}
+_M_ARENA_MAX = -8
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Listener:
         Args:
             grace: The seconds that requests then get to finish.
         """
+        _share_one_heap()
         config = uvicorn.Config(
             app,
             http="h11",  # Unlike httptools, it limits the size of a request's head.
@@ -102,6 +106,15 @@ def listening(
         )
         name = machine if address.is_unspecified else f"[{host}]" if ":" in host else host
         yield Listener(listener, f"http://{name}:{port}", access)
+
+
+def _share_one_heap() -> None:
+    """Stop glibc from giving each thread a heap of its own, which it seldom shrinks.
+
+    Any thread may refit the index or a classifier, so in time every heap would be as large as that.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _opened(host: str, port: int | None, usual_ports: range) -> socket.socket:
