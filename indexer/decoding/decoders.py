@@ -87,13 +87,19 @@ class PillowRaster(Raster):
         image.load()
         mode = image.mode
         if mode not in _DIRECT_MODES or (mode in ("L", "RGB") and image.has_transparency_data):
-            mode = "L" if mode in ("1", "L", "La") else "RGB"
+            mode = "L" if mode in ("1", "L", "La") or _has_grey_palette(image) else "RGB"
             mode += "A" if image.has_transparency_data else ""
         for top in range(0, image.height, self.strip_rows):
             strip = image.crop((0, top, image.width, min(top + self.strip_rows, image.height)))
             yield native(
                 np.atleast_3d(np.asarray(strip if mode == image.mode else strip.convert(mode)))
             )
+
+
+def _has_grey_palette(image: Image.Image) -> bool:
+    """A grey BMP file is stored with such a palette."""
+    palette = image.getpalette() if image.mode == "P" else None
+    return bool(palette and palette[0::3] == palette[1::3] == palette[2::3])
 
 
 def _exif(image: Image.Image) -> Image.Exif:

@@ -98,14 +98,15 @@ def test_the_first_label_after_a_restart_is_kept(page, serving, textures, tmp_pa
     collection = Collection(tmp_path / "collection")
     collection.index(textures / "knit", "colour", workers=1)
     app = page.get_by_test_id("stApp")
-    with serving(collection.folder) as url:
+    port = "--port", "8499"  # Below those that other tests' servers take while this one is down.
+    with serving(collection.folder, *port) as url:
         page.goto(f"{url}/browse")
         expect_tiles(page, collection.entries())
         press(page, 0, "Select")
         page.locator(".bar input").fill("wool")
     expect(app).not_to_have_attribute("data-test-connection-state", "CONNECTED")
     collection.set_label(collection.entries()[1].path, "meanwhile")
-    with serving(collection.folder, "--port", url.rpartition(":")[2]):
+    with serving(collection.folder, *port):
         expect(page.locator(".note").nth(1)).to_have_text("meanwhile")
         settle(page)
         page.locator(".bar input").press("Enter")
