@@ -159,7 +159,7 @@ def shop(bench: Bench) -> RetrievalSet:
     faces = made(
         bench.work / "shop-faces", partial(copied, [folder / r["face_image"] for r in rows])
     )
-    library = collection_of(faces, bench.work / "shop")
+    library = collection_of(faces, bench.work / "faces-of-shop")
     entries = _distinct(library)
     names = np.array([entry.path.name for entry in entries])
     questions = [

@@ -97,8 +97,8 @@ class PillowRaster(Raster):
 
 
 def _has_grey_palette(image: Image.Image) -> bool:
-    """A grey BMP file is stored with such a palette."""
-    palette = image.getpalette() if image.mode == "P" else None
+    """Whether it has a palette of opaque greys, as a grey BMP file does."""
+    palette = image.getpalette() if image.mode == "P" and not image.has_transparency_data else None
     return bool(palette and palette[0::3] == palette[1::3] == palette[2::3])
 
 
