@@ -5,7 +5,7 @@ searching reads those only once something is stored in them, so a read-only coll
 format opens as it is.
 """
 
-from sqlalchemy import Column, Connection, Text, func, select, update
+from sqlalchemy import Column, Connection, func, select, update
 from sqlalchemy.schema import CreateColumn
 
 from graindex.indexer.catalogue.schema import (
@@ -49,11 +49,6 @@ def upgrade(connection: Connection) -> None:
 
 def _plan_rereading(connection: Connection) -> None:
     """Mark what the next run must look at again in a collection that loader 1 has read."""
-    # Loader 2 reads JPEG files as loader 1 did, so the next run need not look at them again.
-    name = func.lower(files.c.path.cast(Text))
-    is_jpeg = name.endswith(".jpg") | name.endswith(".jpeg")
-    jpegs = select(entries.c.image_id).join(files).where(is_jpeg)
-    connection.execute(update(images).where(images.c.id.in_(jpegs)).values(loader=2))
     # Until they are measured, 16-bit files count as needing the depth that they were read at.
     read_at = select(func.max(images.c.bit_depth)).select_from(images.join(entries))
     read_at = read_at.where(entries.c.file_id == files.c.id)
