@@ -68,6 +68,27 @@ def test_jobs_wait_for_their_turn_and_too_many_are_refused():
     assert slot_of(tabs, "b").result.value == "done"
 
 
+def test_cancelled_work_that_never_reports_holds_up_no_other_and_does_not_pile_up():
+    def deaf(number):
+        began.append(number)
+        started.release()
+        return release.wait() and number
+
+    tabs, began = Tabs(at_once=2), []
+    started, release = threading.Semaphore(0), threading.Event()
+    slot = slot_of(tabs, "a")
+    for number in range(6):
+        last = tabs.start(slot, lambda _, number=number: deaf(number), number)
+        if number < 2:
+            assert started.acquire(timeout=30)
+    tabs.start(other := slot_of(tabs, "b"), lambda _: "done", 0).wait(30)
+    last.wait(0.5)
+    assert (other.result.value, last.is_queued) == ("done", False)
+    release.set()
+    last.wait()
+    assert (began, slot.result.value) == ([0, 1, 5], 5)
+
+
 def test_the_tabs_used_longest_ago_lose_their_results_and_then_their_jobs():
     tabs, slots = Tabs(tabs=4, memory=2500), {}
     for name in "abcd":

@@ -5,10 +5,10 @@ import sys
 import threading
 import time
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -25,15 +25,30 @@ class _Cancelled(BaseException):
     """Unwinds a job from its progress callback. Like Ctrl-C, it passes `except Exception`."""
 
 
+class Limits(NamedTuple):
+    """How many jobs may run. A cancelled one runs on until its next report, which may never come.
+
+    Attributes:
+        alike: Counts the threads of one slot, so that quick changes do not each start work.
+        threads: Counts all threads.
+        turns: Counts those that are not cancelled.
+    """
+
+    alike: threading.Semaphore
+    threads: threading.Semaphore
+    turns: threading.Semaphore
+
+
 class Job(Generic[Value]):
     """A function that runs in a thread of its own, from construction until it ends or is cancelled.
 
     Args:
         work: Is called with a progress callback. Cancelling takes effect at its next report.
         inputs: What the work is computed from, in a form that `==` compares.
-        turns: Limits how many jobs work at once. Without it, the job starts at once.
+        limits: What it waits for. Without them, the job starts at once.
 
     Attributes:
+        is_queued: Whether it is waiting for other slots' work.
         progress: The latest report; None until the first.
         seconds_left: An estimate for the current stage, if there is one yet.
         value: What `work` returned.
@@ -44,7 +59,7 @@ class Job(Generic[Value]):
         self,
         work: Callable[[Report], Value],
         inputs: object = None,
-        turns: threading.Semaphore | None = None,
+        limits: Limits | None = None,
     ) -> None:
         self.inputs = inputs
         self.progress: Progress | None = None
@@ -55,7 +70,8 @@ class Job(Generic[Value]):
         self._history: deque[tuple[float, int]] = deque(
             maxlen=round(_RATE_SECONDS / _REPORT_SECONDS)
         )
-        self._thread = threading.Thread(target=self._run, args=[work, turns], daemon=True)
+        self._turn: list[threading.Semaphore] = []
+        self._thread = threading.Thread(target=self._run, args=[work, limits], daemon=True)
         self._thread.start()
 
     @property
@@ -67,10 +83,20 @@ class Job(Generic[Value]):
 
     def cancel(self) -> None:
         self.is_cancelled |= self.is_running
+        self._end_turn()
 
-    def _run(self, work: Callable[[Report], Value], turns: threading.Semaphore | None) -> None:
+    def _run(self, work: Callable[[Report], Value], limits: Limits | None) -> None:
         try:
-            with self._turn(turns) if turns else nullcontext():
+            with ExitStack() as held:
+                if limits:
+                    self._wait_for(limits.alike, is_queue=False)
+                    held.callback(limits.alike.release)
+                    self._wait_for(limits.threads)
+                    held.callback(limits.threads.release)
+                    self._wait_for(limits.turns)
+                    self._turn.append(limits.turns)
+                    held.callback(self._end_turn)
+                self._stop_if_cancelled()
                 self.value = work(self._report)
         except _Cancelled:
             pass
@@ -82,17 +108,15 @@ class Job(Generic[Value]):
             logging.getLogger(__name__).exception("A background job failed")
             self.error = _UNEXPECTED
 
-    @contextmanager
-    def _turn(self, turns: threading.Semaphore) -> Iterator[None]:
-        while not turns.acquire(timeout=_REPORT_SECONDS):
-            self.is_queued = True
+    def _wait_for(self, limit: threading.Semaphore, *, is_queue: bool = True) -> None:
+        while not limit.acquire(timeout=_REPORT_SECONDS):
+            self.is_queued = is_queue
             self._stop_if_cancelled()
         self.is_queued = False
-        try:
-            self._stop_if_cancelled()
-            yield
-        finally:
-            turns.release()
+
+    def _end_turn(self) -> None:
+        with suppress(IndexError):  # Of two threads, only one can pop it.
+            self._turn.pop().release()
 
     def _stop_if_cancelled(self) -> None:
         if self.is_cancelled:
@@ -129,6 +153,7 @@ class Slot:
     owner: object = None
     job: Job[None] | None = None
     result: Result[Any] | None = None
+    threads: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(2))
 
 
 @dataclass
@@ -143,7 +168,8 @@ class Tabs:
     """The work of all browser tabs, within limits that hold for all of them together.
 
     Args:
-        at_once: How many jobs work at a time. Further ones wait for their turn.
+        at_once: How many jobs work at a time. Further ones wait for their turn. As many
+            again may be running on after they were cancelled.
         unfinished: How many may work or wait. Further ones are refused.
         tabs: How many tabs are remembered. The one that was used longest ago goes first.
         memory: The bytes that results may take, apart from the newest. They go in the same order.
@@ -152,7 +178,7 @@ class Tabs:
     def __init__(
         self, *, at_once: int = 3, unfinished: int = 24, tabs: int = 200, memory: int = 1 << 30
     ) -> None:
-        self._turns = threading.Semaphore(at_once)
+        self._turns, self._threads = threading.Semaphore(at_once), threading.Semaphore(2 * at_once)
         self._most_jobs, self._most_tabs, self._memory = unfinished, tabs, memory
         self._tabs: OrderedDict[str, Tab] = OrderedDict()
         self._jobs: list[Job[None]] = []
@@ -185,7 +211,8 @@ class Tabs:
                 raise GraindexError("The app is busy with other work. Please try again shortly.")
             if slot.job:
                 slot.job.cancel()
-            slot.job = job = Job(keep_result, inputs, self._turns)
+            limits = Limits(slot.threads, self._threads, self._turns)
+            slot.job = job = Job(keep_result, inputs, limits)
             self._jobs.append(job)
         return job
 

@@ -55,7 +55,7 @@ class Task(Generic[Value]):
         if self._slot.owner != owner:
             if self._slot.job:
                 self._slot.job.cancel()
-            self._slot = this_tab().slots[self._name] = Slot(owner)
+            self._slot = this_tab().slots[self._name] = Slot(owner, threads=self._slot.threads)
             self._look()
         return self
 
