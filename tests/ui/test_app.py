@@ -106,6 +106,9 @@ def test_messages_name_uploads_and_actions_as_the_user_knows_them(library, monke
         with pytest.raises(GraindexError) as refusal:
             library.find(image)
         assert words.plainly(refusal.value).startswith(message)
+    indexed = workspace.subject(token(library, "knit/0.png"))
+    for name in ("image", indexed.path):
+        assert words.plainly(f"{name}: too small", [indexed]) == "0.png: too small"
     assert words.plainly("the query has no spin descriptor yet; run `index` again") == (
         "The query has no spin descriptor yet; choose Re-index on the Collection page"
     )

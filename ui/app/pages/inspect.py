@@ -13,7 +13,7 @@ import graindex
 from graindex import ImageError, Progress
 from graindex.ui.app.jobs import Report
 from graindex.ui.app.parts import batch, files, grid, tab, words
-from graindex.ui.app.parts.tasks import Task, with_names
+from graindex.ui.app.parts.tasks import Task
 from graindex.ui.app.previews import as_image, as_webp
 from graindex.ui.app.workspace import Subject, remembered, workspace
 from graindex.ui.wording import counted
@@ -28,7 +28,7 @@ class _Inspected(NamedTuple):
 
     model: "graindex.DefectModel"
     found: list[tuple[Subject, "graindex.Inspection"]]
-    failed: list[tuple[Subject, ImageError]]
+    failed: list[tuple[Subject, str]]
 
 
 def show() -> None:
@@ -59,9 +59,10 @@ def show() -> None:
 def _show_results(task: Task[_Inspected], inspected: _Inspected, good: Sequence[Subject]) -> None:
     threshold = _threshold(inspected)
     found = [(subject, replace(one, threshold=threshold)) for subject, one in inspected.found]
+    failed = [(one, ImageError(words.plainly(why, [one]))) for one, why in inspected.failed]
     with st.container(horizontal=True, vertical_alignment="center"):
         words.heading(f"{sum(one.defective for _, one in found):,} of {len(found):,} defective")
-        every: list[tuple[Subject, graindex.Inspection | ImageError]] = [*found, *inspected.failed]
+        every: list[tuple[Subject, graindex.Inspection | ImageError]] = [*found, *failed]
         rows = [(subject.title, one) for subject, one in every]
         task.download("Table", partial(graindex.inspections_csv, rows), "defects.csv")
         task.download("Heat maps", partial(_heat_maps, found), "heat-maps.zip")
@@ -69,7 +70,7 @@ def _show_results(task: Task[_Inspected], inspected: _Inspected, good: Sequence[
             model = inspected.model
             model = model if threshold == model.threshold else model.with_threshold(threshold)
             task.download("Model", partial(files.saved_model, model.save), "defects.npz")
-    for _, error in inspected.failed:
+    for _, error in failed:
         words.problem(error)
     if found:
         words.aside(
@@ -143,6 +144,6 @@ def _inspected(
             small = as_image(subject.picture(max_pixels=_PIXELS)).convert("L")
             result.found.append((subject, replace(found, image=as_webp(np.asarray(small)))))
         except graindex.GraindexError as error:
-            result.failed.append((subject, ImageError(with_names(error, [subject]))))
+            result.failed.append((subject, str(error)))
     result.found.sort(key=lambda pair: -pair[1].score)
     return result

@@ -13,7 +13,7 @@ from graindex.ui.app.jobs import Report
 from graindex.ui.app.parts import batch, files, grid, marks, tab, words
 from graindex.ui.app.parts.canvas import Stroke, canvas
 from graindex.ui.app.parts.legend import legend
-from graindex.ui.app.parts.tasks import Task, with_names
+from graindex.ui.app.parts.tasks import Task
 from graindex.ui.app.previews import as_webp, data_url
 from graindex.ui.app.workspace import Subject, workspace
 
@@ -35,7 +35,7 @@ class _Learnt(NamedTuple):
 
     model: "graindex.RegionModel"
     images: dict[str, _Labelled]
-    problems: list[str]
+    problems: list[tuple[Subject, str]]
 
 
 def show() -> None:
@@ -61,8 +61,8 @@ def show() -> None:
             words.aside("Paint at least two classes, each with its own number.")
         learnt = task.show("Learning and labelling")
         shown = learnt.images if learnt and is_shown else {}
-        for problem in learnt.problems if learnt else ():
-            words.problem(problem)
+        for left_out, problem in learnt.problems if learnt else ():
+            words.problem(problem, [left_out])
         _gallery(images, strokes, shown)
     with controls:
         names = {label: _class_name(label) for label in labels}
@@ -156,7 +156,7 @@ def _learnt(
         try:
             found = model.segment(batch.as_source(subject))
         except GraindexError as error:
-            learnt.problems.append(with_names(error, [subject]))
+            learnt.problems.append((subject, str(error)))
             continue
         learnt.images[subject.token] = _Labelled(
             subject,

@@ -1,14 +1,14 @@
 """Long work on a page: it runs as a background job, and its result is tied to its inputs."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import PurePath
 from typing import Any, Generic, Self, TypeVar
 
 import streamlit as st
 
-from graindex import Collection, GraindexError
-from graindex.ui.app.jobs import Job, Report, Result, Slot
+from graindex import Collection
+from graindex.ui.app.jobs import Job, Result, Slot
 from graindex.ui.app.parts import progress, words
 from graindex.ui.app.parts.tab import this_tab
 from graindex.ui.app.workspace import Subject, workspace
@@ -63,14 +63,9 @@ class Task(Generic[Value]):
         """Start the work, in place of any earlier job of this name that is still running."""
         if not self._can_start:
             return
-
-        def work(report: Report) -> Value:
-            try:
-                return self._work(progress=report)
-            except GraindexError as error:
-                raise GraindexError(with_names(error, _subjects_in(self._work.args))) from error
-
-        job = workspace().tabs.start(self._slot, work, self._inputs)
+        job = workspace().tabs.start(
+            self._slot, lambda report: self._work(progress=report), self._inputs
+        )
         job.wait(_QUICK_SECONDS)
         self._look()
 
@@ -99,7 +94,10 @@ class Task(Generic[Value]):
                 progress.follow(job, title, self._name, can_cancel=can_cancel)
             elif job and self._is_about(job) and (job.error or job.is_cancelled):
                 with st.container(horizontal=True, vertical_alignment="center"):
-                    words.problem(job.error) if job.error else words.notice("Cancelled.")
+                    if job.error:
+                        words.problem(job.error, _subjects_in(self._work.args))
+                    else:
+                        words.notice("Cancelled.")
                     if st.button("Try again", f"again-{self._name}"):
                         self.start()
                         st.rerun()
@@ -132,16 +130,6 @@ class Task(Generic[Value]):
         self._job = job = self._slot.job
         self.is_running = bool(job and job.is_running and not job.is_cancelled)
         self.result: Result[Value] | None = self._slot.result
-
-
-def with_names(error: GraindexError, subjects: Sequence[Subject]) -> str:
-    """An error about images, with the names that the user knows for their paths or for "image"."""
-    message = str(error)
-    for subject in subjects:
-        message = message.replace(str(subject.path), subject.name)
-    if len(subjects) == 1 and message.startswith("image: "):
-        return subjects[0].name + message.removeprefix("image")
-    return message
 
 
 def _value_of(argument: object) -> object:

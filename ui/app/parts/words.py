@@ -1,13 +1,13 @@
 """Shows styled text that may hold a user's names and labels, never as Markdown or HTML."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import streamlit as st
 
 from graindex import GraindexError, printable
-from graindex.ui.app.workspace import workspace
+from graindex.ui.app.workspace import Subject, workspace
 
 _IN_THE_APPS_TERMS = {
     r"^(image|mask): (?:it )?(?=is |has |holds )": r"the \1 ",
@@ -37,13 +37,22 @@ def notice(text: object) -> None:
     _styled("notice", plainly(text))
 
 
-def problem(text: object) -> None:
-    _styled("problem", plainly(text))
+def problem(text: object, about: Sequence[Subject] = ()) -> None:
+    _styled("problem", plainly(text, about))
 
 
-def plainly(message: object) -> str:
-    """A message of the library, with the names that the user knows for files and actions."""
-    text = workspace().uploads.named_in(str(message))
+def plainly(message: object, about: Sequence[Subject] = ()) -> str:
+    """A message of the library, with the names that the user knows for files and actions.
+
+    Args:
+        about: The images that it concerns. It may call them by their paths, or one just "image".
+    """
+    text = str(message)
+    for subject in about:
+        text = text.replace(str(subject.path), subject.name)
+    if len(about) == 1 and text.startswith("image: "):
+        text = about[0].name + text.removeprefix("image")
+    text = workspace().uploads.named_in(text)
     for pattern, replacement in _IN_THE_APPS_TERMS.items():
         text = re.sub(pattern, replacement, text)
     # Only a plain first word gets a capital: a file's name must stay as it is spelt.
