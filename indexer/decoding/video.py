@@ -1,0 +1,151 @@
+"""Decodes a clip frame by frame, upright and with each frame's own time, by OpenCV's FFmpeg."""
+
+import math
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from graindex.core.errors import ImageError
+from graindex.core.files import AnyPath
+
+Pixels: TypeAlias = NDArray[np.uint8]
+
+VIDEO_SUFFIXES = frozenset(
+    f".{one}" for one in "3gp avi m2ts m4v mkv mov mp4 mpeg mpg mts mxf webm wmv".split()
+)
+_SIDES = (16, 12288)
+
+# FFmpeg would also open playlists and stream descriptions, which name other files and hosts.
+_CONTAINERS = re.compile(
+    rb".{4}(ftyp|moov|mdat|wide|free|skip)"  # MP4 and QuickTime
+    rb"|\x1aE\xdf\xa3|RIFF|0&\xb2u|\x06\x0e\+4"  # Matroska, AVI, Windows Media, MXF
+    rb"|\0\0\x01\xba|(.{4})?G.{187}(.{4})?G",  # MPEG program and transport streams
+    re.DOTALL,
+)
+_MOST_BAD_PACKETS = 500
+"""OpenCV fails alike at a damaged packet and at the end, so the end is this many in a row."""
+_TIME_TOLERANCE = 1e-4
+
+# FFmpeg would print a line for every damaged block.
+os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+
+
+class Frame(NamedTuple):
+    """One picture of a clip.
+
+    Attributes:
+        number: Counts the frames that can be decoded, from 0.
+        time: When it is shown, in seconds.
+        bgr: (height, width, 3), upright, in OpenCV's order of channels.
+    """
+
+    number: int
+    time: float
+    bgr: Pixels
+
+
+class Clip:
+    """A video file. It holds nothing open, and each reading decodes it afresh.
+
+    Damaged stretches are passed over, as a player does.
+
+    Attributes:
+        width, height: Of the frames as they are shown: upright, and with square pixels.
+        rate: Mean frames a second.
+        length: The number of frames that the file declares, which may be a little off.
+
+    Raises:
+        ImageError: If the file is missing, or holds no frame that can be decoded.
+    """
+
+    def __init__(self, path: AnyPath) -> None:
+        self.path = Path(path)
+        with self._opened() as capture:
+            width = capture.get(cv2.CAP_PROP_FRAME_WIDTH)
+            height = capture.get(cv2.CAP_PROP_FRAME_HEIGHT)
+            if not _SIDES[0] <= min(width, height) <= max(width, height) <= _SIDES[1]:
+                raise ImageError(
+                    f"{self.path}: its frames are {width:,.0f} × {height:,.0f} pixels; "
+                    f"each side must have from {_SIDES[0]} to {_SIDES[1]:,}"
+                )
+            aspect = capture.get(cv2.CAP_PROP_SAR_NUM), capture.get(cv2.CAP_PROP_SAR_DEN)
+            stretch = float(np.clip(aspect[0] / aspect[1], 0.25, 4)) if min(aspect) > 0 else 1
+            is_turned = capture.get(cv2.CAP_PROP_ORIENTATION_META) % 180 == 90
+            self.width = round(width if is_turned else width * stretch)
+            self.height = round(height * stretch if is_turned else height)
+            rate = capture.get(cv2.CAP_PROP_FPS)
+            self.rate = rate if 0 < rate < 1000 else 25.0
+            self.length = max(round(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 1)
+            if next(self._times(capture), None) is None:
+                raise ImageError(f"{self.path}: none of its frames can be decoded")
+
+    def frames(self, first: int = 0, last: float = math.inf, step: int = 1) -> Iterator[Frame]:
+        """Every `step`th frame from number `first` to number `last`."""
+        with self._opened() as capture:
+            for number, time in enumerate(self._times(capture)):
+                if number >= first and (number - first) % step == 0:
+                    yield Frame(number, time, self._grabbed(capture))
+                if number >= last:
+                    break
+
+    def frame_at(self, seconds: float) -> Pixels:
+        """The first frame at or after a time, as (height, width, 3) RGB, found by seeking."""
+        # OpenCV seeks as if the frame rate were constant, so it can land late. Each try starts
+        # further back, and the last one at the beginning.
+        for attempt in count():
+            start = seconds - (2**attempt - 1) / 2
+            with self._opened() as capture:
+                if start > 0:
+                    capture.set(cv2.CAP_PROP_POS_MSEC, 1000 * start)
+                for passed, time in enumerate(self._times(capture)):
+                    if start > 0 and not passed and time > seconds + _TIME_TOLERANCE:
+                        break
+                    if time >= seconds - _TIME_TOLERANCE:
+                        return np.ascontiguousarray(self._grabbed(capture)[..., ::-1])
+            if start <= 0:
+                break
+        raise ImageError(f"{self.path}: it has no frame at {seconds:.2f} s")
+
+    @contextmanager
+    def _opened(self) -> Iterator[cv2.VideoCapture]:
+        try:
+            # OpenCV crashes on a path that is not valid Unicode, so it is given the open file.
+            file = self.path.open("rb")
+        except OSError as error:
+            raise ImageError(f"{self.path}: {str(error.strerror).lower()}") from error
+        with file:
+            if not _CONTAINERS.match(file.peek(200)):
+                raise ImageError(f"{self.path}: it is not a video of a supported kind")
+            level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+            capture = cv2.VideoCapture(file, cv2.CAP_FFMPEG, [])
+            cv2.utils.logging.setLogLevel(level)
+            try:
+                if not capture.isOpened():
+                    raise ImageError(f"{self.path}: the video is damaged, or has no picture")
+                yield capture
+            finally:
+                capture.release()
+
+    def _times(self, capture: cv2.VideoCapture) -> Iterator[float]:
+        """Decode one frame after another, and yield the time of each."""
+        time = -math.inf
+        while any(capture.grab() for _ in range(_MOST_BAD_PACKETS)):
+            stamp = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+            time = stamp if stamp > time else time + 1 / self.rate  # Some frames have no stamp.
+            yield time
+
+    def _grabbed(self, capture: cv2.VideoCapture) -> Pixels:
+        is_converted, pixels = capture.retrieve()
+        if not is_converted:
+            raise ImageError(f"{self.path}: its kind of pixels is not supported")
+        if pixels.shape[:2] != (self.height, self.width):
+            pixels = cv2.resize(pixels, (self.width, self.height), interpolation=cv2.INTER_CUBIC)
+        return np.asarray(pixels, np.uint8)
