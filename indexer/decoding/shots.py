@@ -65,7 +65,7 @@ def find_shots(clip: Clip, progress: OnProgress | None = None) -> list[Shot]:
 
 
 def _blocks(clip: Clip) -> Iterator[tuple[NDArray[np.void], Pixels, bool]]:
-    """The summaries and thumbnails of one run of frames after another, and whether it is the last."""
+    """The summaries and thumbnails of each block of frames, and whether it is the last."""
     measured = map(_measured, clip.frames())
     block = list(islice(measured, _BLOCK))
     while block:

@@ -29,16 +29,15 @@ _PEAK = 1.25
 """A cut's jump is at least this many times the third largest of the seven around it."""
 _RETURN = 0.45
 """The picture is back after a flash if it differs by less than this share of the jump."""
-_RELATED = 0.4
-"""The likeness above which two frames show one scene."""
+_UNRELATED, _RELATED = 0.22, 0.4
+"""The likeness of two scenes by chance, and the likeness that shows one scene."""
 _HALF_LENGTHS = (2, 3, 4, 6, 8, 12, 16, 24, 32)
-_SURE, _MISFIT = 0.25, 0.3
-"""The misfit of a blend: below the first whatever the camera does, and up to the second."""
-_DIP = 0.8
+_MISFIT = 0.5
+"""How far a dissolve's middle may lie from its ends' mean, as a share of their distance."""
+_DIP = 0.75
 """The share of the ends' detail that a dissolve's middle may have. An exact blend has half."""
-_PAN = 0.35
-"""The travel, in frames' sides, that explains unrelated ends."""
 _RAMP = 1.04
+"""In a fade, the contrast changes by at least this factor from frame to frame."""
 
 
 class Change(NamedTuple):
@@ -56,7 +55,8 @@ class _Run:
 
     Attributes:
         squared: (frames, frames) mean squared differences.
-        energy: (frames,) mean squared steps between neighbouring pixels.
+        jumps: (frames,) root mean square differences from the frame before.
+        detail: (frames, 2) sums of squared steps between pixels, down and across.
     """
 
     def __init__(self, thumbnails: Pixels) -> None:
@@ -68,25 +68,17 @@ class _Run:
         lengths = products.diagonal()
         self.squared: Floats = np.maximum(lengths[:, None] + lengths - 2 * products, 0)
         self._grey = cv2.cvtColor(rows, cv2.COLOR_BGR2GRAY).reshape(self.count, -1, width)
-        self.energy = np.array([cv2.norm(g[1:, 1:], g[:-1, :-1]) ** 2 / g.size for g in self._grey])
+        self.jumps: Floats = np.sqrt(np.append(0, self.squared.diagonal(1)))
+        self.detail = (
+            np.array([(cv2.norm(g[1:], g[:-1]), cv2.norm(g[:, 1:], g[:, :-1])) for g in self._grey])
+            ** 2
+        )
         self._spectra: dict[int, Floats] = {}
 
     def likeness(self, one: int, other: int) -> float:
         """The correlation of two frames' detail at the best shift. Exposure does not change it."""
-        return float(self._correlation(one, other).max())
-
-    def travel(self, first: int, last: int) -> float:
-        """How far the picture moves from frame to frame in all, as a share of its side."""
-        total = np.zeros(2)
-        for frame in range(first, last):
-            peak = np.divide(cv2.minMaxLoc(self._correlation(frame, frame + 1))[3], THUMBNAIL)
-            total += (peak + 0.5) % 1 - 0.5
-        return float(np.abs(total).max())
-
-    def _correlation(self, one: int, other: int) -> Floats:
-        """(height, width) correlations, one for each circular shift."""
         cross = cv2.mulSpectrums(self._spectrum(one), self._spectrum(other), 0, conjB=True)
-        return np.asarray(cv2.idft(cross, flags=cv2.DFT_SCALE | cv2.DFT_REAL_OUTPUT), np.float32)
+        return float(cv2.idft(cross, flags=cv2.DFT_SCALE | cv2.DFT_REAL_OUTPUT).max())
 
     def _spectrum(self, frame: int) -> Floats:
         """The Fourier transform of a frame's detail, brought to one contrast everywhere."""
@@ -129,7 +121,7 @@ def _frames(seconds: float, rate: float) -> int:
 
 def _cuts(run: _Run, flash: int) -> Iterator[int]:
     """Frames that jump from the one before, unless the picture is back within `flash` frames."""
-    jumps = np.sqrt(np.append(0, run.squared.diagonal(1)))
+    jumps = run.jumps
     around = np.sort(sliding_window_view(np.pad(jumps, 3), 7), axis=1)
     is_peak = (jumps > _LEAST_JUMP) & (jumps > _PEAK * around[:, 4])
     for frame in np.flatnonzero(is_peak).tolist():
@@ -152,25 +144,27 @@ def _cuts(run: _Run, flash: int) -> Iterator[int]:
 
 def _dissolves(run: _Run) -> Iterator[Change]:
     """The middles of dissolves, each at the length that fits it best."""
-    tried: list[Change] = []
-    blends = (one for half in _HALF_LENGTHS for one in _blends(run, half))
-    for misfit, frame, half in sorted(blends):
-        if any(abs(frame - one.frame) <= max(half, one.reach) for one in tried):
+    found: list[Change] = []
+    for _, frame, half in sorted(one for half in _HALF_LENGTHS for one in _blends(run, half)):
+        if any(abs(frame - one.frame) <= max(half, one.reach) for one in found):
             continue
-        tried.append(Change(frame, half))
-        # A change of light leaves the ends related, and a pan blurs its middle as a blend would.
         first, last = frame - half, frame + half
-        if run.likeness(first, last) < _RELATED and (
-            misfit < _SURE or run.travel(first, last) < _PAN
+        is_gradual = run.jumps[first + 1 : last + 1].max() ** 2 < 0.4 * run.squared[first, last]
+        # A change of light leaves the ends related, and a blend shows both of them.
+        if (
+            is_gradual
+            and (ends := run.likeness(first, last)) < _UNRELATED
+            and min(run.likeness(first, frame), run.likeness(frame, last)) > 1.3 * ends
         ):
-            yield tried[-1]
+            found.append(Change(frame, half))
+            yield found[-1]
 
 
 def _blends(run: _Run, half: int) -> Iterator[tuple[float, int, int]]:
     """Frames that are nearly the mean of those `half` before and after, with less detail.
 
     Yields:
-        How far from an exact blend, as a share of the ends' distance; the frame; and `half`.
+        The misfit, the frame, and `half`.
     """
     middle = np.arange(half, run.count - half)
     before, after = middle - half, middle + half
@@ -180,7 +174,10 @@ def _blends(run: _Run, half: int) -> Iterator[tuple[float, int, int]]:
     misfit = np.sqrt(np.maximum((from_before + from_after) / 2 / apart - 1 / 4, 0))
     is_blend = (apart > (3 * _LEAST_JUMP) ** 2) & (misfit < _MISFIT)
     is_blend &= np.abs(from_before - from_after) < 0.3 * apart
-    is_blend &= run.energy[middle] < _DIP * (run.energy[before] + run.energy[after]) / 2
+    # A pan blurs its middle too, but along one direction only.
+    is_blend &= (2 * run.detail[middle] < _DIP * (run.detail[before] + run.detail[after])).all(
+        axis=1
+    )
     return ((misfit[index], half + index, half) for index in np.flatnonzero(is_blend).tolist())
 
 

@@ -19,7 +19,8 @@ from graindex.core.files import AnyPath
 Pixels: TypeAlias = NDArray[np.uint8]
 
 VIDEO_SUFFIXES = frozenset(
-    f".{one}" for one in "3gp avi m2ts m4v mkv mov mp4 mpeg mpg mts mxf webm wmv".split()
+    {".3gp", ".avi", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf"}
+    | {".webm", ".wmv"}
 )
 _SIDES = (16, 12288)
 
