@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -97,8 +97,8 @@ class Clip:
                 if number >= last:
                     break
 
-    def frame_at(self, seconds: float) -> Pixels:
-        """The first frame at or after a time, as (height, width, 3) RGB, found by seeking."""
+    def frames_from(self, seconds: float) -> Iterator[tuple[float, Pixels]]:
+        """The time and BGR pixels of each frame at or after a time, found by seeking."""
         # OpenCV seeks as if the frame rate were constant, so it can land late. Each try starts
         # further back, and the last one at the beginning.
         for attempt in count():
@@ -106,13 +106,18 @@ class Clip:
             with self._opened() as capture:
                 if start > 0:
                     capture.set(cv2.CAP_PROP_POS_MSEC, 1000 * start)
-                for passed, time in enumerate(self._times(capture)):
-                    if start > 0 and not passed and time > seconds + _TIME_TOLERANCE:
-                        break
-                    if time >= seconds - _TIME_TOLERANCE:
-                        return np.ascontiguousarray(self._grabbed(capture)[..., ::-1])
-            if start <= 0:
-                break
+                times = self._times(capture)
+                landed = list(islice(times, 1))
+                if start <= 0 or (landed and landed[0] <= seconds + _TIME_TOLERANCE):
+                    for time in chain(landed, times):
+                        if time >= seconds - _TIME_TOLERANCE:
+                            yield time, self._grabbed(capture)
+                    return
+
+    def frame_at(self, seconds: float) -> Pixels:
+        """The first frame at or after a time, as (height, width, 3) RGB."""
+        for _, bgr in self.frames_from(seconds):
+            return np.ascontiguousarray(bgr[..., ::-1])
         raise ImageError(f"{self.path}: it has no frame at {seconds:.2f} s")
 
     @contextmanager

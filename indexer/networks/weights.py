@@ -90,8 +90,7 @@ class Weights:
         """
         if not self.needs_download():
             return
-        target = hub.cache_folder(self.repository) / "snapshots" / self.revision / self.file
-        part = self._part
+        target, part = self._target, self._part
         try:
             for folder in (target.parent, part.parent):
                 folder.mkdir(parents=True, exist_ok=True)
@@ -115,6 +114,11 @@ class Weights:
         with suppress(OSError):
             return self._part.stat().st_size
         return 0 if self.needs_download() else self.size
+
+    @property
+    def _target(self) -> Path:
+        """Where a download ends up."""
+        return hub.cache_folder(self.repository) / "snapshots" / self.revision / self.file
 
     @property
     def _part(self) -> Path:
