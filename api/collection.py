@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import graindex
 import graindex.analysis
@@ -17,11 +17,14 @@ from graindex.core.walk import CATALOGUE_FILE
 from graindex.indexer.catalogue.labels import carrying, editing, explicit, sheets
 from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter, Root
 from graindex.indexer.descriptors.base.registry import descriptor_names
+from graindex.indexer.loader import is_clip
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping, Sequence
 
     from graindex.core.progress import OnProgress
+    from graindex.indexer.catalogue.region import IndexedRegion
+    from graindex.indexer.decoding.outlines import Outline
     from graindex.indexer.descriptors.base.forms import Metric, Value
     from graindex.indexer.descriptors.base.registry import Names
     from graindex.indexer.loader import ImageSource
@@ -57,7 +60,7 @@ class Collection:
         folder = default_collection() if folder is None else folder
         if not create and not os.path.lexists(Path(folder, CATALOGUE_FILE).expanduser()):
             raise CollectionError(f"{folder}: no collection here yet; `graindex index` makes one")
-        self._catalogue = Catalogue(folder)
+        self._catalogue = Catalogue(folder, _find_outline)
 
     @cached_property
     def _ranker(self) -> graindex.search.Ranker:
@@ -135,6 +138,9 @@ class Collection:
         workers: int | None = None,
         *,
         add: Names = (),
+        videos: bool | None = None,
+        model: graindex.RegionModel | AnyPath | None = None,
+        region: int | str | Literal[False] | None = None,
         scheduler: str | None = None,
         progress: OnProgress | None = None,
     ) -> graindex.IndexReport:
@@ -149,10 +155,28 @@ class Collection:
                 collection has, or all built-in ones if it is new.
             workers: The number of worker processes; by default one per core.
             add: More descriptors, to compute beside those, such as "semantic".
+            videos: Whether each shot of a clip is an entry. The collection remembers it.
+            model: A `RegionModel` or its file, of which the collection keeps a copy.
+            region: The name or number of the model's class by which to describe every image, or
+                False for whole images. The collection remembers it; a change describes all again.
             scheduler: The address of a Dask scheduler, to use its workers instead.
         """
+        if region is False and model is not None:
+            raise QueryError("choose either a model or no region")
+        chosen: IndexedRegion | Literal[False] | None = False if region is False else None
+        if region is not False and (model, region) != (None, None):
+            chosen = graindex.analysis.choose_region(model, region, self._catalogue.region())
         return graindex.search.update_collection(
-            self._catalogue, self._compact, folders, descriptors, workers, scheduler, progress, add
+            self._catalogue,
+            self._compact,
+            folders,
+            descriptors,
+            workers,
+            scheduler,
+            progress,
+            add,
+            videos,
+            chosen,
         )
 
     def search(
@@ -179,6 +203,7 @@ class Collection:
         """Return the `k` results most similar to an example image, a text or an item, best first.
 
         An item, or else a file with all its pages, is one result, and is shown by its best image.
+        Each shot of a clip is a result of its own.
 
         Args:
             image: One example, or a list of examples. `box` and `mask` apply to the first.
@@ -419,15 +444,25 @@ class Collection:
         """Return an image's value of each descriptor: an array, or one `Signature` per channel."""
         return dict(self.example(image, box=box, mask=mask).values)
 
+    def picture(self, image: Example, *, box: AnyBox | None = None) -> graindex.Picture:
+        """Return what descriptors see of an image: its box, the collection's region, or all."""
+        return graindex.search.described_part(self._catalogue, image, box=box)[0]
+
     def entries(
         self, where: Filter | None = None, *, offset: int = 0, limit: int | None = None
     ) -> list[Entry]:
         """Return the searchable files in order of path. A PBR material's maps make one entry."""
         return self._catalogue.entries(where=where, offset=offset, limit=limit)
 
-    def entry(self, path: AnyPath, page: int = 0) -> Entry | None:
-        """Return the entry of a file, or None. Any map of a material gives the material's entry."""
-        return self._catalogue.entry_at(path, page)
+    def entry(self, path: AnyPath, page: int = 0, *, time: float | None = None) -> Entry | None:
+        """Return the entry of a file, or None. Any map of a material gives the material's entry.
+
+        Args:
+            time: For a clip, the second whose shot is wanted. By default it is the first shot.
+        """
+        if time is not None and not (is_clip(path) and 0 <= time < 1e12):
+            raise QueryError(f"{path}: a time applies to a clip, and counts seconds from 0")
+        return self._catalogue.entry_at(path, page if time is None else round(1000 * time))
 
     def copies(self, image_id: int) -> list[Entry]:
         """Return the entries with this `Entry.image_id`, which are files of identical content."""
@@ -618,3 +653,8 @@ class Collection:
 
     def _compact(self) -> None:
         self._ranker.cache.compact()
+
+
+def _find_outline(model: bytes, label: int, picture: graindex.Picture) -> Outline | None:
+    """Hands the models of `analysis` down to the indexer, without importing them until needed."""
+    return graindex.analysis.region_outline(model, label, picture)

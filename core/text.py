@@ -34,6 +34,13 @@ def has_words(words: str, text: str) -> bool:
     return all(word in whole for word in wanted.split())
 
 
+def clock_time(seconds: float) -> str:
+    """A time as a player shows it, to a hundredth of a second: "1:05.20" or "2:01:05.20"."""
+    minutes, hundredths = divmod(round(100 * seconds), 6000)
+    start = "{}:{:02}".format(*divmod(minutes, 60)) if minutes >= 60 else minutes
+    return f"{start}:{hundredths / 100:05.2f}"
+
+
 def kinds_of_files(counts: Mapping[str, int]) -> str:
     """Counts of files by extension in words, such as "12 .dng, 1 .zip". It names eight at most."""
     ordered = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))

@@ -8,7 +8,7 @@ cause. A collection's own folder is never listed.
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from stat import S_ISDIR, S_ISREG
@@ -62,7 +62,7 @@ def image_names(folder: AnyPath) -> list[str]:
     Raises:
         OSError: The folder cannot be listed.
     """
-    listing, _ = _scan(os.fspath(folder))
+    listing, _ = _scan(os.fspath(folder), IMAGE_SUFFIXES)
     return sorted(listing.stamps)
 
 
@@ -86,12 +86,12 @@ def other_files(folder: AnyPath) -> Counter[str]:
     return sum((listing.others for listing in listings), Counter())
 
 
-def walk(top: Path, *, root: Path) -> Iterator[Listing]:
+def walk(top: Path, *, root: Path, suffixes: Set[str] = IMAGE_SUFFIXES) -> Iterator[Listing]:
     """Yield each folder from `top` down that holds files or cannot be listed, in name order.
 
     `root` is the resolved path of the tree that `top` lies in. A link to a folder is followed
     unless it leads into `root`, above it, or into a folder that another link has led to. That ends
-    loops, and lists nothing twice.
+    loops, and lists nothing twice. The files with `suffixes` count as images.
     """
     covered = {root}
     stack = [(str(top), False)]
@@ -105,7 +105,7 @@ def walk(top: Path, *, root: Path) -> Iterator[Listing]:
         elif len(covered) > 1 and Path(os.path.realpath(folder)) in covered:
             continue
         try:
-            listing, subfolders = _scan(folder)
+            listing, subfolders = _scan(folder, suffixes)
         except OSError as error:
             yield Listing(folder, {}, Counter(), error.strerror)
             continue
@@ -114,7 +114,7 @@ def walk(top: Path, *, root: Path) -> Iterator[Listing]:
         stack += sorted(subfolders, reverse=True)
 
 
-def _scan(folder: str) -> tuple[Listing, list[tuple[str, bool]]]:
+def _scan(folder: str, suffixes: Set[str]) -> tuple[Listing, list[tuple[str, bool]]]:
     """A folder's listing, and its subfolders with whether each is a link."""
     listing, subfolders = Listing(folder, {}, Counter()), []
     with _scanning(folder) as scan:
@@ -123,7 +123,7 @@ def _scan(folder: str) -> tuple[Listing, list[tuple[str, bool]]]:
             if is_hidden(name):
                 continue
             suffix = name[name.rfind(".") :].lower() if "." in name else ""
-            is_image = suffix in IMAGE_SUFFIXES
+            is_image = suffix in suffixes
             try:
                 if is_image and S_ISREG((status := entry.stat()).st_mode):
                     listing.stamps[name] = stamp_from(status)

@@ -31,6 +31,7 @@ from graindex.indexer.decoding.raster import (
     colour_channels,
 )
 from graindex.indexer.decoding.sources import ImageSource as ImageSource
+from graindex.indexer.decoding.sources import is_clip as is_clip
 from graindex.indexer.decoding.sources import opened
 
 VERSION = 4
@@ -111,7 +112,7 @@ def load(
 
     Args:
         source: An array is bool, uint8, uint16, or float in [0, 1].
-        page: Of a multi-page TIFF, from 0.
+        page: Of a multi-page TIFF, from 0. Of a clip, the time of the frame in milliseconds.
         box: (x, y, width, height) in pixels of the upright original, cut before shrinking.
         mask: An image of the original's size that is not zero where the texture is. The picture is
             cropped to it, and leaves out its rim.

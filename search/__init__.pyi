@@ -10,6 +10,7 @@ from .index.updating import update_collection as update_collection
 from .ranking.by_example import search_by_example as search_by_example
 from .ranking.controls import idle_controls as idle_controls
 from .ranking.examples import describe_example as describe_example
+from .ranking.examples import described_part as described_part
 from .ranking.ranker import Ranker as Ranker
 from .tuning.storage import is_tuned as is_tuned
 from .tuning.storage import open_ranker as open_ranker

@@ -19,8 +19,12 @@ def index_counts(report: "graindex.IndexReport") -> str:
     )
 
 
-def index_warnings(report: "graindex.IndexReport") -> list[str]:
-    """Lines on descriptors left out, offline folders, orphaned labels and other kinds of file."""
+def index_warnings(report: "graindex.IndexReport", switch: str = "--videos") -> list[str]:
+    """Lines on what a run left out or passed over, on offline folders and on orphaned labels.
+
+    Args:
+        switch: What the user would turn on to have clips indexed.
+    """
     by_cause: dict[str, list[str]] = {}
     for name, cause in report.left_out.items():
         by_cause.setdefault(cause, []).append(name)
@@ -28,8 +32,28 @@ def index_warnings(report: "graindex.IndexReport") -> list[str]:
         *(f"left out {' and '.join(names)}: {cause}" for cause, names in by_cause.items()),
         *(f"offline, but still searchable: {root}" for root in report.offline),
         *orphan_warnings(report.orphaned),
-        *passed_over(report.other_files),
+        *_without_region(report),
+        *(
+            line + _clips_hint(report.unread_clips, switch)
+            for line in passed_over(report.other_files)
+        ),
     ]
+
+
+def _clips_hint(clips: int, switch: str) -> str:
+    return f"; {switch} indexes the shots of {counted(clips, 'clip')}" if clips else ""
+
+
+def _without_region(report: "graindex.IndexReport") -> list[str]:
+    return [
+        f"described {counted(len(report.without_region), 'file')} whole, as no {report.region} was "
+        f"found, such as {path}; `graindex info` lists them"
+        for path in report.without_region[:1]
+    ]
+
+
+def indexed_by(region: str) -> str:
+    return f"Each image is described by its {region} alone."
 
 
 def orphan_warnings(orphaned: "Collection[graindex.OrphanedLabel]") -> list[str]:

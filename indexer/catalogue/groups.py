@@ -1,19 +1,20 @@
-"""Which entries make one search result: those of an item, or else those of a file."""
+"""Which entries make one search result: those of an item, or else of a file or one shot."""
 
 from dataclasses import replace
 from itertools import chain
 
 import numpy as np
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, case, func, select
 
 from graindex.core.arrays import Integers
-from graindex.indexer.catalogue.database import Transaction
+from graindex.indexer.catalogue.database import Transaction, read_setting
 from graindex.indexer.catalogue.fields.known import has_items
 from graindex.indexer.catalogue.queries import ENTRIES, read_entries, select_filtered
 from graindex.indexer.catalogue.records import Entry, Filter, Members
 from graindex.indexer.catalogue.schema import entries, files, items, variants
 from graindex.indexer.catalogue.sql import among, plain_rows
 
+_SHOT_GROUPS = 2**48  # Past the id of any file.
 _FILE = files.alias()
 _PATH = select(_FILE.c.path).where(_FILE.c.id == entries.c.file_id).scalar_subquery()
 
@@ -24,6 +25,8 @@ def read_members(
     """The entries that pass a filter, of all images or of some, with their groups."""
     group: ColumnElement[int] = entries.c.file_id
     order = [entries.c.image_id, _PATH, entries.c.page]
+    if read_setting(transaction, "videos"):
+        group = case((entries.c.shot_start.is_(None), group), else_=entries.c.id + _SHOT_GROUPS)
     if by_item := has_items(transaction):
         group = func.coalesce(-variants.c.item_id, group)
         order.append(variants.c.id)

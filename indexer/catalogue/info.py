@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from graindex.indexer.catalogue.reader import Catalogue, Root, Skipped
 from graindex.indexer.catalogue.stored_values import held_descriptors
+from graindex.indexer.decoding.video import VIDEO_SUFFIXES
 from graindex.indexer.descriptors.base.forms import Metric
 from graindex.indexer.descriptors.base.registry import default_descriptors
 
@@ -32,6 +33,10 @@ class Info:
         other_files: How many files are not images, by extension, most common first.
         bit_depth: That at which 16-bit files that state none are read, if there are such files.
         lacking: The default descriptors of a later pass that some or all images do not have.
+        videos: Whether the shots of clips are indexed.
+        unread_clips: How many of the `other_files` are clips.
+        region: The name of the learnt region by which the images are described, if any.
+        without_region: The files in which it was not found. They are described whole.
     """
 
     folder: Path
@@ -46,12 +51,17 @@ class Info:
     other_files: dict[str, int]
     bit_depth: int | None
     lacking: list[Lacking]
+    videos: bool
+    unread_clips: int
+    region: str | None
+    without_region: list[Path]
 
     @classmethod
     def of(cls, catalogue: Catalogue) -> "Info":
         """Read the summary from a catalogue."""
         held = held_descriptors(catalogue)
         counts = {one.name: catalogue.count_described(one.fingerprint) for one in held}
+        others, region = catalogue.other_files(), catalogue.region_name()
         return cls(
             folder=catalogue.folder,
             images=catalogue.count(),
@@ -62,10 +72,19 @@ class Info:
             metrics={one.name: one.form.metrics for one in held},
             skipped=catalogue.skipped(),
             waiting=catalogue.count_waiting(),
-            other_files=catalogue.other_files(),
+            other_files=others,
             bit_depth=catalogue.bit_depth(),
             lacking=_lacking(catalogue, counts),
+            videos=catalogue.has_videos(),
+            unread_clips=count_clips(others),
+            region=region.name if region else None,
+            without_region=catalogue.without_region(),
         )
+
+
+def count_clips(by_suffix: Mapping[str, int]) -> int:
+    """How many of some files, counted by extension, are clips."""
+    return sum(by_suffix.get(suffix, 0) for suffix in VIDEO_SUFFIXES)
 
 
 def _lacking(catalogue: Catalogue, counts: Mapping[str, int]) -> list[Lacking]:

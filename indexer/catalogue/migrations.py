@@ -22,6 +22,7 @@ from graindex.indexer.catalogue.schema import (
 _NEW_COLUMNS = {
     2: (files.c.bit_depth, images.c.loader, *labels.c["former_hashes", "is_copy"]),
     3: (labels.c.record_id,),
+    4: tuple(entries.c["shot_start", "shot_end"]),
 }
 
 

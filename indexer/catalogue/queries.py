@@ -16,7 +16,8 @@ from graindex.core.text import as_text
 from graindex.indexer.catalogue.database import Transaction
 from graindex.indexer.catalogue.fields.conditions import variant_tests
 from graindex.indexer.catalogue.fields.known import known_sheets
-from graindex.indexer.catalogue.records import Entry, Filter, Map, Variant
+from graindex.indexer.catalogue.records import Entry, Filter, Map, Span, Variant
+from graindex.indexer.catalogue.region import read_region_boxes
 from graindex.indexer.catalogue.schema import (
     State,
     entries,
@@ -30,6 +31,7 @@ from graindex.indexer.catalogue.schema import (
     variants,
 )
 from graindex.indexer.catalogue.sql import among, as_path, below, first_id, plain_rows
+from graindex.indexer.loader import is_clip
 
 # An entry's label, the tables that it needs, and the query for all the fields of an `Entry`.
 LABEL = func.coalesce(labels.c.edited, labels.c.imported, folders.c.label)
@@ -153,10 +155,13 @@ def read_entries(
     maps = _read_maps(transaction, {row.material_id: row.key for row in rows if row.key})
     by_file = _read_variants(transaction, {row.file_id for row in rows}, where)
     root_paths = {root: as_path(root) for root in {row.root for row in rows}}
+    paths = {row.id: as_path(row.path) for row in rows}
+    shots = _read_shots(transaction, [id_ for id_, path in paths.items() if is_clip(path)])
+    boxes = read_region_boxes(transaction, {row.image_id for row in rows})
     return [
         Entry(
             id=row.id,
-            path=as_path(row.path),
+            path=paths[row.id],
             page=row.page,
             label=row.label,
             image_id=row.image_id,
@@ -168,9 +173,18 @@ def read_entries(
             maps=tuple(maps.get(row.material_id, ())),
             bit_depth=row.bit_depth or None,
             variants=tuple(by_file.get(row.file_id, ())),
+            shot=shots.get(row.id),
+            region_box=boxes.get(row.image_id),
         )
         for row in rows
     ]
+
+
+def _read_shots(transaction: Transaction, entry_ids: Collection[int]) -> dict[int, Span]:
+    """The spans of some entries of clips, by id."""
+    query = select(*entries.c["id", "shot_start", "shot_end"]).where(among(entries.c.id, entry_ids))
+    rows = plain_rows(transaction, query) if entry_ids else ()
+    return {id_: Span(*span) for id_, *span in rows}
 
 
 def _read_variants(

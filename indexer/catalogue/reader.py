@@ -15,6 +15,7 @@ import numpy as np
 from sqlalchemy import ColumnElement, Select, exists, func, select
 
 from graindex.core.arrays import Integers
+from graindex.core.errors import CollectionError
 from graindex.core.files import AnyPath, content_hash, stamp_of
 from graindex.indexer.catalogue.database import Database, Transaction, read_setting
 from graindex.indexer.catalogue.fields.known import (
@@ -35,6 +36,15 @@ from graindex.indexer.catalogue.queries import (
     select_filtered,
 )
 from graindex.indexer.catalogue.records import Crops, Entry, Filter, Map, Members, Root, Skipped
+from graindex.indexer.catalogue.region import (
+    FindOutline,
+    IndexedRegion,
+    RegionName,
+    read_outline,
+    read_region,
+    read_without_region,
+    region_name,
+)
 from graindex.indexer.catalogue.schema import (
     State,
     crops,
@@ -49,6 +59,9 @@ from graindex.indexer.catalogue.schema import (
     values,
 )
 from graindex.indexer.catalogue.sql import among, as_path, at_or_below, first_id, plain_rows
+from graindex.indexer.decoding.outlines import Outline
+from graindex.indexer.decoding.picture import Picture
+from graindex.indexer.loader import is_clip
 
 __all__ = ["Catalogue", "Crops", "Entry", "Filter", "Map", "Members", "Root", "Skipped"]
 
@@ -57,11 +70,20 @@ _REMEMBERED = 32
 _HAS_ENTRY = exists().where(entries.c.image_id == crops.c.image_id)
 
 
-class Catalogue(Database):
-    """The files, labels and stored values of the collection in a folder, opened or created."""
+def _without_models(model: bytes, label: int, picture: Picture) -> None:
+    raise CollectionError("a collection that is indexed by a region must be opened as a Collection")
 
-    def __init__(self, folder: AnyPath) -> None:
+
+class Catalogue(Database):
+    """The files, labels and stored values of the collection in a folder, opened or created.
+
+    Args:
+        find_outline: Applies the model, if the collection is indexed by a region.
+    """
+
+    def __init__(self, folder: AnyPath, find_outline: FindOutline = _without_models) -> None:
         super().__init__(folder)
+        self._find_outline = find_outline
         self._passing: dict[tuple[int, Filter | None], Integers] = {}
 
     def entries(
@@ -167,10 +189,18 @@ class Catalogue(Database):
             return {label: n for label, n in transaction.execute(query) if label is not None}
 
     def entry_at(self, path: AnyPath, page: int = 0) -> Entry | None:
-        """The entry of an indexed path. For any map of a material, that of the material."""
+        """The entry of an indexed path. For any map of a material, that of the material.
+
+        For a clip it is the shot that holds the millisecond `page`.
+        """
         with self.reading() as transaction:
             query = ENTRIES.where(files.c.id == ranked_file_id(transaction, path))
-            found = read_entries(transaction, query.where(entries.c.page == page))
+            is_it = entries.c.page == page
+            if is_clip(path) and read_setting(transaction, "videos"):
+                # A page is a time rounded down, and the first frame may come late.
+                is_it = (entries.c.shot_end > (page + 1) / 1000) & (page >= 0)
+                query = query.order_by(entries.c.page).limit(1)
+            found = read_entries(transaction, query.where(is_it))
         return found[0] if found else None
 
     def image_id_of(self, path: AnyPath, page: int = 0) -> int | None:
@@ -236,6 +266,35 @@ class Catalogue(Database):
             with self.reading() as transaction:
                 depth = transaction.scalar(select(func.max(images.c.bit_depth)).join(entries))
         return int(depth) if depth else None
+
+    def has_videos(self) -> bool:
+        """Whether the shots of clips are indexed."""
+        return bool(self.setting("videos"))
+
+    def region_name(self) -> RegionName | None:
+        """The learnt region by which the images are described, if any."""
+        with self.reading() as transaction:
+            return region_name(transaction)
+
+    def region(self) -> IndexedRegion | None:
+        """That region with its model."""
+        with self.reading() as transaction:
+            return read_region(transaction, self._find_outline)
+
+    def outline(self, image_id: int) -> Outline | None:
+        """Where that region lies in an image; None if the image was described whole."""
+        with self.reading() as transaction:
+            return read_outline(transaction, image_id)
+
+    def without_region(self) -> list[Path]:
+        """The sorted files in which that region was not found."""
+        with self.reading() as transaction:
+            return read_without_region(transaction)
+
+    def picture(self, entry: Entry) -> Picture:
+        """Decode what was described of an entry: its region, or else all of it."""
+        outline = entry.region_box and self.outline(entry.image_id)
+        return outline.cut(entry.load(box=outline.box)) if outline else entry.load()
 
     def count_waiting(self) -> int:
         """The number of files that have been found, and are still to be read."""

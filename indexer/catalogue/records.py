@@ -1,13 +1,15 @@
 """The plain types that the catalogue's reading methods take and return."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Generator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from graindex.core.arrays import Flags, Integers
 from graindex.core.files import AnyPath
-from graindex.indexer.decoding.picture import Picture
+from graindex.core.text import clock_time
+from graindex.indexer.decoding.picture import Box, Picture
+from graindex.indexer.decoding.video import Clip, Pixels
 from graindex.indexer.loader import load
 
 FieldValue: TypeAlias = str | int | float
@@ -27,17 +29,31 @@ class Map(NamedTuple):
     path: Path
 
 
+class Span(NamedTuple):
+    """When a shot starts and ends, in seconds from the start of its clip."""
+
+    start: float
+    end: float
+
+    def __str__(self) -> str:
+        return f"{clock_time(self.start)} to {clock_time(self.end)}"
+
+
 @dataclass(frozen=True)
 class Entry:
-    """One page of an indexed file: what a search returns. Copies share an `image_id`.
+    """A page of an indexed file or a shot of a clip: what a search returns.
 
     Attributes:
+        page: From 0. Of a shot, its `time` in milliseconds.
+        image_id: Copies share one.
         online: False while its root is missing. Only its values and thumbnail are then available.
         material: The name of the material that it represents, if any.
         maps: Every file of that material, this one included.
         bit_depth: The collection's, if its samples have 16 bits and the header gives no range.
         variants: The rows of sheets that name it; under a filter, those that pass. There are
             several if, say, two sizes of a tile share a photograph.
+        shot: When it starts and ends, if it is a shot.
+        region_box: Where the region lies by which the collection is indexed, if it was found.
     """
 
     id: int
@@ -53,6 +69,18 @@ class Entry:
     maps: tuple[Map, ...] = ()
     bit_depth: int | None = None
     variants: tuple[Variant, ...] = field(default=(), hash=False)
+    shot: Span | None = None
+    region_box: Box | None = None
+
+    @property
+    def time(self) -> float | None:
+        """When its clip shows the frame that stands for this shot, in seconds; None for a still."""
+        return self.page / 1000 if self.shot else None
+
+    @property
+    def clock_time(self) -> str | None:
+        """`time` as a player shows it, such as "1:05.20"."""
+        return None if self.time is None else clock_time(self.time)
 
     @property
     def item(self) -> str | None:
@@ -67,6 +95,14 @@ class Entry:
     def load(self, **options: Any) -> Picture:
         """Decode the file to the pixels that were indexed. The options are those of `load`."""
         return load(self.path, page=self.page, bit_depth=self.bit_depth, **options)
+
+    def frames(self) -> Generator[tuple[float, Pixels], None, None]:
+        """Decode a shot: each frame's time, and its (height, width, 3) RGB. A still has none."""
+        if self.shot:
+            for time, bgr in Clip(self.path).frames_from(self.shot.start):
+                if time >= self.shot.end:
+                    return
+                yield time, bgr[..., ::-1]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,8 +138,8 @@ class Members(NamedTuple):
     An entry that belongs to several items occurs once for each.
 
     Attributes:
-        group: Equal for entries that make one result. It is negative for an item; any other entry
-            is grouped with the pages of its file, which also stands for the maps of its material.
+        group: Equal for entries that make one result. It is negative for an item. A shot stands
+            alone, and any other entry with the pages of its file and the maps of its material.
     """
 
     entry_id: Integers

@@ -1,4 +1,4 @@
-"""The tables of a catalogue, format 3. docs/collection.md explains them.
+"""The tables of a catalogue, format 4. docs/collection.md explains them.
 
 Paths are absolute and stored as the file system's bytes, since not every name is valid Unicode. Ids
 that caches refer to are AUTOINCREMENT, so that none is ever used twice.
@@ -11,6 +11,7 @@ from sqlalchemy import (
     JSON,
     Boolean,
     Column,
+    Float,
     ForeignKey,
     Index,
     Integer,
@@ -23,7 +24,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.types import UserDefinedType
 
-FORMAT = 3
+FORMAT = 4
 APPLICATION_ID = int.from_bytes(b"Grdx")
 
 
@@ -161,8 +162,27 @@ entries = Table(
     _owner("file_id", "files"),
     Column("page", Integer, nullable=False),
     Column("image_id", ForeignKey("images.id"), nullable=False, index=True),
+    *(Column(name, Float) for name in ("shot_start", "shot_end")),  # seconds; only in a clip
     UniqueConstraint("file_id", "page"),
     sqlite_autoincrement=True,
+)
+
+clips = Table(
+    "clips",
+    metadata,
+    Column("content_hash", LargeBinary, primary_key=True),
+    Column("shots", JSON, nullable=False),  # the page, start and end of each
+)
+
+# In a collection that is indexed by a learnt region: its saved model, as the only row, and the
+# images in which it was found. Their whole crop is the region's box, which the mask covers.
+region_model = Table("region_model", metadata, Column("content", LargeBinary, nullable=False))
+
+outlines = Table(
+    "outlines",
+    metadata,
+    _owner("image_id", "images", primary_key=True),
+    Column("mask", LargeBinary, nullable=False),
 )
 
 labels = Table(

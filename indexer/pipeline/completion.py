@@ -37,7 +37,8 @@ def tile_jobs(work: Work) -> Backlog[Job]:
 
 def _describe_whole(work: Work, backlog: ImageBacklog, image: PendingImage) -> Job:
     known = images.stored_fingerprints(work.database, image.id)
-    describe = partial(extraction.describe, recipe=work.recipe, known=known)
+    outline = work.database.outline(image.id) if work.region else None
+    describe = partial(extraction.describe, recipe=work.recipe, known=known, region=outline)
     if (yield from _add_values(work, image, describe)):
         work.described.add(image.id)
         work.defer(backlog.mark_done, image.id)
@@ -45,8 +46,10 @@ def _describe_whole(work: Work, backlog: ImageBacklog, image: PendingImage) -> J
 
 def _describe_tiles(work: Work, backlog: ImageBacklog, image: PendingImage) -> Job:
     pixels = work.spool.take(image.key)
-    describe = partial(extraction.describe_tiles, recipe=work.recipe, pixels=pixels)
-    if (yield from _add_values(work, image, describe)):
+    outline = work.database.outline(image.id) if work.region else None
+    describe = partial(extraction.describe_tiles, recipe=work.recipe, pixels=pixels, region=outline)
+    is_small = outline and not tiles.tile_boxes(*outline.box[2:])
+    if is_small or (yield from _add_values(work, image, describe)):
         work.defer(backlog.mark_done, image.id)
 
 

@@ -1,6 +1,7 @@
 """The functions that workers run: hash, decode and describe a file. None touches the catalogue."""
 
 import hashlib
+import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -11,13 +12,18 @@ from typing import Literal, NamedTuple, TypeAlias
 from graindex.core.errors import CollectionError, DescriptorError, GraindexError, ImageError
 from graindex.core.files import content_hash, stamp_of
 from graindex.indexer import loader
+from graindex.indexer.catalogue.records import Span
+from graindex.indexer.catalogue.region import IndexedRegion
+from graindex.indexer.decoding.outlines import Outline
 from graindex.indexer.decoding.picture import WORKING_PIXELS, Box, Picture
 from graindex.indexer.decoding.thumbnails import thumbnail
+from graindex.indexer.decoding.video import Clip
 from graindex.indexer.descriptors.base import tiles
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.registry import find_descriptor
 from graindex.indexer.descriptors.measures import layout, qualities
 from graindex.indexer.pipeline import spool
+from graindex.indexer.pipeline.workers import restart_time_limit
 
 TileTiming: TypeAlias = Literal["now", "spool", "later"]
 """When an image's tiles are described: with the whole image ("now"), or in the tiling pass, from
@@ -73,7 +79,7 @@ class FilePage(NamedTuple):
 
     Attributes:
         stamp: What the file's stamp must still be; otherwise reading it fails.
-        number: From 0. Only a TIFF file has more than one page.
+        number: From 0 in a TIFF file, and the time in milliseconds in a clip.
         bit_depth: That of the collection, or 0 if the header states the range.
     """
 
@@ -105,6 +111,7 @@ class Description:
         values: Encoded descriptor values, by the box of their crop and then by fingerprint.
         failures: A message for each descriptor that raised.
         tile_pixels: The picture from which to describe the tiles later, packed for the spool.
+        outline: The region that was described in place of the whole image, if any.
     """
 
     size: tuple[int, int]
@@ -112,6 +119,12 @@ class Description:
     thumbnail: bytes | None = None
     failures: list[str] = field(default_factory=list)
     tile_pixels: bytes | None = None
+    outline: Outline | None = None
+
+    @property
+    def whole(self) -> Box:
+        """The box of the crop that is no tile."""
+        return self.outline.box if self.outline else Box(0, 0, *self.size)
 
 
 @lru_cache(maxsize=8)
@@ -142,6 +155,19 @@ def _needed_bit_depth(path: Path, header: loader.Header) -> int:
     return depth
 
 
+def shots_of(path: Path, stamp: str) -> dict[int, Span]:
+    """Scan a clip, and give the span of each shot by the page of its key frame."""
+    from graindex.indexer.decoding.shots import find_shots
+
+    with _reading(path, stamp):
+        shots = find_shots(Clip(path), lambda _: restart_time_limit())
+    # A page stands for the first frame at or after it, so it is rounded down.
+    return {
+        max(0, math.floor(round(1000 * shot.key_time, 2))): Span(shot.start, shot.end)
+        for shot in shots
+    }
+
+
 def probe(page: FilePage) -> loader.Header:
     """Read a page's header."""
     with _reading(page.path, page.stamp):
@@ -155,20 +181,35 @@ def memory_of(header: loader.Header) -> int:
 
 
 def describe(
-    page: FilePage, recipe: Recipe, *, known: Collection[str] = (), tiling: TileTiming = "later"
+    page: FilePage,
+    recipe: Recipe,
+    *,
+    known: Collection[str] = (),
+    tiling: TileTiming = "later",
+    region: IndexedRegion | Outline | None = None,
 ) -> Description:
     """Compute the values of a whole image, except those of `known` fingerprints.
 
-    The thumbnail is made with the two measures, since the same changes outdate all three.
+    The thumbnail is made with the two measures, since the same changes outdate all three. It
+    and the layout, by which copies are found, always show all of the image.
+
+    Args:
+        region: The part to describe, to be found or as it was found before. Its tiles come "later".
     """
     limits = [WORKING_PIXELS] if tiling == "later" else [WORKING_PIXELS, tiles.TILE_SOURCE_PIXELS]
     with _reading(page.path, page.stamp):
-        picture, *detailed = _load(page, *limits)
-        preview = None if layout.DESCRIPTOR.fingerprint in known else thumbnail(picture)
-    values: dict[str, bytes] = {}
-    description = Description(picture.size, {Box(0, 0, *picture.size): values}, preview)
+        whole, *detailed = _load(page, *limits)
+        preview = None if layout.DESCRIPTOR.fingerprint in known else thumbnail(whole)
+        if isinstance(region, IndexedRegion):
+            region = region.outline_in(
+                page.path, page=page.number, bit_depth=page.bit_depth or None
+            )
+        part = _load_part(page, region, WORKING_PIXELS) if region else whole
+    description = Description(whole.size, {}, preview, outline=region)
+    values = description.values[description.whole] = {}
     for descriptor in recipe.whole:
         if (fingerprint := descriptor.fingerprint) not in known:
+            picture = whole if descriptor is layout.DESCRIPTOR else part
             try:
                 values[fingerprint] = descriptor.stored_value(picture)
             except DescriptorError as error:
@@ -183,16 +224,23 @@ def describe(
     return description
 
 
-def measure(page: FilePage, recipe: Recipe) -> Description:
+def measure(page: FilePage, recipe: Recipe, outline: Outline | None) -> Description:
     """Compute only the thumbnail and the two measures, which show whether pixels have changed."""
     known = {find_descriptor(source).fingerprint for source in recipe.sources}
-    return describe(page, recipe, known=known)
+    return describe(page, recipe, known=known, region=outline)
 
 
-def describe_tiles(page: FilePage, recipe: Recipe, *, pixels: bytes | None = None) -> Description:
-    """Compute the values of an image's tiles, from spooled `pixels` or else from the file."""
+def describe_tiles(
+    page: FilePage, recipe: Recipe, *, pixels: bytes | None = None, region: Outline | None = None
+) -> Description:
+    """Compute the values of the tiles of an image or its region, from spooled `pixels` if any."""
     descriptors = recipe.tiled
     with _reading(page.path, page.stamp):
+        if region:
+            part, (x, y, *_) = _load_part(page, region, tiles.TILE_SOURCE_PIXELS), region.box
+            found = tiles.describe_tiles(part, descriptors).items()
+            placed = {box._replace(x=x + box.x, y=y + box.y): values for box, values in found}
+            return Description(part.size, placed, outline=region)
         picture = spool.unpack(pixels) if pixels else _load(page, tiles.TILE_SOURCE_PIXELS)[0]
         return Description(picture.size, tiles.describe_tiles(picture, descriptors))
 
@@ -200,6 +248,16 @@ def describe_tiles(page: FilePage, recipe: Recipe, *, pixels: bytes | None = Non
 def _load(page: FilePage, *limits: int) -> list[Picture]:
     bit_depth = page.bit_depth or None
     return loader.load_sizes(page.path, *limits, page=page.number, bit_depth=bit_depth)
+
+
+def _load_part(page: FilePage, outline: Outline, max_pixels: int) -> Picture:
+    """Decode a region at its own resolution, which a crop of the shrunk whole would lack."""
+    depth = page.bit_depth or None
+    return outline.cut(
+        loader.load(
+            page.path, page=page.number, box=outline.box, max_pixels=max_pixels, bit_depth=depth
+        )
+    )
 
 
 @lru_cache(maxsize=8)
@@ -229,6 +287,8 @@ def _reading(path: Path, stamp: str) -> Iterator[None]:
     """
     try:
         yield
+    except CollectionError:  # No fault of the file's, so it ends the run.
+        raise
     except Exception as error:
         if cause := system_failure(error):
             raise UnreadableError(cause) from None

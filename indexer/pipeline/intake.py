@@ -1,6 +1,6 @@
 """Step 2: read the pending files, describe the images that are new, and give the files entries."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
@@ -8,12 +8,13 @@ from typing import Any, cast
 
 from graindex.core.errors import GraindexError, ImageError
 from graindex.indexer.catalogue.database import Transaction
+from graindex.indexer.catalogue.records import Span
 from graindex.indexer.catalogue.schema import State
-from graindex.indexer.catalogue.writing import backlog, entries, files, images, rereading
+from graindex.indexer.catalogue.writing import backlog, clips, entries, files, images, rereading
 from graindex.indexer.catalogue.writing.backlog import Backlog
 from graindex.indexer.catalogue.writing.files import PendingFile
 from graindex.indexer.catalogue.writing.images import ImageKey, StoredImage
-from graindex.indexer.loader import Header
+from graindex.indexer.loader import Header, is_clip
 from graindex.indexer.pipeline import extraction
 from graindex.indexer.pipeline.extraction import (
     Description,
@@ -23,12 +24,15 @@ from graindex.indexer.pipeline.extraction import (
     UnreadableError,
 )
 from graindex.indexer.pipeline.work import Work
-from graindex.indexer.pipeline.workers import Call, Job
+from graindex.indexer.pipeline.workers import TIME_LIMIT, Call, Job
 
 # From this size, decoding a file a second time would cost as much as describing its tiles.
 _SPOOLED_PIXELS = 8_000_000
 # From this size, describing the tiles adds little to the time that decoding takes.
 _TILED_AT_ONCE_PIXELS = 8192 * 4096
+# A call's time limit grows with a file past the first, and with a clip's frames past the second.
+_BYTES_PER_TIME_LIMIT, _FRAME_PIXELS_PER_TIME_LIMIT = 1e9, 1920 * 1080
+_ALL_PAGES = -1
 
 
 class _CopyInProgressError(Exception):
@@ -71,7 +75,12 @@ class Intake:
         """
         inspect = partial(extraction.inspect, file.path, {file.stamp: file.bit_depth})
         try:
-            found = yield Call(inspect, file.path)
+            found = yield Call(inspect, file.path, seconds=_seconds_to_hash(file))
+            spans: Mapping[int, Span | None] = dict.fromkeys(range(found.header.pages))
+            if is_clip(file.path):
+                spans = yield from self._shots(file, found)
+        except _CopyInProgressError:
+            return
         except GraindexError as error:
             self._fail(file, error)
             return
@@ -82,9 +91,9 @@ class Intake:
 
         pages: dict[int, list[str]] = {}  # For each page with an entry, its descriptors' failures.
         errors: dict[int, GraindexError] = {}
-        for page in range(found.header.pages):
+        for page, shot in spans.items():
             try:
-                pages[page] = yield from self._read_page(file, found, page)
+                pages[page] = yield from self._read_page(file, found, page, shot)
             except _CopyInProgressError:
                 return
             except UnreadableError as error:
@@ -93,7 +102,12 @@ class Intake:
             except GraindexError as error:
                 errors[page] = error
         if pages:
-            causes = [f"page {page + 1}: {error}" for page, error in errors.items()]
+            causes = [
+                f"the shot at {page / 1000:.2f} s: {error}"
+                if spans[page]
+                else f"page {page + 1}: {error}"
+                for page, error in errors.items()
+            ]
             self._work.defer(
                 files.mark_ranked,
                 file,
@@ -103,35 +117,54 @@ class Intake:
                 causes=[*causes, *chain(*pages.values())],
             )
         else:
-            self._fail(file, errors[0])
+            self._fail(file, errors[min(errors)])
+
+    def _shots(self, file: PendingFile, found: Inspection) -> Generator[Call, Any, dict[int, Span]]:
+        """The span of each shot of a clip, by page. A clip's content is scanned only once."""
+        key, header = ImageKey(found.content_hash, _ALL_PAGES, 0), found.header
+        self._check_unclaimed(key)
+        if stored := clips.stored_shots(self._work.database, found.content_hash):
+            return stored
+        seconds = TIME_LIMIT * max(1, header.width * header.height / _FRAME_PIXELS_PER_TIME_LIMIT)
+        scan = partial(extraction.shots_of, file.path, found.stamp)
+        with self._claiming(key):
+            shots: dict[int, Span] = yield Call(
+                scan, file.path, extraction.memory_of(header), seconds
+            )
+            self._work.defer(clips.store_shots, found.content_hash, shots)
+        return shots
 
     def _read_page(
-        self, file: PendingFile, found: Inspection, number: int
+        self, file: PendingFile, found: Inspection, number: int, shot: Span | None
     ) -> Generator[Call, Any, list[str]]:
         """Give a page its entry, describing it unless its image is already stored.
 
         Returns a message for each descriptor that failed.
         """
         page, header = FilePage(file.path, found.stamp, number, 0), found.header
-        if number:
+        if number and not shot:
             header = yield Call(partial(extraction.probe, page), page.path)
         if header.depth_unknown:
             page = page._replace(bit_depth=self._bit_depth or 16)
         key, description = ImageKey(found.content_hash, number, page.bit_depth), None
-        if key in self._in_progress:
-            raise _CopyInProgressError
-        if key in self._refused:
-            raise ImageError(self._refused[key])
+        self._check_unclaimed(key)
         with self._work.database.reading() as transaction:
             stored = images.find_image(transaction, key)
         if stored is None or not stored.is_current:
             with self._claiming(key):
                 if stored is None or not (yield from self._is_unchanged(stored.id, page, header)):
                     description = yield from self._describe(key, page, header)
-                self._work.defer(self._store_page, file, key, description)
+                self._work.defer(self._store_page, file, key, shot, description)
         else:
-            self._work.defer(self._store_page, file, key, None)
+            self._work.defer(self._store_page, file, key, shot, None)
         return description.failures if description else []
+
+    def _check_unclaimed(self, key: ImageKey) -> None:
+        """Raise if the job of a copy is working on an image, or has failed on it."""
+        if key in self._in_progress:
+            raise _CopyInProgressError
+        if key in self._refused:
+            raise ImageError(self._refused[key])
 
     @contextmanager
     def _claiming(self, key: ImageKey) -> Iterator[None]:
@@ -150,7 +183,8 @@ class Intake:
         self, image_id: int, page: FilePage, header: Header
     ) -> Generator[Call, Any, bool]:
         """Whether an image that an earlier loader read has the same pixels now."""
-        measure = partial(extraction.measure, page, self._work.recipe)
+        outline = self._work.database.outline(image_id)
+        measure = partial(extraction.measure, page, self._work.recipe, outline)
         measured = yield Call(measure, page.path, extraction.memory_of(header))
         if is_same := images.agrees_with(self._work.database, image_id, measured):
             self._work.defer(images.mark_current, image_id)
@@ -163,7 +197,9 @@ class Intake:
         recipe = self._work.early_recipe
         if self._all_at_once and _is_slow_to_decode(header):
             recipe = self._work.recipe
-        describe = partial(extraction.describe, page, recipe, tiling=tiling)
+        describe = partial(
+            extraction.describe, page, recipe, tiling=tiling, region=self._work.region
+        )
         description: Description = yield Call(describe, page.path, extraction.memory_of(header))
         if description.tile_pixels:
             self._work.spool.put(key, description.tile_pixels)
@@ -172,7 +208,7 @@ class Intake:
 
     def _tile_timing(self, header: Header) -> TileTiming:
         """Choose when to describe an image's tiles, so that a slow file is decoded only once."""
-        if not _is_slow_to_decode(header) or not self._work.recipe.tiled:
+        if not _is_slow_to_decode(header) or not self._work.recipe.tiled or self._work.region:
             return "later"
         if header.width * header.height >= _TILED_AT_ONCE_PIXELS:
             return "now"
@@ -183,6 +219,7 @@ class Intake:
         transaction: Transaction,
         file: PendingFile,
         key: ImageKey,
+        shot: Span | None,
         description: Description | None,
     ) -> None:
         """Write a page's entry, and its image if that is new and so comes with a description."""
@@ -192,13 +229,18 @@ class Intake:
         else:
             image_id = cast(StoredImage, images.find_image(transaction, key)).id
             images.renumber_if_unused(transaction, image_id)
-        is_new = entries.put_entry(transaction, file.id, key.page, image_id)
-        if key.page == 0 and (is_new or key.content_hash != file.content_hash):
+        is_new = entries.put_entry(transaction, file.id, key.page, image_id, shot)
+        if (shot or key.page == 0) and (is_new or key.content_hash != file.content_hash):
             self.added.add(file.id)
 
     def _fail(self, file: PendingFile, error: GraindexError) -> None:
         state = State.UNREADABLE if isinstance(error, UnreadableError) else State.SKIPPED
         self._work.defer(files.mark_failed, file, state, str(error))
+
+
+def _seconds_to_hash(file: PendingFile) -> float:
+    size = file.stamp.partition(" ")[0]
+    return TIME_LIMIT * max(1, int(size) / _BYTES_PER_TIME_LIMIT if size.isdigit() else 1)
 
 
 def _is_slow_to_decode(header: Header) -> bool:

@@ -8,8 +8,8 @@ from graindex.core.files import AnyPath
 from graindex.core.paths import true_path
 from graindex.indexer.catalogue.database import Database, Transaction
 from graindex.indexer.catalogue.labels.carrying import OrphanedLabel, carry_labels, release_labels
-from graindex.indexer.catalogue.writing import files, folders, images, roots
-from graindex.indexer.pipeline.scan import is_online
+from graindex.indexer.catalogue.writing import clips, files, folders, images, roots
+from graindex.indexer.pipeline.scan import indexed_suffixes, is_online
 
 KEEP_SECONDS = 30 * 24 * 3600
 """How long the values of a deleted file are kept, in case it turns up in another folder."""
@@ -27,6 +27,7 @@ def remove_gone_files(transaction: Transaction) -> tuple[int, list[OrphanedLabel
     removed = files.remove_unranked(transaction)
     folders.delete_empty_folders_and_materials(transaction)
     images.purge_images(transaction, released_by=time.time() - KEEP_SECONDS)
+    clips.purge_clips(transaction)
     files.mark_dirty(transaction, False)
     return removed, orphaned
 
@@ -52,7 +53,7 @@ def forget_root(database: Database, folder: AnyPath) -> int:
 def _detect_moved_roots(transaction: Transaction) -> None:
     """Treat an offline root as moved if more than half its files have arrived elsewhere."""
     for root_id, path, copied in roots.roots_with_new_copies(transaction):
-        if not is_online(path):
+        if not is_online(path, indexed_suffixes(transaction)):
             roots.set_online(transaction, root_id, False)
             if 2 * copied > roots.count_ranked_in_root(transaction, root_id):
                 roots.mark_moved(transaction, root_id)

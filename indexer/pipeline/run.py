@@ -11,19 +11,23 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
+from typing import Literal
 
-from graindex.core.errors import DescriptorError
+from graindex.core.errors import CollectionError, DescriptorError
 from graindex.core.files import AnyPath
 from graindex.core.progress import OnProgress, Progress, silently
 from graindex.indexer.catalogue.database import write_setting
+from graindex.indexer.catalogue.info import count_clips
 from graindex.indexer.catalogue.labels.carrying import OrphanedLabel
 from graindex.indexer.catalogue.reader import Catalogue, Skipped
+from graindex.indexer.catalogue.region import IndexedRegion
 from graindex.indexer.catalogue.stored_values import held_descriptors
 from graindex.indexer.catalogue.writing.backlog import Backlog
 from graindex.indexer.catalogue.writing.files import count_ranked, is_dirty, requeue_failures
 from graindex.indexer.catalogue.writing.folders import relabel_folders
 from graindex.indexer.catalogue.writing.rereading import requeue_outdated, settle_bit_depth
 from graindex.indexer.catalogue.writing.roots import offline_roots
+from graindex.indexer.catalogue.writing.scope import replace_region, set_videos
 from graindex.indexer.descriptors.base import registry
 from graindex.indexer.descriptors.base.declaration import Descriptor, facets_of
 from graindex.indexer.pipeline import spool
@@ -54,6 +58,10 @@ class IndexReport:
         offline: The roots that are missing or empty. Their entries are kept.
         left_out: Descriptors that were unavailable, with the reason. A later run adds them.
         orphaned: Edited and imported labels whose pictures this run found deleted or replaced.
+        unread_clips: How many of the `other_files` are clips, which `videos` would index.
+        region: The name of the learnt region by which the images are described, if any.
+        without_region: The files below the folders of this run in which it was not found. They
+            are described whole.
     """
 
     added: int
@@ -65,6 +73,9 @@ class IndexReport:
     left_out: dict[str, str]
     orphaned: list[OrphanedLabel]
     other_files: dict[str, int]
+    unread_clips: int
+    region: str | None
+    without_region: list[Path]
 
 
 def index_folders(
@@ -73,6 +84,8 @@ def index_folders(
     *,
     descriptors: Sequence[str] | None = None,
     add: Sequence[str] = (),
+    videos: bool | None = None,
+    region: IndexedRegion | Literal[False] | None = None,
     workers: int | Pool | None = None,
     progress: OnProgress | None = None,
 ) -> IndexReport:
@@ -82,6 +95,9 @@ def index_folders(
         descriptors: The names or `.py` files of those to compute, which the collection holds from
             then on. By default those it already holds, or the built-in ones if it is new.
         add: More descriptors, to compute beside those.
+        videos: Whether to index the shots of clips from now on. By default as before.
+        region: The part of each image to describe from now on, or False for all of it. By default
+            as before. A change applies to all roots.
         workers: A number of local processes, by default one per core, or another pool.
         progress: Called often, on this thread, with the stages "scanning", "grouping",
             "describing", "completing" and "tiling", and those of a `Preparation`. If it raises,
@@ -99,8 +115,12 @@ def index_folders(
             source: one for source, one in found.items() if source not in preparation.left_out
         }
         _record(catalogue, sources, usable)
-        for seen in accumulate(count for folder in scanned for count in scan(catalogue, folder)):
-            report(Progress("scanning", seen, None))
+        if videos is not None:
+            with catalogue.writing() as transaction:
+                set_videos(transaction, videos)
+        _scan(catalogue, scanned, report)
+        if region is not None and _change_region(catalogue, region or None, report):
+            scanned = folders_to_scan(catalogue, ())
 
         # No spool on a cluster: the pixels would have to cross the network twice.
         spool_bytes = spool.MAX_BYTES if isinstance(pool, LocalPool) else 0
@@ -112,6 +132,7 @@ def index_folders(
             preparation.wait(preparation.pending)
             work.use(Recipe.of(preparation.ready))
             _complete(pool, work, report)
+        others = catalogue.other_files(scanned)
         return IndexReport(
             added=added,
             unchanged=max(0, count_ranked(catalogue, scanned) - added),
@@ -123,8 +144,39 @@ def index_folders(
             offline=offline_roots(catalogue),
             left_out=unknown | preparation.left_out,
             orphaned=orphaned,
-            other_files=catalogue.other_files(scanned),
+            other_files=others,
+            unread_clips=count_clips(others),
+            region=work.region.name if work.region else None,
+            without_region=[
+                path
+                for path in catalogue.without_region()
+                if any(map(path.is_relative_to, scanned))
+            ],
         )
+
+
+def _scan(catalogue: Catalogue, folders: Sequence[Path], report: OnProgress) -> None:
+    for seen in accumulate(count for folder in folders for count in scan(catalogue, folder)):
+        report(Progress("scanning", seen, None))
+
+
+def _change_region(catalogue: Catalogue, region: IndexedRegion | None, report: OnProgress) -> bool:
+    """Have every image described again by a region, unless that is the one in use. Says which.
+
+    Raises:
+        CollectionError: A root is offline, so that its images would be lost.
+    """
+    if (region and region.named) == catalogue.region_name():
+        return False
+    _scan(catalogue, folders_to_scan(catalogue, ()), report)
+    if offline := offline_roots(catalogue):
+        raise CollectionError(
+            f"{offline[0]}: is offline, and a change of region describes every image again; "
+            "connect it or forget it first"
+        )
+    with catalogue.writing() as transaction:
+        replace_region(transaction, region)
+    return True
 
 
 def _sources(

@@ -8,10 +8,11 @@ from pathlib import Path
 from graindex.core.errors import CollectionError
 from graindex.core.files import AnyPath
 from graindex.core.paths import true_path
-from graindex.core.walk import Listing, is_hidden, walk
-from graindex.indexer.catalogue.database import Database
+from graindex.core.walk import IMAGE_SUFFIXES, Listing, is_hidden, walk
+from graindex.indexer.catalogue.database import Database, Transaction, read_setting
 from graindex.indexer.catalogue.writing import folders, roots
 from graindex.indexer.catalogue.writing.other_files import has_other_files, record_other_files
+from graindex.indexer.decoding.video import VIDEO_SUFFIXES
 
 _FILES_PER_COMMIT = 5000
 
@@ -37,13 +38,15 @@ def folders_to_scan(database: Database, asked: Sequence[AnyPath]) -> list[Path]:
 
 def scan(database: Database, folder: Path) -> Iterator[int]:
     """Record what changed in a folder and below it. Yields the number of images in each folder."""
-    root, root_id = _claim_root(database, folder)
+    with database.reading() as transaction:
+        suffixes = indexed_suffixes(transaction)
+    root, root_id = _claim_root(database, folder, suffixes)
     unseen = folders.stored_folders(database, root_id, folder)
 
     changed: list[Listing] = []
     others: dict[str, Counter[str]] = {}
     uncommitted, found_images = 0, False
-    for listing in walk(folder, root=root) if folder.is_dir() else ():
+    for listing in walk(folder, root=root, suffixes=suffixes) if folder.is_dir() else ():
         if listing.others:
             others[listing.folder] = listing.others
         if not (listing.stamps or listing.cause):
@@ -63,7 +66,7 @@ def scan(database: Database, folder: Path) -> Iterator[int]:
             folders.record_listings(database, root_id, changed)
             changed, uncommitted = [], 0
 
-    online = found_images or (folder != root and is_online(root))
+    online = found_images or (folder != root and is_online(root, suffixes))
     gone = [stored.id for stored in unseen.values()] if online else []
     folders.record_listings(database, root_id, changed, gone=gone)
     with database.writing() as transaction:
@@ -76,13 +79,20 @@ def scan(database: Database, folder: Path) -> Iterator[int]:
             roots.delete_root_if_empty(transaction, root_id)
 
 
-def is_online(root: Path) -> bool:
+def indexed_suffixes(transaction: Transaction) -> frozenset[str]:
+    """The extensions of the files that the collection reads."""
+    has_videos = read_setting(transaction, "videos")
+    return IMAGE_SUFFIXES | VIDEO_SUFFIXES if has_videos else IMAGE_SUFFIXES
+
+
+def is_online(root: Path, suffixes: frozenset[str]) -> bool:
     """Whether a root holds any image. The empty mount point of an unplugged drive does not.
 
     A root that has become a link, or is spelt otherwise on disk, is offline too: it counts as moved
     to its `true_path`.
     """
-    return true_path(root) == root and any(listing.stamps for listing in walk(root, root=root))
+    listings = walk(root, root=root, suffixes=suffixes)
+    return true_path(root) == root and any(listing.stamps for listing in listings)
 
 
 def _reaches(outer: Path, inner: Path) -> bool:
@@ -90,7 +100,7 @@ def _reaches(outer: Path, inner: Path) -> bool:
     return inner.is_relative_to(outer) and not any(map(is_hidden, inner.relative_to(outer).parts))
 
 
-def _claim_root(database: Database, folder: Path) -> tuple[Path, int]:
+def _claim_root(database: Database, folder: Path, suffixes: frozenset[str]) -> tuple[Path, int]:
     """The path and id of the root that a folder lies in; if there is none, it becomes one.
 
     The online roots inside the folder are merged into that root.
@@ -99,7 +109,9 @@ def _claim_root(database: Database, folder: Path) -> tuple[Path, int]:
         known = roots.root_ids(transaction)
     root = max((root for root in known if _reaches(root, folder)), default=folder)
     inner = {
-        known[path]: is_online(path) for path in known if path != root and _reaches(folder, path)
+        known[path]: is_online(path, suffixes)
+        for path in known
+        if path != root and _reaches(folder, path)
     }
     with database.writing() as transaction:
         root_id = known.get(root) or roots.add_root(transaction, root)

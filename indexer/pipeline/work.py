@@ -8,7 +8,8 @@ its values, wherever a run is interrupted.
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec
 
-from graindex.indexer.catalogue.database import Database, Transaction
+from graindex.indexer.catalogue.database import Transaction
+from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.catalogue.writing.images import ImageWriter
 from graindex.indexer.pipeline.extraction import Recipe
 from graindex.indexer.pipeline.spool import Spool
@@ -20,12 +21,13 @@ class Work:
     """A run's catalogue, recipe, spool and queued writes.
 
     Attributes:
+        region: That by which the images are described, if any.
         early_recipe: The part of `recipe` that makes a new image searchable.
         described: The ids of the whole images that have been decoded and described.
     """
 
-    def __init__(self, database: Database, recipe: Recipe, spool: Spool) -> None:
-        self.database, self.spool = database, spool
+    def __init__(self, database: Catalogue, recipe: Recipe, spool: Spool) -> None:
+        self.database, self.spool, self.region = database, spool, database.region()
         self.described: set[int] = set()
         self._writes: list[Callable[[Transaction], object]] = []
         self.use(recipe)

@@ -18,6 +18,7 @@ TIME_LIMIT = 300.0
 
 _CALLS_PER_WORKER = 4  # Queued calls keep the workers busy while this process commits.
 _MAX_WAITING = 256
+_running = threading.local()
 
 
 class Call(NamedTuple):
@@ -26,7 +27,7 @@ class Call(NamedTuple):
     Attributes:
         path: The file or folder that it reads. A cluster checks that its worker sees the same.
         memory: The bytes that it needs, or 0 if it may run beside any number of other workers.
-        seconds: Its time limit.
+        seconds: Its time limit, which `restart_time_limit` renews.
     """
 
     function: Callable[[], Any]
@@ -36,12 +37,22 @@ class Call(NamedTuple):
 
     def __call__(self) -> Any:
         """Run the function. Past the time limit, end the process: a decoder cannot be stopped."""
-        watchdog = threading.Timer(self.seconds, os._exit, [1])
-        watchdog.start()
+        _start_watchdog(self.seconds)
         try:
             return self.function()
         finally:
-            watchdog.cancel()
+            _running.watchdog.cancel()
+
+
+def restart_time_limit() -> None:
+    """From inside a call: show that it gets on, however long it is in all."""
+    _running.watchdog.cancel()
+    _start_watchdog(_running.watchdog.interval)
+
+
+def _start_watchdog(seconds: float) -> None:
+    _running.watchdog = threading.Timer(seconds, os._exit, [1])
+    _running.watchdog.start()
 
 
 Job: TypeAlias = Generator[Call, Any, None]

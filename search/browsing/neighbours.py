@@ -28,6 +28,7 @@ MOST_RANKED_ALONE = 2000
 """Up to this many items are each ranked exactly as a search is. More share their graphs."""
 
 _ITEMS_AT_ONCE = 128
+_REAL = ("score", "distance", "time", "neighbour_time")
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Neighbours:
         columns: Lists of equal length, as `pandas.DataFrame` takes them. `item` and `path` name the
             item and its first image. `neighbour` and `neighbour_path` name the match and its best
             image. `rank` counts from 1, and `score` and `distance` are those of a `Match`.
+            If clips are indexed, `time` and `neighbour_time` follow, and tell their shots apart.
         items: How many items were searched for.
     """
 
@@ -64,7 +66,7 @@ class Neighbours:
 
         columns: dict[str, Any] = {}
         for name, values in self.columns.items():
-            kind = {"rank": "int64", "score": "double", "distance": "double"}.get(name, "string")
+            kind = "int64" if name == "rank" else "double" if name in _REAL else "string"
             columns[name] = pa.array(map(as_text, values) if "path" in name else values, kind)
         write_table(pa.table(columns), stream := pa.BufferOutputStream())
         return bytes(stream.getvalue())
@@ -143,7 +145,7 @@ def _columns(
     sources = list(_names(ranker, firsts))
     shown = np.unique(np.concatenate([one.members for one in matches]))
     targets = dict(zip(shown.tolist(), _names(ranker, passing.some(shown)), strict=True))
-    order = sorted(range(len(sources)), key=lambda at: [one or "" for one in sources[at]])
+    order = sorted(range(len(sources)), key=lambda at: [one or "" for one in sources[at][:2]])
     rows = [
         (*sources[at], rank, *targets[member], round(score, 6), round(distance, 6))
         for at in order
@@ -151,12 +153,16 @@ def _columns(
             zip(*(part.tolist() for part in matches[at]), strict=True), 1
         )
     ]
-    names = "item", "path", "rank", "neighbour", "neighbour_path", "score", "distance"
-    return {name: [row[at] for row in rows] for at, name in enumerate(names)}
+    names = "item", "path", "time", "rank", "neighbour", "neighbour_path", "neighbour_time"
+    columns = {
+        name: [row[at] for row in rows] for at, name in enumerate((*names, "score", "distance"))
+    }
+    times = {name: columns.pop(name) for name in ("time", "neighbour_time")}
+    return columns | times if ranker.catalogue.has_videos() else columns
 
 
-def _names(ranker: Ranker, members: Members) -> Iterator[tuple[str | None, str]]:
-    """Each member's item and path."""
+def _names(ranker: Ranker, members: Members) -> Iterator[tuple[str | None, str, float | None]]:
+    """Each member's item, path and time."""
     for batch in batches(len(members.group), 10_000):
         for entry in ranker.catalogue.entries_of(members.some(batch)):
-            yield (entry.item, os.fspath(entry.path)) if entry else (None, "")
+            yield (entry.item, os.fspath(entry.path), entry.time) if entry else (None, "", None)

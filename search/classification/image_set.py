@@ -72,7 +72,7 @@ class ImageSet:
 
         def read_picture(row: int) -> Picture:
             for entry in catalogue.entries(image_ids=[image_ids[row]]):
-                return entry.load()
+                return catalogue.picture(entry)
             raise removed
 
         embedder = Embedder(index.embedder.descriptors, index.embedder.projections, all_axes=True)

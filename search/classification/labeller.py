@@ -29,7 +29,7 @@ from graindex.search.classification.predictions import Prediction, Suggestion, p
 from graindex.search.classification.screening import Screen
 from graindex.search.index.search_index import SearchIndex
 from graindex.search.ranking.copies import indexed_copies
-from graindex.search.ranking.examples import AnyBox, Example, described, picture_of, source_of
+from graindex.search.ranking.examples import AnyBox, Example, described, described_part, source_of
 from graindex.search.ranking.matches import Match, matches_of
 from graindex.search.ranking.query import Query
 from graindex.search.ranking.ranker import Ranker
@@ -189,7 +189,7 @@ class Labeller:
             return ImageSet.indexed(self._catalogue, index, np.array(copies[:1]))
 
         def picture(_: int) -> Picture:
-            return picture_of(self._catalogue, image, box=box)
+            return described_part(self._catalogue, image, box=box)[0]
 
         return ImageSet.of(index.embedder.descriptors, [example], picture=picture)
 

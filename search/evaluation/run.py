@@ -61,7 +61,7 @@ def evaluate(ranker: Ranker, plan: Plan, progress: OnProgress | None = None) -> 
     everything = ImageSet.of(
         ranker.descriptors(),
         images,
-        picture=lambda at: entries[at].load(),
+        picture=lambda at: ranker.catalogue.picture(entries[at]),
     )
     classification = []
     lookalikes: dict[tuple[int, int], int] = {}

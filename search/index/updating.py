@@ -6,10 +6,12 @@ run that changes nothing imports neither FAISS nor the ranking.
 
 import os
 from collections.abc import Callable, Iterable
+from typing import Literal
 
 from graindex.core.files import AnyPath
 from graindex.core.progress import OnProgress
 from graindex.indexer.catalogue.reader import Catalogue
+from graindex.indexer.catalogue.region import IndexedRegion
 from graindex.indexer.descriptors.base.registry import Names, normalise_sources
 from graindex.indexer.pipeline.pools import open_pool
 from graindex.indexer.pipeline.removal import forget_root
@@ -25,6 +27,8 @@ def update_collection(
     scheduler: str | None = None,
     progress: OnProgress | None = None,
     add: Names = (),
+    videos: bool | None = None,
+    region: IndexedRegion | Literal[False] | None = None,
 ) -> IndexReport:
     """Index folders, and compact if anything changed. The options are `Collection.index`'s."""
     with catalogue.writer_lock(), open_pool(workers, scheduler) as pool:
@@ -33,6 +37,8 @@ def update_collection(
             [folders] if isinstance(folders, str | os.PathLike) else list(folders),
             descriptors=None if descriptors is None else normalise_sources(descriptors),
             add=normalise_sources(add),
+            videos=videos,
+            region=region,
             workers=pool,
             progress=progress,
         )

@@ -5,6 +5,7 @@ from functools import partial
 
 from graindex.core.errors import QueryError, UnknownItemError
 from graindex.indexer.catalogue.reader import Filter, Members
+from graindex.indexer.catalogue.region import RegionName
 from graindex.indexer.catalogue.stored_values import stored_images
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.forms import Metric
@@ -80,7 +81,7 @@ def search_by_example(
     entries = catalogue.entries_of(members.some(rows[:k]), where)
     found = as_matches(catalogue, ranking, places[:k], entries)
     matches = Matches(match for match in found if match.score >= min_score)
-    matches.remark = _remark(query, found)
+    matches.remark = _remark(query, found, catalogue.region_name())
     return matches
 
 
@@ -109,8 +110,13 @@ def _needed_descriptors(
     ]
 
 
-def _remark(query: Query, found: list[Match]) -> str | None:
+def _remark(query: Query, found: list[Match], region: RegionName | None) -> str | None:
     remarks = []
+    if region and query.like and (box := query.like[0].region_box):
+        place = ",".join(map(str, box))
+        remarks.append(
+            f"The example is cut to its {region.name}, at {place}; a box overrides that."
+        )
     if any(example.is_plain for example in query.like):
         remarks.append("The example is one flat tone, and holds no texture to match.")
     if found and found[0].score < CLOSE:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 from graindex.core.errors import QueryError
 from graindex.indexer.catalogue.reader import Catalogue, Entry
 from graindex.indexer.catalogue.stored_values import held_descriptors, stored_images
-from graindex.indexer.decoding.picture import Picture
+from graindex.indexer.decoding.outlines import Outline
+from graindex.indexer.decoding.picture import Box, Picture
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.described import Described, describe
 from graindex.indexer.descriptors.base.registry import default_descriptors
@@ -78,6 +79,7 @@ def described(
     """An example's values of some descriptors, for all of it or for a box or mask.
 
     Those of an indexed image or a copy of one are read from the catalogue, even if it is offline.
+    Without a box or mask, a new image is cut to the collection's region, if it shows that.
     """
     if isinstance(example, Described):
         if box is not None or mask is not None:
@@ -92,7 +94,7 @@ def described(
             contrast = 1.0 if measured is None else qualities.Qualities(*measured).contrast
             found = stored[image_id]
             return replace(found, values=values, is_plain=_is_plain(contrast / 2, found.size))
-    picture = picture_of(catalogue, example, box=box, mask=mask, name=name)
+    picture, region_box = described_part(catalogue, example, box=box, mask=mask, name=name)
     surroundings = None
     if not is_whole and any(one.wants_context for one in descriptors):
         image, page = source_of(example)
@@ -100,7 +102,23 @@ def described(
             image, page=page, box=box, mask=mask, bit_depth=picture.bit_depth, name=name
         )
     is_plain = _is_plain(float(picture.grey.std()), picture.size)
-    return replace(describe(picture, descriptors, surroundings), is_plain=is_plain)
+    found = describe(picture, descriptors, surroundings)
+    return replace(found, is_plain=is_plain, region_box=region_box)
+
+
+def described_part(
+    catalogue: Catalogue | None,
+    example: Example,
+    *,
+    box: AnyBox | None = None,
+    mask: ImageSource | None = None,
+    name: str | None = None,
+) -> tuple[Picture, Box | None]:
+    """The pixels that descriptors see of an example, and its region's box if it is cut to that."""
+    is_whole = box is None and mask is None
+    if catalogue and is_whole and (outline := _outline_of(catalogue, example, name)):
+        return outline.cut(picture_of(catalogue, example, box=outline.box, name=name)), outline.box
+    return picture_of(catalogue, example, box=box, mask=mask, name=name), None
 
 
 def picture_of(catalogue: Catalogue | None, example: Example, **options: Any) -> Picture:
@@ -125,6 +143,16 @@ def describe_example(
 def _is_plain(deviation: float, size: tuple[int, int]) -> bool:
     """Whether an image of this deviation of luma, and this size, holds no texture."""
     return deviation < _LEAST_DEVIATION or max(size) < _LEAST_SIDE
+
+
+def _outline_of(catalogue: Catalogue, example: Example, name: str | None) -> Outline | None:
+    """Where the collection's region lies in an example: as stored, or else as its model finds."""
+    if (region := catalogue.region()) is None:
+        return None
+    if (image_id := _image_id_of(catalogue, example)) and catalogue.entries(image_ids=[image_id]):
+        return catalogue.outline(image_id)
+    image, page = source_of(example)
+    return region.outline_in(image, page=page, bit_depth=catalogue.bit_depth(), name=name)
 
 
 def _image_id_of(catalogue: Catalogue, example: Example) -> int | None:

@@ -1,7 +1,7 @@
 """The last stage of a search: ranked images become results, each shown by its best image.
 
-One result is an item, or else a file with all its pages, or a material with all its maps.
-`Catalogue.members` numbers these groups.
+One result is an item, or else a file with all its pages, a material with all its maps, or
+one shot of a clip. `Catalogue.members` numbers these groups.
 """
 
 from collections.abc import Callable

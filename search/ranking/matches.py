@@ -21,7 +21,7 @@ class Match:
     Attributes:
         entry: the file, with its size, page and material. Of an item, its best image.
         distance: 0 for the query itself. Distances are comparable within one search.
-        box: the part that matched: the whole image, or one of its tiles.
+        box: the part that matched: the whole image, its indexed region, or one tile.
         contributions: what each descriptor adds to the distance.
         missing: the descriptors that this image had to be ranked without.
         score: from 1 for the query itself down to 0, comparable between searches. From about 0.5
@@ -44,6 +44,11 @@ class Match:
         return self.entry.label
 
     @property
+    def time(self) -> float | None:
+        """For a shot of a clip, when the frame that matched is shown, in seconds."""
+        return self.entry.time
+
+    @property
     def item(self) -> str | None:
         return self.entry.item
 
@@ -56,7 +61,8 @@ class Matches(list[Match]):
     """The results of a search, best first.
 
     Attributes:
-        remark: a sentence for the user if nothing is close or the query holds no texture; or None.
+        remark: a sentence for the user if nothing is close, or the query holds no texture or was
+            cut to a region; or None.
     """
 
     remark: str | None = None
@@ -96,7 +102,9 @@ def as_matches(
         Match(
             entry,
             distances[place],
-            boxes.get(ranking.tile_ids[place], Box(0, 0, entry.width, entry.height)),
+            boxes.get(ranking.tile_ids[place])
+            or entry.region_box
+            or Box(0, 0, entry.width, entry.height),
             dict(zip(names, ranking.parts[place].tolist(), strict=True)),
             tuple(name for name, lacks in zip(names, ranking.missing[place], strict=True) if lacks),
             score=float(ranking.scores[place]),

@@ -25,6 +25,8 @@ _PREDICTION_COLUMNS = ("label", "best_guess", "confidence", "is_unknown", "entro
 _ENTRY_COLUMNS = ("rank", "path", "label", "distance", "page", "material", "width", "height")
 _BOX_COLUMNS = ("box_x", "box_y", "box_width", "box_height")
 _MATCH_COLUMNS = (*_ENTRY_COLUMNS, *_BOX_COLUMNS, "score")
+_SHOT_COLUMNS = ("time", "shot_start", "shot_end")
+
 _PICTURE, _CAPTION, _GAP, _FONT_SIZE = 208, 38, 14, 12  # In pixels of a contact sheet.
 _LARGEST_SHEET = 1000
 
@@ -42,6 +44,8 @@ def match_records(matches: Sequence[Match]) -> list[dict[str, Any]]:
             "contributions": dict(match.contributions),
             "missing": list(match.missing),
             "page": match.entry.page,
+            "time": match.time,
+            "shot": match.entry.shot and list(match.entry.shot),
             "width": match.entry.width,
             "height": match.entry.height,
             "online": match.entry.online,
@@ -68,7 +72,7 @@ def query_records(answers: _Answers) -> list[dict[str, Any]]:
 def matches_csv(matches: Sequence[Match] | _Answers) -> bytes:
     """Return a CSV file with a row for each match. No text in it can run as a formula.
 
-    The item and the fields follow, if any match has them. For the answers of
+    The times of shots, the item and the fields follow, if any match has them. For the answers of
     `Collection.search_all`, the first column is the `query`, and `error` says why one failed.
     """
     if isinstance(matches, Mapping):
@@ -80,6 +84,8 @@ def matches_csv(matches: Sequence[Match] | _Answers) -> bytes:
             rows += [({"query": query} | row, entry) for row, entry in cells]
     else:
         rows, columns = _rows(matches), list(_MATCH_COLUMNS)
+    if any(entry and entry.shot for _, entry in rows):
+        columns += _SHOT_COLUMNS
     header, values = field_table([entry for _, entry in rows], columns)
     body = ([*map(row.get, columns), *more] for (row, _), more in zip(rows, values, strict=True))
     return csv_bytes([[*columns, *header], *body])
@@ -88,7 +94,12 @@ def matches_csv(matches: Sequence[Match] | _Answers) -> bytes:
 def _rows(matches: Sequence[Match]) -> list[tuple[dict[str, Any], Entry | None]]:
     """Each match's values by column, and its entry."""
     return [
-        (record | dict(zip(_BOX_COLUMNS, match.box, strict=True)), match.entry)
+        (
+            record
+            | dict(zip(_BOX_COLUMNS, match.box, strict=True))
+            | dict(zip(_SHOT_COLUMNS[1:], match.entry.shot or (), strict=False)),
+            match.entry,
+        )
         for record, match in zip(match_records(matches), matches, strict=True)
     ]
 
@@ -142,6 +153,7 @@ def contact_sheet(collection: "graindex.Collection", matches: Sequence[Match]) -
             picture = ImageOps.pad(picture, (_PICTURE, _PICTURE))
             sheet.paste(picture, (x, y), picture)
         title = f"{place + 1}. {match.item or match.path.name}"
+        title += f" at {match.entry.clock_time}" if match.entry.shot else ""
         details = f"score {match.score:.2f}   {match.label or ''}"
         TextLine(title, _FONT_SIZE, _PICTURE).draw(pen, x, y + _PICTURE + 17, "#111")
         TextLine(details, _FONT_SIZE, _PICTURE).draw(pen, x, y + _PICTURE + 34, "#666")

@@ -34,13 +34,15 @@ def write_tuning(catalogue: Catalogue, descriptors: Sequence[Descriptor], tuning
     np.savez(packed := io.BytesIO(), allow_pickle=False, **arrays)
     text = base64.b64encode(packed.getvalue()).decode()
     stored = {"basis": basis_of(descriptors), "weights": tuning.weights, "arrays": text}
-    catalogue.set_setting(_SETTING, stored)
+    catalogue.set_setting(_SETTING, stored | {"region": _region_digest(catalogue)})
 
 
 def read_tuning(catalogue: Catalogue, descriptors: Sequence[Descriptor]) -> Tuning:
-    """The stored tuning, or `UNTUNED` if there is none that was learnt on these descriptors."""
+    """The stored tuning, or `UNTUNED` if there is none for these descriptors and this region."""
     stored = catalogue.setting(_SETTING)
     if not stored or stored["basis"] != basis_of(descriptors):
+        return UNTUNED
+    if stored.get("region") != _region_digest(catalogue):
         return UNTUNED
     with np.load(io.BytesIO(base64.b64decode(stored["arrays"]))) as arrays:
         maps = {
@@ -60,3 +62,8 @@ def remove_tuning(catalogue: Catalogue) -> None:
 def is_tuned(catalogue: Catalogue) -> bool:
     """Whether a stored tuning applies to the descriptors that the collection holds now."""
     return bool(read_tuning(catalogue, held_descriptors(catalogue)).maps)
+
+
+def _region_digest(catalogue: Catalogue) -> str | None:
+    region = catalogue.region_name()
+    return region.digest if region else None

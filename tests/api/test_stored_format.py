@@ -1,6 +1,7 @@
 """Collections that 0.1.0 stored in format 1, of demo images whose folder is gone.
 
-`format-2.sqlite` is the first of them, as the last version with format 2 upgraded it.
+`format-2.sqlite` and `format-3.sqlite` are the first of them, as the last version with each format
+upgraded it.
 Never make these files again with a later version.
 """
 
@@ -50,7 +51,7 @@ def test_a_format_1_tuning_ranks_as_it_did(tmp_path):
     assert found == pytest.approx(as_released, abs=2e-4)
 
 
-@pytest.fixture(params=[1, 2])
+@pytest.fixture(params=[1, 2, 3])
 def stored(request):
     return request.param
 
@@ -85,7 +86,7 @@ def test_an_upgrade_keeps_everything_and_gives_the_tables_of_a_new_collection(re
     with Collection(released) as library, Collection(tmp_path / "new"):
         assert library.index().described == 0
     assert irreplaceable(released) == before
-    assert sql(released, "PRAGMA user_version") == [(3,)]
+    assert sql(released, "PRAGMA user_version") == [(4,)]
     assert sql(released, "PRAGMA integrity_check") == [("ok",)]
     columns = """SELECT m.name, c.name, c.type, c."notnull", c.dflt_value
         FROM sqlite_master m, pragma_table_info(m.name) c"""

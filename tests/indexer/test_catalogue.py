@@ -36,9 +36,9 @@ def test_many_may_create_a_collection_at_once(tmp_path):
 def test_a_newer_format_is_refused_untouched(tmp_path):
     Catalogue(tmp_path).close()
     with closing(sqlite3.connect(tmp_path / "catalogue.sqlite")) as connection:
-        connection.execute("PRAGMA user_version = 4")
+        connection.execute("PRAGMA user_version = 5")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    with pytest.raises(CollectionError, match=r"format 4.*upgrade"):
+    with pytest.raises(CollectionError, match=r"format 5.*upgrade"):
         Catalogue(tmp_path)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import graindex
 from graindex.ui.commands.options import (
     CollectionOption,
     DescriptorsOption,
@@ -18,6 +19,7 @@ from graindex.ui.wording import (
     counted,
     index_counts,
     index_warnings,
+    indexed_by,
     orphan_warnings,
     still_lacking,
     still_waiting,
@@ -36,6 +38,20 @@ def index(
         str | None,
         Option(metavar="NAMES", help="Descriptors to compute beside those of the collection."),
     ] = None,
+    videos: Annotated[
+        bool | None,
+        Option(
+            show_default=False, help="Whether each shot of a clip is an entry. It is remembered."
+        ),
+    ] = None,
+    model: Annotated[
+        Path | None, Option(metavar="FILE.npz", help="What `learn regions` saved, for --region.")
+    ] = None,
+    region: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Describe only this class of the model. It is remembered."),
+    ] = None,
+    no_region: Annotated[bool, Option("--no-region", help="Describe whole images again.")] = False,
     workers: WorkersOption = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
@@ -44,6 +60,8 @@ def index(
     as_json: JsonOption = False,
 ) -> None:
     """Add folders of images to a collection, or bring it up to date."""
+    if no_region and (model or region):
+        raise graindex.GraindexError("--no-region takes no --model or --region")
     with open_collection(collection, create=bool(folders)) as library:
         with progress_bar() as progress:
             report = library.index(
@@ -51,6 +69,9 @@ def index(
                 descriptors,
                 workers,
                 add=add or (),
+                videos=videos,
+                model=model,
+                region=False if no_region else region,
                 scheduler=scheduler,
                 progress=progress,
             )
@@ -76,6 +97,10 @@ def info(collection: CollectionOption = None, as_json: JsonOption = False) -> No
     say(f"{held.folder}: {counted(held.images, 'image')}, {held.bytes_on_disk / 1e6:.1f} MB")
     if held.bit_depth:
         say(f"16-bit files that state no range are read as {held.bit_depth}-bit.")
+    if held.videos:
+        say("Each shot of a clip counts as an image.")
+    if held.region:
+        say(indexed_by(held.region))
     if held.waiting:
         say(f"{still_waiting(held.waiting)} Run `graindex index` to finish it.")
     for one in held.lacking:
@@ -91,6 +116,9 @@ def info(collection: CollectionOption = None, as_json: JsonOption = False) -> No
         ("images", "label"): [(count, label) for label, count in held.labels.items()],
         ("files", "not read as images"): [
             (count, suffix or "without extension") for suffix, count in held.other_files.items()
+        ],
+        (f"described whole, as no {held.region} was found",): [
+            (one,) for one in held.without_region
         ],
         ("skipped",): [(f"{path}: {cause}",) for path, cause in held.skipped],
     }

@@ -1,7 +1,7 @@
 """The command that searches by example, by text or by item."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -60,6 +60,12 @@ def search(
     metric: MetricOption = None,
     box: BoxOption = None,
     mask: MaskOption = None,
+    time: Annotated[
+        float | None,
+        Option(
+            metavar="SECONDS", help="The first IMAGE is an indexed clip: use its shot at this time."
+        ),
+    ] = None,
     unlike: Annotated[
         list[Path] | None, Option(metavar="IMAGE", help="Less like this. May be repeated.")
     ] = None,
@@ -101,6 +107,8 @@ def search(
         raise graindex.GraindexError("choose either --json or --paths")
     if each and (sheet or paths or null or not images):
         raise graindex.GraindexError("many queries need images, and take no --sheet or --paths")
+    if time is not None and (each or not images):
+        raise graindex.GraindexError("--time applies to one query, whose first example is a clip")
     options: dict[str, Any] = {
         "by": by,
         "metric": metric,
@@ -128,7 +136,10 @@ def search(
             inputs = [one for one in (*images, *(unlike or ()), mask) if one and one.exists()]
             if library.entry(sheet) or any(map(sheet.samefile, inputs)):
                 raise graindex.GraindexError(f"{sheet}: is one of your images; choose another name")
-        matches = library.search(list(images), k, **options)
+        examples: list[Any] = list(images)
+        if time is not None:
+            examples[0] = _shot_at(library, images[0], time)
+        matches = library.search(examples, k, **options)
         if sheet:
             graindex.save_bytes(sheet, graindex.contact_sheet(library, matches))
     if matches.remark:
@@ -144,6 +155,15 @@ def search(
     else:
         which = "no other image" if item else "no image"
         note(f"{which} scores {min_score:g}" if min_score else f"{which} passes the filters")
+
+
+def _shot_at(library: "graindex.Collection", clip: Path, time: float) -> "graindex.Entry":
+    if shot := library.entry(clip, time=time):
+        return shot
+    cause = (
+        f"ends before {time:g} s" if library.entry(clip) else "is not indexed; see `index --videos`"
+    )
+    raise graindex.GraindexError(f"{clip}: {cause}")
 
 
 def _report_each(
@@ -169,20 +189,25 @@ def _report_each(
 
 
 def _print_matches(matches: "graindex.Matches") -> None:
-    has_items = any(match.item for match in matches)
-    header = "rank", "score", "distance", *["item"] * has_items, "label", "path"
-    rows = [
-        (n, f"{m.score:.2f}", f"{m.distance:.4f}", *[m.item] * has_items, m.label, _remarked(m))
-        for n, m in enumerate(matches, 1)
-    ]
-    print_table(header, rows)
+    columns: dict[str, Sequence[object]] = {
+        "rank": range(1, len(matches) + 1),
+        "score": [f"{match.score:.2f}" for match in matches],
+        "distance": [f"{match.distance:.4f}" for match in matches],
+        "item": [match.item for match in matches],
+        "label": [match.label for match in matches],
+        "time": [match.entry.clock_time for match in matches],
+        "path": list(map(_remarked, matches)),
+    }
+    shown = [name for name, cells in columns.items() if name not in ("item", "time") or any(cells)]
+    print_table(shown, zip(*map(columns.__getitem__, shown), strict=True))
 
 
 def _remarked(match: "graindex.Match") -> str:
-    """A match's path, with its page, box, maps, missing descriptors or offline state, if any."""
+    """A match's path, with its page or shot, box, maps, missing descriptors or offline state."""
     entry = match.entry
     remarks = {
-        f"page {entry.page + 1}": entry.page,
+        f"page {entry.page + 1}": entry.page and not entry.shot,
+        f"shot {entry.shot}": entry.shot,
         f"at {','.join(map(str, match.box))}": match.box != (0, 0, entry.width, entry.height),
         counted(sum(role != "preview" for role, _ in entry.maps), "map"): entry.maps,
         f"ranked without {', '.join(match.missing)}": match.missing,

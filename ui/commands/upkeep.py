@@ -75,9 +75,10 @@ def duplicates(
     """List files that show the same picture. None is deleted."""
     with open_collection(collection) as library, progress_bar("comparing"):
         groups = library.duplicates(parse_filter(label, folder, fields=where))
-    header = "group", "width", "height", "page", "label", "path"
+    has_shots = any(one.shot for group in groups for one in group)
+    header = "group", "width", "height", "page", *["time"] * has_shots, "label", "path"
     rows = [
-        [(n, one.width, one.height, one.page, one.label, os.fspath(one.path)) for one in group]
+        [(n, *(getattr(one, name) for name in header[1:-1]), os.fspath(one.path)) for one in group]
         for n, group in enumerate(groups, 1)
     ]
     every = [row for group in rows for row in group]

@@ -112,6 +112,8 @@ class Entry(BaseModel):
     image_id: int = Field(description="Names its thumbnail. Identical files share one.")
     path: str
     page: int
+    time: float | None = Field(description="For a shot of a clip, the second of its key frame.")
+    shot: list[float] | None = Field(description="When that shot starts and ends, in seconds.")
     label: str | None
     width: int
     height: int

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select, update
 
 from graindex.indexer.catalogue.database import Transaction
+from graindex.indexer.catalogue.records import Span
 from graindex.indexer.catalogue.schema import entries, images
 from graindex.indexer.catalogue.sql import among
 
@@ -15,14 +16,18 @@ _ENTRY_OF_PAGE = select(entries.c.id, entries.c.image_id).where(
 )
 
 
-def put_entry(transaction: Transaction, file_id: int, page: int, image_id: int) -> bool:
+def put_entry(
+    transaction: Transaction, file_id: int, page: int, image_id: int, shot: Span | None
+) -> bool:
     """Link a page of a file to an image, in place of any other. True if the page had none."""
     place = {"file_id": file_id, "page": page}
     if old := transaction.execute(_ENTRY_OF_PAGE, place).first():
         if old.image_id == image_id:
             return False
         drop_entries(transaction, entries.c.id == old.id)
-    transaction.execute(insert(entries), place | {"image_id": image_id})
+    start, end = shot or (None, None)
+    row = {"image_id": image_id, "shot_start": start, "shot_end": end}
+    transaction.execute(insert(entries), place | row)
     return old is None
 
 

@@ -12,10 +12,12 @@ from graindex.indexer.catalogue.schema import (
     descriptors,
     entries,
     images,
+    outlines,
     thumbnails,
     values,
 )
 from graindex.indexer.catalogue.sql import among
+from graindex.indexer.decoding.outlines import Outline
 from graindex.indexer.decoding.picture import Box
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.loader import VERSION
@@ -46,11 +48,17 @@ class Computed(Protocol):
     Attributes:
         size: (width, height) of the original.
         values: Encoded descriptor values, by the box of their crop and then by fingerprint.
+        outline: The region that was described in place of the whole image, if any.
     """
 
     size: tuple[int, int]
     values: dict[Box, dict[str, bytes]]
     thumbnail: bytes | None
+    outline: Outline | None
+
+    @property
+    def whole(self) -> Box:
+        """The box of the crop that is no tile."""
 
 
 _HAS_KEY = [images.c[name] == bindparam(f"its_{name}") for name in ImageKey._fields]
@@ -98,6 +106,9 @@ class ImageWriter:
         row = {"width": width, "height": height, "whole_recipe": self._recipe_digest}
         row |= key._asdict() | {"loader": VERSION}
         image_id = transaction.execute(insert(images), row).lastrowid
+        if computed.outline:
+            mask = computed.outline.encode()
+            transaction.execute(insert(outlines).values(image_id=image_id, mask=mask))
         self.add_values(transaction, image_id, computed)
         return image_id
 
@@ -111,7 +122,7 @@ class ImageWriter:
         if computed.thumbnail is not None:
             row = {"image_id": image_id, "data": computed.thumbnail}
             transaction.execute(insert(thumbnails).prefix_with("OR REPLACE"), row)
-        whole = Box(0, 0, *computed.size)
+        whole = computed.whole
         if existing:
             fingerprints = {key for by_key in computed.values.values() for key in by_key}
             outdated = [id_ for key in fingerprints for id_ in self._other_versions[key]]
@@ -159,7 +170,7 @@ def agrees_with(database: Database, image_id: int, computed: Computed) -> bool:
     with database.reading() as transaction:
         row = transaction.execute(shown.where(images.c.id == image_id)).first()
         stored = transaction.execute(query.where(crops.c.image_id == image_id, crops.c.is_whole))
-        fresh = computed.values[Box(0, 0, *computed.size)]
+        fresh = computed.values[computed.whole]
         return row == (*computed.size, computed.thumbnail) and all(
             fresh.get(fingerprint, value) == value for fingerprint, value in stored.all()
         )
@@ -182,12 +193,12 @@ def renumber_if_unused(transaction: Transaction, image_id: int) -> None:
 
     Caches dropped the image when it lost its last entry, and pick up only what is new.
     """
-    unused = select(images.c.width, images.c.height).where(images.c.id == image_id, ~_HAS_ENTRY)
-    if (size := transaction.execute(unused).first()) is None:
+    unused = select(*crops.c[Box._fields]).join(images).where(crops.c.is_whole, ~_HAS_ENTRY)
+    if (row := transaction.execute(unused.where(images.c.id == image_id)).first()) is None:
         return
     query = select(values.c.descriptor_id, values.c.value, *crops.c[Box._fields])
     query = query.join_from(crops, values).where(crops.c.image_id == image_id)
-    whole = Box(0, 0, *size)
+    whole = Box(*row)
     by_box: dict[Box, dict[int, bytes]] = defaultdict(dict, {whole: {}})
     for descriptor_id, value, *box in transaction.execute(query.order_by(crops.c.id)):
         by_box[Box(*box)][descriptor_id] = value

@@ -28,6 +28,7 @@ from graindex.indexer.catalogue.schema import (
 from graindex.indexer.catalogue.sql import among, as_path
 from graindex.indexer.catalogue.writing.backlog import Backlog
 from graindex.indexer.catalogue.writing.files import UPDATE_FILE, mark_dirty, requeue_spare_maps
+from graindex.indexer.loader import is_clip
 
 _PROPOSED = proposals.join(files).join(folders).join(roots)
 _IS_PRESENT = files.c.state != State.GONE
@@ -58,7 +59,8 @@ class _Place(NamedTuple):
 
 def record_proposals(transaction: Transaction, folder_id: int, listing: Listing) -> None:
     """Store what the names in a folder propose. Call it after the folder's files are stored."""
-    members = propose_materials(Path(listing.folder), listing.stamps)
+    stills = [name for name in listing.stamps if not is_clip(name)]
+    members = propose_materials(Path(listing.folder), stills)
     outdated, new, released = [], [], {}
     for file in transaction.execute(_FILES_OF, {"folder_id": folder_id}).all():
         name = os.fsdecode(file.path).rpartition(os.sep)[2]

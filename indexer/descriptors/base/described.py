@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from graindex.core.errors import DescriptorError
 from graindex.core.threads import cores_are_busy, one_blas_thread
-from graindex.indexer.decoding.picture import Picture
+from graindex.indexer.decoding.picture import Box, Picture
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.forms import Value
 
@@ -22,6 +22,7 @@ class Described:
         image_id: the indexed image that these are the values of, if any.
         in_context: for a box or mask, the values that were computed with its surroundings in view.
         is_plain: whether the image is one flat tone, or too small to hold a texture.
+        region_box: where the collection's region was found in a new image, which was cut to it.
     """
 
     values: Mapping[str, Value]
@@ -29,6 +30,7 @@ class Described:
     image_id: int | None = None
     in_context: Mapping[str, Value] = field(default_factory=dict)
     is_plain: bool = False
+    region_box: Box | None = None
 
 
 def describe(

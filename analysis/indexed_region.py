@@ -1,0 +1,97 @@
+"""Lets a collection be indexed by one class of a `RegionModel`: chooses it, and outlines it."""
+
+import os
+from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import cv2
+import numpy as np
+
+from graindex.analysis.model_file import load_model
+from graindex.analysis.regions.model import RegionClass, RegionModel
+from graindex.core.arrays import Flags, Integers
+from graindex.core.errors import CollectionError, ModelError, QueryError
+from graindex.core.files import AnyPath
+from graindex.indexer.catalogue.region import IndexedRegion
+from graindex.indexer.decoding.outlines import Outline
+from graindex.indexer.decoding.picture import Picture
+
+_LEAST_SHARE, _LEAST_PIXELS = 0.002, 16 * 16
+"""A class with less of an image than either is not in it."""
+_SPECK = 0.05
+"""A piece with less than this share of the largest piece's area is taken for an error."""
+_FILLS, _CUT_OFF = 0.9, 0.05
+"""The shares of an image, and of its border, from which a region may be all that it shows."""
+_CLASSES_OF_A_SCENE = 3
+
+
+def choose_region(
+    model: RegionModel | AnyPath | None, region: int | str | None, held: IndexedRegion | None
+) -> IndexedRegion:
+    """A model's class, by its number or name. What is None stays as the collection has it."""
+    if isinstance(model, str | os.PathLike):
+        model = load_model(model, kind="regions")
+    if isinstance(model, RegionModel):
+        with TemporaryDirectory(prefix="graindex-") as folder:
+            model.save(path := Path(folder, "model.npz"))
+            content = path.read_bytes()
+    elif model is not None:
+        raise QueryError(f"a {type(model).__name__} is not a model of regions")
+    elif held:
+        model, content = _loaded(held.model), held.model
+    else:
+        raise QueryError("a region needs the model that finds it; see `graindex learn regions`")
+    if region is None and held:
+        region = held.label if held.name == _unnamed(held.label) else held.name
+    for one in model.classes:
+        if str(region).casefold() in {str(one.label), _name(one).casefold()}:
+            return IndexedRegion(content, one.label, _name(one), region_outline)
+    known = ", ".join(f"{one.label} {getattr(one, 'name', '')}".strip() for one in model.classes)
+    fault = "a model needs a region" if region is None else f"the model has no region {region!r}"
+    raise QueryError(f"{fault}; choose one of {known}")
+
+
+def region_outline(content: bytes, label: int, picture: Picture) -> Outline | None:
+    """Where a saved model finds a class in a picture; None if nowhere, or if it is a swatch."""
+    model = _loaded(content)
+    labels = model.segment(picture).labels
+    mask, least = labels == label, max(_LEAST_PIXELS, _LEAST_SHARE * labels.size)
+    if np.count_nonzero(mask) < least or _is_swatch(mask, labels, model.classes, least):
+        return None
+    _, pieces, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+    areas = stats[1:, cv2.CC_STAT_AREA]
+    return Outline.of(np.append(False, areas >= _SPECK * areas.max())[pieces])
+
+
+def _is_swatch(mask: Flags, labels: Integers, classes: list[RegionClass], least: float) -> bool:
+    """Whether a region fills an image, or runs out of it with too few other classes beside it.
+
+    A model labels a close-up of its region mostly as that, and the rest as any one other class.
+    """
+    shown = sum(np.count_nonzero(labels == one.label) >= least for one in classes)
+    border = np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]])
+    is_scene = shown >= min(_CLASSES_OF_A_SCENE, len(classes))
+    return bool(mask.mean() > _FILLS or (not is_scene and border.mean() > _CUT_OFF))
+
+
+def _name(one: RegionClass) -> str:
+    return getattr(one, "name", "") or _unnamed(one.label)
+
+
+def _unnamed(label: int) -> str:
+    return f"region {label}"
+
+
+@lru_cache(maxsize=2)
+def _loaded(content: bytes) -> RegionModel:
+    """The model in a file's content. A failure is the collection's, so no image is blamed."""
+    with TemporaryDirectory(prefix="graindex-") as folder:
+        (path := Path(folder, "model.npz")).write_bytes(content)
+        try:
+            model: RegionModel = load_model(path, kind="regions")
+        except ModelError as error:
+            raise CollectionError(
+                str(error).replace(f"{path}:", "the collection's model of regions")
+            ) from error
+    return model
