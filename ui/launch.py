@@ -14,7 +14,7 @@ from starlette.middleware import Middleware
 from starlette.routing import Route
 from streamlit.web.bootstrap import load_config_options
 
-from graindex.ui.app import main
+from graindex.ui.app import main, playback
 from graindex.ui.app.previews import preview_response
 from graindex.ui.app.workspace import Workspace
 from graindex.ui.http.guard import Guard
@@ -22,6 +22,11 @@ from graindex.ui.http.listening import listening
 
 _USUAL_PORTS = range(8501, 8600)
 _UPLOAD_MEGABYTES, _VISITOR_UPLOAD_MEGABYTES = 1024, 100
+_ROUTES = {
+    "/preview/{token}": preview_response,
+    "/clip/{token}": playback.file_response,
+    "/frames/{token}": playback.frames_response,
+}
 
 SETTINGS = {
     "browser.gatherUsageStats": False,
@@ -70,7 +75,7 @@ def serve(
 
         app = st.App(
             script,
-            routes=[Route("/preview/{token}", partial(preview_response, workspace))],
+            routes=[Route(path, partial(answer, workspace)) for path, answer in _ROUTES.items()],
             middleware=[Middleware(Guard, listener.access)],
             on_script_error=main.apologise,
         )

@@ -96,13 +96,12 @@ class Entry:
         """Decode the file to the pixels that were indexed. The options are those of `load`."""
         return load(self.path, page=self.page, bit_depth=self.bit_depth, **options)
 
-    def frames(self) -> Generator[tuple[float, Pixels], None, None]:
-        """Decode a shot: each frame's time, and its (height, width, 3) RGB. A still has none."""
-        if self.shot:
-            for time, bgr in Clip(self.path).frames_from(self.shot.start):
-                if time >= self.shot.end:
-                    return
-                yield time, bgr[..., ::-1]
+    def frames(self, start: float, end: float) -> Generator[tuple[float, Pixels], None, None]:
+        """Decode its clip between two times, as of its `shot`: each frame's time and uint8 RGB."""
+        for time, bgr in Clip(self.path).frames_from(start):
+            if time >= end:
+                return
+            yield time, bgr[..., ::-1]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -27,8 +27,9 @@ def run(arguments: Sequence[str | Path], report: Callable[[Progress], None]) -> 
     """Index in a child process, and return the collection's folder and a summary for the user.
 
     Args:
-        arguments: ["demo"], ["index", the collection's folder, any image folders], or
-            ["add", the collection's folder, a descriptor's name].
+        arguments: ["demo"], ["index", the collection's folder, any image folders],
+            ["add", the collection's folder, a descriptor's name], or
+            ["videos", the collection's folder, "on" or "off"].
         report: Is given the child's progress. If it raises, the child is stopped.
     """
     # -P keeps the working folder, and whatever modules a user has there, off the path.
@@ -61,15 +62,21 @@ def _work(task: str, *arguments: str) -> None:
             collection, summary = graindex.demo_collection(report), "The demo is ready."
         else:
             collection, given = graindex.Collection(arguments[0]), arguments[1:]
-            folders, added = ((), given) if task == "add" else (given, ())
-            summary = _summary(collection.index(folders, add=added, progress=report))
+            outcome = collection.index(
+                given if task == "index" else (),
+                add=given if task == "add" else (),
+                videos=given == ("on",) if task == "videos" else None,
+                progress=report,
+            )
+            summary = _summary(outcome)
         _send(summary=summary, folder=os.fspath(collection.folder))
     except GraindexError as error:
         _send(error=str(error))
 
 
 def _summary(report: graindex.IndexReport) -> str:
-    return "; ".join([f"Finished: {index_counts(report)}", *index_warnings(report)]) + "."
+    warnings = index_warnings(report, "the Collection page's switch")
+    return "; ".join([f"Finished: {index_counts(report)}", *warnings]) + "."
 
 
 def _send(**report: object) -> None:

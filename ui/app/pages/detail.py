@@ -1,4 +1,4 @@
-"""The Details page: one image, tiled, with its concepts, qualities, maps and duplicates."""
+"""The Details page: one image or shot, with its concepts, qualities, maps and duplicates."""
 
 from contextlib import suppress
 
@@ -9,6 +9,7 @@ from graindex.ui.app import links
 from graindex.ui.app.parts import grid, labelling, words
 from graindex.ui.app.parts.canvas import canvas
 from graindex.ui.app.parts.charts import shares
+from graindex.ui.app.parts.player import player
 from graindex.ui.app.parts.query import images_of
 from graindex.ui.app.previews import preview_url
 from graindex.ui.app.workspace import Subject, collection, remembered, workspace
@@ -22,9 +23,15 @@ def show() -> None:
         raise GraindexError("Only an image of the collection has details.")
     picture, facts = st.columns([5, 6], gap="large")
     with picture:
-        is_tiled = links.choice("view", _VIEWS, "tiled") == "tiled"
-        canvas("detail", subject, repeat=3 if is_tiled else 1, height="72vh")
-        links.views("view", _VIEWS)
+        views = _views(entry)
+        view = links.choice("view", views, next(iter(views)))
+        if view == "clip":
+            player("player", subject, height="66vh")
+        elif view == "tiled":
+            canvas("detail", subject, repeat=3, height="72vh")
+        else:
+            canvas("detail", subject, box=entry.region_box, height="72vh")
+        links.views("view", views)
     with facts:
         _facts(subject, entry)
         _maps(subject, entry)
@@ -34,10 +41,18 @@ def show() -> None:
             grid.grid("duplicates", tiles, layout="small")
 
 
+def _views(entry: Entry) -> dict[str, str]:
+    """The ways to show an entry. The first suits it best."""
+    if entry.shot and entry.path.exists():
+        return {"clip": "Clip", **_VIEWS}
+    return dict(reversed(_VIEWS.items())) if entry.region_box or entry.shot else _VIEWS
+
+
 def _facts(subject: Subject, entry: Entry) -> None:
     with st.container(gap=None):
         words.heading(subject.name)
-        words.aside(f"{entry.label or 'No label'} · {entry.width:,} × {entry.height:,} pixels")
+        facts = f"{entry.label or 'No label'} · {entry.width:,} × {entry.height:,} pixels"
+        words.aside(f"{facts} · the shot from {entry.shot}" if entry.shot else facts)
     if not entry.path.exists():
         words.notice(
             f"The file is offline, so this is its thumbnail. Connect {entry.root} for more."
