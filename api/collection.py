@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping, Sequence
 
     from graindex.core.progress import OnProgress
-    from graindex.indexer.catalogue.region import IndexedRegion
+    from graindex.indexer.catalogue.region import IndexedRegion, RegionName
     from graindex.indexer.decoding.outlines import Outline
     from graindex.indexer.descriptors.base.forms import Metric, Value
     from graindex.indexer.descriptors.base.registry import Names
@@ -118,6 +118,11 @@ class Collection:
     def metrics(self) -> dict[str, tuple[Metric, ...]]:
         """The names of the indexed descriptors, each with its metrics, the default first."""
         return {name: one.form.metrics for name, one in self.descriptors.items()}
+
+    @property
+    def region(self) -> RegionName | None:
+        """The `label` and `name` of the learnt region by which images are described, if any."""
+        return self._catalogue.region_name()
 
     def __len__(self) -> int:
         return self._catalogue.count()
