@@ -21,9 +21,10 @@ _LEAST_SHARE, _LEAST_PIXELS = 0.002, 16 * 16
 """A class with less of an image than either is not in it."""
 _SPECK = 0.05
 """A piece with less than this share of the largest piece's area is taken for an error."""
-_FILLS, _CUT_OFF = 0.9, 0.05
-"""The shares of an image, and of its border, from which a region may be all that it shows."""
-_CLASSES_OF_A_SCENE = 3
+_FILLS = 0.9
+"""A region with more than this share of an image is all that the image shows."""
+_BORDER_BESIDE_ONE, _BORDER_BESIDE_SOME = 0.05, 0.4
+"""So is one with this share of the border, beside one other class or beside only some."""
 
 
 def choose_region(
@@ -67,12 +68,12 @@ def region_outline(content: bytes, label: int, picture: Picture) -> Outline | No
 def _is_swatch(mask: Flags, labels: Integers, classes: list[RegionClass], least: float) -> bool:
     """Whether a region fills an image, or runs out of it with too few other classes beside it.
 
-    A model labels a close-up of its region mostly as that, and the rest as any one other class.
+    A model labels a close-up of its region mostly as that, and the rest as other classes.
     """
     shown = sum(np.count_nonzero(labels == one.label) >= least for one in classes)
     border = np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]])
-    is_scene = shown >= min(_CLASSES_OF_A_SCENE, len(classes))
-    return bool(mask.mean() > _FILLS or (not is_scene and border.mean() > _CUT_OFF))
+    most = _BORDER_BESIDE_ONE if shown <= 2 else _BORDER_BESIDE_SOME
+    return bool(mask.mean() > _FILLS or (shown < len(classes) and border.mean() > most))
 
 
 def _name(one: RegionClass) -> str:

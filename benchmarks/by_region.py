@@ -34,9 +34,9 @@ def quality(bench: Bench) -> str:
     header = ["Indexed", *(f"{query}: {one}, %" for query in ("Crop", "Worn") for one in columns)]
     return (
         f"{table(header, rows)}\n\nThe catalogue is the {len(people)} test photographs, and the "
-        f"model learns from the examples. It finds no top in {len(lacking)} of them. *Crop* searches "
-        "with the largest square inside a person's true top. *Worn* searches with one of the "
-        "examples, whose true top is painted over with that square. Neither query has a box."
+        f"model learns from the examples. It finds a top in {len(people) - len(lacking)} of them. "
+        "*Crop* searches with the largest square inside a person's true top. *Worn* searches with "
+        "one of the examples, whose true top is painted over with that square. Neither has a box."
     )
 
 

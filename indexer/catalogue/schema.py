@@ -172,6 +172,7 @@ clips = Table(
     metadata,
     Column("content_hash", LargeBinary, primary_key=True),
     Column("shots", JSON, nullable=False),  # the page, start and end of each
+    Column("cause", Text),  # why some may be missing
 )
 
 # In a collection that is indexed by a learnt region: its saved model, as the only row, and the

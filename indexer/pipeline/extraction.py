@@ -14,6 +14,7 @@ from graindex.core.files import content_hash, stamp_of
 from graindex.indexer import loader
 from graindex.indexer.catalogue.records import Span
 from graindex.indexer.catalogue.region import IndexedRegion
+from graindex.indexer.catalogue.writing.clips import Shots
 from graindex.indexer.decoding.outlines import Outline
 from graindex.indexer.decoding.picture import WORKING_PIXELS, Box, Picture
 from graindex.indexer.decoding.thumbnails import thumbnail
@@ -31,6 +32,7 @@ pixels kept until then ("spool") or from a second decoding ("later")."""
 
 _ORDINARY_DECODE_BYTES = 2**28
 _HUGE_PIXELS = 200_000_000
+_WHOLE_CLIP = 0.95  # Of its declared duration: the sound may be a little longer.
 
 
 class UnreadableError(ImageError):
@@ -155,17 +157,23 @@ def _needed_bit_depth(path: Path, header: loader.Header) -> int:
     return depth
 
 
-def shots_of(path: Path, stamp: str) -> dict[int, Span]:
-    """Scan a clip, and give the span of each shot by the page of its key frame."""
+def shots_of(path: Path, stamp: str) -> Shots:
+    """Scan a clip for its shots. The page of each is that of its key frame."""
     from graindex.indexer.decoding.shots import find_shots
 
     with _reading(path, stamp):
-        shots = find_shots(Clip(path), lambda _: restart_time_limit())
+        shots = find_shots(clip := Clip(path), lambda _: restart_time_limit())
     # A page stands for the first frame at or after it, so it is rounded down.
-    return {
+    spans = {
         max(0, math.floor(round(1000 * shot.key_time, 2))): Span(shot.start, shot.end)
         for shot in shots
     }
+    end, declared = shots[-1].end, clip.length / clip.rate
+    if end < min(_WHOLE_CLIP * declared, declared - 1):
+        return Shots(
+            spans, f"its pictures end after {end:.1f} of {declared:.1f} s; it may be damaged"
+        )
+    return Shots(spans, None)
 
 
 def probe(page: FilePage) -> loader.Header:

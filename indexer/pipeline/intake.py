@@ -1,6 +1,6 @@
 """Step 2: read the pending files, describe the images that are new, and give the files entries."""
 
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
@@ -12,6 +12,7 @@ from graindex.indexer.catalogue.records import Span
 from graindex.indexer.catalogue.schema import State
 from graindex.indexer.catalogue.writing import backlog, clips, entries, files, images, rereading
 from graindex.indexer.catalogue.writing.backlog import Backlog
+from graindex.indexer.catalogue.writing.clips import Shots
 from graindex.indexer.catalogue.writing.files import PendingFile
 from graindex.indexer.catalogue.writing.images import ImageKey, StoredImage
 from graindex.indexer.loader import Header, is_clip
@@ -76,9 +77,7 @@ class Intake:
         inspect = partial(extraction.inspect, file.path, {file.stamp: file.bit_depth})
         try:
             found = yield Call(inspect, file.path, seconds=_seconds_to_hash(file))
-            spans: Mapping[int, Span | None] = dict.fromkeys(range(found.header.pages))
-            if is_clip(file.path):
-                spans = yield from self._shots(file, found)
+            shots = (yield from self._shots(file, found)) if is_clip(file.path) else None
         except _CopyInProgressError:
             return
         except GraindexError as error:
@@ -91,7 +90,8 @@ class Intake:
 
         pages: dict[int, list[str]] = {}  # For each page with an entry, its descriptors' failures.
         errors: dict[int, GraindexError] = {}
-        for page, shot in spans.items():
+        for page in shots.spans if shots else range(found.header.pages):
+            shot = shots.spans[page] if shots else None
             try:
                 pages[page] = yield from self._read_page(file, found, page, shot)
             except _CopyInProgressError:
@@ -104,7 +104,7 @@ class Intake:
         if pages:
             causes = [
                 f"the shot at {page / 1000:.2f} s: {error}"
-                if spans[page]
+                if shots
                 else f"page {page + 1}: {error}"
                 for page, error in errors.items()
             ]
@@ -114,13 +114,13 @@ class Intake:
                 stamp=found.stamp,
                 content_hash=found.content_hash,
                 pages=set(pages),
-                causes=[*causes, *chain(*pages.values())],
+                causes=[*filter(None, [shots and shots.cause]), *causes, *chain(*pages.values())],
             )
         else:
             self._fail(file, errors[min(errors)])
 
-    def _shots(self, file: PendingFile, found: Inspection) -> Generator[Call, Any, dict[int, Span]]:
-        """The span of each shot of a clip, by page. A clip's content is scanned only once."""
+    def _shots(self, file: PendingFile, found: Inspection) -> Generator[Call, Any, Shots]:
+        """The shots of a clip, whose content is scanned only once."""
         key, header = ImageKey(found.content_hash, _ALL_PAGES, 0), found.header
         self._check_unclaimed(key)
         if stored := clips.stored_shots(self._work.database, found.content_hash):
@@ -128,9 +128,7 @@ class Intake:
         seconds = TIME_LIMIT * max(1, header.width * header.height / _FRAME_PIXELS_PER_TIME_LIMIT)
         scan = partial(extraction.shots_of, file.path, found.stamp)
         with self._claiming(key):
-            shots: dict[int, Span] = yield Call(
-                scan, file.path, extraction.memory_of(header), seconds
-            )
+            shots: Shots = yield Call(scan, file.path, extraction.memory_of(header), seconds)
             self._work.defer(clips.store_shots, found.content_hash, shots)
         return shots
 

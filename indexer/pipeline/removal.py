@@ -47,6 +47,7 @@ def forget_root(database: Database, folder: AnyPath) -> int:
         folders.delete_empty_folders_and_materials(transaction)
         folders.relabel_folders(transaction)
         images.purge_images(transaction, released_by=time.time())
+        clips.purge_clips(transaction)
     return removed
 
 

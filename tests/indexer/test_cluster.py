@@ -18,6 +18,7 @@ from graindex.core.threads import one_blas_thread
 from graindex.indexer.pipeline import cluster
 from graindex.indexer.pipeline.cluster import ClusterPool
 from graindex.indexer.pipeline.workers import Call
+from tests.edited_clips import write_clip
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 # Only the workers have ON_WORKER set, which lets a descriptor differ there.
@@ -103,11 +104,12 @@ def test_a_cluster_gives_the_collection_of_a_local_run(dask, shelf):
     shelf.add("a/copy.png", "b/copy.png", seed=1)
     shelf.add("b/tiled.png", size=(520, 512))
     (shelf.root / "a" / "broken.png").write_bytes(b"not an image")
+    write_clip(shelf.root / "a" / "clip.avi", ["brick", "knit"])
     descriptors = ["texton", shelf.cheap, "semantic"]
     local, remote = Collection(shelf.base / "local"), Collection(shelf.catalogue.folder)
-    assert remote.index(shelf.root, descriptors, scheduler=dask.address) == local.index(
-        shelf.root, descriptors
-    )
+    report = remote.index(shelf.root, descriptors, videos=True, scheduler=dask.address)
+    assert report == local.index(shelf.root, descriptors, videos=True)
+    assert sum(bool(entry.shot) for entry in remote.entries()) == 2
     assert content(remote.folder) == content(local.folder)
     assert (~shelf.catalogue.crops().is_whole).sum() == 25
 

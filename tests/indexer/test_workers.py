@@ -9,7 +9,7 @@ import pytest
 
 from graindex.core.errors import CollectionError
 from graindex.indexer.pipeline.processes import LocalPool
-from graindex.indexer.pipeline.workers import Call, WorkerDiedError, run_jobs
+from graindex.indexer.pipeline.workers import Call, WorkerDiedError, restart_time_limit, run_jobs
 
 
 class Pretend(LocalPool):
@@ -83,6 +83,16 @@ def test_workers_that_cannot_start_do_not_put_the_blame_on_files():
 
     with pytest.raises(CollectionError, match="cannot start"):
         list(run_jobs(Stillborn(), [job()], 1))
+
+
+def test_a_call_that_gets_on_may_outlast_its_time_limit():
+    def slow():
+        for _ in range(8):
+            time.sleep(0.1)
+            restart_time_limit()
+        return "done"
+
+    assert LocalPool(2).submit(Call(slow, seconds=0.5)).result() == "done"
 
 
 def test_a_call_that_hangs_costs_only_its_own_job():

@@ -75,7 +75,7 @@ def _work(task: str, *arguments: str) -> None:
 
 
 def _summary(report: graindex.IndexReport) -> str:
-    warnings = index_warnings(report, "the Collection page's switch")
+    warnings = index_warnings(report, "the switch on the Collection page")
     return "; ".join([f"Finished: {index_counts(report)}", *warnings]) + "."
 
 

@@ -38,7 +38,7 @@ def file_response(workspace: Workspace, request: Request) -> Response:
 
 
 def frames_response(workspace: Workspace, request: Request) -> Response:
-    """Motion JPEG, which every browser shows: of a shot with `?shot`, else from its key frame on."""
+    """Motion JPEG, which any browser shows: from a key frame on, or with `?shot` of its shot."""
     entry = _shot(workspace, request)
     if not (entry and entry.shot):
         return Response(status_code=HTTPStatus.NOT_FOUND)

@@ -1,6 +1,6 @@
 """Keep the shots of each distinct clip, so that no move, copy or resumed run scans it again."""
 
-from collections.abc import Mapping
+from typing import NamedTuple
 
 from sqlalchemy import delete, exists, insert, select
 
@@ -9,16 +9,25 @@ from graindex.indexer.catalogue.records import Span
 from graindex.indexer.catalogue.schema import clips, images
 
 
-def stored_shots(database: Database, content_hash: bytes) -> dict[int, Span] | None:
-    """The span of each shot of a clip, by page; None if this content has not been scanned."""
+class Shots(NamedTuple):
+    """What a scan of a clip found: the span of each shot by page, and why some may be missing."""
+
+    spans: dict[int, Span]
+    cause: str | None
+
+
+def stored_shots(database: Database, content_hash: bytes) -> Shots | None:
+    """The shots of a clip; None if this content has not been scanned."""
     with database.reading() as transaction:
-        shots = transaction.scalar(select(clips.c.shots).filter_by(content_hash=content_hash))
-    return shots and {page: Span(*span) for page, *span in shots}
+        row = transaction.execute(select(clips).filter_by(content_hash=content_hash)).first()
+    return Shots({page: Span(*span) for page, *span in row.shots}, row.cause) if row else None
 
 
-def store_shots(transaction: Transaction, content_hash: bytes, shots: Mapping[int, Span]) -> None:
-    rows = [[page, *span] for page, span in shots.items()]
-    transaction.execute(insert(clips).values(content_hash=content_hash, shots=rows))
+def store_shots(transaction: Transaction, content_hash: bytes, shots: Shots) -> None:
+    rows = [[page, *span] for page, span in shots.spans.items()]
+    transaction.execute(
+        insert(clips).values(content_hash=content_hash, shots=rows, cause=shots.cause)
+    )
 
 
 def purge_clips(transaction: Transaction) -> None:
