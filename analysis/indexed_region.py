@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 import cv2
 import numpy as np
 
+from graindex.analysis.grid import WINDOW
 from graindex.analysis.model_file import load_model
 from graindex.analysis.regions.model import RegionClass, RegionModel
 from graindex.core.arrays import Flags, Integers
@@ -15,7 +16,7 @@ from graindex.core.errors import CollectionError, ModelError, QueryError
 from graindex.core.files import AnyPath
 from graindex.indexer.catalogue.region import IndexedRegion
 from graindex.indexer.decoding.outlines import Outline
-from graindex.indexer.decoding.picture import Picture
+from graindex.indexer.decoding.picture import WORKING_PIXELS, Picture
 
 _LEAST_SHARE, _LEAST_PIXELS = 0.002, 16 * 16
 """A class with less of an image than either is not in it."""
@@ -56,6 +57,9 @@ def choose_region(
 def region_outline(content: bytes, label: int, picture: Picture) -> Outline | None:
     """Where a saved model finds a class in a picture; None if nowhere, or if it is a swatch."""
     model = _loaded(content)
+    if framed := model.scale.framed:
+        # Past twice the side of its examples, pixels cost time and memory, and tell it no more.
+        picture = picture.shrunk(max(WORKING_PIXELS, round(2 * WINDOW * framed[1]) ** 2))
     labels = model.segment(picture).labels
     mask, least = labels == label, max(_LEAST_PIXELS, _LEAST_SHARE * labels.size)
     if np.count_nonzero(mask) < least or _is_swatch(mask, labels, model.classes, least):
