@@ -6,12 +6,14 @@ from graindex.analysis.shape.corners import Corners
 from graindex.core.errors import QueryError
 from graindex.core.progress import OnProgress, silently
 from graindex.search.ranking.examples import AnyBox, source_of
+from graindex.synthesis import gram
 from graindex.synthesis.limits import (
     DEFAULT_SIZES,
     MOST_PIXELS,
     Method,
     Size,
     check_options,
+    check_share,
     checked_size,
 )
 from graindex.synthesis.operations import enlarge_or_tile
@@ -23,7 +25,7 @@ def synthesize(
     image: AnyImage,
     size: int | Size | str | None = None,
     *,
-    method: Method = "quilt",
+    method: Method = "auto",
     tileable: bool = False,
     box: AnyBox | None = None,
     flatten: bool = False,
@@ -34,6 +36,8 @@ def synthesize(
     block: int | None = None,
     window: int | None = None,
     sweeps: int | None = None,
+    variation: float | None = None,
+    steps: int | None = None,
     maps: bool = True,
     copy_only: bool = False,
     seed: int = 0,
@@ -42,10 +46,13 @@ def synthesize(
     """Synthesise a larger or a seamless texture from a sample.
 
     Args:
-        size: (width, height), the side of a square, or text such as "4K". A quilt is by default
-            twice as wide and high as the sample; "pixels" gives 256 and "gibbs" 128.
-        method: "quilt" joins blocks, "pixels" grows pixel by pixel, and "gibbs" draws an image with
-            the sample's spectral histograms.
+        size: (width, height), the side of a square, or text such as "4K". By default twice
+            the sample's, or its own with a `variation`; 256 for "pixels" and "gram", and 128 for
+            "gibbs".
+        method: "quilt" joins blocks, "pyramid" arranges patches from coarse to fine, "pixels" grows
+            pixel by pixel, "gibbs" draws an image with the sample's spectral histograms, and "gram"
+            one with its statistics in a neural network. "auto" is "pyramid" for a `variation` or
+            for large, scattered elements, and otherwise "quilt".
         tileable: wrap around in both directions. With no `size`, quilting keeps the sample: it
             joins its edges, after cutting a pattern to whole periods.
         box: (x, y, width, height), the part of the image to use.
@@ -53,15 +60,28 @@ def synthesize(
         corners: instead of a box, those of a rectangle on the surface. They imply `flatten`, and
             like `aspect` and `focal_length` are passed on to it.
         even_light: take out shading and colour casts. By default this is done unless the sample is
-            a map of a PBR material or tiles already, and never for "gibbs".
+            a map of a PBR material or tiles already, a `variation` is below 1, or the method is
+            "gram"; and never for "gibbs".
         block: for "quilt", a block's side. By default it suits the texture, as `window` does.
         window: for "pixels", the odd side of the neighbourhood that must match.
         sweeps: for "gibbs", the most passes over the image.
+        variation: for "pyramid", from 0, which keeps the sample's layout at any size, to 1, which
+            arranges it anew and is the default.
+        steps: for "gram", those of the descent at full size.
         maps: if the image is a file of a PBR material, make the same cuts in its other maps.
         copy_only: make no new values. Otherwise the light is evened out, steps at the joins are
             levelled, and a regular tile is straightened and stretched to whole periods.
     """
-    check_options(method, seed, block=block, window=window, sweeps=sweeps)
+    if method == "auto" and (block, variation) != (None, None):
+        method = "quilt" if variation is None else "pyramid"
+    widest = "quilt" if method == "auto" else method  # Its limits are those of the default.
+    check_options(
+        widest, seed, block=block, variation=variation, window=window, sweeps=sweeps, steps=steps
+    )
+    check_share("variation", variation or 0)
+    if method == "gram":
+        gram.check(steps, copy_only=copy_only)
+        maps = False
     flatten = flatten or corners is not None
     if not flatten and (aspect, focal_length) != (None, None):
         raise QueryError("an aspect ratio or a focal length is for flattening: ask for that too")
@@ -69,7 +89,7 @@ def synthesize(
         raise QueryError("flattening and evening the light make new values, so cannot only copy")
     size = DEFAULT_SIZES.get(method) if size is None else size
     if size is not None:
-        size = checked_size(size, f"the method {method}", MOST_PIXELS[method])
+        size = checked_size(size, f"the method {widest}", MOST_PIXELS[widest])
     flat = None
     if flatten:
         flat = flattening.flatten(
@@ -91,6 +111,8 @@ def synthesize(
         block=block,
         window=window,
         sweeps=sweeps,
+        variation=variation,
+        steps=steps,
         seed=seed,
         progress=progress or silently,
     )

@@ -2,7 +2,8 @@
 
 import time
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -37,22 +38,27 @@ Plates = dict[str, Integers]
 Row = tuple[str, str, str, str]
 
 
-def quality(bench: Bench) -> str:
-    plates = {
-        path.stem: _plate(path) for path in sorted((bench.datasets / "brodatz").glob("*.gif"))
-    }
+@contextmanager
+def indexed_plates(bench: Bench) -> Iterator[tuple[Plates, Collection]]:
+    """The Brodatz plates by name, and a collection of them."""
+    folder = bench.datasets / "brodatz"
     with Collection(bench.work / "plates") as library:
-        library.index(bench.datasets / "brodatz")
+        library.index(folder)
+        yield {path.stem: read_plate(path) for path in sorted(folder.glob("*.gif"))}, library
+
+
+def quality(bench: Bench) -> str:
+    with indexed_plates(bench) as (plates, library):
         rows = _quilts(plates, library)
     return table(HEADER, [*rows, *_fills(plates), _gibbs(plates)])
 
 
 def speed(bench: Bench) -> str:
-    plates = [_plate(bench.datasets / "brodatz" / f"{name}.gif") for name in TIMED]
+    plates = [read_plate(bench.datasets / "brodatz" / f"{name}.gif") for name in TIMED]
     for method in ("quilt", "pixels", "gibbs"):  # Compile, or load what was compiled.
-        synthesize(_centre(plates[0], 64), 32, method=method)
+        synthesize(centre(plates[0], 64), 32, method=method)
     rows = [_quilt_speed(plates), _growth_speed(plates), _gibbs_speed(plates[0])]
-    return table(HEADER, [*rows, *_scaling(_centre(plates[2], SAMPLE))])
+    return table(HEADER, [*rows, *_scaling(centre(plates[2], SAMPLE))])
 
 
 def _quilts(plates: Plates, library: Collection) -> list[Row]:
@@ -61,13 +67,13 @@ def _quilts(plates: Plates, library: Collection) -> list[Row]:
 
     missed, unevened, largest, in_blocks, peer_hits = [], 0, 0, 0.0, []
     for number, (name, plate) in enumerate(plates.items()):
-        sample = _centre(plate, SAMPLE)
+        sample = centre(plate, SAMPLE)
         collage, block = _quilted(sample, PLATE)
         if not finds(name, synthesize(sample, PLATE).pixels):
             missed.append(name if finds(name, sample) else f"{name}*")
         unevened += finds(name, synthesize(sample, PLATE, even_light=False).pixels)
         piece = max(
-            max(one.image.shape) for one in regionprops(label(_shifts(collage), connectivity=1))
+            max(one.image.shape) for one in regionprops(label(shifts(collage), connectivity=1))
         )
         largest, in_blocks = max(largest, piece), max(in_blocks, piece / block)
         if number % PEER_STRIDE == 0:
@@ -75,15 +81,15 @@ def _quilts(plates: Plates, library: Collection) -> list[Row]:
             peer_hits.append(finds(name, plain))
     return [
         (
-            f"A {PLATE}² quilt of the central {SAMPLE}² finds its own plate first",
+            f"By default, {PLATE}² from the central {SAMPLE}² finds its own plate first",
             "≥ 95%",
-            f"{_share(len(plates) - len(missed), len(plates))}; "
+            f"{share(len(plates) - len(missed), len(plates))}; "
             f"misses {', '.join(missed) or 'none'} (* the sample itself misses). "
-            f"With its light kept: {_share(unevened, len(plates))}",
-            f"plain quilt, every {PEER_STRIDE}th plate: {_share(sum(peer_hits), len(peer_hits))}",
+            f"With its light kept: {share(unevened, len(plates))}",
+            f"plain quilt, every {PEER_STRIDE}th plate: {share(sum(peer_hits), len(peer_hits))}",
         ),
         (
-            "Longest side of a piece copied verbatim, over all plates",
+            "Longest side of a piece that quilting copies verbatim, over all plates",
             f"≤ 3 blocks and ≤ {SAMPLE // 2} px",
             f"{in_blocks:.1f} blocks, {largest} px",
             "–",
@@ -99,7 +105,7 @@ def _fills(plates: Plates) -> list[Row]:
     for plate in plates.values():
         holed = plate * (1 - mask)
         images = plate, fill(holed, mask).pixels, cv2.inpaint(holed, mask, 3, cv2.INPAINT_TELEA)
-        patches += [describe(load(_centre(image, HOLE)), [learned]) for image in images]
+        patches += [describe(load(centre(image, HOLE)), [learned]) for image in images]
     # The space in which a search by `learned` would measure, in a collection of the true patches.
     embedder = Embedder.fit([learned], read_facets([learned], patches[::3]))
     weights = np.array([facet.weight for facet in embedder.facets])
@@ -116,7 +122,7 @@ def _fills(plates: Plates) -> list[Row]:
                 f"Mean `learned` distance of a filled {HOLE}² hole from the truth, {form}",
                 "≤ 0.5 × the peer's",
                 f"{ours.mean():.2f}, {ours.mean() / theirs.mean():.2f} ×; "
-                f"met on {_share(sum(ours <= theirs / 2), len(ours))}",
+                f"met on {share(sum(ours <= theirs / 2), len(ours))}",
                 f"`cv2.inpaint`: {theirs.mean():.2f}",
             )
         )
@@ -130,13 +136,13 @@ def _gibbs(plates: Plates) -> Row:
         errors[name] = by_sweep[-1]
         firsts.append(by_sweep[0])
         sampler = gibbs.Sampler(load(plates[name]), (128, 128), tileable=False, seed=0)
-        crop = spectral_histogram(load(_centre(plates[name], 128)))
+        crop = spectral_histogram(load(centre(plates[name], 128)))
         crops.append(np.abs(crop - sampler.target).sum(1).mean())
     missed = [f"{name} {error:.3f}" for name, error in errors.items() if error > 0.05]
     return (
         "Gibbs sampler at 128², mean L1 error per histogram ≤ 0.05, 20 seeded plates",
         "≥ 90%",
-        f"{_share(20 - len(missed), 20)}; misses {', '.join(missed) or 'none'}; "
+        f"{share(20 - len(missed), 20)}; misses {', '.join(missed) or 'none'}; "
         f"{sum(np.less_equal(firsts, 0.05))} by the first sweep, after the descent",
         f"a real 128² crop of the plate: median error {np.median(crops):.3f}",
     )
@@ -144,11 +150,11 @@ def _gibbs(plates: Plates) -> Row:
 
 def _quilt_speed(plates: list[Integers]) -> Row:
     ours = theirs = 0.0
-    for sample in (_centre(plate, SAMPLE) for plate in plates):
+    for sample in (centre(plate, SAMPLE) for plate in plates):
         grey = load(sample).grey
         block = choose_block(grey)
-        ours += _seconds(partial(synthesize, sample, 1024), 3)
-        theirs += _seconds(partial(peers.plain_quilt, grey, 1024, block, overlap_of(block)), 2)
+        ours += cpu_seconds(partial(synthesize, sample, 1024, method="quilt"), 3)
+        theirs += cpu_seconds(partial(peers.plain_quilt, grey, 1024, block, overlap_of(block)), 2)
     measure = f"Quilting 1024² from 256², the same blocks; mean of {', '.join(TIMED)}"
     return _ratio(measure, 3, ours / len(plates), theirs / len(plates), "s", "`cv2.matchTemplate`")
 
@@ -156,21 +162,21 @@ def _quilt_speed(plates: list[Integers]) -> Row:
 def _growth_speed(plates: list[Integers]) -> Row:
     ours = theirs = 0.0
     side, peer_side, window = 128, 32, 15
-    for sample in (_centre(plate, 128) for plate in plates):
-        ours += _seconds(partial(synthesize, sample, side, method="pixels", window=window))
+    for sample in (centre(plate, 128) for plate in plates):
+        ours += cpu_seconds(partial(synthesize, sample, side, method="pixels", window=window))
         weights = window_weights(window)
-        theirs += _seconds(partial(peers.plain_growth, load(sample).grey, peer_side, weights))
+        theirs += cpu_seconds(partial(peers.plain_growth, load(sample).grey, peer_side, weights))
     ours, theirs = (1e6 * t / len(plates) / s**2 for t, s in ((ours, side), (theirs, peer_side)))
     measure = f"Pixel by pixel, {side}² from 128², window {window}; the same plates"
     return _ratio(measure, 20, ours, theirs, "µs a pixel", f"NumPy, growing {peer_side}²")
 
 
 def _gibbs_speed(plate: Integers) -> Row:
-    picture, sites = load(_centre(plate, 128)), 100
+    picture, sites = load(centre(plate, 128)), 100
     sampler = gibbs.Sampler(picture, (128, 128), tileable=True, seed=0)
-    ours = _seconds(lambda: [sampler.resample(scale, 0.3, 0.01) for scale in gibbs.SCALES], 2)
+    ours = cpu_seconds(lambda: [sampler.resample(scale, 0.3, 0.01) for scale in gibbs.SCALES], 2)
     target = spectral_histogram(picture)
-    theirs = _seconds(partial(peers.refiltering_draws, sampler.image, target, sites))
+    theirs = cpu_seconds(partial(peers.refiltering_draws, sampler.image, target, sites))
     peer = f"refiltering, scaled from {sites} pixels"
     return _ratio("One Gibbs sweep at 128²", 50, ours, theirs * 128**2 / sites, "s", peer)
 
@@ -178,7 +184,7 @@ def _gibbs_speed(plate: Integers) -> Row:
 def _scaling(sample: Integers) -> list[Row]:
     rows = []
     for side in (1024, 2048, 8192):
-        seconds = _seconds(partial(synthesize, sample, side))
+        seconds = cpu_seconds(partial(synthesize, sample, side, method="quilt"))
         # Tracing is slow, and the peak is reached whatever the blocks, so it takes the largest.
         tracemalloc.start()
         synthesize(sample, side, block=SAMPLE // 2)
@@ -192,11 +198,11 @@ def _scaling(sample: Integers) -> list[Row]:
     return rows
 
 
-def _plate(path: Path) -> Integers:
+def read_plate(path: Path) -> Integers:
     return np.rint(load(path).grey * 255).astype(np.uint8)
 
 
-def _centre(image: Integers, side: int) -> Integers:
+def centre(image: Integers, side: int) -> Integers:
     start = (len(image) - side) // 2
     return image[start : start + side, start : start + side].copy()
 
@@ -208,17 +214,17 @@ def _quilted(sample: Integers, side: int) -> tuple[Collage, int]:
     return quilt(guide_of(evenly_lit(original)), (side, side), block=block), block
 
 
-def _shifts(collage: Collage) -> Integers:
+def shifts(collage: Collage) -> Integers:
     """A positive number for each pixel, the same for those that were moved alike."""
     down, across = np.divmod(collage.sources, SAMPLE) - np.indices(collage.sources.shape) + 2**12
     return down * 2**13 + across
 
 
-def _share(count: int, total: int) -> str:
+def share(count: int, total: int) -> str:
     return f"{count} of {total}, {count / total:.1%}"
 
 
-def _seconds(work: Callable[[], object], repeats: int = 1) -> float:
+def cpu_seconds(work: Callable[[], object], repeats: int = 1) -> float:
     times = []
     for _ in range(repeats):
         start = time.process_time()

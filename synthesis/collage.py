@@ -36,6 +36,7 @@ class Collage:
         new: (height, width), the pixels that a fill made. The others must stay as they are.
         size: (width, height) that a tile is to be stretched to.
         step_tolerance: joins are levelled if their steps exceed this multiple of the sample's own.
+        outlined: whole elements were laid over others, so a large step is an outline, to be kept.
     """
 
     sources: Integers
@@ -45,6 +46,7 @@ class Collage:
     new: Flags | None = None
     size: Size | None = None
     step_tolerance: float = 2.0
+    outlined: bool = False
 
     @classmethod
     def of_part(cls, sources: Integers, part: Box, sample_shape: tuple[int, ...]) -> Self:

@@ -19,6 +19,8 @@ _SQUARE = 32
 _CYCLES, _SWEEPS = 2, 2
 _DAMPING = 0.8
 _USUAL_HUES = 2.0  # In medians.
+_OUTLINE = 0.5
+"""The step, in deviations of the sample, from which a join of an `outlined` collage is left."""
 
 
 def level(pixels: Samples, samples: Samples, collage: Collage, *, always: bool = False) -> None:
@@ -45,8 +47,10 @@ def level(pixels: Samples, samples: Samples, collage: Collage, *, always: bool =
         usable = given & tone.valid_floats(original)[1] if samples.dtype.kind == "f" else given
         if not (errors.any() and usable.any()):
             continue
-        moved = plane + _field(pairs, errors, free, collage)
         values = original if usable.all() else original[usable]
+        if collage.outlined and not always:
+            errors = errors * (np.abs(errors) < _OUTLINE * values.std(dtype=np.float32))
+        moved = plane + _field(pairs, errors, free, collage)
         np.clip(moved, values.min(), values.max(), out=moved)
         if pixels.dtype.kind == "f":
             np.copyto(plane, moved, where=free & tone.valid_floats(plane)[1])

@@ -6,22 +6,34 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from graindex.core.errors import QueryError
+from graindex.core.errors import ImageError, QueryError
 from graindex.indexer.decoding.picture import shrunk_size
 
-Method: TypeAlias = Literal["quilt", "pixels", "gibbs"]
+Method: TypeAlias = Literal["auto", "quilt", "pyramid", "pixels", "gibbs", "gram"]
 Size: TypeAlias = tuple[int, int]
 """(width, height)."""
 
 MAX_PIXELS = 8192 * 8192
-MOST_PIXELS = {"quilt": MAX_PIXELS, "pixels": 1024 * 1024, "gibbs": 512 * 512}
+MOST_PIXELS = {
+    "quilt": MAX_PIXELS,
+    "pyramid": 4096 * 4096,
+    "pixels": 1024 * 1024,
+    "gibbs": 512 * 512,
+    "gram": 1024 * 1024,
+}
 """The most pixels that each method may make."""
-DEFAULT_SIZES = {"pixels": (256, 256), "gibbs": (128, 128)}
+DEFAULT_SIZES = {"pixels": (256, 256), "gibbs": (128, 128), "gram": (256, 256)}
 _MAX_SIDE = 32768
-_OWN_OPTION = {"quilt": "block", "pixels": "window", "gibbs": "sweeps"}
+_OWN_OPTION = {
+    "quilt": "block",
+    "pyramid": "variation",
+    "pixels": "window",
+    "gibbs": "sweeps",
+    "gram": "steps",
+}
 
 
-def check_options(method: str, seed: int, **options: int | None) -> None:
+def check_options(method: str, seed: int, **options: float | None) -> None:
     """Raise `QueryError` for an unknown method, a negative seed, or another method's option.
 
     Args:
@@ -37,9 +49,25 @@ def check_options(method: str, seed: int, **options: int | None) -> None:
             raise QueryError(f"the method {method} takes {_OWN_OPTION[method]}, not {name}")
 
 
-def doubled(size: Size) -> Size:
-    """The default size of a quilt: twice the sample's, as far as the limit allows."""
-    return shrunk_size(2 * size[0], 2 * size[1], MAX_PIXELS)
+def check_share(name: str, value: float) -> None:
+    """Raise `QueryError` unless an option is from 0 to 1."""
+    if not 0 <= value <= 1:
+        raise QueryError(f"{name} must be from 0 to 1, not {value}")
+
+
+def check_sides(method: str, least: int, **sizes: tuple[int, ...]) -> None:
+    """Raise `ImageError` if one of the named sizes, each (width, height), is too small."""
+    for name, (width, height) in sizes.items():
+        if min(width, height) < least:
+            raise ImageError(
+                f"the {name}, {width}×{height}, is smaller than the {least} pixels a side "
+                f"that the method {method} needs"
+            )
+
+
+def doubled(size: Size, limit: int = MAX_PIXELS) -> Size:
+    """The default size of a result: twice the sample's, as far as the limit allows."""
+    return shrunk_size(2 * size[0], 2 * size[1], limit)
 
 
 def checked_size(size: int | Size | str, what: str, limit: int = MAX_PIXELS) -> Size:

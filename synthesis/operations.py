@@ -7,14 +7,35 @@ the steps in all.
 from dataclasses import replace
 from typing import Literal
 
+import numpy as np
+
 from graindex.core.errors import QueryError
 from graindex.core.progress import OnProgress, silently
 from graindex.indexer.loader import ImageSource
 from graindex.search.ranking.examples import AnyBox
-from graindex.synthesis import filling, gibbs, growing, quilting, tiling, transferring
+from graindex.synthesis import (
+    filling,
+    gibbs,
+    gram,
+    growing,
+    pyramid,
+    quilting,
+    tiling,
+    transferring,
+)
 from graindex.synthesis.blemishes import without_blemishes
+from graindex.synthesis.blending import Paste
 from graindex.synthesis.collage import Collage, middle
-from graindex.synthesis.limits import Method, Size, check_options, doubled
+from graindex.synthesis.limits import (
+    MOST_PIXELS,
+    Method,
+    Size,
+    check_options,
+    check_share,
+    checked_size,
+    doubled,
+)
+from graindex.synthesis.repeats.finding import find_repeat
 from graindex.synthesis.sample import AnyImage, Sample
 from graindex.synthesis.scale import choose_block
 from graindex.synthesis.seams import tiles_already
@@ -32,6 +53,8 @@ def enlarge_or_tile(
     block: int | None,
     window: int | None,
     sweeps: int | None,
+    variation: float | None,
+    steps: int | None,
     seed: int,
     progress: OnProgress,
 ) -> Texture:
@@ -40,9 +63,22 @@ def enlarge_or_tile(
     Args:
         is_scene: the sample was flattened from a photograph, so blemishes go with its light.
     """
+    if method == "auto":
+        method = "pyramid" if _calls_for_pyramid(sample, size, tileable) else "quilt"
+        sample.remarks += ("chose the method pyramid, to keep large elements whole",) * (
+            method == "pyramid"
+        )
+    if method == "pyramid" and not size:
+        limit, is_own = MOST_PIXELS[method], tileable or variation is not None
+        size = checked_size(
+            sample.size if is_own else doubled(sample.size, limit), "the method pyramid", limit
+        )
+    variation = 1 if variation is None else variation
     is_tile = method == "quilt" and tileable
     sample.check_result(size or (sample.size if is_tile else doubled(sample.size)))
-    may_be_lit = even_light is None and not (sample.is_material or sample.copy_only)
+    # A picture whose layout is kept keeps its light too.
+    keeps_light = sample.is_material or sample.copy_only or variation < 1 or method == "gram"
+    may_be_lit = even_light is None and not keeps_light
     wraps = (is_tile or may_be_lit) and not is_scene and tiles_already(sample.guide())
     if method == "quilt" and not tileable:
         # Broad tones call for large blocks even once they are evened: grain often varies with them.
@@ -58,7 +94,20 @@ def enlarge_or_tile(
             sample, size, wraps=wraps, block=block, seed=seed, progress=progress
         )
     size, errors = size or doubled(sample.size), tuple[float, ...]()
-    if method == "gibbs":
+    if method == "gram":
+        return gram.synthesize(
+            sample, size, steps=steps, tileable=tileable, seed=seed, progress=progress
+        )
+    if method == "pyramid":
+        collage = pyramid.rearrange(
+            sample.guide(),
+            size,
+            variation=variation,
+            tileable=tileable,
+            seed=seed,
+            progress=progress,
+        )
+    elif method == "gibbs":
         part = middle(sample.size, gibbs.MAX_SAMPLE_SIDE)
         sources, errors = gibbs.sample_histograms(
             sample.picture(part),
@@ -76,6 +125,13 @@ def enlarge_or_tile(
     else:
         collage = quilting.quilt(sample.guide(), size, block=block, seed=seed, progress=progress)
     return replace(sample.texture(collage, progress), errors=errors)
+
+
+def _calls_for_pyramid(sample: Sample, size: Size | None, tileable: bool) -> bool:
+    """The default's choice. Only quilting keeps the sample itself as a tile, or its courses."""
+    if (tileable and not size) or not pyramid.suits(sample.guide(), size or doubled(sample.size)):
+        return False
+    return not find_repeat(sample.guide(), straighten=False)[0]
 
 
 def fill(
@@ -123,26 +179,39 @@ def transfer(
     picture: AnyImage,
     texture: AnyImage,
     *,
+    method: Literal["quilt", "gram"] = "quilt",
     strength: float = 0.6,
     box: AnyBox | None = None,
     block: int | None = None,
+    steps: int | None = None,
     maps: bool = True,
     copy_only: bool = False,
     seed: int = 0,
     progress: OnProgress | None = None,
 ) -> Texture:
-    """Repaint a picture with a texture. The result has the picture's size and the texture's pixels.
+    """Repaint a picture with a texture. The result has the picture's size.
 
     Args:
-        strength: from 0, only the texture, to 1, as like the picture as its blocks allow.
+        method: "quilt" copies blocks of the texture, and "gram" is neural style transfer.
+        strength: from 0, only the texture, to 1, as like the picture as the method allows.
         box: (x, y, width, height), the part of the texture to use.
-        block: the side of the blocks in the first of three passes.
+        block: for "quilt", the side of the blocks in the first of three passes.
+        steps: for "gram", those of the descent at full size.
     """
-    check_options("quilt", seed, block=block)
+    check_options(method, seed, block=block, steps=steps)
+    check_share("strength", strength)
+    if method == "gram":
+        gram.check(steps, copy_only=copy_only)
+        maps = False
     subject, sample = Sample(picture), Sample(texture, box=box, maps=maps, copy_only=copy_only)
     sample.check_result(subject.size)
     sample.protect(*subject.inputs)
     progress = progress or silently
+    if method == "gram":
+        checked_size(subject.size, "the method gram", MOST_PIXELS[method])
+        return gram.restyle(
+            subject.picture(), sample, strength=strength, steps=steps, seed=seed, progress=progress
+        )
     collage = transferring.repaint(
         subject.picture().grey,
         sample.guide(),
@@ -153,3 +222,37 @@ def transfer(
         progress=progress,
     )
     return sample.texture(collage, progress)
+
+
+def blend(
+    picture: AnyImage,
+    piece: AnyImage,
+    at: tuple[int, int],
+    *,
+    strength: float = 0.6,
+    box: AnyBox | None = None,
+    maps: bool = True,
+    copy_only: bool = False,
+    seed: int = 0,
+    progress: OnProgress | None = None,
+) -> Texture:
+    """Paste a piece into a picture, and redraw it and its surroundings in the picture's texture.
+
+    Args:
+        piece: another image or the same. If it has alpha, that is its shape.
+        at: (x, y) in the picture of the piece's top left corner.
+        strength: how much of the piece stays: at 0 only what the picture's own patches can draw,
+            then its colours too, and at 1 all but its rim. `copy_only` implies 0.
+        box: (x, y, width, height), the part of `piece` to use.
+    """
+    check_options("pyramid", seed, variation=None)
+    check_share("strength", strength)
+    if np.shape(at) != (2,) or np.asarray(at).dtype.kind not in "iu":
+        raise QueryError(f"a place is an x and a y in whole pixels, not {at}")
+    sample, part = Sample(picture, maps=maps, copy_only=copy_only), Sample(piece, box=box)
+    sample.protect(*part.inputs)
+    paste, progress = Paste(sample.original, part.original, at), progress or silently
+    made = sample.texture(paste.redrawn(seed=seed, progress=progress), progress)
+    if strength and not copy_only:
+        paste.restore(np.atleast_3d(made.pixels), strength)
+    return made

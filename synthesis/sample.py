@@ -88,6 +88,11 @@ class Sample:
         """Whether the image is one map of a PBR material."""
         return bool(self._maps[0].name)
 
+    @property
+    def original(self) -> Original:
+        """The stored samples of the image itself."""
+        return self._maps[0].original
+
     def protect(self, *others: object) -> None:
         """Add the paths among `others` to `inputs`, so that saving cannot overwrite them."""
         self.inputs += tuple(

@@ -69,6 +69,7 @@ class Texture:
         role: the kind of map that it is, such as "colour" or "normal".
         repeat: for a quilted tile, how its sample repeats; None if that is irregular.
         remarks: what was found in the sample and done to it, a short line for each step.
+        losses: for "gram", the loss at the start and at the end.
     """
 
     pixels: Samples
@@ -80,6 +81,7 @@ class Texture:
     role: str = "colour"
     repeat: Repeat | None = None
     remarks: tuple[str, ...] = ()
+    losses: tuple[float, ...] = ()
 
     def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> Samples:
         return np.array(self.pixels, dtype, copy=copy)

@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 
 from graindex.core.arrays import Flags, Floats
-from graindex.core.errors import QueryError
 from graindex.core.progress import OnProgress, silently
 from graindex.synthesis.collage import EMPTY, Collage
 from graindex.synthesis.matching import Matcher
@@ -42,8 +41,6 @@ def repaint(
         strength: from 0, where only the joins count, to 1, where only the picture does.
         block: of the first pass.
     """
-    if not 0 <= strength <= 1:
-        raise QueryError(f"strength must be from 0 to 1, not {strength}")
     side = choose_block(guide[0], block)
     if block is None:
         side = min(side, max(3 * MIN_BLOCK, round(np.sqrt(picture.size) / _BLOCKS_ACROSS)))

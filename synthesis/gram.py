@@ -1,0 +1,144 @@
+"""Synthesis and style transfer by Gram matrices: prepares the images, and runs `gram_descent.py`.
+
+That runs in a process of its own, which keeps PyTorch apart from FAISS and from every start, gives
+its memory back, and can be stopped at once.
+"""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor, wait
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event
+
+import numpy as np
+
+from graindex.core.arrays import Floats
+from graindex.core.errors import ModelError, QueryError
+from graindex.core.progress import OnProgress, Progress
+from graindex.indexer.decoding.picture import Picture
+from graindex.indexer.networks.vgg import VGG16
+from graindex.synthesis.collage import middle
+from graindex.synthesis.limits import Size, check_sides
+from graindex.synthesis.sample import Sample
+from graindex.synthesis.texture import Texture
+
+STEPS, MAX_STEPS = 40, 2000
+MIN_SIDE, MAX_SAMPLE_SIDE = 32, 1024
+_GRAIN = 0.02
+"""The deviation of the noise on a picture. Without it, flat areas have no gradient to follow."""
+
+
+def check(steps: int | None, *, copy_only: bool) -> None:
+    """Refuse what the method cannot do, before any image is read."""
+    if copy_only:
+        raise QueryError("the method gram makes new values, so cannot only copy")
+    if steps is not None and not 1 <= steps <= MAX_STEPS:
+        raise QueryError(f"steps must be from 1 to {MAX_STEPS}, not {steps}")
+    if not find_spec("torch"):
+        raise ModelError("the method gram needs PyTorch: pip install 'graindex[gram]'")
+
+
+def synthesize(
+    sample: Sample,
+    size: Size,
+    *,
+    steps: int | None,
+    tileable: bool,
+    seed: int,
+    progress: OnProgress,
+) -> Texture:
+    """Give a (width, height) of white noise the Gram matrices of a sample."""
+    texture = _texture_of(sample, size)
+    # Drawing whole pixels keeps the noise to the sample's own colours.
+    colours = np.atleast_3d(texture.pixels).reshape(texture.grey.size, -1)
+    noise = np.random.default_rng(seed).choice(colours, size[::-1])
+    return _descended(sample, texture, steps, progress, start=noise, wraps=tileable)
+
+
+def restyle(
+    picture: Picture,
+    sample: Sample,
+    *,
+    strength: float,
+    steps: int | None,
+    seed: int,
+    progress: OnProgress,
+) -> Texture:
+    """Give a picture the Gram matrices of a sample, while it keeps its own deep features."""
+    texture = _texture_of(sample, picture.size)
+    content = picture.rgb if texture.pixels.ndim == 3 else picture.grey[..., None]
+    grain = np.random.default_rng(seed).normal(0, _GRAIN, (*content.shape[:2], 1))
+    start = np.clip(content + grain, 0, 1, dtype=np.float32)
+    return _descended(
+        sample, texture, steps, progress, start=start, picture=content, strength=strength
+    )
+
+
+def _texture_of(sample: Sample, size: Size) -> Picture:
+    """The part of a sample that is used, once it and the result's size are checked."""
+    check_sides("gram", MIN_SIDE, sample=sample.size, result=size)
+    return sample.picture(middle(sample.size, MAX_SAMPLE_SIDE))
+
+
+def _descended(
+    sample: Sample,
+    texture: Picture,
+    steps: int | None,
+    progress: OnProgress,
+    **arguments: Floats | float,
+) -> Texture:
+    """Run `gram_descent.descend`, and give its image as integers of the sample's depth."""
+    _download(progress)
+    progress(Progress("descending", 0, 100))
+    with TemporaryDirectory() as folder:
+        file, log = Path(folder, "descent.npz"), Path(folder, "log")
+        arguments |= {"texture": np.atleast_3d(texture.pixels), "steps": steps or STEPS}
+        np.savez(file, allow_pickle=False, **arguments)
+        # -P keeps the working folder, and whatever modules a user has there, off the path.
+        command = [sys.executable, "-P", "-m", "graindex.synthesis.gram_descent", str(file)]
+        with (
+            log.open("wb") as errors,
+            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors) as child,
+        ):
+            try:
+                for line in child.stdout or ():
+                    progress(Progress("descending", int(100 * float(line)), 100))
+            except BaseException:
+                child.kill()
+                raise
+        if child.returncode:
+            cause = log.read_text(errors="replace").strip().rpartition("\n")[2]
+            raise ModelError(f"PyTorch ended early: {cause or 'perhaps for lack of memory'}")
+        with np.load(file) as made:
+            image, (first, last) = made["image"], made["losses"].tolist()
+    progress(Progress("descending", 100, 100))
+    kind = np.uint8 if texture.bit_depth <= 8 else np.uint16
+    pixels = np.rint(np.iinfo(kind).max * image).astype(kind)
+    remarks = [*sample.remarks, f"the loss fell from {first:.2g} to {last:.2g}"]
+    if sample.is_material:
+        remarks.append("made this map alone, since gram cannot make the others to match")
+    return Texture(
+        pixels[..., 0] if pixels.shape[2] == 1 else pixels,
+        losses=(first, last),
+        inputs=sample.inputs,
+        remarks=tuple(remarks),
+    )
+
+
+def _download(progress: OnProgress) -> None:
+    """Make sure that the weights are here. If `progress` raises, their download stops."""
+    if VGG16.needs_download():
+        VGG16.check_hub()
+        stop = Event()
+        with ThreadPoolExecutor(1) as pool:
+            download = pool.submit(VGG16.download, stop)
+            try:
+                while wait([download], timeout=0.2).not_done:
+                    done, total = (round(n / 1e6) for n in (VGG16.downloaded_bytes(), VGG16.size))
+                    progress(Progress("downloading", done, total))
+            finally:
+                stop.set()
+        download.result()
+    VGG16.find()

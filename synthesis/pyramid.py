@@ -1,0 +1,160 @@
+"""Coarse-to-fine patch synthesis that matches the sample's distribution of patches.
+
+As in Granot and others (2022), each level alternates between finding the sample's patch that is
+nearest to each of the image's, and averaging those. Large shapes are settled at the coarse levels,
+where one patch holds them. Prices on the sample's patches, which follow demand as the dual
+variables of optimal transport do, keep each part of it in use.
+"""
+
+import math
+
+import cv2
+import numpy as np
+
+from graindex.core.arrays import Floats, Integers
+from graindex.core.progress import OnProgress, Progress, silently
+from graindex.indexer.decoding.picture import resize
+from graindex.synthesis.collage import Collage
+from graindex.synthesis.elements import Elements
+from graindex.synthesis.limits import MOST_PIXELS, Size, check_sides
+from graindex.synthesis.patch_match import (
+    CENTRE,
+    MIN_SIDE,
+    PATCH,
+    Field,
+    fields,
+    zoomed,
+    zooms,
+)
+from graindex.synthesis.scale import exact_periods, grain_and_period
+
+# Levels are named by the sample's side at them: the square root of its area.
+_COARSEST, _PINNED, _PRICED, _SEARCHED = 24, 40, 100, 200
+"""Up to `_PINNED` the layout is settled, and then elements are completed. Prices apply up to
+`_PRICED`, and matches are looked for everywhere up to `_SEARCHED`. Finer levels polish joins."""
+_FIRST_ROUNDS, _ROUNDS, _DRAWS = 24, 4, 8
+_EDGE_WEIGHT, _DEPTH_WEIGHT = 0.5, 0.8
+"""Of two more channels, which keep thin outlines visible at coarse levels; the guide has 1."""
+_PRICE_STEP, _BOND = 0.4, 0.2
+"""In mean errors of a patch."""
+_LARGEST_PIECE = 0.14
+"""The share of the sample that may move as one piece, before that displacement gets a toll."""
+_ANCHOR = 3.0
+"""The weight of position against appearance, where the layout is kept."""
+_REACH = 0.06
+"""`Collage.reach`, as a share of the sample's side."""
+_LEAST_COVER = 0.12
+"""The share of a sample that large elements must cover, for this method to be the default."""
+
+
+def suits(guide: Floats, size: Size) -> bool:
+    """Whether this method is better than quilting: for large elements that lie on no lattice."""
+    if min(*guide.shape[1:], *size) < 4 * MIN_SIDE or math.prod(size) > MOST_PIXELS["pyramid"]:
+        return False
+    if grain_and_period(guide[0])[1] or np.mean(Elements(guide).labels > 0) < _LEAST_COVER:
+        return False
+    return not any(exact_periods(guide))
+
+
+def rearrange(
+    guide: Floats,
+    size: Size,
+    *,
+    variation: float = 1,
+    tileable: bool = False,
+    seed: int = 0,
+    progress: OnProgress = silently,
+) -> Collage:
+    """Synthesise a (width, height) from a (channels, height, width) guide.
+
+    Args:
+        variation: from 0, which keeps the sample's layout at the new size, to 1, which ignores it.
+    """
+    check_sides("pyramid", MIN_SIDE, sample=guide.shape[:0:-1], result=size)
+    rng, elements, side = np.random.default_rng(seed), Elements(guide), math.sqrt(guide[0].size)
+    scales = zooms(_COARSEST / side, guide.shape[1:], size)
+    pixels, anchor = np.dstack(list(guide)), _ANCHOR * (1 - variation)
+    samples = (_features(zoomed(pixels, scale), elements, anchor) for scale in scales)
+    error, done, total = 0.0, 0, _FIRST_ROUNDS + _ROUNDS * (len(scales) - 1)
+    for level, field in enumerate(fields(samples, size[::-1], scales, wraps=tileable)):
+        own_side, rounds = _side(field.sample), _ROUNDS if level else _FIRST_ROUNDS
+        if not level:
+            _scatter(field, variation, rng)
+        is_fine = level > 0 and own_side >= _SEARCHED
+        depths = resize(elements.depths, *field.sample.shape[1::-1])
+        depths = depths[CENTRE : 1 - CENTRE, CENTRE : 1 - CENTRE]
+        for number in range(rounds):
+            if own_side > _PINNED and number % 2 == 0 and not is_fine:
+                field.pin(elements.completed(field))
+            image = field.vote()
+            if anchor and own_side < _PINNED:
+                image[..., -2:] = anchor * _positions(field.shape)
+            if is_fine:
+                field.polish(image, rng)
+            else:
+                field.bonds = np.float32(_BOND * error) * depths
+                error = field.search(image, rng, draws=_DRAWS if level else 4 * _DRAWS)
+            if own_side < _PRICED or not level:
+                _adjust_costs(field, error, variation)
+            progress(Progress("refining", done := done + 1, total))
+    reach = max(2, _REACH * side)
+    return Collage(
+        field.sources(), guide.shape[1:], reach, tileable, step_tolerance=0, outlined=True
+    )
+
+
+def _features(pixels: Floats, elements: Elements, anchor: float) -> Floats:
+    """One level of the guide, with the further channels that are compared at that level."""
+    if _side(pixels) >= _SEARCHED:
+        return pixels
+    height, width, _ = pixels.shape
+    channels = [
+        resize(weight * plane / max(plane.std(), 1e-3), width, height)
+        for weight, plane in (
+            (_EDGE_WEIGHT, elements.edges),
+            (_DEPTH_WEIGHT, np.sqrt(elements.depths)),
+        )
+    ]
+    if anchor and _side(pixels) < _PINNED:
+        channels.append(anchor * _positions((height, width)))
+    return np.dstack([pixels, *channels])
+
+
+def _side(image: Floats) -> float:
+    return math.sqrt(image.shape[0] * image.shape[1])
+
+
+def _positions(shape: tuple[int, int]) -> Floats:
+    """(height, width, 2), each pixel's (y, x) from 0 to 1."""
+    return np.asarray(np.indices(shape).transpose(1, 2, 0) / np.subtract(shape, 1), np.float32)
+
+
+def _scatter(field: Field, variation: float, rng: np.random.Generator) -> None:
+    """Start a field from the sample's stretched layout, moved by `variation` towards chance."""
+    rows, columns, _ = field.places.shape
+    # Neighbours are drawn together, or their vote would be a flat grey.
+    chance = rng.random((rows // 3 + 1, columns // 3 + 1, 2)).repeat(3, 0).repeat(3, 1)
+    shares = (1 - variation) * _positions((rows, columns)) + variation * chance[:rows, :columns]
+    field.place(shares * np.subtract(field.prices.shape, 1))
+
+
+def _adjust_costs(field: Field, error: float, variation: float) -> None:
+    """Raise the price of what is used too much, and the toll on too large a verbatim piece."""
+    usage = _counts(field.places, field.prices.shape)
+    usage = cv2.GaussianBlur(usage / usage.mean(), (0, 0), _side(field.sample) / 45)
+    field.prices += _PRICE_STEP * error * np.minimum(usage - 1, 2)
+    moved = _counts(field.displacements, tuple(np.add(field.shape, field.prices.shape)))
+    shares = (
+        cv2.boxFilter(moved, -1, (3, 3), normalize=False)
+        * (field.stride / _side(field.sample)) ** 2
+    )
+    excess = np.clip(variation * shares / _LARGEST_PIECE - 1, -0.3, 1)
+    # A perfect copy has no error, and must be broken up all the same.
+    step = max(error, 0.02 * PATCH**2) * excess
+    field.tolls = np.maximum(0, field.tolls + step if field.tolls.size else step)
+
+
+def _counts(points: Integers, shape: tuple[int, ...]) -> Floats:
+    """How many of some (..., 2) points lie at each (y, x)."""
+    flat = points[..., 0] * shape[1] + points[..., 1]
+    return np.bincount(flat.ravel(), minlength=math.prod(shape)).astype(np.float32).reshape(shape)
