@@ -13,6 +13,7 @@ from .analysis.locating.finds import Find as Find
 from .analysis.measuring.table import Measurements as Measurements
 from .analysis.measuring.table import measure as measure
 from .analysis.model_file import load_model as load_model
+from .analysis.motion.video import Video as Video
 from .analysis.naming.material_map import MaterialMap as MaterialMap
 from .analysis.naming.models import MaterialModel as MaterialModel
 from .analysis.naming.models import learn_materials as learn_materials
@@ -62,6 +63,7 @@ from .indexer.decoding.picture import Picture as Picture
 from .indexer.decoding.saving import check_destination as check_destination
 from .indexer.decoding.saving import encode_image as encode_image
 from .indexer.decoding.saving import save_image as save_image
+from .indexer.decoding.shots import Shot as Shot
 from .indexer.descriptors.base.declaration import DenseFeatures as DenseFeatures
 from .indexer.descriptors.base.declaration import Descriptor as Descriptor
 from .indexer.descriptors.base.described import Described as Described

@@ -81,16 +81,20 @@ class _Run:
         return float(cv2.idft(cross, flags=cv2.DFT_SCALE | cv2.DFT_REAL_OUTPUT).max())
 
     def _spectrum(self, frame: int) -> Floats:
-        """The Fourier transform of a frame's detail, brought to one contrast everywhere."""
         frame = min(max(frame, 0), self.count - 1)
         if frame not in self._spectra:
-            grey = self._grey[frame].astype(np.float32)
-            detail = grey - cv2.blur(grey, (5, 5))
-            # Black bars and level horizons are alike in unrelated shots.
-            detail -= detail.mean(axis=0) + detail.mean(axis=1, keepdims=True)
-            detail /= np.sqrt(cv2.blur(detail * detail, (9, 9)) + 1)
-            self._spectra[frame] = np.asarray(cv2.dft(detail / (cv2.norm(detail) + 1)), np.float32)
+            self._spectra[frame] = np.asarray(cv2.dft(even_detail(self._grey[frame], 5)), "f4")
         return self._spectra[frame]
+
+
+def even_detail(grey: cv2.typing.MatLike, side: int) -> Floats:
+    """What is finer than `side` pixels, at one contrast everywhere and with length one in all."""
+    levels = grey.astype(np.float32)
+    detail = levels - cv2.blur(levels, (side, side))
+    # Black bars and level horizons are alike in unrelated views.
+    detail -= detail.mean(axis=0) + detail.mean(axis=1, keepdims=True)
+    detail /= np.sqrt(cv2.blur(detail * detail, (2 * side - 1, 2 * side - 1)) + 1)
+    return np.asarray(detail / (cv2.norm(detail) + 1), np.float32)
 
 
 def changes(thumbnails: Pixels, frames: range, rate: float) -> list[Change]:

@@ -1,0 +1,103 @@
+"""Estimates a still scene's background from samples, none of which need be empty.
+
+At each place the background is the commonest look, or *mode*, which unlike the median survives a
+crowd. Where somebody stood for most of the time, the second mode is taken instead: it is the one
+that continues its surroundings without an outline.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+
+import cv2
+import numpy as np
+
+from graindex.analysis.motion.camera import View
+from graindex.core.arrays import Flags, Floats
+from graindex.indexer.decoding.picture import resize
+from graindex.indexer.decoding.video import Pixels
+
+_CELL = 3
+_ALIKE = 8.0
+"""The difference, in grey levels, at which two samples count as half alike."""
+_LEAST_SUPPORT = 2.5
+"""How many samples a second mode needs."""
+_OUTLINE = 1.3
+"""The first mode is dropped where its outline is this many times as strong as the second's."""
+
+
+def exposure(frame: Pixels | Floats, reference: Pixels | Floats) -> Floats:
+    """The (3,) gains that bring a frame to a reference's exposure and white balance."""
+    ratios = (reference[::8, ::8] + np.float32(8)) / (frame[::8, ::8] + np.float32(8))
+    ordered = np.sort(ratios.reshape(-1, 3), axis=0)
+    # The middle of the shortest third is the background's, even if most of the view is covered.
+    third = len(ordered) // 3
+    starts = (ordered[third:] / ordered[: len(ordered) - third]).argmin(axis=0)
+    return np.asarray(ordered[starts + third // 2, range(3)].clip(0.5, 2), np.float32)
+
+
+def evenly_exposed(samples: Sequence[Pixels], view: View) -> list[Floats]:
+    """The samples, registered to the view and brought to its exposure."""
+    registered = (view.registered(sample, view.homography(sample)) for sample in samples)
+    return [one * exposure(one, view.picture) for one in registered]
+
+
+def background(samples: Sequence[Pixels], view: View, originals: Iterable[Pixels]) -> Pixels:
+    """The empty scene at full size. `originals` gives the samples again, as they were filmed."""
+
+    def prepared(original: Pixels, sample: Pixels) -> Floats:
+        homography = view.homography(sample)
+        gains = exposure(view.registered(sample, homography), view.picture)
+        return view.registered(original, homography) * gains
+
+    weights = background_weights(evenly_exposed(samples, view))
+    return np.asarray(
+        cv2.convertScaleAbs(blended(map(prepared, originals, samples), weights)), "u1"
+    )
+
+
+def background_weights(samples: Sequence[Floats]) -> Floats:
+    """How much each registered sample counts towards the background, (samples, rows, columns)."""
+    height, width = samples[0].shape[:2]
+    cells = [resize(one, max(width // _CELL, 1), max(height // _CELL, 1)) for one in samples]
+    alike = np.ones((len(cells), len(cells), *cells[0].shape[:2]), np.float32)
+    for one, other in combinations(range(len(cells)), 2):
+        squares = cv2.blur(np.square(cells[one] - cells[other]) @ np.full(3, 1 / 3, "f4"), (3, 3))
+        alike[one, other] = alike[other, one] = 1 / (1 + np.square(squares / _ALIKE**2))
+    support = alike.sum(axis=1)
+
+    def mode(eligible: Flags) -> Floats:
+        best = (support * eligible).argmax(axis=0)
+        return np.asarray(np.take_along_axis(alike, best[None, None], axis=0)[0])
+
+    first = mode(np.ones_like(support, np.bool_))
+    second = mode(first < 0.1)
+    is_contested = (second.sum(axis=0) > _LEAST_SUPPORT) & ((first * second).sum(axis=0) < 0.5)
+    is_loiterer = _outlined(blended(cells, first), blended(cells, second), is_contested)
+    return np.asarray(np.where(is_loiterer, second, first))
+
+
+def blended(samples: Iterable[Floats], weights: Floats) -> Floats:
+    """The weighted mean of (height, width, 3) samples. The weights are stretched to their size."""
+    total = np.zeros((), np.float32)
+    for sample, share in zip(samples, weights / weights.sum(axis=0), strict=True):
+        total = total + sample * resize(share, *sample.shape[1::-1])[..., None]
+    return total
+
+
+def _outlined(first: Floats, second: Floats, is_contested: Flags) -> Flags:
+    """The contested areas along whose borders the first picture has the stronger edges."""
+    square = np.ones((3, 3), np.uint8)
+    count, areas = cv2.connectedComponents(is_contested.view(np.uint8))
+    grown = cv2.dilate(areas.astype(np.float32), square).astype(np.intp)
+    is_border = cv2.erode(is_contested.view(np.uint8), square, iterations=2) == 0
+    own, other = (
+        np.bincount(
+            grown[is_border],
+            cv2.morphologyEx(one, cv2.MORPH_GRADIENT, square).mean(axis=2)[is_border],
+            count,
+        )
+        for one in (first, second)
+    )
+    is_outlined = own > _OUTLINE * other
+    is_outlined[0] = False
+    return np.asarray(is_outlined[areas])

@@ -1,0 +1,112 @@
+"""Finds what moves unlike the scene, from dense optical flow (DIS; Kroeger et al., 2016)."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from graindex.analysis.motion.masks import halved
+from graindex.core.arrays import Floats
+from graindex.indexer.decoding.picture import resize
+from graindex.indexer.decoding.video import Pixels
+
+_TERMS = (3,) * 4 + (6,) * 6
+"""The polynomial's terms in each round of the fit. Starting affine keeps it off a large object."""
+_NOISE = 16.0
+"""In grey levels: a smaller mismatch between frames proves little."""
+_UNEXPLAINED = 18.0
+
+
+class Motion(NamedTuple):
+    """How the cells of a frame move against the scene.
+
+    Attributes:
+        flow: (rows, columns, 2), with the camera's flow taken away, and scaled to about one.
+        possible: (rows, columns), from 0 to 1: how much that flow stands out.
+        proven: The same, but only where the pixels bear it out. Flow is a guess in flat areas.
+    """
+
+    flow: Floats
+    possible: Floats
+    proven: Floats
+
+
+class _Step(NamedTuple):
+    """The motion from a frame to one neighbour, by cell.
+
+    Attributes:
+        flow: (rows, columns, 2), less the camera's.
+        scatter: The usual length of that in the scene.
+        gain: From 0 to 1: how much better the cell's own flow matches than the camera's.
+        unexplained: In grey levels: how unlike anything near the camera's match it is.
+    """
+
+    flow: Floats
+    scatter: float
+    gain: Floats
+    unexplained: Floats
+
+
+def own_motion(frame: Pixels, neighbours: Sequence[Pixels]) -> Motion:
+    """What moves in a frame. Evidence must hold towards each neighbour, unlike an occlusion."""
+    flows, scatters, gains, unexplained = zip(*(_step(frame, o) for o in neighbours), strict=True)
+    speed, gain = np.linalg.norm(flows, axis=3).min(axis=0), np.min(gains, axis=0)
+    usual = max(4 * np.mean(scatters) + 0.2, 0.45 * np.quantile(speed * gain, 0.99))
+    excess = (speed / np.float32(usual)) ** 4
+    possible = excess / (1 + excess)
+    # Flow loses a fast limb, which still differs from the scene in both directions.
+    lost = np.minimum(np.min(unexplained, axis=0) / _UNEXPLAINED, 1)
+    flow = flows[0] / np.float32(np.quantile(np.abs(flows[0]), 0.99) + 0.5)
+    return Motion(flow, np.maximum(possible, lost), np.maximum(possible * gain, lost))
+
+
+def _step(frame: Pixels, other: Pixels) -> _Step:
+    height, width = frame.shape[:2]
+    greys = [cv2.cvtColor(one, cv2.COLOR_BGR2GRAY) for one in (frame, other)]
+    finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    flow = np.asarray(finder.calc(greys[0], greys[1], np.empty(0, np.float32)), np.float32)
+    corners = np.sqrt(cv2.cornerMinEigenVal(greys[0].astype(np.float32), 7).clip(0))
+    camera, scatter = _camera_flow(halved(flow), halved(corners))
+
+    pixels = np.indices((width, height), np.float32).T
+    places = pixels + resize(camera, width, height)
+    is_seen = ((places >= 0) & (places < (width, height))).all(axis=2)
+    by_camera, by_flow = (
+        cv2.remap(other, one[..., 0], one[..., 1], cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+        for one in (places, pixels + flow)
+    )
+    camera_error, flow_error = (
+        cv2.blur(halved(_channel_mean(cv2.absdiff(frame, one)) * is_seen), (3, 3))
+        for one in (by_camera, by_flow)
+    )
+    gain = np.clip((camera_error - flow_error) / (camera_error + _NOISE) / 0.6, 0, 1)
+    square = np.ones((3, 3), np.uint8)
+    above = cv2.subtract(frame, cv2.dilate(by_camera, square))
+    below = cv2.subtract(cv2.erode(by_camera, square), frame)
+    unexplained = np.maximum.reduce(cv2.split(cv2.max(above, below))) * is_seen
+    return _Step(halved(flow) - camera, scatter, gain, halved(unexplained))
+
+
+def _channel_mean(pixels: cv2.typing.MatLike) -> Floats:
+    return np.asarray(pixels @ np.full(3, 1 / 3, np.float32))
+
+
+def _camera_flow(flow: Floats, corners: Floats) -> tuple[Floats, float]:
+    """The quadratic flow of a plane that fits best, by reweighted least squares, and its scatter.
+
+    Cells count by their `corners`, where flow is reliable, and by being near the frame's border.
+    """
+    y, x = np.meshgrid(*(np.linspace(-1, 1, side) for side in corners.shape), indexing="ij")
+    terms = np.dstack([np.ones_like(x), x, y, x * x, x * y, y * y])
+    prior = (np.maximum(x * x, y * y) + 0.1) * (0.05 + corners / (corners + 1))
+    some_terms, some_flow = terms[::5, ::5].reshape(-1, 6), flow[::5, ::5].reshape(-1, 2)
+    weights = prior = prior[::5, ::5].ravel()
+    for count in _TERMS:
+        used = some_terms[:, :count]
+        normal = (used.T * weights) @ used + 1e-4 * np.eye(count)
+        coefficients = np.linalg.solve(normal, (used.T * weights) @ some_flow)
+        errors = np.linalg.norm(some_flow - used @ coefficients, axis=1)
+        scatter = np.quantile(errors, 0.5, weights=prior, method="inverted_cdf") + 0.02
+        weights = prior / (1 + (errors / (2 * scatter)) ** 2) ** 2
+    return (terms @ coefficients).astype(np.float32), float(scatter)
