@@ -34,6 +34,8 @@ SETTINGS = {
     "client.showErrorLinks": False,
     "client.toolbarMode": "viewer",
     "global.disableWidgetStateDuplicationWarning": True,  # Controls take their value from the URL.
+    # The browser may drop a cached message just as a quick Back needs it, and then hangs up.
+    "global.minCachedMessageSize": 2**40,
     "logger.level": "warning",
     "runner.postScriptGC": False,  # A full collection after every click is slower than the search.
     "server.baseUrlPath": "",
