@@ -12,7 +12,9 @@ function shape(tag, attributes) {
 const line = ({ points, width, colour }) =>
   shape("path", { class: "stroke", d: `M${points.join("L")}h0`, stroke: colour, "stroke-width": width });
 
-export default function ({ data, parentElement, setTriggerValue }) {
+export default function (component) {
+  const { data, parentElement } = component;
+  const send = sender(component);
   const root = parentElement.querySelector("main");
   const [width, height] = data.size;
   if (root.url !== data.url) {
@@ -31,12 +33,12 @@ export default function ({ data, parentElement, setTriggerValue }) {
 
   root.svg ??= root.appendChild(shape("svg", { preserveAspectRatio: "none" }));
   root.svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
-  root.unsent = root.unsent.filter(({ time }) => time > data.painted);
   if (!root.held) root.corners = data.corners;
 
   function draw(box, ...strokes) {
     const { svg, corners } = root;
-    svg.replaceChildren(...[...data.strokes, ...root.unsent, ...strokes].map(line));
+    const unsent = root.unsent.flatMap(({ event }) => event.stroke ?? []);
+    svg.replaceChildren(...[...data.strokes, ...unsent, ...strokes].map(line));
     if (data.overlay) {
       svg.prepend(shape("image", { href: data.overlay, width, height, preserveAspectRatio: "none" }));
     }
@@ -67,7 +69,7 @@ export default function ({ data, parentElement, setTriggerValue }) {
       draw(null);
     };
     const drop = () => {
-      if (root.held) setTriggerValue("event", { corners: root.corners });
+      if (root.held) send({ corners: root.corners });
       root.held = false;
     };
     handle.onpointerdown = (event) => {
@@ -119,15 +121,14 @@ export default function ({ data, parentElement, setTriggerValue }) {
     root.points = null;
     const inside = ([x, y]) => [Math.min(x, width - 1), Math.min(y, height - 1)];
     if (data.tool === "brush") {
-      root.unsent.push({ ...data.brush, points: points.map(inside), time: performance.now() });
-      draw(data.box);
-      return setTriggerValue("event", { strokes: root.unsent });
+      send({ stroke: { ...data.brush, points: points.map(inside) } });
+      return draw(data.box);
     }
     const dragged = boxOf(points);
     const shorter = Math.min(dragged[2], dragged[3]) * (root.clientWidth / width);
     const isDrag = data.tool === "box" && shorter >= LEAST_DRAG;
     draw(isDrag ? dragged : null);
-    if (!isDrag && data.takesClicks) setTriggerValue("event", { click: inside(points[0]) });
-    else if (isDrag || data.box) setTriggerValue("event", { box: isDrag ? dragged : null });
+    if (!isDrag && data.takesClicks) send({ click: inside(points[0]) });
+    else if (isDrag || data.box) send({ box: isDrag ? dragged : null });
   };
 }

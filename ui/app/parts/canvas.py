@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-import streamlit as st
-
 from graindex import Box
 from graindex.ui.app.parts.component import mount
 from graindex.ui.app.previews import data_url, preview_url
@@ -53,15 +51,9 @@ def canvas(
         height: The greatest height, as a CSS length.
     """
 
-    painted = f"painted-{key}"
-
     def handle(event: dict[str, Any]) -> None:
-        if brush and on_stroke and "strokes" in event:
-            # Quick events replace each other, so the browser repeats a stroke until it has arrived.
-            for stroke in event["strokes"]:
-                if stroke["time"] > st.session_state.get(painted, 0):
-                    st.session_state[painted] = stroke["time"]
-                    on_stroke(brush._replace(points=_points(stroke["points"])))
+        if brush and on_stroke and "stroke" in event:
+            on_stroke(brush._replace(points=_points(event["stroke"]["points"])))
         elif on_corners and "corners" in event:
             on_corners(_points(event["corners"]))
         elif on_click and "click" in event:
@@ -80,7 +72,6 @@ def canvas(
         "box": box,
         "corners": corners,
         "hasHandles": bool(corners and on_corners),
-        "painted": st.session_state.get(painted, 0),
         "brush": brush and brush._asdict(),
         "strokes": [stroke._asdict() for stroke in strokes],
         "overlay": overlay,

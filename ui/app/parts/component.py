@@ -15,18 +15,24 @@ from graindex.ui.app.parts import words
 def mount(name: str, key: str, data: Mapping[str, object], on_event: Callable[[Any], None]) -> None:
     """Show the component `name`, and pass `data` to its script.
 
-    `on_event` is called back with whatever the script passes to `setTriggerValue("event", ...)`.
+    `on_event` is called back once with each event that the script sends through its `sender`.
     """
+    # A list, because writing to the session state may end the run before an event is noted.
+    received = st.session_state.setdefault(f"received-{key}", [0])
 
     def deliver() -> None:
-        with words.reporting():
-            if event := st.session_state[key].get("event"):
-                on_event(event)
+        # An event can outlive its component, as when Back is pressed while a page arrives.
+        for sent in st.session_state.get(key, {}).get("event") or ():
+            if sent["time"] > received[0]:
+                with words.reporting():
+                    on_event(sent["event"])
+                received[0] = sent["time"]
 
-    _registered(name)(key=key, data=data, on_event_change=deliver)
+    _registered(name)(key=key, data={**data, "received": received[0]}, on_event_change=deliver)
 
 
 @cache
 def _registered(name: str) -> ComponentRenderer:
-    js, css = (Path(__file__).with_name(name + end).read_text("utf-8") for end in (".js", ".css"))
-    return component(f"graindex_{name}", html="<main></main>", js=js, css=css)
+    files = "component.js", f"{name}.js", f"{name}.css"
+    shared, js, css = (Path(__file__).with_name(file).read_text("utf-8") for file in files)
+    return component(f"graindex_{name}", html="<main></main>", js=shared + js, css=css)

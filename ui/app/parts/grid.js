@@ -54,7 +54,9 @@ function frameBox(image, { size: [width, height], box: [x, y, across, down] }) {
   return svg;
 }
 
-export default function ({ data, parentElement, setTriggerValue }) {
+export default function (component) {
+  const { data: { received, ...data }, parentElement } = component;
+  const post = sender(component);
   const root = parentElement.querySelector("main");
   const { tiles } = data;
   const content = JSON.stringify(data, (key, value) => (key === "picture" ? value.length : value));
@@ -74,7 +76,7 @@ export default function ({ data, parentElement, setTriggerValue }) {
   const { selected } = root;
   const add = ({ id, path }) => selected.set(id, path);
   let anchor = 0;
-  const send = (event, ids) => setTriggerValue("event", { ...event, ids });
+  const send = (event, ids) => post({ ...event, ids });
 
   function select(change) {
     change();

@@ -1,6 +1,8 @@
 // A confusion matrix; see charts.py.
 
-export default function ({ data: { names, counts }, parentElement, setTriggerValue }) {
+export default function (component) {
+  const { data: { names, counts }, parentElement } = component;
+  const send = sender(component);
   const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
   const heading = (name, className) => make("span", { textContent: name, title: name, className });
   const rows = counts.flatMap((row, i) => {
@@ -11,7 +13,7 @@ export default function ({ data: { names, counts }, parentElement, setTriggerVal
       const cell = make("button", { textContent: count, title, ariaLabel: title });
       cell.className = i === j ? "right" : "wrong";
       cell.style.setProperty("--strength", `${25 + (50 * count) / total}%`);
-      cell.onclick = () => setTriggerValue("event", [i, j]);
+      cell.onclick = () => send([i, j]);
       return cell;
     });
     return [heading(names[i], "row"), ...cells];

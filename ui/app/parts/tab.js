@@ -7,7 +7,7 @@ function newName() {
   return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
-export default function ({ setTriggerValue }) {
+export default function (component) {
   if (!window.graindexTab) {
     const name = (window.graindexTab = sessionStorage.getItem(KEY) ?? newName());
     // A duplicated tab gets a copy of this storage, so the name is there only while we are away.
@@ -16,5 +16,5 @@ export default function ({ setTriggerValue }) {
     window.addEventListener("pagehide", () => store(true));
     store(document.hidden);
   }
-  setTriggerValue("event", window.graindexTab);
+  sender(component)(window.graindexTab);
 }
