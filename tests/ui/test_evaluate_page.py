@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.ui.driving import choose, click, download
+from tests.ui.driving import choose, click, download, expect_told, press, settle
 
 
 def test_an_evaluation_outlives_a_reload_and_says_when_it_is_out_of_date(page, visit, app, shown):
@@ -22,6 +22,16 @@ def test_an_evaluation_outlives_a_reload_and_says_when_it_is_out_of_date(page, v
     count = int(cell.text_content())
     cell.click()
     expect(page.locator(".st-key-confused .note")).to_have_text(["planks"] * count)
+
+    click(page, "Evaluate")
+    press(page, 0, "Select")
+    click(page, "Reset label")
+    expect_told(page, "Reset the label of 1 image")
+    expect(page.get_by_role("button", name="Cancel")).to_have_count(0)
+    settle(page)
+    expect(page.get_by_role("button", name="Undo")).to_be_visible()  # The job's end leaves it.
+    click(page, "Evaluate")
+    expect(stale).to_have_count(0)
 
     with page.expect_popup() as opened:  # As a duplicated tab does, this copies the storage.
         page.evaluate("url => void open(url)", f"{app}/evaluate")

@@ -94,7 +94,7 @@ def test_classify_keeps_its_batch(page, visit):
         expect(verdicts).to_have_text(labels)
 
 
-def test_the_first_label_after_a_restart_is_kept(page, serving, textures, tmp_path):
+def test_a_label_that_is_set_while_the_app_restarts_is_kept(page, serving, textures, tmp_path):
     collection = Collection(tmp_path / "collection")
     collection.index(textures / "knit", "colour", workers=1)
     app = page.get_by_test_id("stApp")
@@ -105,10 +105,24 @@ def test_the_first_label_after_a_restart_is_kept(page, serving, textures, tmp_pa
         press(page, 0, "Select")
         page.locator(".bar input").fill("wool")
     expect(app).not_to_have_attribute("data-test-connection-state", "CONNECTED")
-    collection.set_label(collection.entries()[1].path, "meanwhile")
+    page.locator(".bar").evaluate("bar => bar.requestSubmit()")
     with serving(collection.folder, *port):
-        expect(page.locator(".note").nth(1)).to_have_text("meanwhile")
-        settle(page)
-        page.locator(".bar input").press("Enter")
         expect(page.get_by_text("Labelled 1 image as wool")).to_be_visible()
-    assert collection.entries()[0].label == "wool"
+        for place in (1, 2, 3):
+            press(page, place, "Select")
+            page.locator(".bar input").press("Enter")
+        expect(page.locator(".note", has_text="wool")).to_have_count(4)
+    assert collection.label_counts()["wool"] == 4
+
+
+def test_indexing_a_folder_brings_its_progress_into_view(page, serving, textures, tmp_path):
+    collection = Collection(tmp_path / "collection")
+    collection.index(textures / "knit", "colour", workers=1)
+    with serving(collection.folder) as url:
+        page.goto(f"{url}/collection")
+        page.get_by_label("Folder of images").fill(str(textures / "knit"))
+        page.mouse.move(600, 400)
+        page.mouse.wheel(0, 300)
+        expect_scrolled(page, 300)
+        click(page, "Index this folder")
+        expect(page.get_by_text("Finished: 0 added")).to_be_in_viewport()

@@ -8,6 +8,7 @@ from typing import Any
 import streamlit as st
 
 from graindex import printable
+from graindex.ui.app import links
 from graindex.ui.app.jobs import Job
 from graindex.ui.app.parts import words
 from graindex.ui.app.workspace import Workspace, workspace
@@ -70,6 +71,7 @@ def folder_form() -> None:
             words.problem(f"There is no folder at {folder}")
         else:
             workspace().index(folder)
+            links.go(st.session_state["page"])  # To its top, where the progress bar is.
             st.rerun()
 
 
@@ -77,7 +79,7 @@ def folder_form() -> None:
 def follow(job: Job[Any], title: str, key: str, *, can_cancel: bool) -> None:
     """Show a job's progress bar and keep it fresh. The whole page reruns when the job ends."""
     if job.is_cancelled or not job.is_running:
-        st.rerun()
+        words.redraw()
     with st.container(horizontal=True, vertical_alignment="center", border=True):
         if job.is_queued:
             title = "Waiting for other work to finish"
@@ -92,7 +94,7 @@ def follow(job: Job[Any], title: str, key: str, *, can_cancel: bool) -> None:
 def _follow_indexing(run: Job[str]) -> None:
     """As `follow`, with counts. The bar stays until a stopped run has stored its work."""
     if not run.is_running:
-        st.rerun()
+        words.redraw()
     text = "Getting ready"
     if progress := run.progress:
         text = _STAGES[progress.stage]

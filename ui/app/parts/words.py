@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import NoReturn
 
 import streamlit as st
 
@@ -80,12 +81,19 @@ def reporting() -> Iterator[None]:
 def show_waiting() -> None:
     """Show the message that `tell` left, if any."""
     with st.container(key="message", horizontal=True, vertical_alignment="center", gap="xsmall"):
-        if waiting := st.session_state.pop("waiting", None):
+        st.session_state["told"] = waiting = st.session_state.pop("waiting", None)
+        if waiting:
             show, text, undo = waiting
             show(text)
             if undo:
                 st.button("Undo", key="undo-latest", on_click=undo)
             st.button("Close", key="close-message", type="tertiary")
+
+
+def redraw() -> NoReturn:
+    """Draw the page again though the user has not clicked, so its message and Undo stay."""
+    st.session_state.setdefault("waiting", st.session_state.get("told"))
+    st.rerun()
 
 
 def _styled(style: str, text: object) -> None:
