@@ -8,9 +8,10 @@ import pytest
 from playwright.sync_api import expect
 
 from graindex import GraindexError
+from graindex.data.demo import material_view
 from graindex.ui.app.parts import words
 from graindex.ui.app.workspace import Edit, Workspace
-from tests.ui.driving import open_page, png, press, token
+from tests.ui.driving import choose, open_page, png, press, token
 
 UPGRADE = {
     "Connection": "Upgrade",
@@ -70,6 +71,13 @@ def test_visitors_get_a_read_only_app(page, serving, library, tmp_path):
         assert not ran.exists()
         page.goto(f"{url}/synthesize?image={image}")
         expect(page.get_by_text("only from images that you upload")).to_be_visible()
+
+        open_page(page, "Analyse", "Inspect")
+        choose(page, "Good samples, by label", "knit")
+        upload = png("mine.png", material_view("knit", side=160))
+        page.locator(".st-key-batch-inspected input[type=file]").set_input_files(upload)
+        expect(page.get_by_role("button", name="Model").first).to_be_disabled()
+        expect(page.get_by_text("Open a saved model")).to_have_count(0)
 
 
 def test_a_read_only_workspace_refuses_changes_and_paths(own_library, textures):

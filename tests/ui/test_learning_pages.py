@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import zipfile
 
 import numpy as np
@@ -11,7 +12,7 @@ from playwright.sync_api import expect
 
 import graindex
 from graindex.data.demo import material_view
-from tests.ui.driving import MARKUP, choose, choose_paint, click, download, drag, png, settle
+from tests.ui.driving import MARKUP, choose, choose_paint, click, download, drag, png, settle, sheet
 
 
 def table(page, button):
@@ -27,6 +28,7 @@ def test_a_batch_is_inspected_with_the_worst_first(page, visit, textures, tmp_pa
     fine, stained = (material_view("denim", seed=seed, side=160) for seed in (0, 1))
     stained[60:100, 30:70] = material_view("terrazzo", side=160)[:40, :40]
     files = [png("fine.png", fine), png("tiny.png", fine[:8, :8]), png("stained.png", stained)]
+    files.append(sheet("broken.png", "not an image"))
     visit("/inspect")
     choose(page, "Good samples, by label", "denim")
     expect(page.get_by_text("Good samples: 8")).to_be_visible()
@@ -34,11 +36,12 @@ def test_a_batch_is_inspected_with_the_worst_first(page, visit, textures, tmp_pa
     expect(page.get_by_text("1 of 2 defective")).to_be_visible()
     page.reload()
     expect(page.locator(".st-key-inspected-0")).to_contain_text("stained.png")
-    expect(page.locator("[class*=st-key-problem-]")).to_contain_text("tiny.png")
+    expect(page.locator("[class*=st-key-problem-]")).to_contain_text(["broken.png", "tiny.png"])
     rows = table(page, "Table")
-    assert [(row["path"], bool(row["error"])) for row in rows[-2:]] == [
+    assert [(row["path"], bool(row["error"])) for row in rows[-3:]] == [
         ("fine.png", False),
         ("tiny.png", True),
+        ("broken.png", True),
     ]
     expected = graindex.learn_defects(textures / "denim").inspect(stained)
     assert float(rows[0]["score"]) == pytest.approx(expected.score, abs=1e-3)
@@ -49,6 +52,16 @@ def test_a_batch_is_inspected_with_the_worst_first(page, visit, textures, tmp_pa
     assert (model.inspect(stained).defective, model.false_alarms) == (False, 1 / 9)
     maps = zipfile.ZipFile(io.BytesIO(download(page, "Heat maps")))
     assert maps.namelist() == ["stained-defects.jpg", "fine-defects.jpg"]
+
+    opener = page.locator(".st-key-saved-defects input[type=file]")
+    opener.set_input_files(sheet("notes.npz", "not a model"))
+    expect(page.get_by_text(re.compile("^notes.npz: is not a model"))).to_be_visible()
+    click(page, "Close")
+    opener.set_input_files(tmp_path / "model.npz")
+    expect(page.get_by_text(f"The model's threshold is {model.threshold:.2f}")).to_be_visible()
+    page.reload()
+    expect(page.get_by_text("Model: model.npz")).to_be_visible()
+    assert table(page, "Table")[0]["score"] == rows[0]["score"]
 
 
 def test_regions_painted_on_one_image_are_measured_in_another(page, visit, tmp_path):

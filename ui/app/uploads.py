@@ -73,7 +73,7 @@ class Uploads:
 
 @contextmanager
 def as_file(name: str, content: bytes) -> Iterator[Path]:
-    """An uploaded sheet as a temporary file, named as nearly as is safe on any system."""
+    """An uploaded sheet or model as a temporary file, named as nearly as is safe on any system."""
     with TemporaryDirectory(prefix=_SHEET_FOLDER, dir=_temporary_folder()) as folder:
         path = Path(folder, re.sub(r"[^\w. ()-]", "_", name)[-60:].strip(". ") or "sheet.csv")
         path.write_bytes(content)

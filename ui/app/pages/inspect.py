@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import streamlit as st
@@ -12,7 +12,7 @@ import streamlit as st
 import graindex
 from graindex import ImageError, Progress
 from graindex.ui.app.jobs import Report
-from graindex.ui.app.parts import batch, files, grid, tab, words
+from graindex.ui.app.parts import batch, files, grid, models, tab, words
 from graindex.ui.app.parts.tasks import Task
 from graindex.ui.app.previews import as_image, as_webp
 from graindex.ui.app.workspace import Subject, remembered, workspace
@@ -27,6 +27,7 @@ class _Inspected(NamedTuple):
     """A batch: the inspections, worst first, and the images that could not be read."""
 
     model: "graindex.DefectModel"
+    may_save: bool
     found: list[tuple[Subject, "graindex.Inspection"]]
     failed: list[tuple[Subject, str]]
 
@@ -34,29 +35,33 @@ class _Inspected(NamedTuple):
 def show() -> None:
     controls, results = st.columns([1, 3], gap="large")
     with controls:
-        good = batch.gathered("good", "Good samples", _GOOD)
+        samples = st.container()
+        saved = models.opened("defects")
+        with samples:
+            good = [] if saved else batch.gathered("good", "Good samples", _GOOD)
         images = batch.gathered("inspected", "Batch", _BATCH)
     with results:
         st.subheader("Find what is unlike your good samples")
-        if not good:
+        if not (good or saved):
             words.notice(
                 "Add images of the material with nothing wrong, and then the batch to inspect. "
                 "Take both with the same camera, from the same distance."
             )
             return
-        learning = Task("defect-model", _learnt, good)
+        learning = Task("defect-model", _learnt, saved or good)
         learning.keep_current()
-        learning.show("Learning the good samples", mark=False)
+        learning.show("Opening the model" if saved else "Learning the good samples", mark=False)
         if not images:
             words.notice("Now add the batch to inspect.")
             return
-        task = Task("inspections", _inspected, learning, images)
+        may_save = all(map(workspace().may_download, good))
+        task = Task("inspections", _inspected, learning, images, may_save)
         task.keep_current()
         if inspected := task.show("Inspecting"):
-            _show_results(task, inspected, good)
+            _show_results(task, inspected)
 
 
-def _show_results(task: Task[_Inspected], inspected: _Inspected, good: Sequence[Subject]) -> None:
+def _show_results(task: Task[_Inspected], inspected: _Inspected) -> None:
     threshold = _threshold(inspected)
     found = [(subject, replace(one, threshold=threshold)) for subject, one in inspected.found]
     failed = [(one, ImageError(words.plainly(why, [one]))) for one, why in inspected.failed]
@@ -64,12 +69,12 @@ def _show_results(task: Task[_Inspected], inspected: _Inspected, good: Sequence[
         words.heading(f"{sum(one.defective for _, one in found):,} of {len(found):,} defective")
         every: list[tuple[Subject, graindex.Inspection | ImageError]] = [*found, *failed]
         rows = [(subject.title, one) for subject, one in every]
+        rows += batch.refused("inspected").items()
         task.download("Table", partial(graindex.inspections_csv, rows), "defects.csv")
         task.download("Heat maps", partial(_heat_maps, found), "heat-maps.zip")
-        if all(map(workspace().may_download, good)):
-            model = inspected.model
-            model = model if threshold == model.threshold else model.with_threshold(threshold)
-            task.download("Model", partial(files.saved_model, model.save), "defects.npz")
+        model = inspected.model
+        model = model if threshold == model.threshold else model.with_threshold(threshold)
+        models.download(task, model, "defects.npz", is_allowed=inspected.may_save)
     for _, error in failed:
         words.problem(error)
     if found:
@@ -90,7 +95,7 @@ def _threshold(inspected: _Inspected) -> float:
     threshold = tab.control(st.slider, "Threshold", name, model.threshold, **options)
     failing = sum(score > threshold for score in model.good_scores.values())
     words.aside(
-        f"The learnt threshold is {model.threshold:.2f}. At {threshold:.2f}, {failing} of your "
+        f"The model's threshold is {model.threshold:.2f}. At {threshold:.2f}, {failing} of your "
         f"{counted(len(model.good_scores), 'good sample')} would be called defective. "
         f"The most unusual is {max(model.good_scores, key=model.good_scores.__getitem__)}."
     )
@@ -125,7 +130,9 @@ def _heat_maps(found: Sequence[tuple[Subject, "graindex.Inspection"]]) -> bytes:
     return files.zipped(zip(names, pictures, strict=True))
 
 
-def _learnt(good: Sequence[Subject], progress: Report) -> "graindex.DefectModel":
+def _learnt(good: Sequence[Subject] | models.Saved, progress: Report) -> "graindex.DefectModel":
+    if isinstance(good, models.Saved):
+        return cast("graindex.DefectModel", good.load())
     model = graindex.learn_defects(list(map(batch.as_source, good)), progress=progress)
     titles = {str(subject.path): subject.title for subject in good}
     scores = {titles.get(name, name): score for name, score in model.good_scores.items()}
@@ -133,9 +140,9 @@ def _learnt(good: Sequence[Subject], progress: Report) -> "graindex.DefectModel"
 
 
 def _inspected(
-    model: "graindex.DefectModel", images: Sequence[Subject], progress: Report
+    model: "graindex.DefectModel", images: Sequence[Subject], may_save: bool, progress: Report
 ) -> _Inspected:
-    result = _Inspected(model, [], [])
+    result = _Inspected(model, may_save, [], [])
     for done, subject in enumerate(images):
         progress(Progress("inspecting", done, len(images)))
         try:

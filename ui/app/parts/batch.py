@@ -8,7 +8,7 @@ import numpy as np
 import streamlit as st
 from numpy.typing import NDArray
 
-from graindex import Filter
+from graindex import Filter, GraindexError, ImageError, printable
 from graindex.ui.app.parts import picker, tab, words
 from graindex.ui.app.workspace import Subject, collection, label_counts
 
@@ -16,6 +16,7 @@ from graindex.ui.app.workspace import Subject, collection, label_counts
 def gathered(name: str, title: str, most: int) -> list[Subject]:
     """Show the controls that add images to this tab's batch `name`, and return up to `most`."""
     held: dict[str, Subject] = tab.kept(f"batch-{name}", {})
+    unreadable = refused(name)
     label_key, removal_key = f"label-{name}", f"remove-{name}"
 
     def add(subjects: Sequence[Subject]) -> None:
@@ -24,6 +25,7 @@ def gathered(name: str, title: str, most: int) -> list[Subject]:
                 refusal = f"{title}: only the first {most} are taken. The command line takes more."
                 return words.tell(refusal, is_problem=True)
             held[subject.token] = subject
+            unreadable.pop(subject.name, None)
         return None
 
     def add_label() -> None:
@@ -32,23 +34,36 @@ def gathered(name: str, title: str, most: int) -> list[Subject]:
         add(list(map(Subject.of, entries)))
 
     def remove() -> None:
-        held.pop(st.session_state[removal_key], None)
+        for chosen_from in held, unreadable:
+            chosen_from.pop(st.session_state[removal_key], None)
         st.session_state[removal_key] = None
+
+    def clear() -> None:
+        held.clear()
+        unreadable.clear()
+
+    def refuse(file: str, error: GraindexError) -> None:
+        if len(unreadable) < most:
+            unreadable[printable(file)] = ImageError(str(error))
+
+    names = {token: one.name for token, one in held.items()} | {file: file for file in unreadable}
 
     with st.container(key=f"batch-{name}", gap="xsmall"):
         with st.container(horizontal=True, vertical_alignment="center"):
             words.strong(f"{title}: {len(held)}" if held else title)
-            with st.popover("Remove", key=f"removing-{name}", disabled=not held):
+            with st.popover("Remove", key=f"removing-{name}", disabled=not names):
                 st.selectbox(
                     "One image",
-                    list(held),
+                    list(names),
                     index=None,
-                    format_func={token: one.name for token, one in held.items()}.__getitem__,
+                    format_func=names.__getitem__,
                     key=removal_key,
                     on_change=remove,
                 )
-                st.button("Remove all", f"clear-{name}", on_click=held.clear)
-        picker.uploader(add, several=True, name=name)
+                st.button("Remove all", f"clear-{name}", on_click=clear)
+        picker.uploader(add, several=True, name=name, on_refusal=refuse)
+        if unreadable:
+            words.problem(" · ".join(map(str, unreadable.values())))
         if labels := list(label_counts(collection())):
             st.selectbox(
                 f"{title}, by label",
@@ -60,6 +75,11 @@ def gathered(name: str, title: str, most: int) -> list[Subject]:
                 label_visibility="collapsed",
             )
     return list(held.values())
+
+
+def refused(name: str) -> dict[str, ImageError]:
+    """The uploads to this tab's batch `name` that could not be read: the errors, by file name."""
+    return tab.kept(f"refused-{name}", {})
 
 
 def as_source(subject: Subject) -> Path | NDArray[np.floating]:
