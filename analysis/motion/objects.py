@@ -23,11 +23,11 @@ from graindex.indexer.decoding.video import Pixels
 FRAMES_AT_ONCE = 72
 _PATCHES = 560
 _TRAINING_FRAMES = 24
-_RIDGE = 4.0
+_RIDGE = 6.0
 _LEAST_PEAK = 0.2
 """If appearance predicts less motion than this, the motion is noise and there is no object."""
 _CLUSTERS = 120
-_SMOOTHNESS = 2.0
+_SMOOTHNESS = 1.5
 
 
 class _Seen(NamedTuple):
@@ -80,7 +80,7 @@ def _appearance(frames: Sequence[_Seen]) -> tuple[Floats, float]:
 def _mask(seen: _Seen, appearance: Floats) -> Flags:
     motion, (rows, columns) = seen.motion, seen.colours.shape[:2]
     look = cv2.resize(appearance, (columns, rows), interpolation=cv2.INTER_CUBIC).clip(0, 1)
-    logits = 8 * (look - 0.55) + 0.8 * motion.proven - 1.8 * (1 - motion.possible)
+    logits = 8 * (look - 0.55) + 2 * motion.proven - 1.8 * (1 - motion.possible)
     places = np.indices((columns, rows), np.float32).T
     points = np.dstack([seen.colours, places / 3, 10 * motion.flow]).reshape(rows * columns, -1)
     clusters = nearest_centre(points, kmeans(points[::7], _CLUSTERS, iterations=4).centres)
