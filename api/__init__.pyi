@@ -116,6 +116,7 @@ from .search.ranking.settings import DEFAULT_COLOUR as DEFAULT_COLOUR
 from .search.tuning.tuner import TuneReport as TuneReport
 from .synthesis.descriptor_view import DescriptorView as DescriptorView
 from .synthesis.descriptor_view import descriptor_view as descriptor_view
+from .synthesis.operations import blend as blend
 from .synthesis.operations import fill as fill
 from .synthesis.operations import transfer as transfer
 from .synthesis.texture import Repeat as Repeat
