@@ -24,6 +24,9 @@ SECTIONS = (
     "classification.words",
     "segmentation.quality",
     "regions.quality",
+    "by_region.quality",
+    "footage.shots",
+    "footage.foreground",
     "photographs.quality",
     "photographs.real",
     "defects.quality",
@@ -55,6 +58,7 @@ SECTIONS = (
     "class_maps.memory",
     "flattening.speed",
     "synthesis.speed",
+    "footage.speed",
 )
 """Each is a function in this package that takes a `Bench` and gives Markdown."""
 

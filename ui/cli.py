@@ -25,6 +25,7 @@ from graindex.ui.commands import (
     regions,
     search,
     upkeep,
+    video,
 )
 from graindex.ui.commands.output import note, say, set_encodings
 
@@ -60,6 +61,7 @@ cli.command()(upkeep.tune)
 cli.command()(upkeep.export)
 cli.add_typer(label.app, name="label")
 cli.add_typer(fields.app, name="fields")
+cli.add_typer(video.app, name="video")
 
 learn = Typer(help="Learn a model from example images, and save it.", no_args_is_help=True)
 learn.command("regions")(regions.learn)

@@ -78,26 +78,30 @@ def background_weights(samples: Sequence[Floats]) -> Floats:
 
 def blended(samples: Iterable[Floats], weights: Floats) -> Floats:
     """The weighted mean of (height, width, 3) samples. The weights are stretched to their size."""
-    total = np.zeros((), np.float32)
+    total: Floats = np.zeros((), np.float32)
     for sample, share in zip(samples, weights / weights.sum(axis=0), strict=True):
         total = total + sample * resize(share, *sample.shape[1::-1])[..., None]
     return total
 
 
 def _outlined(first: Floats, second: Floats, is_contested: Flags) -> Flags:
-    """The contested areas along whose borders the first picture has the stronger edges."""
-    square = np.ones((3, 3), np.uint8)
-    count, areas = cv2.connectedComponents(is_contested.view(np.uint8))
-    grown = cv2.dilate(areas.astype(np.float32), square).astype(np.intp)
-    is_border = cv2.erode(is_contested.view(np.uint8), square, iterations=2) == 0
+    """The contested areas that differ more from their surroundings in the first picture."""
+    count, numbers = cv2.connectedComponents(is_contested.view(np.uint8))
+    areas = numbers.astype(np.intp)
     own, other = (
-        np.bincount(
-            grown[is_border],
-            cv2.morphologyEx(one, cv2.MORPH_GRADIENT, square).mean(axis=2)[is_border],
-            count,
-        )
+        np.bincount(areas.ravel(), _contrast_at_borders(one, is_contested).ravel(), count)
         for one in (first, second)
     )
-    is_outlined = own > _OUTLINE * other
-    is_outlined[0] = False
-    return np.asarray(is_outlined[areas])
+    return np.asarray(is_contested & (own > _OUTLINE * other)[areas])
+
+
+def _contrast_at_borders(picture: Floats, is_inside: Flags) -> Floats:
+    """How far the mean colour and busyness differ between the two sides of a mask's border.
+
+    Edges would not tell, since a busy pavement has as many as a figure's outline.
+    """
+    busyness = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)).mean(axis=2)
+    values = np.dstack([picture, busyness, np.ones_like(busyness)])
+    inner, outer = (cv2.blur(values * side[..., None], (9, 9)) for side in (is_inside, ~is_inside))
+    # The difference of the two means, weighted by how much there is of both sides.
+    return np.asarray(np.linalg.norm(inner * outer[..., 4:] - outer * inner[..., 4:], axis=2))

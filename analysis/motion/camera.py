@@ -42,7 +42,7 @@ class View:
             if np.mean((steps < _STEADY) & (is_found.ravel() > 0)) > _LEAST_SHARE:
                 return UNMOVED
         homography, fits = cv2.findHomography(corners, moved, cv2.RANSAC, 0.7, maxIters=200)
-        if homography is None or np.mean(fits.ravel() & is_found.ravel()) < _LEAST_SHARE:
+        if homography is None or np.mean(fits.ravel() * is_found.ravel()) < _LEAST_SHARE:
             return UNMOVED
         height, width = grey.shape
         outline = np.array([[(0, 0), (width, 0), (0, height), (width, height)]], np.float32)

@@ -27,7 +27,7 @@ def cut(logits: Floats, colours: Floats, smoothness: float) -> Flags:
     if width:
         box = np.s_[max(top - 4, 0) : top + height + 4, max(left - 4, 0) : left + width + 4]
         costs = np.dstack([logits[box].clip(0), (-logits[box]).clip(0)])
-        found[box] = expand(found[box], costs, smoothness * edge_links(colours[box]))
+        found[box] = expand(found[box].view("u1"), costs, smoothness * edge_links(colours[box]))
     return found
 
 

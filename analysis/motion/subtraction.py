@@ -71,7 +71,7 @@ class _Change(NamedTuple):
 
     @property
     def shade_bins(self) -> Integers:
-        return (self.shade.clip(0, 1) * (_SHADES - 1)).astype(np.intp)
+        return np.asarray(self.shade.clip(0, 1) * (_SHADES - 1), np.intp)
 
 
 class Subtractor:

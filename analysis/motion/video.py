@@ -91,27 +91,33 @@ class Video:
             raise QueryError(f"{self.path}: the camera moves{where}, so there is no one background")
         return _rgb(background(samples, view, (frame.bgr for frame in originals("blending"))))
 
-    def foreground(self, *, progress: OnProgress | None = None) -> Iterator[Flags]:
+    def foreground(
+        self, shot: Shot | None = None, *, progress: OnProgress | None = None
+    ) -> Iterator[Flags]:
         """Yield a (height, width) mask of what moves, for every frame in turn.
 
         Each shot is judged on its own. Under a still camera the background is subtracted, leaving
         out shadows and swaying leaves. Under a moving one, objects are found by optical flow.
+
+        Args:
+            shot: One of `shots()`; by default all.
         """
-        shots, report = self.shots(progress=progress), progress or silently
+        shots, report = [shot] if shot else self.shots(progress=progress), progress or silently
+        first, last, done = shots[0].first, shots[-1].last, 0
         # One reader runs a stretch ahead of the other, to sample it.
-        ahead, behind, done = self._clip.frames(), self._clip.frames(), 0
-        for shot in shots:
-            for count in _parts(shot.last + 1 - shot.first, _STRETCH_SECONDS * self.rate):
-                step, samples = math.ceil(count / _SAMPLES), []
-                for index, frame in enumerate(islice(ahead, count)):
-                    if index % step == 0:
-                        samples.append(self._small(frame))
-                        report(Progress("masking", done, shots[-1].last + 1))
-                frames = map(self._small, islice(behind, count))
-                for cells in _cell_masks(samples, frames, count, report):
-                    done += 1
-                    report(Progress("masking", done, shots[-1].last + 1))
-                    yield masks.enlarged(cells, self.width, self.height)
+        ahead, behind = self._clip.frames(first, last), self._clip.frames(first, last)
+        longest = _STRETCH_SECONDS * self.rate
+        for count in (n for one in shots for n in _parts(one.last + 1 - one.first, longest)):
+            step, samples = math.ceil(count / _SAMPLES), []
+            for index, frame in enumerate(islice(ahead, count)):
+                if index % step == 0:
+                    samples.append(self._small(frame))
+                    report(Progress("masking", done, last + 1 - first))
+            frames = map(self._small, islice(behind, count))
+            for cells in _cell_masks(samples, frames, count, report):
+                done += 1
+                report(Progress("masking", done, last + 1 - first))
+                yield masks.enlarged(cells, self.width, self.height)
 
     def _small(self, frame: Frame) -> Pixels:
         small = cv2.resize(frame.bgr, self._working_size, interpolation=cv2.INTER_AREA)

@@ -149,7 +149,8 @@ def _cuts(run: _Run, flash: int) -> Iterator[int]:
 def _dissolves(run: _Run) -> Iterator[Change]:
     """The middles of dissolves, each at the length that fits it best."""
     found: list[Change] = []
-    for _, frame, half in sorted(one for half in _HALF_LENGTHS for one in _blends(run, half)):
+    blends = sorted(one for half in _HALF_LENGTHS for one in _blends(run, half))
+    for _, frame, half in blends:
         if any(abs(frame - one.frame) <= max(half, one.reach) for one in found):
             continue
         first, last = frame - half, frame + half

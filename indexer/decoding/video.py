@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, count, islice
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import cv2
 import numpy as np
@@ -131,7 +131,7 @@ class Clip:
             if not _CONTAINERS.match(file.peek(200)):
                 raise ImageError(f"{self.path}: it is not a video of a supported kind")
             level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-            capture = cv2.VideoCapture(file, cv2.CAP_FFMPEG, [])
+            capture = cv2.VideoCapture(cast("cv2.IStreamReader", file), cv2.CAP_FFMPEG, [])
             cv2.utils.logging.setLogLevel(level)
             try:
                 if not capture.isOpened():

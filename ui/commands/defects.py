@@ -83,7 +83,7 @@ def inspect(
     elif rate:
         raise BadParameter("it needs a --model", param_hint="--false-alarms")
     if overlays:
-        _make_folder(overlays)
+        make_folder(overlays)
     with progress_bar() as progress:
         found = inspect_all(images, progress=progress)
     inspected = answered(images, found)
@@ -155,7 +155,7 @@ def _row(path: Path, found: "graindex.Inspection") -> Sequence[object]:
     )
 
 
-def _make_folder(folder: Path) -> None:
+def make_folder(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

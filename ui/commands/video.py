@@ -1,0 +1,93 @@
+"""The commands on one clip: its shots, its background and its moving foreground."""
+
+from pathlib import Path
+from typing import Annotated, TypeAlias
+
+from typer import Argument, BadParameter, Option, Typer
+
+import graindex
+from graindex.ui.commands.defects import make_folder
+from graindex.ui.commands.options import CsvOption, JsonOption, writable
+from graindex.ui.commands.output import note, print_json, print_table, progress_bar
+from graindex.ui.wording import counted
+
+app = Typer(help="Find a clip's shots, its background, or what moves in it.", no_args_is_help=True)
+
+ClipArgument: TypeAlias = Annotated[Path, Argument(metavar="CLIP")]
+
+
+@app.command()
+def shots(
+    clip: ClipArgument,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="DIR", help="Save each key frame, as CLIP-shot-N.png."),
+    ] = None,
+    csv: CsvOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the shots between a clip's cuts and fades. Frames count from 0; times are in seconds."""
+    video = graindex.Video(clip)
+    if output:
+        make_folder(output)
+    with progress_bar() as progress:
+        found = video.shots(progress=progress)
+        for number, shot in enumerate(found, 1) if output else ():
+            file = Path(output or "", f"{clip.stem}-shot-{number:03}.png")
+            graindex.save_image(file, video.key_frame(shot))
+            progress(("saving", number, len(found)))
+    header = ("shot", *graindex.Shot._fields)
+    rows = [(n, *one[:3], *(round(time, 3) for time in one[3:])) for n, one in enumerate(found, 1)]
+    if csv:
+        graindex.save_bytes(csv, graindex.csv_bytes([header, *rows]))
+    print_json(found) if as_json else print_table(header, rows)
+
+
+@app.command()
+def background(
+    clip: ClipArgument,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="FILE", callback=writable, help="Save it here.")
+    ],
+    shot: Annotated[
+        int | None,
+        Option(metavar="N", help="As `video shots` numbers them. By default the longest."),
+    ] = None,
+) -> None:
+    """Save a still camera's view with nothing passing through it. No frame need be empty."""
+    graindex.check_destination(output, inputs=[clip])
+    video = graindex.Video(clip)
+    with progress_bar() as progress:
+        picture = video.background(
+            _numbered(video.shots(progress=progress), shot), progress=progress
+        )
+    graindex.save_image(output, picture)
+    note(f"saved in {output}")
+
+
+@app.command()
+def foreground(
+    clip: ClipArgument,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="DIR", help="Save the masks, as mask-FRAME.png.")
+    ],
+    shot: Annotated[
+        int | None, Option(metavar="N", help="As `video shots` numbers them. By default all.")
+    ] = None,
+) -> None:
+    """Save a mask for every frame, white where something moves. The camera may move too."""
+    video = graindex.Video(clip)
+    with progress_bar() as progress:
+        chosen = _numbered(video.shots(progress=progress), shot)
+        make_folder(output)
+        first, saved = chosen.first if chosen else 0, 0
+        for mask in video.foreground(chosen, progress=progress):
+            graindex.save_image(output / f"mask-{first + saved:06}.png", 255 * mask.view("uint8"))
+            saved += 1
+    note(f"{counted(saved, 'mask')} saved in {output}")
+
+
+def _numbered(found: "list[graindex.Shot]", number: int | None) -> "graindex.Shot | None":
+    if number is not None and not 1 <= number <= len(found):
+        raise BadParameter(f"the clip has {counted(len(found), 'shot')}", param_hint="--shot")
+    return found[number - 1] if number else None
