@@ -60,8 +60,8 @@ def synthesize(
         corners: instead of a box, those of a rectangle on the surface. They imply `flatten`, and
             like `aspect` and `focal_length` are passed on to it.
         even_light: take out shading and colour casts. By default this is done unless the sample is
-            a map of a PBR material or tiles already, a `variation` is below 1, or the method is
-            "gram"; and never for "gibbs".
+            a map of a PBR material or tiles already. "gram" and a `variation` keep the light, as
+            "pyramid" does unless it tiles or flattens. "gibbs" always keeps it.
         block: for "quilt", a block's side. By default it suits the texture, as `window` does.
         window: for "pixels", the odd side of the neighbourhood that must match.
         sweeps: for "gibbs", the most passes over the image.

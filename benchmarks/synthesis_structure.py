@@ -49,16 +49,19 @@ class Outcome(NamedTuple):
 
 
 def pyramid(bench: Bench) -> str:
-    missed, outcomes, chosen = [], [], []
+    missed, evened, outcomes, chosen = [], 0, [], []
     with indexed_plates(bench) as (plates, library):
         for name, plate in plates.items():
             sample = centre(plate, SAMPLE)
-            if (
-                library.search(synthesize(sample, PLATE, method="pyramid").pixels, 1)[0].path.stem
-                != name
-            ):
-                missed.append(name)
-            guide, elements = Sample(sample).evenly_lit().guide(), large_elements(sample)
+            usual, lit = (
+                library.search(
+                    synthesize(sample, PLATE, method="pyramid", even_light=even).pixels, 1
+                )[0].path.stem
+                for even in (None, True)
+            )
+            missed += [name] * (usual != name)
+            evened += lit == name
+            guide, elements = Sample(sample).guide(), large_elements(sample)
             collages = (make(guide, (PLATE, PLATE)) for make in (rearrange, quilt))
             outcomes.append([_outcome(one, elements) for one in collages])
             chosen.append(any("pyramid" in one for one in synthesize(sample, 64).remarks))
@@ -69,7 +72,8 @@ def pyramid(bench: Bench) -> str:
             f"{PLATE}² from the central {SAMPLE}² finds its own plate first",
             "≥ 95%",
             f"{share(len(plates) - len(missed), len(plates))}; "
-            f"misses {', '.join(missed) or 'none'}",
+            f"misses {', '.join(missed) or 'none'}. "
+            f"With its light evened: {share(evened, len(plates))}",
             "–",
         ),
         (

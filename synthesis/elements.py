@@ -35,6 +35,17 @@ class Elements:
         self.edges: Floats = np.sqrt(np.square(self._slopes).sum(axis=(0, 1)))
         """The magnitude of the gradient."""
 
+    @property
+    def alignment(self) -> float:
+        """From 0 to 1, how far the edges keep to one direction, or to two at right angles."""
+        across, down = self._slopes[0]
+        turns, weights = np.arctan2(down, across), np.hypot(down, across)
+        sums = (
+            np.hypot(*(np.vdot(weights, wave(n * turns)) for wave in (np.cos, np.sin)))
+            for n in (2, 4)
+        )
+        return float(max(sums) / max(weights.sum(), 1e-6))
+
     @cached_property
     def depths(self) -> Floats:
         """The distance from the nearest of Canny's edges, with a mean of 1."""

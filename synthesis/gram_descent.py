@@ -22,7 +22,9 @@ Tensor: TypeAlias = Any
 
 _DEPTH = 4
 """The blocks that are used. Coarser scales of the image stand in for the fifth."""
-_CONTENT_WEIGHT = 0.5
+_CONTENT_WEIGHT = 0.12
+_FINE_NOISE = 0.1
+"""The share of the noise that a finer scale adds. The network hardly sees it, so it would stay."""
 _LEAST_SIDE = 48
 """An image is halved for as long as it keeps this side."""
 _COARSE_STEPS = 2
@@ -42,16 +44,20 @@ class Features:
             for block in (*vgg.BLOCKS[: _DEPTH - 1], vgg.BLOCKS[_DEPTH - 1][:1])
         ]
 
-    def __call__(self, image: Tensor, *, wraps: bool = False) -> list[Tensor]:
-        """The (channels, positions) of each layer, for a (1, 1 or 3, height, width) image."""
+    def __call__(self, image: Tensor, padding: str | None) -> list[Tensor]:
+        """The (channels, positions) of each layer, for a (1, 1 or 3, height, width) image.
+
+        Args:
+            padding: one of PyTorch's modes; None for the zeros that the network was trained with.
+        """
         mean, deviation = torch.tensor([vgg.MEAN, vgg.DEVIATION])[..., None, None]
         values = ((image - mean) / deviation).contiguous(memory_format=torch.channels_last)
         found: list[Tensor] = []
         for block in self._blocks:
             values = functional.avg_pool2d(values, 2, ceil_mode=True) if found else values
             for layer in block:
-                if wraps:
-                    values = functional.conv2d(functional.pad(values, [1] * 4, "circular"), *layer)
+                if padding:
+                    values = functional.conv2d(functional.pad(values, [1] * 4, padding), *layer)
                 else:
                     values = functional.conv2d(values, *layer, padding=1)
                 values = values.relu_()
@@ -75,12 +81,14 @@ class Loss:
         strength: float,
         wraps: bool,
     ) -> None:
-        self._features, self._strength, self._wraps = features, strength, wraps
-        self._grams = [_gram(layer) for layer in features(texture)]
-        self._content = None if picture is None else features(picture)[-1]
+        self._features, self._strength = features, strength
+        # Zeros draw a frame around the texture, which a tile must not try to match.
+        self._padding, beyond = ("circular", "reflect") if wraps else (None, None)
+        self._grams = [_gram(layer) for layer in features(texture, beyond)]
+        self._content = None if picture is None else features(picture, None)[-1]
 
     def __call__(self, image: Tensor) -> Tensor:
-        layers = self._features(image, wraps=self._wraps)
+        layers = self._features(image, self._padding)
         style = sum(map(_error, map(_gram, layers), self._grams)) / len(layers)
         if self._content is None:
             return style
@@ -127,19 +135,18 @@ def descend(
         done += 4**-scale / work
         report(done)
 
-    image = detail = None
+    image = first = _halved(start, scales[0])
     for scale, count in zip(scales, counts, strict=True):
         content = None if picture is None else _halved(picture, scale)
         loss = Loss(features, _halved(texture, scale), content, float(strength), bool(wraps))
-        first = _halved(start, scale)
-        if image is None:
-            image = first
-        else:  # The coarser result, with the start's finer detail.
-            change = functional.interpolate(image - detail, first.shape[2:], mode="bicubic")
-            image = (first + change).clamp(0, 1)
-        image, detail = _minimised(loss, image, count, step), first
-    assert image is not None
-    return image[0].permute(1, 2, 0).numpy(), [float(loss(one)) for one in (detail, image)]
+        # Each scale begins as the coarser one ended, with the detail that the start has more.
+        coarse, first = first, _halved(start, scale)
+        image, coarse = (
+            functional.interpolate(one, first.shape[2:], mode="bicubic") for one in (image, coarse)
+        )
+        detail = (first - coarse) * (_FINE_NOISE if picture is None else 1)
+        image = _minimised(loss, (image + detail).clamp(0, 1), count, step)
+    return image[0].permute(1, 2, 0).numpy(), [float(loss(one)) for one in (first, image)]
 
 
 def _halved(image: Floats, times: int) -> Tensor:

@@ -35,7 +35,6 @@ from graindex.synthesis.limits import (
     checked_size,
     doubled,
 )
-from graindex.synthesis.repeats.finding import find_repeat
 from graindex.synthesis.sample import AnyImage, Sample
 from graindex.synthesis.scale import choose_block
 from graindex.synthesis.seams import tiles_already
@@ -63,21 +62,18 @@ def enlarge_or_tile(
     Args:
         is_scene: the sample was flattened from a photograph, so blemishes go with its light.
     """
-    if method == "auto":
-        method = "pyramid" if _calls_for_pyramid(sample, size, tileable) else "quilt"
-        sample.remarks += ("chose the method pyramid, to keep large elements whole",) * (
-            method == "pyramid"
-        )
+    # Broad tones are among what pyramid and gram are asked to match, except in a tile.
+    is_picture = variation is not None or (method == "pyramid" and not (tileable or is_scene))
+    keeps_light = is_picture or method == "gram" or sample.is_material or sample.copy_only
+    # Only quilting can make the sample itself into a tile.
+    may_choose = method == "auto" and bool(size or not tileable)
+    method = "quilt" if method == "auto" else method
     if method == "pyramid" and not size:
-        limit, is_own = MOST_PIXELS[method], tileable or variation is not None
-        size = checked_size(
-            sample.size if is_own else doubled(sample.size, limit), "the method pyramid", limit
-        )
-    variation = 1 if variation is None else variation
+        limit, keeps_size = MOST_PIXELS[method], tileable or variation is not None
+        size = sample.size if keeps_size else doubled(sample.size, limit)
+        checked_size(size, "the method pyramid", limit)
     is_tile = method == "quilt" and tileable
     sample.check_result(size or (sample.size if is_tile else doubled(sample.size)))
-    # A picture whose layout is kept keeps its light too.
-    keeps_light = sample.is_material or sample.copy_only or variation < 1 or method == "gram"
     may_be_lit = even_light is None and not keeps_light
     wraps = (is_tile or may_be_lit) and not is_scene and tiles_already(sample.guide())
     if method == "quilt" and not tileable:
@@ -87,7 +83,10 @@ def enlarge_or_tile(
         sample = sample.evenly_lit()
         if is_scene:
             sample = without_blemishes(sample, seed=seed)
-    if is_tile:
+    if may_choose and pyramid.suits(sample.guide(), size or doubled(sample.size)):
+        method = "pyramid"
+        sample.remarks += ("chose the method pyramid, to keep large elements whole",)
+    elif is_tile:
         if wraps:
             sample.remarks += ("the sample tiles already",)
         return tiling.make_tile(
@@ -102,7 +101,7 @@ def enlarge_or_tile(
         collage = pyramid.rearrange(
             sample.guide(),
             size,
-            variation=variation,
+            variation=1 if variation is None else variation,
             tileable=tileable,
             seed=seed,
             progress=progress,
@@ -125,13 +124,6 @@ def enlarge_or_tile(
     else:
         collage = quilting.quilt(sample.guide(), size, block=block, seed=seed, progress=progress)
     return replace(sample.texture(collage, progress), errors=errors)
-
-
-def _calls_for_pyramid(sample: Sample, size: Size | None, tileable: bool) -> bool:
-    """The default's choice. Only quilting keeps the sample itself as a tile, or its courses."""
-    if (tileable and not size) or not pyramid.suits(sample.guide(), size or doubled(sample.size)):
-        return False
-    return not find_repeat(sample.guide(), straighten=False)[0]
 
 
 def fill(

@@ -26,7 +26,7 @@ from graindex.synthesis.patch_match import (
     zoomed,
     zooms,
 )
-from graindex.synthesis.scale import exact_periods, grain_and_period
+from graindex.synthesis.repeats.finding import find_repeat
 
 # Levels are named by the sample's side at them: the square root of its area.
 _COARSEST, _PINNED, _PRICED, _SEARCHED = 24, 40, 100, 200
@@ -43,17 +43,24 @@ _ANCHOR = 3.0
 """The weight of position against appearance, where the layout is kept."""
 _REACH = 0.06
 """`Collage.reach`, as a share of the sample's side."""
-_LEAST_COVER = 0.12
-"""The share of a sample that large elements must cover, for this method to be the default."""
+_LEAST_COVER, _MOST_ALIGNMENT = 0.05, 0.25
+"""To be the default, elements must cover this share of each half of a sample, and be unaligned."""
+_CENTRES = np.s_[CENTRE : 1 - CENTRE, CENTRE : 1 - CENTRE]
+"""The pixels of a sample on which a patch can be centred."""
 
 
 def suits(guide: Floats, size: Size) -> bool:
-    """Whether this method is better than quilting: for large elements that lie on no lattice."""
+    """Whether this method is better than quilting: for large elements in no order or direction."""
     if min(*guide.shape[1:], *size) < 4 * MIN_SIDE or math.prod(size) > MOST_PIXELS["pyramid"]:
         return False
-    if grain_and_period(guide[0])[1] or np.mean(Elements(guide).labels > 0) < _LEAST_COVER:
+    elements = Elements(guide)
+    if elements.alignment > _MOST_ALIGNMENT:
         return False
-    return not any(exact_periods(guide))
+    # A lone cluster is no texture: copies of it would stand out the more for being whole.
+    halves = (half for axis in (0, 1) for half in np.array_split(elements.labels > 0, 2, axis))
+    if min(map(np.mean, halves)) < _LEAST_COVER:
+        return False
+    return not find_repeat(guide, straighten=False)[0]
 
 
 def rearrange(
@@ -81,8 +88,7 @@ def rearrange(
         if not level:
             _scatter(field, variation, rng)
         is_fine = level > 0 and own_side >= _SEARCHED
-        depths = resize(elements.depths, *field.sample.shape[1::-1])
-        depths = depths[CENTRE : 1 - CENTRE, CENTRE : 1 - CENTRE]
+        depths = resize(elements.depths, *field.sample.shape[1::-1])[_CENTRES]
         for number in range(rounds):
             if own_side > _PINNED and number % 2 == 0 and not is_fine:
                 field.pin(elements.completed(field))
@@ -140,9 +146,10 @@ def _scatter(field: Field, variation: float, rng: np.random.Generator) -> None:
 
 def _adjust_costs(field: Field, error: float, variation: float) -> None:
     """Raise the price of what is used too much, and the toll on too large a verbatim piece."""
-    usage = _counts(field.places, field.prices.shape)
-    usage = cv2.GaussianBlur(usage / usage.mean(), (0, 0), _side(field.sample) / 45)
-    field.prices += _PRICE_STEP * error * np.minimum(usage - 1, 2)
+    usage, sigma = _counts(field.places + CENTRE, field.sample.shape[:2]), _side(field.sample) / 20
+    # Usage is spread over the pixels around each match, and a place pays for those around it.
+    usage = np.minimum(cv2.GaussianBlur(usage / usage.mean(), (0, 0), sigma), 3)
+    field.prices += _PRICE_STEP * error * (cv2.GaussianBlur(usage, (0, 0), sigma)[_CENTRES] - 1)
     moved = _counts(field.displacements, tuple(np.add(field.shape, field.prices.shape)))
     shares = (
         cv2.boxFilter(moved, -1, (3, 3), normalize=False)

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
-from graindex import GraindexError, fill, load, synthesize, transfer
+from graindex import GraindexError, blend, fill, load, synthesize, transfer
 from graindex.data.demo import material_view
 from graindex.indexer.decoding.saving import save_image
 from graindex.indexer.loader import load_original
@@ -44,12 +44,24 @@ def test_type_channels_and_known_pixels_are_kept(kind, method):
     np.testing.assert_array_equal(mended[2:66, 5:][~HOLE], sample[~HOLE], strict=True)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_pyramid_keeps_type_and_channels(kind):
+    sample = KINDS[kind]
+    larger = synthesize(sample, (70, 33), method="pyramid", copy_only=True).pixels
+    assert (larger.shape, larger.dtype) == ((33, 70, *sample.shape[2:]), sample.dtype)
+    assert colours(larger) <= colours(sample)
+    blended = blend(sample, SAMPLE[:20, :20], (40, 40)).pixels
+    np.testing.assert_array_equal(blended[:36], sample[:36], strict=True)
+
+
 @pytest.mark.parametrize(
     "make",
     [
         lambda **options: synthesize(SAMPLE, **options),
         lambda **options: synthesize(Image.fromarray(SAMPLE), 40, method="pixels", **options),
         lambda **options: synthesize(SAMPLE, (43, 35), method="gibbs", sweeps=1, **options),
+        lambda **options: synthesize(SAMPLE, method="pyramid", **options),
+        lambda **options: blend(SAMPLE, NORMALS[:30, :30], (9, 9), **options),
         lambda **options: fill(SAMPLE, extend=20, **options),
         lambda **options: transfer(HOLE, SAMPLE, **options),
     ],
@@ -113,8 +125,9 @@ def material(tmp_path):
     return tmp_path / "Oak_Color.png"
 
 
-def test_every_map_of_a_material_is_cut_alike(material):
-    paths = synthesize(material, 100, tileable=True, copy_only=True).save(
+@pytest.mark.parametrize("method", ["quilt", "pyramid"])
+def test_every_map_of_a_material_is_cut_alike(material, method):
+    paths = synthesize(material, 100, method=method, tileable=True, copy_only=True).save(
         material.with_name("big.png")
     )
     assert [path.name for path in paths] == ["big.png", "big_Height.exr", "big_NormalGL.png"]

@@ -1,4 +1,4 @@
-"""The synthesis commands: synthesize, fill and transfer."""
+"""The synthesis commands: synthesize, fill, transfer and blend."""
 
 import os
 from pathlib import Path
@@ -43,6 +43,9 @@ BlockOption: TypeAlias = Annotated[
 WindowOption: TypeAlias = Annotated[
     int | None, Option(metavar="PIXELS", help="The odd window size of --method pixels.")
 ]
+StepsOption: TypeAlias = Annotated[
+    int | None, Option(metavar="N", help="The steps of --method gram at full size.")
+]
 MapsOption: TypeAlias = Annotated[
     bool, Option(help="Make the same cuts in a PBR material's other maps, saved beside FILE.")
 ]
@@ -62,8 +65,19 @@ def synthesize(
         Option(metavar="WxH", help="Or a side, such as 4096 or 4K. By default twice the sample."),
     ] = None,
     method: Annotated[
-        str, Option(metavar="quilt|pixels|gibbs", help="By blocks, by pixels, or from histograms.")
-    ] = "quilt",
+        str,
+        Option(
+            metavar="NAME",
+            help="quilt (blocks), pyramid (patches, coarse to fine), pixels, gibbs (histograms) or "
+            "gram (a neural network). auto chooses between the first two.",
+        ),
+    ] = "auto",
+    variation: Annotated[
+        float | None,
+        Option(
+            metavar="0..1", help="Vary a picture. 0: keep its layout at any size. 1: a new one."
+        ),
+    ] = None,
     tileable: Annotated[
         bool, Option("--tileable", help="Wrap around. With no size, keep the sample itself.")
     ] = False,
@@ -88,13 +102,14 @@ def synthesize(
     sweeps: Annotated[
         int | None, Option(metavar="N", help="The most sweeps of --method gibbs.")
     ] = None,
+    steps: StepsOption = None,
     maps: MapsOption = True,
     copy_only: CopyOnlyOption = False,
     overwrite: OverwriteOption = False,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
-    """Make a texture larger, or make it tile, also from a photograph."""
+    """Make a texture larger, make it tile, or vary it, also from a photograph."""
     graindex.check_destination(output, inputs=[image])
     with progress_bar() as progress:
         made = graindex.synthesize(
@@ -111,15 +126,13 @@ def synthesize(
             block=block,
             window=window,
             sweeps=sweeps,
+            variation=variation,
+            steps=steps,
             maps=maps,
             copy_only=copy_only,
             seed=seed,
             progress=progress,
         )
-    for remark in made.remarks:
-        note(remark)
-    for sweep, error in enumerate(made.errors, 1):
-        note(f"sweep {sweep}: histogram error {error:.4f}")
     _report(made, made.save(output, overwrite=overwrite), as_json)
 
 
@@ -149,7 +162,7 @@ def fill(
         made = graindex.fill(
             image,
             mask,
-            extend=_margins(extend),
+            extend=_whole_numbers(extend, "--extend", "one whole number, or four"),
             method=cast(Any, method),
             block=block,
             window=window,
@@ -167,6 +180,9 @@ def transfer(
     picture: Annotated[Path, Argument(help="The picture to repaint.")],
     texture: Annotated[Path, Argument(help="The texture to paint it with.")],
     output: OutputOption,
+    method: Annotated[
+        str, Option(metavar="quilt|gram", help="By blocks, or by neural style transfer.")
+    ] = "quilt",
     strength: Annotated[
         float, Option(metavar="0..1", help="0: only the texture. 1: most like the picture.")
     ] = 0.6,
@@ -174,6 +190,7 @@ def transfer(
         str | None, Option(metavar="X,Y,W,H", help="Use only this part of the texture.")
     ] = None,
     block: BlockOption = None,
+    steps: StepsOption = None,
     maps: MapsOption = True,
     copy_only: CopyOnlyOption = False,
     overwrite: OverwriteOption = False,
@@ -186,9 +203,11 @@ def transfer(
         made = graindex.transfer(
             picture,
             texture,
+            method=cast(Any, method),
             strength=strength,
             box=parse_box(box),
             block=block,
+            steps=steps,
             maps=maps,
             copy_only=copy_only,
             seed=seed,
@@ -197,15 +216,54 @@ def transfer(
     _report(made, made.save(output, overwrite=overwrite), as_json)
 
 
-def _margins(text: str) -> Any:
-    """Parse `--extend` into whole numbers. The library checks that there are one or four."""
+def blend(
+    picture: Annotated[Path, Argument(help="The picture to paste into.")],
+    piece: Annotated[Path, Argument(help="What to paste. Its alpha, if any, is its shape.")],
+    output: OutputOption,
+    at: Annotated[str, Option(metavar="X,Y", help="Where the piece's top left corner goes.")],
+    strength: Annotated[
+        float,
+        Option(metavar="0..1", help="0: only the picture's own texture. 1: most like the piece."),
+    ] = 0.6,
+    box: Annotated[
+        str | None, Option(metavar="X,Y,W,H", help="Use only this part of the piece.")
+    ] = None,
+    maps: MapsOption = True,
+    copy_only: CopyOnlyOption = False,
+    overwrite: OverwriteOption = False,
+    seed: SeedOption = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Paste a piece into a picture, and blend it in."""
+    graindex.check_destination(output, inputs=[picture, piece])
+    with progress_bar() as progress:
+        made = graindex.blend(
+            picture,
+            piece,
+            _whole_numbers(at, "--at", "two whole numbers"),
+            strength=strength,
+            box=parse_box(box),
+            maps=maps,
+            copy_only=copy_only,
+            seed=seed,
+            progress=progress,
+        )
+    _report(made, made.save(output, overwrite=overwrite), as_json)
+
+
+def _whole_numbers(text: str, option: str, wanted: str) -> Any:
+    """Parse an option into whole numbers. The library checks how many there are."""
     try:
         return tuple(map(int, text.split(",")))
     except ValueError:
-        raise BadParameter("give one whole number, or four", param_hint="--extend") from None
+        raise BadParameter(f"give {wanted}", param_hint=option) from None
 
 
 def _report(made: "graindex.Texture", paths: list[Path], as_json: bool) -> None:
+    for remark in made.remarks:
+        note(remark)
+    for sweep, error in enumerate(made.errors, 1):
+        note(f"sweep {sweep}: histogram error {error:.4f}")
     if as_json:
         width, height = made.size
         print_json(
@@ -214,6 +272,7 @@ def _report(made: "graindex.Texture", paths: list[Path], as_json: bool) -> None:
                 "width": width,
                 "height": height,
                 "errors": made.errors,
+                "losses": made.losses,
                 "repeat": made.repeat and made.repeat._asdict(),
                 "remarks": made.remarks,
             }

@@ -1,4 +1,4 @@
-"""The Synthesize page: enlarges, tiles, fills or transfers a texture, or inverts a descriptor."""
+"""The Synthesize page: makes, mends or paints with a texture, or inverts a descriptor."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -17,11 +17,20 @@ from graindex.ui.app.workspace import Subject, workspace
 
 _VIEWS = {
     "enlarge": "Enlarge or tile",
+    "vary": "Vary or reshape",
     "fill": "Fill or extend",
+    "blend": "Blend in a piece",
     "paint": "Paint a picture",
     "sees": "What the descriptor sees",
 }
-_METHODS = {"quilt": "Quilting", "pixels": "Pixel by pixel", "gibbs": "From histograms"}
+_METHODS = {
+    "auto": "Automatic",
+    "quilt": "Quilting",
+    "pyramid": "Patch pyramid",
+    "pixels": "Pixel by pixel",
+    "gibbs": "From histograms",
+    "gram": "Neural (slow)",
+}
 _MAX_SIDE = 32768
 _CANVAS = "38vh"
 _HOLE = "#ff2d78"
@@ -35,7 +44,8 @@ def show() -> None:
         words.aside(f"{subject.name} · {subject.size[0]:,} × {subject.size[1]:,} pixels")
         st.button("Another image", on_click=picker.choose, args=[None], type="tertiary")
     subject.require_file()
-    {"enlarge": _enlarge, "fill": _fill, "paint": _paint, "sees": _sees}[view](subject)
+    shown = _enlarge, _vary, _fill, _blend, _paint, _sees
+    dict(zip(_VIEWS, shown, strict=True))[view](subject)
 
 
 def _enlarge(subject: Subject) -> None:
@@ -48,7 +58,7 @@ def _enlarge(subject: Subject) -> None:
             method = links.menu(
                 st.selectbox, "Method", "method", _METHODS, resets=resets, width=275
             )
-            block = _side("Block") if method == "quilt" else None
+            block = _side("Block") if method in ("auto", "quilt") else None
         with st.container(horizontal=True):
             sides, seed = [side for side in map(_side, ("Width", "Height")) if side], _seed()
         with st.container(horizontal=True, vertical_alignment="center"):
@@ -60,7 +70,7 @@ def _enlarge(subject: Subject) -> None:
             keep_light = _switch("Keep light", "keep-light", "Leave shading and colour casts in.")
         if len(sides) == 1:
             words.aside("With one side given, the result is square.")
-        elif method == "quilt" and not sides:
+        elif method in ("auto", "quilt") and not sides:
             words.aside(
                 "With no size, the sample is kept, cut to whole repeats, and its edges are joined."
                 if tileable
@@ -84,6 +94,52 @@ def _enlarge(subject: Subject) -> None:
             block=block,
             seed=seed,
         )
+        textures.offer(task, subject, pressed)
+
+
+def _vary(subject: Subject) -> None:
+    controls, result = st.columns([2, 3], gap="large")
+    with controls:
+        box = _sample(subject)
+        variation = _share("Variation", 50, "At 0% the layout stays, and only fits the new size.")
+        with st.container(horizontal=True):
+            own = box[2:] if box else subject.size
+            size = [
+                _side(label) or side for label, side in zip(("Width", "Height"), own, strict=True)
+            ]
+            seed = _seed()
+        pressed = st.button("Make", type="primary")
+    with result:
+        options = {"size": size, "variation": variation, "box": box, "seed": seed}
+        task = Task("vary", textures.made, _enlarged, subject, "varied", **options)
+        textures.offer(task, subject, pressed)
+
+
+def _blend(subject: Subject) -> None:
+    controls, result = st.columns([2, 3], gap="large")
+    with controls:
+        words.aside("Take a piece of this image, or add another to take it from.")
+        piece = _second_image("piece") or subject
+        left, right = st.columns(2)
+        with left:
+            box = _sample(piece)
+        width, height = box[2:] if box else piece.size
+        middle = links.points("at", 1)
+        at = middle and (middle[0][0] - width // 2, middle[0][1] - height // 2)
+        with right:
+            canvas(
+                "place",
+                subject,
+                box=graindex.Box(*at, width, height) if at else None,
+                on_click=lambda point: links.change(at=links.of_points([point])),
+                height=_CANVAS,
+            )
+            words.aside("Click where it should go.")
+        strength = _share("Strength", 60, "How much of the piece's own colour and detail stays.")
+        seed, pressed = _seed(), st.button("Make", type="primary", disabled=not at)
+    with result:
+        options = {"piece": piece, "at": at, "box": box, "strength": strength, "seed": seed}
+        task = Task("blend", textures.made, _blended, subject, "blended", **options)
         textures.offer(task, subject, pressed)
 
 
@@ -111,8 +167,7 @@ def _paint(subject: Subject) -> None:
     controls, result = st.columns([2, 3], gap="large")
     with controls:
         words.aside("Add a picture to repaint with this texture.")
-        picker.uploader(lambda subjects: links.change(picture=subjects[0].token))
-        picture = workspace().subject(token) if (token := links.text("picture")) else None
+        picture = _second_image("picture")
         left, right = st.columns(2)
         with left:
             box = _sample(subject)
@@ -120,12 +175,14 @@ def _paint(subject: Subject) -> None:
             return
         with right:
             canvas("picture", picture, height=_CANVAS)
-        strength = min(links.number("strength", 60), 100)
-        links.control(st.slider, "Strength", "strength", strength, 60, max_value=100, format="%d%%")
-        seed, pressed = _seed(), st.button("Make", type="primary")
+        strength = _share("Strength", 60, "How like the picture the result is.")
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            methods = {name: _METHODS[name] for name in ("quilt", "gram")}
+            method, seed = links.menu(st.selectbox, "Method", "by", methods, width=200), _seed()
+        pressed = st.button("Make", type="primary")
     with result:
-        options = {"picture": picture, "box": box, "strength": strength / 100, "seed": seed}
-        task = Task("paint", textures.made, _painted, subject, "painted", **options)
+        options = {"picture": picture, "box": box, "strength": strength, "seed": seed}
+        task = Task("paint", textures.made, _painted, subject, "painted", method=method, **options)
         textures.offer(task, subject, pressed)
 
 
@@ -140,6 +197,10 @@ def _filled(subject: Subject, strokes: Sequence[Stroke], **options: Any) -> "gra
 
 def _painted(subject: Subject, picture: Subject, **options: Any) -> "graindex.Texture":
     return graindex.transfer(picture.source, subject.source, **options)
+
+
+def _blended(subject: Subject, piece: Subject, **options: Any) -> "graindex.Texture":
+    return graindex.blend(subject.source, piece.source, **options)
 
 
 def _seen(
@@ -199,6 +260,23 @@ def _sample(subject: Subject, corners: Sequence[Point] | None = None) -> "graind
         else "Drag a box to use only part of it."
     )
     return box
+
+
+def _second_image(parameter: str) -> Subject | None:
+    """Offer to upload an image, and give the one that a URL parameter names.
+
+    It shows through in the result, so a shared app takes none from its collection.
+    """
+    picker.uploader(lambda subjects: links.change(**{parameter: subjects[0].token}))
+    image = workspace().subject(token) if (token := links.text(parameter)) else None
+    return image if image and workspace().may_download(image) else None
+
+
+def _share(label: str, default: int, hint: str) -> float:
+    """Show a slider in percent, bound to the URL parameter named as its label; from 0 to 1."""
+    value = min(links.number(label.lower(), default), 100)
+    options: dict[str, Any] = {"max_value": 100, "format": "%d%%", "help": hint}
+    return links.control(st.slider, label, label.lower(), value, default, **options) / 100
 
 
 def _switch(label: str, parameter: str, hint: str | None = None) -> bool:
