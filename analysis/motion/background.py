@@ -96,12 +96,11 @@ def _outlined(first: Floats, second: Floats, is_contested: Flags) -> Flags:
 
 
 def _contrast_at_borders(picture: Floats, is_inside: Flags) -> Floats:
-    """How far the mean colour and busyness differ between the two sides of a mask's border.
+    """How far the mean colour differs between the two sides of a mask's border.
 
     Edges would not tell, since a busy pavement has as many as a figure's outline.
     """
-    busyness = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)).mean(axis=2)
-    values = np.dstack([picture, busyness, np.ones_like(busyness)])
-    inner, outer = (cv2.blur(values * side[..., None], (9, 9)) for side in (is_inside, ~is_inside))
+    values = np.dstack([picture, np.ones(is_inside.shape, np.float32)])
+    inner, outer = (cv2.blur(values * side[..., None], (5, 5)) for side in (is_inside, ~is_inside))
     # The difference of the two means, weighted by how much there is of both sides.
-    return np.asarray(np.linalg.norm(inner * outer[..., 4:] - outer * inner[..., 4:], axis=2))
+    return np.asarray(np.linalg.norm(inner * outer[..., 3:] - outer * inner[..., 3:], axis=2))
