@@ -566,7 +566,7 @@ class Collection:
         return editing.relabel(self._catalogue, changes, if_unchanged=if_unchanged)
 
     def undo(self, edits: Iterable[editing.LabelEdit]) -> int:
-        """Take back the edits of a `relabel`, but for files edited again since. Counts them."""
+        """Take back a `relabel` or an import, but for files changed again since. Counts them."""
         return editing.undo_edits(self._catalogue, edits)
 
     def confirm_labels(self, entries: Iterable[Entry], *, confirmed: bool = True) -> None:

@@ -213,7 +213,7 @@ def test_an_import_reports_what_changed_what_did_not_and_why(shelf, mine):
     assert report.overridden == [(2, "oak/a.png", "x", "mine")]
     assert [row.line for row in report.unmatched] == [5, 6]
     assert imported(shelf, sheet)[2:4] == (0, 2)
-    assert imported(shelf, "path,label\né.png,\npine/a.png,") == (0, [], 1, 1, [])
+    assert imported(shelf, "path,label\né.png,\npine/a.png,")[:5] == (0, [], 1, 1, [])
 
 
 @pytest.mark.parametrize("old", [None, "/Volumes/disk/lib/", "D:\\Art\\Lib\\", "\\\\nas\\art\\"])

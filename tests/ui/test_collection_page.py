@@ -34,6 +34,12 @@ def test_labels_come_and_go_as_csv(page, visit, shown, textures):
     expect(page.get_by_text("1 label changed, 0 already so, 0 overridden")).to_be_visible()
     expect(page.get_by_test_id("stDataFrame").first).to_contain_text("absent.png")
     assert f"{textures / 'knit/7.png'},wool" in download(page, "Export labels").decode()
+    upload("path,label\nknit/7.png,felt\nknit/6.png,felt\n")
+    expect_told(page, "Imported labels for 2 images")
+    page.locator(".st-key-undo-latest button").click()
+    expect_told(page, "Undone for 2 images")
+    expect(page.get_by_text("2 labels changed")).to_have_count(0)
+    assert [shown.entry(textures / f"knit/{n}.png").label for n in (6, 7)] == ["knit", "wool"]
     upload("path,label\nknit/7.png,\n")
     expect(page.get_by_text("0 overridden by edits, 0 rows unmatched")).to_be_visible()
     assert shown.entry(textures / "knit/7.png").label == "knit"

@@ -113,6 +113,8 @@ class Edit:
     @property
     def summary(self) -> str:
         images, labels = counted(len(self.changes), "image"), {one.after for one in self.changes}
+        if self.changes[0].kind == "imported":
+            return f"Imported labels for {images}"
         if labels == {None}:
             return f"Reset the label of {images}"
         return f"Labelled {images}" + (f" as {labels.pop()}" if len(labels) == 1 else "")
@@ -177,10 +179,7 @@ class Workspace:
     def relabel(self, changes: Mapping[Entry, str], *, if_unchanged: bool) -> Edit:
         """Label entries, and add that to the `edits` that can be undone."""
         self._require_owner()
-        edit = Edit(self.collection.relabel(changes, if_unchanged=if_unchanged))
-        if edit.changes:
-            self.edits.append(edit)
-        return edit
+        return self._noted(self.collection.relabel(changes, if_unchanged=if_unchanged))
 
     def undo(self, edit: Edit) -> int:
         """Take back one of the `edits`, and return the number of images that it changed back."""
@@ -195,10 +194,11 @@ class Workspace:
         self._require_owner()
         self.collection.confirm_labels(entries, confirmed=confirmed)
 
-    def import_labels(self, name: str, content: bytes) -> LabelReport:
+    def import_labels(self, name: str, content: bytes) -> tuple[LabelReport, Edit]:
         self._require_owner()
         with as_file(name, content) as path:
-            return self.collection.import_labels(path)
+            report = self.collection.import_labels(path)
+        return report, self._noted(report.edits)
 
     def import_fields(self, name: str, content: bytes, **options: Any) -> FieldReport:
         self._require_owner()
@@ -238,6 +238,12 @@ class Workspace:
         if upload := self.uploads.get(token):
             return Subject(*upload)
         raise GraindexError("Uploads are kept only for a while. Please add that image again.")
+
+    def _noted(self, changes: list[LabelEdit]) -> Edit:
+        edit = Edit(changes)
+        if changes:
+            self.edits.append(edit)
+        return edit
 
     def _start(self, arguments: list[str | Path]) -> None:
         def work(report: Report) -> str:

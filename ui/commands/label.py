@@ -42,7 +42,7 @@ def import_labels(
     for line, path, cause in import_warnings(report):
         note(f"{csv}, line {line}: {path}: {cause}")
     if as_json:
-        print_json(report)
+        print_json({name: one for name, one in report._asdict().items() if name != "edits"})
     else:
         say(import_counts(report))
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from sqlalchemy import Text, bindparam, delete, func, select
 from sqlalchemy.dialects.sqlite import insert as upsert
@@ -15,6 +15,8 @@ from graindex.indexer.catalogue.labels.from_folders import clean_label
 from graindex.indexer.catalogue.queries import LABEL, LABELLED, ranked_file_id
 from graindex.indexer.catalogue.schema import files, labels
 from graindex.indexer.catalogue.sql import among, plain_rows
+
+Kind: TypeAlias = Literal["edited", "imported"]
 
 
 def set_labels(
@@ -56,9 +58,7 @@ def labels_in_use(transaction: Transaction, *, without: Collection[int] = ()) ->
     return list(filter(None, transaction.scalars(query)))
 
 
-def write_labels(
-    transaction: Transaction, kind: Literal["edited", "imported"], by_file: Mapping[int, str | None]
-) -> None:
+def write_labels(transaction: Transaction, kind: Kind, by_file: Mapping[int, str | None]) -> None:
     """Set one kind of label, by file id, to text from `clean_label`. None removes it."""
     if not by_file:
         return

@@ -13,7 +13,8 @@ from graindex.core.files import AnyPath, save_bytes
 from graindex.core.text import csv_bytes
 from graindex.indexer.catalogue.database import Transaction
 from graindex.indexer.catalogue.fields.known import field_table
-from graindex.indexer.catalogue.labels.explicit import labels_in_use, write_labels
+from graindex.indexer.catalogue.labels.editing import LabelEdit, write_imported
+from graindex.indexer.catalogue.labels.explicit import labels_in_use
 from graindex.indexer.catalogue.labels.from_folders import clean_label
 from graindex.indexer.catalogue.labels.matching import IndexedFiles
 from graindex.indexer.catalogue.materials import normalise_name
@@ -53,6 +54,7 @@ class LabelReport(NamedTuple):
         unmatched: The rows that fit no file, or several.
         changed: The number of files that show another label than before.
         unchanged: The number of files that already were as their row says.
+        edits: What `Collection.undo` needs to take the import back.
     """
 
     labelled: int
@@ -60,6 +62,7 @@ class LabelReport(NamedTuple):
     changed: int
     unchanged: int
     overridden: list[Overridden]
+    edits: list[LabelEdit]
 
 
 class _Row(NamedTuple):
@@ -94,7 +97,7 @@ def import_labels(catalogue: Catalogue, path: AnyPath) -> LabelReport:
     with catalogue.writing() as transaction:
         in_use = labels_in_use(transaction)
         before = _shown(transaction, chosen)
-        write_labels(transaction, "imported", {id_: row.label for id_, row in chosen.items()})
+        edits = write_imported(transaction, {id_: row.label for id_, row in chosen.items()})
         after = _shown(transaction, chosen)
         _check_spelling(path, chosen.values(), set(in_use), set(labels_in_use(transaction)))
 
@@ -108,7 +111,7 @@ def import_labels(catalogue: Catalogue, path: AnyPath) -> LabelReport:
         labelled += row.label is not None
         changed += before.get(id_) != after.get(id_)
         unchanged += before.get(id_) == after.get(id_)
-    return LabelReport(labelled, unmatched, changed, unchanged, overridden)
+    return LabelReport(labelled, unmatched, changed, unchanged, overridden, edits)
 
 
 def _rows_by_file(catalogue: Catalogue, path: AnyPath) -> tuple[dict[int, _Row], list[Unmatched]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from functools import partial
 
-from graindex import Entry
+from graindex import Entry, LabelReport
 from graindex.ui.app.parts import words
 from graindex.ui.app.workspace import Edit, workspace
 from graindex.ui.wording import counted
@@ -17,6 +17,14 @@ def set_label(entries: Iterable[Entry], label: str) -> None:
 def accept(suggested: Mapping[Entry, str]) -> None:
     """From a callback, give entries their suggested labels, unless they were relabelled since."""
     _report(suggested, if_unchanged=True)
+
+
+def import_labels(name: str, content: bytes) -> LabelReport:
+    """From a callback, import an uploaded CSV file of labels."""
+    report, edit = workspace().import_labels(name, content)
+    if edit.changes:
+        words.tell(f"{edit.summary}.", undo=partial(undo, edit))
+    return report
 
 
 def undo(edit: Edit) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 import streamlit as st
 
 from graindex import FieldSheet, GraindexError, printable, sheet_columns
-from graindex.ui.app.parts import words
+from graindex.ui.app.parts import labelling, words
 from graindex.ui.app.parts.removal import removable
 from graindex.ui.app.uploads import as_file
 from graindex.ui.app.workspace import collection, workspace
@@ -24,7 +24,7 @@ def label_form() -> None:
     report = st.session_state.get("label-report") if sheet else None
     if isinstance(report, GraindexError):
         words.problem(report)
-    elif report:
+    elif report and (not report.edits or any(e.changes is report.edits for e in workspace().edits)):
         _show_report(import_counts(report), import_warnings(report))
 
 
@@ -90,7 +90,7 @@ def _choices(upload_id: str, columns: list[str], earlier: list[FieldSheet]) -> N
 def _import_labels() -> None:
     st.session_state["label-report"] = None
     if sheet := st.session_state["label-sheet"]:
-        _attempt("label-report", partial(workspace().import_labels, sheet.name, sheet.getvalue()))
+        _attempt("label-report", partial(labelling.import_labels, sheet.name, sheet.getvalue()))
 
 
 def _attempt(key: str, work: Callable[[], object]) -> None:
