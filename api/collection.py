@@ -13,6 +13,7 @@ import graindex.search
 from graindex.core.errors import CollectionError, QueryError
 from graindex.core.files import AnyPath
 from graindex.core.locations import default_collection
+from graindex.core.progress import silently
 from graindex.core.walk import CATALOGUE_FILE
 from graindex.indexer.catalogue.labels import carrying, editing, explicit, sheets
 from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter, Root
@@ -410,9 +411,9 @@ class Collection:
         """
         return graindex.search.evaluate(self._ranker, graindex.Plan(**options), progress)
 
-    def tune(self) -> graindex.TuneReport:
+    def tune(self, *, progress: OnProgress | None = None) -> graindex.TuneReport:
         """Fit the default search to the labels, and keep that if it helps on held-out images."""
-        return graindex.search.tune(self._ranker)
+        return graindex.search.tune(self._ranker, progress or silently)
 
     def untune(self) -> None:
         """Discard what `tune` fitted."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from graindex.core.arrays import Floats, Integers
 from graindex.core.errors import CollectionError
+from graindex.core.progress import OnProgress, Progress, silently
 from graindex.core.threads import in_threads
 from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.catalogue.stored_values import stored_images
@@ -62,11 +63,11 @@ class TuneReport:
         return self.gain > self.margin
 
 
-def tune(ranker: Ranker) -> TuneReport:
+def tune(ranker: Ranker, progress: OnProgress = silently) -> TuneReport:
     """Learn a tuning from the labelled images. Store it if it helps, and else remove any."""
     with ranker.catalogue.writer_lock():
         before = ranker.cache.current()
-        report = _tune(ranker, before.search_index)
+        report = _tune(ranker, before.search_index, progress)
         ranker.cache.retune(before)
     return report
 
@@ -80,7 +81,7 @@ def untune(ranker: Ranker) -> None:
             ranker.cache.retune(before)
 
 
-def _tune(ranker: Ranker, index: SearchIndex) -> TuneReport:
+def _tune(ranker: Ranker, index: SearchIndex, progress: OnProgress) -> TuneReport:
     embedder = replace(index.embedder, tuning=UNTUNED)
     if not any(facet.aspect == "pattern" for facet in embedder.facets):
         raise CollectionError("tuning needs a descriptor of pattern, and there is only colour")
@@ -90,13 +91,13 @@ def _tune(ranker: Ranker, index: SearchIndex) -> TuneReport:
     def learn(rows: Integers) -> Embedder:
         return replace(embedder, tuning=learn_tuning(embedder, images.take(rows), targets[rows]))
 
-    tuned, *trials = in_threads(learn, [everything, *(seen for seen, _ in folds)])
-    precisions = [
-        _precisions(
-            ranker, [embedder, trial], image_ids[unseen], images.take(unseen), targets[unseen]
-        )
-        for trial, (_, unseen) in zip(trials, folds, strict=True)
-    ]
+    learnt_from = [everything, *(seen for seen, _ in folds)]
+    tuned, *trials = in_threads(learn, learnt_from, "learning", progress)
+    precisions = []
+    for trial, (_, unseen) in zip(trials, folds, strict=True):
+        held_out = image_ids[unseen], images.take(unseen), targets[unseen]
+        precisions.append(_precisions(ranker, [embedder, trial], *held_out))
+        progress(Progress("scoring", len(precisions), len(folds)))
     before, after = np.hstack(precisions)
 
     shares: defaultdict[str, float] = defaultdict(float)

@@ -142,3 +142,15 @@ def test_tuning_needs_two_classes(collection):
     collection.set_label([entry.path for entry in collection.entries()[3:]], "most")
     with pytest.raises(GraindexError, match="two classes of at least 4"):
         collection.tune()
+
+
+def test_a_tuning_that_is_interrupted_at_its_last_report_stores_nothing(collection):
+    def interrupt(step):
+        if step.stage == "scoring" and step.done == step.total:
+            raise KeyboardInterrupt
+
+    collection.untune()
+    with pytest.raises(KeyboardInterrupt):
+        collection.tune(progress=interrupt)
+    assert not collection.is_tuned
+    assert collection.tune().kept

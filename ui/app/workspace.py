@@ -214,9 +214,9 @@ class Workspace:
             self.collection.export_labels(path := Path(folder, "labels.csv"))
             return path.read_bytes()
 
-    def tune(self) -> TuneReport:
+    def tune(self, progress: Report) -> TuneReport:
         self._require_owner()
-        return self.collection.tune()
+        return self.collection.tune(progress=progress)
 
     def untune(self) -> None:
         self._require_owner()

@@ -107,7 +107,7 @@ def _labels(owner: Workspace) -> None:
     st.subheader("Labels")
     words.aside("Folders label their images. A CSV with the columns path and label overrides them.")
     sheets.label_form()
-    tuning = Task("tune", lambda progress: owner.tune())
+    tuning = Task("tune", owner.tune)
     with st.container(horizontal=True, gap="xsmall"):
         st.download_button(
             "Export labels", owner.exported_labels, "labels.csv", icon=":material/download:"
@@ -117,7 +117,7 @@ def _labels(owner: Workspace) -> None:
             st.button("Undo the tuning", on_click=owner.untune, disabled=is_busy)
         else:
             st.button("Tune the search to them", on_click=tuning.start, disabled=is_busy)
-    report = tuning.show("Tuning", can_cancel=False)
+    report = tuning.show("Tuning")
     if report and report.kept == is_tuned and not is_busy:
         words.notice(f"The last tuning: {tuning_outcome(report)}")
     _recent_edits(owner)

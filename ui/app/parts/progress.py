@@ -76,7 +76,7 @@ def folder_form() -> None:
 
 
 @st.fragment(run_every=0.4)
-def follow(job: Job[Any], title: str, key: str, *, can_cancel: bool) -> None:
+def follow(job: Job[Any], title: str, key: str) -> None:
     """Show a job's progress bar and keep it fresh. The whole page reruns when the job ends."""
     if job.is_cancelled or not job.is_running:
         words.redraw()
@@ -86,8 +86,7 @@ def follow(job: Job[Any], title: str, key: str, *, can_cancel: bool) -> None:
         elif (progress := job.progress) and progress.stage in ("downloading", "preparing"):
             title = _STAGES[progress.stage].removesuffix(", in MB")
         st.progress(_share(job), title + _time_left(job))
-        if can_cancel:
-            st.button("Cancel", f"cancel-{key}", on_click=job.cancel)
+        st.button("Cancel", f"cancel-{key}", on_click=job.cancel)
 
 
 @st.fragment(run_every=1)

@@ -79,19 +79,18 @@ class Task(Generic[Value]):
         elif self._was_let_go or not (job and self._is_about(job)):
             self.start()
 
-    def show(self, title: str, *, can_cancel: bool = True, mark: bool = True) -> Value | None:
+    def show(self, title: str, *, mark: bool = True) -> Value | None:
         """Show how the work stands, and return the latest result, which may be out of date.
 
         Args:
             title: What the progress bar says, such as "Scoring".
-            can_cancel: False for work that changes something and reports no progress.
             mark: False if the result is not shown, and so need not be marked as out of date.
         """
         job = self._job
         # One container whatever it holds, so that what follows it is not drawn anew.
         with st.container(key=f"task-{self._name}", gap="xsmall"):
             if job and self.is_running:
-                progress.follow(job, title, self._name, can_cancel=can_cancel)
+                progress.follow(job, title, self._name)
             elif job and self._is_about(job) and (job.error or job.is_cancelled):
                 with st.container(horizontal=True, vertical_alignment="center"):
                     if job.error:
