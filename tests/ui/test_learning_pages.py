@@ -96,3 +96,9 @@ def test_regions_painted_on_one_image_are_measured_in_another(page, visit, tmp_p
     easel.click()
     for name in ("Model", "Label maps", "Measurements"):
         expect(page.get_by_role("button", name=f"{name} (out of date)")).to_be_visible()
+
+    page.locator(".st-key-saved-regions input[type=file]").set_input_files(tmp_path / "model.npz")
+    expect(page.get_by_text("Model: model.npz")).to_be_visible()
+    expect(page.get_by_role("button", name="Label maps (out of date)")).to_have_count(0)
+    again = zipfile.ZipFile(io.BytesIO(download(page, "Label maps")))
+    assert again.read("a-2.png") == maps.read("a-2.png")

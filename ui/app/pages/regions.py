@@ -10,7 +10,7 @@ import graindex
 from graindex import GraindexError, Progress
 from graindex.ui.app import links
 from graindex.ui.app.jobs import Report
-from graindex.ui.app.parts import batch, files, grid, marks, tab, words
+from graindex.ui.app.parts import batch, files, grid, marks, models, tab, words
 from graindex.ui.app.parts.canvas import Stroke, canvas
 from graindex.ui.app.parts.legend import legend
 from graindex.ui.app.parts.tasks import Task
@@ -42,24 +42,29 @@ def show() -> None:
     controls, easel, others = st.columns([1, 2.1, 1.6], gap="medium")
     with controls:
         images = batch.gathered("regions", "Images", _IMAGES)
+        saved = models.opened("regions")
     if not images:
         with easel:
             st.subheader("Paint regions on a few images, and the others follow")
             words.notice("Add images of one kind, such as micrographs of an alloy.")
         return
     subject = next((one for one in images if one.token == links.text("image")), images[0])
-    strokes = {one.token: marks.strokes("regions", one) for one in images}
+    strokes = {one.token: [] if saved else marks.strokes("regions", one) for one in images}
     painted = {token: tuple(some) for token, some in strokes.items() if some}
     labels = sorted({marks.PAINTS[one.colour] for some in painted.values() for one in some})
-    task = Task("regions", _learnt, images, painted)
+    task = Task("regions", _learnt, images, saved or painted)
+    if saved:
+        task.keep_current()
     with others:
         with st.container(horizontal=True, vertical_alignment="center"):
-            if st.button("Learn and apply", type="primary", disabled=len(labels) < 2):
+            if not saved and st.button("Learn and apply", type="primary", disabled=len(labels) < 2):
                 task.start()
             is_shown = tab.control(st.toggle, "Show the result", "show-regions", True)
-        if len(labels) < 2:
+        if len(labels) < 2 and not saved:
             words.aside("Paint at least two classes, each with its own number.")
-        learnt = task.show("Learning and labelling")
+        learnt = task.show("Labelling" if saved else "Learning and labelling")
+        if saved and learnt:
+            labels = [one.label for one in learnt.model.classes]
         shown = learnt.images if learnt and is_shown else {}
         for left_out, problem in learnt.problems if learnt else ():
             words.problem(problem, [left_out])
@@ -67,7 +72,14 @@ def show() -> None:
     with controls:
         names = {label: _class_name(label) for label in labels}
     with easel:
-        _easel(subject, strokes[subject.token], shown.get(subject.token), names)
+        found = shown.get(subject.token)
+        if saved:
+            canvas("easel", subject, overlay=found.overlay if found else None, height="60vh")
+        else:
+            _easel(subject, strokes[subject.token], found)
+        if found:
+            shares = [(n, names.get(n, str(n)), share) for n, share in found.shares.items()]
+            legend("shares", shares)
     if learnt and learnt.images:
         with controls:
             _exports(task, learnt, names)
@@ -79,9 +91,7 @@ def _class_name(label: int) -> str:
     return name.strip() or str(label)
 
 
-def _easel(
-    subject: Subject, strokes: list[Stroke], found: _Labelled | None, names: Mapping[int, str]
-) -> None:
+def _easel(subject: Subject, strokes: list[Stroke], found: _Labelled | None) -> None:
     """Show the image that is being painted, with its tools."""
     with st.container(horizontal=True, vertical_alignment="bottom"):
         paint = marks.chosen_paint("regions", "Class")
@@ -92,14 +102,12 @@ def _easel(
         paint_on = partial(canvas, "easel", subject, strokes=strokes, height="60vh")
         paint_on(brush=brush, on_stroke=strokes.append, overlay=found.overlay if found else None)
         words.aside(subject.name)
-    if found:
-        legend("shares", [(n, names.get(n, str(n)), share) for n, share in found.shares.items()])
 
 
 def _gallery(
     images: Sequence[Subject], strokes: Mapping[str, list[Stroke]], found: Mapping[str, _Labelled]
 ) -> None:
-    words.aside("Click an image to paint on it.")
+    words.aside("Click an image to open it.")
     for place, subject in enumerate(images[grid.page_of(len(images), _PAGE_SIZE)]):
         if place % _COLUMNS == 0:
             columns = st.columns(_COLUMNS, gap="xsmall")
@@ -122,8 +130,8 @@ def _open(subject: Subject, _: object) -> None:
 def _exports(task: Task[_Learnt], learnt: _Learnt, names: Mapping[int, str]) -> None:
     found = list(learnt.images.values())
     with st.container(horizontal=True, gap="xsmall"):
-        if all(workspace().may_download(one.subject) for one in found):
-            task.download("Model", partial(files.saved_model, learnt.model.save), "regions.npz")
+        is_allowed = all(workspace().may_download(one.subject) for one in found)
+        models.download(task, learnt.model, "regions.npz", is_allowed=is_allowed)
         titles = batch.file_names([one.subject for one in found], ".png")
         maps = list(zip(titles, (one.labels for one in found), strict=True))
         task.download("Label maps", partial(files.zipped, maps), "label-maps.zip")
@@ -145,11 +153,18 @@ def _table(rows: Sequence[Mapping[str, Any]], names: Mapping[int, str]) -> bytes
 
 
 def _learnt(
-    images: Sequence[Subject], painted: Mapping[str, Sequence[Stroke]], progress: Report
+    images: Sequence[Subject],
+    source: Mapping[str, Sequence[Stroke]] | models.Saved,
+    progress: Report,
 ) -> _Learnt:
-    examples = [one for one in images if one.token in painted]
-    maps = [graindex.encode_image(marks.label_map(painted[e.token], e.size)) for e in examples]
-    model = graindex.learn_regions(list(map(batch.as_source, examples)), maps, progress=progress)
+    if isinstance(source, models.Saved):
+        model = source.load()
+    else:
+        examples = [one for one in images if one.token in source]
+        maps = [graindex.encode_image(marks.label_map(source[e.token], e.size)) for e in examples]
+        model = graindex.learn_regions(
+            list(map(batch.as_source, examples)), maps, progress=progress
+        )
     learnt = _Learnt(model, {}, [])
     for done, subject in enumerate(images):
         progress(Progress("segmenting", done, len(images)))
