@@ -20,7 +20,7 @@ from benchmarks.mixtures import large_collection
 from graindex.search.index.cache import FILE_NAME
 
 EARLIER = "42455da"
-"""The commit to compare with. It reads format 2, to which format 3 only adds."""
+"""The commit to compare with. It reads format 2, to which later formats only add."""
 
 _PACKAGES = "analysis", "core", "data", "indexer", "search", "synthesis", "ui"
 _OPENING = "import sys, graindex; library = graindex.Collection(sys.argv[1]); "

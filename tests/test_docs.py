@@ -13,6 +13,7 @@ import graindex
 from graindex.data.demo import material_view
 from graindex.data.planes import slanted_view
 from graindex.ui.cli import cli, main
+from tests.edited_clips import write_clip
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -73,6 +74,7 @@ def props(textures, tmp_path_factory):
         save(f"materials/{name}/{name}_1K_NormalGL.jpg", np.full_like(colour, (128, 128, 255)))
     floor = slanted_view(material_view("parquet", side=384) / np.float32(255), 50, 90, side=640)
     save("room.jpg", np.rint(255 * floor[:480]).astype(np.uint8))
+    write_clip(home / "street.mp4", ["terrazzo"], "mp4v")
     (home / "labels.csv").write_text("path,label\nplanks/1.png,pine\n")
     (home / "catalog.csv").write_text(re.search(r"```text\n([^`]*)", text_of("docs/fields.md"))[1])
     shutil.copy(ROOT / "docs/examples/gradients.py", home)

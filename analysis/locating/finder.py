@@ -30,8 +30,8 @@ from graindex.search.ranking.examples import (
     AnyBox,
     Example,
     described,
+    described_part,
     entry_of,
-    picture_of,
     source_of,
 )
 from graindex.search.ranking.matches import Match, matches_of
@@ -148,7 +148,7 @@ class Finder:
             stored = described(self._catalogue, swatch, [descriptor], box=box, mask=mask)
             block = embedder.blocks[embedder.column(dense.facet)]
             return embedder.embed([stored]).vectors[0, block]
-        picture = picture_of(self._catalogue, swatch, box=box, mask=mask)
+        picture, _ = described_part(self._catalogue, swatch, box=box, mask=mask)
         require_texture(picture, source_of(swatch).name)
         views = [picture, *_close_ups(picture)]
         means = np.array([read_cells(view, dense, most=FEWEST_CELLS).mean() for view in views])

@@ -21,6 +21,8 @@ _ALIKE = 8.0
 """The difference, in grey levels, at which two samples count as half alike."""
 _LEAST_SUPPORT = 2.5
 """How many samples a second mode needs."""
+_LEAST_CELLS = 40
+"""The outline of a smaller area tells nothing: it may be one stone of the pavement."""
 _OUTLINE = 1.3
 """The first mode is dropped where its outline is this many times as strong as the second's."""
 
@@ -92,7 +94,8 @@ def _outlined(first: Floats, second: Floats, is_contested: Flags) -> Flags:
         np.bincount(areas.ravel(), _contrast_at_borders(one, is_contested).ravel(), count)
         for one in (first, second)
     )
-    return np.asarray(is_contested & (own > _OUTLINE * other)[areas])
+    is_outlined = (own > _OUTLINE * other) & (np.bincount(areas.ravel()) >= _LEAST_CELLS)
+    return np.asarray(is_contested & is_outlined[areas])
 
 
 def _contrast_at_borders(picture: Floats, is_inside: Flags) -> Floats:

@@ -77,7 +77,7 @@ def find(
                 f"{one.distance:.4g}",
                 box_text(one.box),
                 one.label,
-                one.path,
+                f"{one.path} at {one.entry.clock_time}" if one.entry.shot else one.path,
             )
             for rank, one in enumerate(found, 1)
         ]

@@ -4,6 +4,7 @@ The app draws these kinds without knowing any descriptor. Colours are sRGB from 
 wherever there are two of something, the query's comes before the result's.
 """
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self, TypeAlias
@@ -32,7 +33,9 @@ class Flow(NamedTuple):
     @classmethod
     def between(cls, first: Signature, second: Signature) -> Self:
         """Solve for the plan of least total cost."""
-        import ot  # POT is slow to import.
+        # POT is slow to import. It would load PyTorch too, which crashes beside FAISS on macOS.
+        os.environ.setdefault("POT_BACKEND_DISABLE_PYTORCH", "1")
+        import ot
 
         costs = np.linalg.norm(first.centres[:, None] - second.centres, axis=2)
         supply, demand = (s.weights / s.weights.sum(dtype=np.float64) for s in (first, second))

@@ -7,6 +7,7 @@ import streamlit as st
 from graindex import Collection, Concept, Entry, GraindexError, printable
 from graindex.ui.app import links
 from graindex.ui.app.parts import grid, labelling, words
+from graindex.ui.app.parts.backdrop import backdrop
 from graindex.ui.app.parts.canvas import canvas
 from graindex.ui.app.parts.charts import shares
 from graindex.ui.app.parts.player import player
@@ -23,10 +24,12 @@ def show() -> None:
         raise GraindexError("Only an image of the collection has details.")
     picture, facts = st.columns([5, 6], gap="large")
     with picture:
-        views = _views(entry)
+        views = _views(subject, entry)
         view = links.choice("view", views, next(iter(views)))
         if view == "clip":
             player("player", subject, height="66vh")
+        elif view == "background":
+            backdrop(subject)
         elif view == "tiled":
             canvas("detail", subject, repeat=3, height="72vh")
         else:
@@ -41,10 +44,11 @@ def show() -> None:
             grid.grid("duplicates", tiles, layout="small")
 
 
-def _views(entry: Entry) -> dict[str, str]:
+def _views(subject: Subject, entry: Entry) -> dict[str, str]:
     """The ways to show an entry. The first suits it best."""
     if entry.shot and entry.path.exists():
-        return {"clip": "Clip", **_VIEWS}
+        cleared = {"background": "Background"} if workspace().may_download(subject) else {}
+        return {"clip": "Clip", **cleared, **_VIEWS}
     return dict(reversed(_VIEWS.items())) if entry.region_box or entry.shot else _VIEWS
 
 
