@@ -210,7 +210,8 @@ def _estimated(view: _View) -> Flattened:
         rectangle = view.squared(rectangle, surface.belief)
     plane = Plane.facing_away(rotations(pose)[:, 2], evidence)
     kind = "" if surface.name == "plane" else f", as a {surface.name}"
-    remark = f"flattened from a slant of {plane.slant:.0f}° and a tilt of {round(plane.tilt) % 360}°{kind}"
+    tilt = round(plane.tilt) % 360
+    remark = f"flattened from a slant of {plane.slant:.0f}° and a tilt of {tilt}°{kind}"
     return view.result(frontal_view(view.picture, rectangle), plane, surface.belief, remark)
 
 
