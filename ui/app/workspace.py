@@ -65,7 +65,8 @@ class Subject:
     @classmethod
     def of(cls, entry: Entry) -> "Subject":
         page = f", page {entry.page + 1}" if entry.page else ""
-        name = printable(entry.material or entry.path.name) + page
+        place = f" at {entry.clock_time}" if entry.shot else page
+        name = printable(entry.material or entry.path.name) + place
         token, size = f"{entry.image_id}-{entry.id}", (entry.width, entry.height)
         return cls(token, name, size, entry, entry.bit_depth)
 
@@ -156,6 +157,10 @@ class Workspace:
     def add_descriptor(self, name: str) -> None:
         """Start computing one more descriptor for the indexed images."""
         self._start(["add", self.collection.folder, name])
+
+    def index_videos(self, is_on: bool) -> None:
+        """Start indexing the shots of clips, or dropping them."""
+        self._start(["videos", self.collection.folder, "on" if is_on else "off"])
 
     def open_demo(self) -> None:
         self._start(["demo"])

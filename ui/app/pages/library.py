@@ -6,7 +6,7 @@ from pathlib import Path
 import streamlit as st
 
 from graindex import Info, printable
-from graindex.ui.app.parts import labelling, progress, sheets, words
+from graindex.ui.app.parts import clips, labelling, progress, sheets, words
 from graindex.ui.app.parts.charts import shares
 from graindex.ui.app.parts.query import descriptor_title
 from graindex.ui.app.parts.removal import removable
@@ -15,6 +15,7 @@ from graindex.ui.app.workspace import READ_ONLY, Workspace, collection, info, wo
 from graindex.ui.wording import (
     FIRST_DOWNLOAD,
     counted,
+    indexed_by,
     passed_over,
     still_lacking,
     tuning_outcome,
@@ -33,6 +34,8 @@ def show() -> None:
         _folders(held)
         for line in passed_over(held.other_files):
             words.aside(f"Found, but {line}")
+        clips.switch()
+        _region(held)
         if not workspace().read_only:
             _labels(workspace())
             st.subheader("Product sheets")
@@ -62,6 +65,15 @@ def _lacking(held: Info, owner: Workspace) -> None:
             if not owner.read_only:
                 name = one.descriptor
                 st.button(f"Add {name}", on_click=owner.add_descriptor, args=[name])
+
+
+def _region(held: Info) -> None:
+    if held.region:
+        words.aside(indexed_by(held.region))
+    if held.without_region:
+        with st.expander(f"Files without the region: {len(held.without_region):,}"):
+            words.aside("Each is described whole.")
+            st.dataframe([{"File": printable(one)} for one in held.without_region], hide_index=True)
 
 
 def _folders(held: Info) -> None:

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from graindex.ui.app.parts import progress, words
+from graindex.ui.app.parts import clips, progress, words
 from graindex.ui.app.workspace import collection, info, workspace
 from graindex.ui.wording import FIRST_DOWNLOAD
 
@@ -21,6 +21,7 @@ def show() -> None:
             st.subheader("Index your images")
             st.caption(f"Subfolders become labels. You can search while it works. {FIRST_DOWNLOAD}")
             progress.folder_form()
+            clips.switch()
         with demo:
             st.subheader("Look around first")
             st.caption("Wood, stone, brick and cloth, drawn on the spot and kept apart from yours.")

@@ -7,7 +7,7 @@ from graindex.ui.app import links
 from graindex.ui.app.parts import figures, grid, words
 from graindex.ui.app.parts.canvas import canvas
 from graindex.ui.app.parts.charts import shares
-from graindex.ui.app.parts.query import Search, descriptor_title, descriptors
+from graindex.ui.app.parts.query import Search, descriptor_title, descriptors, example
 from graindex.ui.app.workspace import Subject, collection, remembered, workspace
 
 _LONE_WIDTH = 320
@@ -24,10 +24,11 @@ def show() -> None:
         raise GraindexError("That image is no longer among the results of this search.")
     match = matches[ranks[0] - 1]
     box = grid.Tile.of(match).box
+    query_box = search.box or example(collection(), search.subject).region_box
 
     left, right, verdict = st.container(key="pair").columns([1, 1, 4], gap="medium")
     for column, title, subject, part in (
-        (left, "Query", search.subject, search.box),
+        (left, "Query", search.subject, query_box),
         (right, "Result", result, box),
     ):
         with column, st.container(gap="xsmall"):
@@ -79,5 +80,12 @@ def _drawing(
     result: Subject,
     result_box: Box | None,
 ) -> Drawing:
-    pictures = query.picture(query_box), result.picture(result_box)
+    query.require_file()
+    result.require_file()
+    # The box of an indexed region stands for its outline.
+    is_region = result.entry and result_box == result.entry.region_box
+    pictures = (
+        collection.picture(query.source, box=query_box),
+        collection.picture(result.source, box=None if is_region else result_box),
+    )
     return Explanation.of(*pictures, descriptors(collection).values()).drawing(name)

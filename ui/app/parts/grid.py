@@ -161,6 +161,7 @@ def pager(total: int, size: int = PAGE_SIZE) -> None:
 def _plain(tile: Tile, thumbnail: bytes) -> dict[str, object]:
     """A tile as the data that `grid.js` draws."""
     entry, subject = tile.entry, Subject.of(tile.entry)
+    playing = f"▶ {entry.clock_time}" if entry.shot else ""  # A long name is cut before its time.
     return {
         "id": subject.token,
         "picture": data_url(thumbnail),
@@ -170,7 +171,7 @@ def _plain(tile: Tile, thumbnail: bytes) -> dict[str, object]:
         "detail": printable(tile.detail),
         "isDone": tile.is_done,
         "figure": tile.figure,
-        "badge": tile.badge or ("" if entry.online else "offline"),
+        "badge": tile.badge or (playing if entry.online else "offline"),
         "size": [entry.width, entry.height],
         "box": tile.box,
     }

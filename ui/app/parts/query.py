@@ -111,7 +111,7 @@ def example(collection: Collection, subject: Subject, box: Box | None = None) ->
     if subject.entry and box is None:
         return subject.entry
     subject.require_file()
-    return _described(collection, tuple(collection.metrics), subject, box)
+    return _described(collection, (*collection.metrics, collection.region), subject, box)
 
 
 @remembered(8)
