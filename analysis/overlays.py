@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from graindex.analysis.label_maps import outlines, resampled
+from graindex.analysis.parts.rectangles import Part
 from graindex.core.arrays import Flags, Floats, Integers
 from graindex.core.lettering import TextLine
 from graindex.indexer.decoding.picture import Box, Picture, resize
@@ -44,6 +45,19 @@ def label_overlay(picture: Picture, labels: Integers, *, fine: bool = False) -> 
     tint = label_colours(int(labels.max()) + 1).take(labels, axis=0)
     overlay = tinted(picture, tint)
     overlay[outlines(labels, 2 if fine else _line_width(width, height))] = 255
+    return overlay
+
+
+def with_parts(overlay: Rgb, parts: Sequence[Part], size: tuple[int, int]) -> Rgb:
+    """Draw each part's rectangle and centre into the overlay of a (width, height) image."""
+    height, width = overlay.shape[:2]
+    zoom, line = np.divide((width, height), size), _line_width(width, height)
+    for part in parts:
+        *corners, centre = (np.vstack([part.corners, (part.x, part.y)]) * zoom).astype(np.int32)
+        tint = label_colours(part.label + 1)[part.label].tolist()
+        for colour, thickness in ((0, 0, 0), 2 * line), (tint, line):
+            cv2.polylines(overlay, [np.array(corners)], True, colour, thickness, cv2.LINE_AA)
+            cv2.circle(overlay, centre.tolist(), line + thickness // 2, colour, -1, cv2.LINE_AA)
     return overlay
 
 

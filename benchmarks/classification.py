@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -15,6 +15,7 @@ from itertools import compress
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import entropy
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.harness import Bench, table
@@ -94,16 +95,7 @@ def quality(bench: Bench) -> str:
             "no loss",
         ],
     ]
-    coil = Collection(bench.work / "coil20")
-    coil.index(bench.datasets / "coil20", "spectral")
-    comparisons = subspace_comparison(coil), subspace_comparison(coil, indexed(bench, "brodatz"))
-    subspaces = [
-        [f"`{name}`", *(100 * score for one in comparisons for score in one[name].values())]
-        for name in SUBSPACES
-    ]
-    columns = [f"{s}, {v}" for s in ("COIL", "COIL + Brodatz") for v in ("spectral", "pixels")]
-    tables = table(("", "Result", "Target"), rows), table(("Accuracy, %", *columns), subspaces)
-    return "\n\n".join(tables)
+    return table(("", "Result", "Target"), rows)
 
 
 def words(bench: Bench) -> str:
@@ -301,35 +293,35 @@ def retraining_time(collection: Collection) -> dict[str, float]:
 
 
 def subspace_comparison(
-    coil: Collection, brodatz: Collection | None = None, *, splits: int = 9
+    coil: Collection, others: Mapping[Collection, int], *, splits: int = 9
 ) -> dict[str, dict[str, float]]:
-    """Accuracy by subspace, on `spectral` histograms and on raw `pixels`.
+    """For each subspace's classifiers: accuracy, and the posterior's mean entropy in bits.
 
-    Four evenly spaced views of each object train, and three windows of each Brodatz plate.
+    Four evenly spaced views of each object train, and so many of each class of the `others`.
     """
-    collections = [coil] if brodatz is None else [coil, brodatz]
-    images = _images(*collections)
-    labels = _labels([entry for one in collections for entry in one.entries()])
+    images = _images(coil, *others)
+    labels = _labels([entry for one in (coil, *others) for entry in one.entries()])
     views = np.array([int(re.findall(r"\d+", entry.path.stem)[-1]) for entry in coil.entries()])
     angles, turn = np.unique(views, return_inverse=True)
     step = len(angles) // 4
-    spaced = [turn % step == start for start in range(min(splits, step))]
-    trainings = [
-        np.append(chosen, _drawn(labels[len(views) :], 3, np.random.default_rng(seed)))
-        for seed, chosen in enumerate(spaced)
-    ]
 
-    def accuracy(name: str, trains: Flags) -> float:
+    def training(split: int) -> Flags:
+        rng = np.random.default_rng(split)
+        drawn = (_drawn(_labels(one.entries()), count, rng) for one, count in others.items())
+        return np.concatenate([turn % step == split, *drawn])
+
+    def measure(name: str, trains: Flags) -> list[float]:
         classifier = _fitted(name, images, labels, trains)
-        guesses = classifier.probabilities(images.take(~trains)).argmax(axis=1)
-        return float(np.mean(np.array(classifier.classes)[guesses] == np.array(labels)[~trains]))
+        posteriors = classifier.probabilities(images.take(~trains))
+        guesses = np.array(classifier.classes)[posteriors.argmax(axis=1)]
+        accuracy = np.mean(guesses == np.array(labels)[~trains])
+        return [accuracy, entropy(posteriors, base=2, axis=1).mean()]
 
+    trainings = list(map(training, range(min(splits, step))))
     return {
-        name: _means(
-            ["spectral", "pixels"],
-            [[accuracy(name, one), accuracy(f"{name}-pixels", one)] for one in trainings],
-        )
-        for name in SUBSPACES
+        name: _means(["accuracy", "entropy"], [measure(name, one) for one in trainings])
+        for subspace in SUBSPACES
+        for name in (subspace, f"{subspace}-pixels")
     }
 
 

@@ -1,6 +1,7 @@
 """Regions learnt from examples, beside two peers and each half of the energy alone."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -11,12 +12,13 @@ import numpy as np
 from PIL import Image
 
 import graindex
-from benchmarks import costs, regions_peers
+from benchmarks import costs, inputs, regions_peers
 from benchmarks.harness import Bench, table
 from benchmarks.regions_peers import Array, Segmenter
 from graindex.analysis.label_maps import coverage
 from graindex.analysis.regions.cues import lab_colours
 from graindex.analysis.regions.energy import minimise
+from graindex.analysis.regions.layouts import look_twice, part_probabilities
 from graindex.analysis.regions.tiles import framing_scale, tiling
 from graindex.indexer.decoding.picture import resize
 
@@ -59,6 +61,67 @@ def quality(bench: Bench) -> str:
         " 448×448 from our 8-bit copy of the network."
     )
     return "\n\n".join([table(["Mean IoU, %", *map(str.capitalize, TARGETS)], rows), protocol])
+
+
+def parts(bench: Bench) -> str:
+    """Pictorial structures on `clothes`: as photographed, and small in a cluttered scene."""
+    folder, scenes = bench.datasets / "regions" / "clothes", inputs.images(bench, "scenes")
+    model = graindex.learn_regions(*_part(folder, "examples"), method="parts")
+    tests = [(np.asarray(Image.open(p)), t) for p, t in zip(*_part(folder, "test"), strict=True)]
+    pasted = [_pasted(*test, scenes, seed) for seed, test in enumerate(tests[::2])]
+    columns = [_part_scores(model, some) for some in (tests, pasted)]
+    rows = [[title, *(column[title] for column in columns)] for title in columns[0]]
+    return table(("%", "As photographed", "Small, in a scene"), rows)
+
+
+def _part_scores(
+    model: graindex.RegionModel, tests: Sequence[tuple[Array, Array]]
+) -> dict[str, float]:
+    """A part that is labelled and not found counts as a miss."""
+    structure, hits, confusions = model.structure, Counter(), Counter()
+    rows = [label - 1 for label in structure.labels]
+    for pixels, truth in tests:
+        picture = graindex.load(pixels, max_pixels=truth.size)
+        classify = cache(model._logits)
+        first = classify(picture).copy()
+        both, layout = look_twice(structure, rows, picture, classify)
+        first_alone, both_alone = (
+            regions_peers.parts_alone(
+                structure, part_probabilities(one, rows, picture), picture.size
+            )
+            for one in (first, both)
+        )
+        for title, found in {
+            "**Centre in the true region: the layout** (target ≥ 92)": layout.parts,
+            "Peer: each part's best place alone": first_alone,
+            "The peer, given the second look that the layout chose": both_alone,
+        }.items():
+            hits[title] += sum(truth[int(one.y), int(one.x)] == one.label for one in found)
+        with_prior = both.copy()
+        with_prior[rows] += structure.log_prior(layout, picture.size, truth.shape)
+        for title, logits in {
+            "**Mean IoU with the layout**: its second look and its prior": with_prior,
+            "With the second look alone": both,
+            "Without the layout": first,
+        }.items():
+            confusions[title] += _confusion(
+                truth, minimise(logits, lab_colours(picture), model.smoothness) + 1
+            )
+    labelled = sum(np.isin(structure.labels, truth).sum() for _, truth in tests)
+    centred = {title: float(100 * count / labelled) for title, count in hits.items()}
+    return centred | {title: mean_iou(confusion) for title, confusion in confusions.items()}
+
+
+def _pasted(pixels: Array, truth: Array, scenes: Sequence[Path], seed: int) -> tuple[Array, Array]:
+    """A photograph at a random place in a scene of five times its area, with its label map."""
+    rng, (height, width) = np.random.default_rng(seed), truth.shape
+    size = 3 * width, 5 * height // 3
+    scene = np.array(Image.open(rng.choice(scenes)).convert("RGB").resize(size))
+    labels = np.ones(scene.shape[:2], np.uint8)
+    x, y = rng.integers(np.subtract(size, (width, height)))
+    place = np.s_[y : y + height, x : x + width]
+    scene[place], labels[place] = pixels, truth
+    return scene, labels
 
 
 def speed(bench: Bench) -> str:
@@ -138,12 +201,16 @@ def _variants(images: Sequence[Path], maps: Sequence[Array]) -> dict[str, Segmen
 
 def _confusions(folder: Path, segmenters: Mapping[str, Segmenter]) -> dict[str, Array]:
     """For each segmenter, the test pixels by true and found label, (256, 256)."""
-    totals = {title: np.zeros(256 * 256, int) for title in segmenters}
+    totals = {title: np.zeros((256, 256), int) for title in segmenters}
     for path, truth in zip(*_part(folder, "test"), strict=True):
         for title, segment in segmenters.items():
-            pairs = 256 * truth.astype(int) + segment(path)
-            totals[title] += np.bincount(pairs.ravel(), minlength=256 * 256)
-    return {title: total.reshape(256, 256) for title, total in totals.items()}
+            totals[title] += _confusion(truth, segment(path))
+    return totals
+
+
+def _confusion(truth: Array, found: Array) -> Array:
+    pairs = 256 * truth.astype(int) + found
+    return np.bincount(pairs.ravel(), minlength=256 * 256).reshape(256, 256)
 
 
 @cache

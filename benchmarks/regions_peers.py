@@ -1,6 +1,7 @@
 """The peers for learnt regions. Each learns from images and label maps, and gives a segmenter."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 import graindex
+from graindex.analysis.parts.matching import ABSENCE
+from graindex.analysis.parts.rectangles import Part
+from graindex.analysis.parts.structure import PictorialStructure
 from graindex.indexer.networks.dinov2 import DINOV2_SMALL
 
 Array = NDArray[Any]
@@ -17,6 +21,19 @@ Segmenter = Callable[[Path], Array]
 
 FOREST_SAMPLES = 100_000
 _PATCHES = 448 // 14
+
+
+def parts_alone(
+    structure: PictorialStructure, probabilities: Array, size: tuple[int, int]
+) -> list[Part]:
+    """Each part's best place by our own costs, with no link, however faint it is."""
+    parts = []
+    for index, label in enumerate(structure.labels):
+        sides, spreads = structure.sides[[index]], structure.spreads[[index]]
+        alone = PictorialStructure([label], sides, [structure.angles[index]], [], spreads)
+        find = partial(alone.find, probabilities[[index]], size)
+        parts += find().parts or find(absence=3 * ABSENCE).parts  # The second tries every cell.
+    return parts
 
 
 def forest(images: Sequence[Path], maps: Sequence[Array]) -> Segmenter:

@@ -7,6 +7,7 @@ fragments         ridge regression from a cell's features to the labels inside i
 cues              what the pixel classifier sees: those labels, filter responses and colour
 perceptron        the pixel classifier
 energy            joins its evidence with the image's edges by minimum cut
+layouts           finds the layout of an object's parts from that evidence
 model             `RegionModel`, which segments images and is saved
 training_tiles    chooses the tiles to learn from
 folds             divides them for cross-validation

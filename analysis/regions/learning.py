@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from graindex.analysis.label_maps import resampled
+from graindex.analysis.parts.learning import learn_structure
 from graindex.analysis.regions import energy
 from graindex.analysis.regions.examples import Example, Sources, read_examples
 from graindex.analysis.regions.features import FILTERS, best_available
@@ -17,11 +19,13 @@ from graindex.analysis.regions.tiles import (
 )
 from graindex.analysis.regions.training_pixels import draw_samples, fit_perceptrons
 from graindex.analysis.regions.training_tiles import TileReader
+from graindex.core.arrays import Integers
 from graindex.core.errors import QueryError
 from graindex.core.progress import OnProgress, silently
 from graindex.core.threads import one_blas_thread
 from graindex.indexer.loader import needed_bit_depth
 
+_METHODS = ("pixels", "parts")
 _NATIVE_SCALE = 14.0  # The network's own patch.
 _MOST_FINER_SCALES = 3
 _SHRINKING_HANDICAP = 0.02  # Of explained variance.
@@ -31,6 +35,7 @@ def learn_regions(
     examples: Sources,
     labels: Sources,
     *,
+    method: str = "pixels",
     background: bool = False,
     scale: float | None = None,
     network: bool = True,
@@ -43,14 +48,20 @@ def learn_regions(
         labels: their label maps, full or only strokes, given in the same way. Files pair by stem,
             and arrays in order. Each grey value, palette index or colour is a class, and 0 is
             unlabelled.
+        method: "pixels", or "parts" if each image shows one object and the regions are its parts.
+            Then their layout is learnt too, and a segmentation gives each part's rectangle.
         background: whether 0 is a class like the others, as in a black and white mask.
         scale: the pixels along a cell of the feature grid. By default it is learnt.
         network: whether to use the network's tokens, if its weights are to be had.
 
     Raises:
         ImageError: A file is unreadable, or a label map has no image of its name and size.
-        QueryError: There are too few or too many classes, or the scale is too fine.
+        QueryError: There are too few or too many classes, or the method or the scale is wrong.
     """
+    if method not in _METHODS:
+        raise QueryError(f"there is no method {method!r}; choose {' or '.join(_METHODS)}")
+    if scale is not None and method == "parts":
+        raise QueryError("the method parts finds the size of the object itself; give no scale")
     if scale is not None and not FINEST_SCALE <= scale < math.inf:
         raise QueryError(f"the scale must be at least {FINEST_SCALE:g} pixels, not {scale}")
     images, numbers, colours = read_examples(examples, labels, background=background)
@@ -64,8 +75,9 @@ def learn_regions(
     def merit(tried: tuple[Scale, Fit]) -> float:
         return tried[1].explained - _SHRINKING_HANDICAP * (tried[0].pixels > COARSEST_SCALE)
 
+    scales = [Scale(scale)] if scale else _scales(images)
     with one_blas_thread():
-        chosen, fit = max(map(fitted, [Scale(scale)] if scale else _scales(images)), key=merit)
+        chosen, fit = max(map(fitted, scales[:1] if method == "parts" else scales), key=merit)
         samples = draw_samples(fit, len(numbers), progress)
         pixels = fit_perceptrons(samples, len(numbers))
         smoothness = energy.best_smoothness([pixels.held_out(one) for one in samples.patches])
@@ -79,7 +91,18 @@ def learn_regions(
         fit.fragments,
         pixels.perceptrons,
         pixels.offsets,
+        learn_structure(_completed_maps(fit), numbers) if method == "parts" else None,
     )
+
+
+def _completed_maps(fit: Fit) -> list[Integers]:
+    """Each tile's labels, with the fragments' guess for the rest. Strokes do not tell a shape."""
+    maps = []
+    for _, _, picture, features, labels in fit.tiles:
+        guesses = 1 + fit.fragments.scores(features).argmax(axis=0).astype(np.uint8)
+        guesses = resampled(guesses, labels.shape[::-1]) * picture.mask_at(labels.shape)
+        maps.append(np.where(labels, labels, guesses))
+    return maps
 
 
 def _scales(examples: Sequence[Example]) -> list[Scale]:

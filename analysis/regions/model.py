@@ -8,10 +8,13 @@ import numpy as np
 
 from graindex.analysis.label_maps import enlarged, resampled
 from graindex.analysis.model_file import StoredModel, save_model
+from graindex.analysis.parts.rectangles import Part
+from graindex.analysis.parts.structure import PictorialStructure
 from graindex.analysis.regions.cues import CUES_PER_CLASS, FILTER_CUES, lab_colours, pixel_cues
 from graindex.analysis.regions.energy import minimise
 from graindex.analysis.regions.features import BY_NAME, CellFeatures
 from graindex.analysis.regions.fragments import SIDE, Fragments
+from graindex.analysis.regions.layouts import look_twice
 from graindex.analysis.regions.perceptron import Perceptron
 from graindex.analysis.regions.tiles import Tile, TiledImage, framing_scale, tiling
 from graindex.analysis.segmentation.paints import source_name
@@ -19,7 +22,7 @@ from graindex.analysis.segmentation.segments import Segmentation, check_size
 from graindex.core.arrays import Floats, Integers
 from graindex.core.files import AnyPath
 from graindex.core.threads import FILES_AT_ONCE, cores_are_busy, in_threads
-from graindex.indexer.decoding.picture import Picture
+from graindex.indexer.decoding.picture import Grid, Picture
 from graindex.indexer.loader import ImageSource
 
 _SIZE_TOLERANCE = 1.3
@@ -64,9 +67,11 @@ class RegionModel:
         bit_depth: the bits in use in 16-bit examples whose header does not say, or 0.
         perceptrons: one for each half of the examples. Their logits are averaged.
         offsets: (classes,), added to those logits.
+        structure: how the parts of one object lie, if it was learnt by the method "parts".
     """
 
-    FORMAT: ClassVar[int] = 1
+    FORMAT: ClassVar[int] = 2
+    """The second adds the structure. A model without one is still saved as the first."""
 
     classes: list[RegionClass]
     scale: Scale
@@ -76,6 +81,21 @@ class RegionModel:
     fragments: Fragments = field(repr=False)
     perceptrons: list[Perceptron] = field(repr=False)
     offsets: Floats = field(repr=False)
+    structure: PictorialStructure | None = field(default=None, repr=False)
+
+    @property
+    def method(self) -> str:
+        """Either "pixels", or "parts" if its segmentations have `parts`."""
+        return "parts" if self.structure else "pixels"
+
+    @property
+    def links(self) -> dict[int, int | None]:
+        """For the label of each part, that of the part which it hangs from; None for the root."""
+        if not self.structure:
+            return {}
+        labels = self.structure.labels
+        parents = {labels[one.child]: labels[one.parent] for one in self.structure.links}
+        return {label: parents.get(label) for label in labels}
 
     @property
     def features(self) -> str:
@@ -93,28 +113,45 @@ class RegionModel:
         check_size(size, source_name(image, "image"))
         labels = np.zeros((height, width), np.min_scalar_type(self.classes[-1].label))
         numbers = np.array([one.label for one in self.classes], labels.dtype)
+        parts: list[Part] = []
 
-        def label(part: tuple[Tile, Picture]) -> None:
-            tile, picture = part
-            found = numbers[self._classify(tile, picture)]
+        def label(read: tuple[Tile, Picture]) -> None:
+            tile, picture = read
+            classes, in_tile = self._classify(tile, picture)
+            parts.extend(in_tile)
+            found = numbers[classes]
             if picture.mask is not None:
                 found *= resampled(picture.mask.view(np.uint8), picture.size)
             labels[tile.place] = found[tile.core]
 
         for row in tiled.rows(tiling(size, self._scale_for(tiled))):
             in_threads(label, row, threads=1 if cores_are_busy() else FILES_AT_ONCE)
-        return Segmentation(labels, "model", tiled.preview)
+        return Segmentation(labels, "model", tiled.preview, parts)
 
-    def _classify(self, tile: Tile, picture: Picture) -> Integers:
-        """The class of each of the original's pixels under a tile, from 0."""
-        colours = lab_colours(picture)
-        scores = self.fragments.scores(self.cell_features.compute(picture, tile.grid))
+    def _logits(self, picture: Picture, grid: Grid | None = None) -> Floats:
+        """The evidence for each class at a picture's pixels, (classes, height, width).
+
+        Args:
+            grid: of the features' cells. By default one window frames the picture.
+        """
+        grid = grid or tiling(picture.size, framing_scale(picture.size))[0].grid
+        scores = self.fragments.scores(self.cell_features.compute(picture, grid))
         filters = self.perceptrons[0].inputs > CUES_PER_CLASS * len(self.classes)
-        cues = pixel_cues(colours, scores, filters=filters)
+        cues = pixel_cues(lab_colours(picture), scores, filters=filters)
         logits = np.mean([one.logits(cues) for one in self.perceptrons], axis=0)
-        del cues
-        found = minimise(logits + self.offsets[:, None, None], colours, self.smoothness)
-        return found if found.shape[::-1] == picture.size else enlarged(found, picture.size)
+        return np.asarray(logits + self.offsets[:, None, None])
+
+    def _classify(self, tile: Tile, picture: Picture) -> tuple[Integers, list[Part]]:
+        """The class of each of the original's pixels under a tile, from 0, and the parts there."""
+        if self.structure:
+            rows = list(map([one.label for one in self.classes].index, self.structure.labels))
+            logits, layout = look_twice(self.structure, rows, picture, self._logits)
+            logits[rows] += self.structure.log_prior(layout, picture.size, logits.shape[1:])
+            parts = layout.parts
+        else:
+            logits, parts = self._logits(picture, tile.grid), []
+        found = minimise(logits, lab_colours(picture), self.smoothness)
+        return found if found.shape[::-1] == picture.size else enlarged(found, picture.size), parts
 
     def _scale_for(self, tiled: TiledImage) -> float:
         """The pixels along a cell for an image.
@@ -124,6 +161,8 @@ class RegionModel:
         """
         size, (pixels, framed) = tiled.preview.size, self.scale
         whole = framing_scale(size)
+        if self.structure:  # It finds the object's size itself, and needs all of it in one tile.
+            return whole
         if not framed:
             return pixels
         if framed[0] / _SIZE_TOLERANCE <= whole <= framed[1] * _SIZE_TOLERANCE:
@@ -157,8 +196,10 @@ class RegionModel:
         for layer in range(_LAYERS):
             arrays[f"weights{layer}"] = [one.weights[layer] for one in self.perceptrons]
             arrays[f"biases{layer}"] = [one.biases[layer] for one in self.perceptrons]
+        arrays |= self.structure.arrays() if self.structure else {}
         name, network, _ = self.cell_features
-        save_model(path, StoredModel("regions", self.FORMAT, name, network, arrays))
+        version = self.FORMAT if self.structure else 1
+        save_model(path, StoredModel("regions", version, name, network, arrays))
 
     @classmethod
     def from_stored(cls, stored: StoredModel) -> Self:
@@ -181,10 +222,13 @@ class RegionModel:
                 for half in range(_HALVES)
             ],
             offsets=arrays["offsets"],
+            structure=PictorialStructure.from_arrays(arrays) if stored.format > 1 else None,
         )
         count = len(model.classes)
         filter_cues = model.perceptrons[0].inputs - CUES_PER_CLASS * count
         shape = len(model.fragments.mean) + 1, count * SIDE**2
         if filter_cues not in (0, FILTER_CUES) or model.fragments.weights.shape != shape:
             raise ValueError("the arrays do not fit the classes")
+        if not set(model.links) <= {one.label for one in model.classes}:
+            raise ValueError("the parts do not fit the classes")
         return model

@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 
 from graindex.analysis.label_maps import enlarged, resampled
-from graindex.analysis.overlays import Rgb, label_colours, label_overlay
+from graindex.analysis.overlays import Rgb, label_colours, label_overlay, with_parts
+from graindex.analysis.parts.rectangles import Part
 from graindex.analysis.segmentation import marks as marking
 from graindex.analysis.segmentation.features import MAX_PIXELS, MAX_REGIONS, extract
 from graindex.analysis.segmentation.methods import METHODS, partition
@@ -59,11 +60,13 @@ class Segmentation:
         labels: (height, width) of the upright image. Regions count from 1, the largest first, or
             have the values of their marks or examples. 0 is where the image is transparent.
         method: one of `SEGMENTATION_METHODS`, "marks" or "model".
+        parts: the rectangles of those that the image shows, if a model of parts made it.
     """
 
     labels: Integers = field(repr=False)
     method: str
     _picture: Picture = field(repr=False)
+    parts: list[Part] = field(default_factory=list)
 
     @cached_property
     def regions(self) -> list[Region]:
@@ -84,7 +87,7 @@ class Segmentation:
         return np.asarray(self.labels == label)
 
     def overlay(self, *, only: int | None = None, max_pixels: int = MAX_PIXELS) -> Rgb:
-        """The regions tinted over the image: (height, width, 3) uint8, by default at its size.
+        """The regions and parts over the image: (height, width, 3) uint8, by default its size.
 
         Args:
             only: a label; the other regions are darkened.
@@ -93,7 +96,9 @@ class Segmentation:
         if labels.size > max_pixels:
             labels = resampled(labels, shrunk_size(*self._picture.size, max_pixels))
         shown = labels if only is None else labels * (labels == only)
-        return label_overlay(self._picture, shown, fine=self.method == "model")
+        overlay = label_overlay(self._picture, shown, fine=self.method == "model")
+        parts = [one for one in self.parts if only in (None, one.label)]
+        return with_parts(overlay, parts, self._picture.size)
 
 
 def region_colour(label: int) -> str:

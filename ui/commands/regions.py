@@ -22,12 +22,13 @@ _MODEL_OVERLAY_PIXELS = 4096 * 4096  # At full size, an overlay can take more me
 
 
 class _Saved(NamedTuple):
-    """The files that one image's segmentation went to, and its regions."""
+    """The files that one image's segmentation went to, and its regions and parts."""
 
     labels: Path
     overlay: Path
     method: str
     regions: list[dict[str, Any]]
+    parts: list[dict[str, Any]]
 
 
 def learn(
@@ -41,6 +42,10 @@ def learn(
             "--output", "-o", metavar="MODEL.npz", callback=writable_as(".npz"), help="The model."
         ),
     ],
+    method: Annotated[
+        str,
+        Option(metavar="NAME", help="pixels, or parts to learn the layout of one object as well."),
+    ] = "pixels",
     background: Annotated[
         bool, Option("--background", help="0 is a class, as in a mask, and not unlabelled.")
     ] = False,
@@ -54,19 +59,30 @@ def learn(
     """Learn regions from images with label maps or strokes, for `segment --model`."""
     with progress_bar("reading labels") as progress:
         model = graindex.learn_regions(
-            examples, labels, background=background, scale=scale, network=network, progress=progress
+            examples,
+            labels,
+            method=method,
+            background=background,
+            scale=scale,
+            network=network,
+            progress=progress,
         )
     model.save(output)
     if network and model.features == "filters":
         note("the network's weights are not to be had, so the model uses filter banks alone")
     if as_json:
+        kind = {"model": output, "method": model.method, "features": model.features}
         learnt = {"scale": model.scale.pixels, "smoothness": model.smoothness}
-        print_json(
-            {"model": output, "features": model.features, **learnt, "classes": model.classes}
-        )
+        links = [{"label": label, "parent": parent} for label, parent in model.links.items()]
+        print_json({**kind, **learnt, "classes": model.classes, "links": links})
         return
     rows = [(one.label, one.colour or None, f"{one.iou:.1%}") for one in model.classes]
-    print_table(("label", "colour", "held-out IoU"), rows)
+    header = ("label", "colour", "held-out IoU")
+    if model.links:
+        roles = {n: "root" if to is None else f"joined to {to}" for n, to in model.links.items()}
+        print_table((*header, "part"), [(*row, roles.get(row[0], "ground")) for row in rows])
+    else:
+        print_table(header, rows)
     note(f"a model of {len(rows)} classes saved in {output}")
 
 
@@ -199,7 +215,9 @@ def _save(
         white = 255 * found.mask(region.label).view("uint8")
         graindex.save_image(_beside(labels, f"mask-{region.label}.png"), white, inputs=inputs)
     # A region holds its label map, which must not stay in memory for a whole batch.
-    return _Saved(labels, overlay, found.method, [one._asdict() for one in found.regions])
+    regions = [one._asdict() for one in found.regions]
+    parts = [{**one._asdict(), "corners": one.corners.tolist()} for one in found.parts]
+    return _Saved(labels, overlay, found.method, regions, parts)
 
 
 def _print_one(saved: _Saved, *, as_json: bool) -> None:
@@ -208,6 +226,10 @@ def _print_one(saved: _Saved, *, as_json: bool) -> None:
         return
     rows = [(one["label"], f"{one['share']:.1%}", box_text(one["box"])) for one in saved.regions]
     print_table(("label", "share", "box"), rows)
+    if saved.parts:
+        measures = ("x", "y", "length", "width", "angle")
+        parts = [(one["label"], *(round(one[name]) for name in measures)) for one in saved.parts]
+        print_table(("part", *measures), parts)
     note(f"{counted(len(rows), 'region')} saved in {saved.labels}, and drawn in {saved.overlay}")
 
 

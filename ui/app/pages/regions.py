@@ -52,7 +52,11 @@ def show() -> None:
     strokes = {one.token: [] if saved else marks.strokes("regions", one) for one in images}
     painted = {token: tuple(some) for token, some in strokes.items() if some}
     labels = sorted({marks.PAINTS[one.colour] for some in painted.values() for one in some})
-    task = Task("regions", _learnt, images, saved or painted)
+    with controls:
+        hint = "If each image shows one object, such as a person, learn how its parts lie."
+        toggle = partial(tab.control, st.toggle, "Parts of one object", "region-parts", False)
+        method = "parts" if not saved and toggle(help=hint) else "pixels"
+    task = Task("regions", _learnt, images, saved or painted, method)
     if saved:
         task.keep_current()
     with others:
@@ -155,6 +159,7 @@ def _table(rows: Sequence[Mapping[str, Any]], names: Mapping[int, str]) -> bytes
 def _learnt(
     images: Sequence[Subject],
     source: Mapping[str, Sequence[Stroke]] | models.Saved,
+    method: str,
     progress: Report,
 ) -> _Learnt:
     if isinstance(source, models.Saved):
@@ -163,7 +168,7 @@ def _learnt(
         examples = [one for one in images if one.token in source]
         maps = [graindex.encode_image(marks.label_map(source[e.token], e.size)) for e in examples]
         model = graindex.learn_regions(
-            list(map(batch.as_source, examples)), maps, progress=progress
+            list(map(batch.as_source, examples)), maps, method=method, progress=progress
         )
     learnt = _Learnt(model, {}, [])
     for done, subject in enumerate(images):
