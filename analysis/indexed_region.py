@@ -49,7 +49,7 @@ def choose_region(
     for one in model.classes:
         if str(region).casefold() in {str(one.label), _name(one).casefold()}:
             return IndexedRegion(content, one.label, _name(one), region_outline)
-    known = ", ".join(f"{one.label} {getattr(one, 'name', '')}".strip() for one in model.classes)
+    known = ", ".join(f"{one.label} {one.name}".strip() for one in model.classes)
     fault = "a model needs a region" if region is None else f"the model has no region {region!r}"
     raise QueryError(f"{fault}; choose one of {known}")
 
@@ -81,7 +81,7 @@ def _is_swatch(mask: Flags, labels: Integers, classes: list[RegionClass], least:
 
 
 def _name(one: RegionClass) -> str:
-    return getattr(one, "name", "") or _unnamed(one.label)
+    return one.name or _unnamed(one.label)
 
 
 def _unnamed(label: int) -> str:

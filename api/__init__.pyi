@@ -17,6 +17,7 @@ from .analysis.motion.video import Video as Video
 from .analysis.naming.material_map import MaterialMap as MaterialMap
 from .analysis.naming.models import MaterialModel as MaterialModel
 from .analysis.naming.models import learn_materials as learn_materials
+from .analysis.parts.rectangles import Part as Part
 from .analysis.regions.learning import learn_regions as learn_regions
 from .analysis.regions.model import RegionClass as RegionClass
 from .analysis.regions.model import RegionModel as RegionModel

@@ -1,7 +1,7 @@
 """`learn_regions`: fits each stage of a `RegionModel` to what the stage before it held out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -36,6 +36,7 @@ def learn_regions(
     labels: Sources,
     *,
     method: str = "pixels",
+    names: Mapping[int, str] | None = None,
     background: bool = False,
     scale: float | None = None,
     network: bool = True,
@@ -50,6 +51,7 @@ def learn_regions(
             unlabelled.
         method: "pixels", or "parts" if each image shows one object and the regions are its parts.
             Then their layout is learnt too, and a segmentation gives each part's rectangle.
+        names: for some classes by label, such as {3: "top"}, by which to index a collection.
         background: whether 0 is a class like the others, as in a black and white mask.
         scale: the pixels along a cell of the feature grid. By default it is learnt.
         network: whether to use the network's tokens, if its weights are to be had.
@@ -65,6 +67,7 @@ def learn_regions(
     if scale is not None and not FINEST_SCALE <= scale < math.inf:
         raise QueryError(f"the scale must be at least {FINEST_SCALE:g} pixels, not {scale}")
     images, numbers, colours = read_examples(examples, labels, background=background)
+    called = _names_of(numbers, names or {})
     features = best_available(progress or silently) if network else FILTERS
     bit_depth = max(needed_bit_depth(example.image) for example in images)
     reader = TileReader(images, len(numbers), features, bit_depth, progress)
@@ -83,7 +86,7 @@ def learn_regions(
         smoothness = energy.best_smoothness([pixels.held_out(one) for one in samples.patches])
     ious = np.nan_to_num(pixels.ious).tolist()
     return RegionModel(
-        [RegionClass(*row) for row in zip(numbers, colours, ious, strict=True)],
+        [RegionClass(*row) for row in zip(numbers, colours, ious, called, strict=True)],
         chosen,
         smoothness,
         bit_depth,
@@ -103,6 +106,17 @@ def _completed_maps(fit: Fit) -> list[Integers]:
         guesses = resampled(guesses, labels.shape[::-1]) * picture.mask_at(labels.shape)
         maps.append(np.where(labels, labels, guesses))
     return maps
+
+
+def _names_of(numbers: Sequence[int], names: Mapping[int, str]) -> list[str]:
+    """The name of each class, or "". Each must tell its class from all others."""
+    folded = [name.casefold() for name in names.values()]
+    for label, name in names.items():
+        if label not in numbers:
+            raise QueryError(f"{name!r} names the label {label}, which no example has")
+        if name.isdigit() or folded.count(name.casefold()) > 1:
+            raise QueryError(f"the name {name!r} is a number, or is given twice")
+    return [names.get(label, "") for label in numbers]
 
 
 def _scales(examples: Sequence[Example]) -> list[Scale]:

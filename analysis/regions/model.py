@@ -37,11 +37,13 @@ class RegionClass(NamedTuple):
         colour: its "#rrggbb" in colour or palette label maps, and otherwise "".
         iou: its intersection over union on labelled pixels that were left out, before the minimum
             cut, from 0 to 1. Strokes avoid borders, so from them it is far too high.
+        name: what it was called when it was learnt, or "".
     """
 
     label: int
     colour: str
     iou: float
+    name: str = ""
 
 
 class Scale(NamedTuple):
@@ -182,7 +184,7 @@ class RegionModel:
 
     def save(self, path: AnyPath) -> None:
         """Write the model as an `.npz` file, for `load_model`."""
-        labels, colours, ious = zip(*self.classes, strict=True)
+        labels, colours, ious, names = zip(*self.classes, strict=True)
         arrays = {
             "labels": labels,
             "colours": colours,
@@ -196,6 +198,7 @@ class RegionModel:
         for layer in range(_LAYERS):
             arrays[f"weights{layer}"] = [one.weights[layer] for one in self.perceptrons]
             arrays[f"biases{layer}"] = [one.biases[layer] for one in self.perceptrons]
+        arrays |= {"names": names} if any(names) else {}
         arrays |= self.structure.arrays() if self.structure else {}
         name, network, _ = self.cell_features
         version = self.FORMAT if self.structure else 1
@@ -209,7 +212,8 @@ class RegionModel:
         def layers(name: str, half: int) -> list[Floats]:
             return [arrays[f"{name}{layer}"][half] for layer in range(_LAYERS)]
 
-        columns = (arrays[name].tolist() for name in ("labels", "colours", "ious"))
+        columns = [arrays[name].tolist() for name in ("labels", "colours", "ious")]
+        columns += [arrays["names"].tolist()] if "names" in arrays else []
         model = cls(
             classes=[RegionClass(*row) for row in zip(*columns, strict=True)],
             scale=Scale(float(arrays["pixels"]), tuple(arrays["framed"].tolist())),

@@ -43,7 +43,7 @@ def figure(red, green, x=24):
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     examples = map(figure, REDS * 2, (0.4, 0.6, 0.8, 0.8, 0.4, 0.6), range(8, 56, 8))
-    learnt = learn_regions(*zip(*examples, strict=True), scale=8, network=False)
+    learnt = learn_regions(*zip(*examples, strict=True), names={TOP: "top"}, scale=8, network=False)
     learnt.save(path := tmp_path_factory.mktemp("model") / "figures.npz")
     return path
 
@@ -56,7 +56,7 @@ def library(shelf, model):
     Image.new("RGB", (96, 96), (25, 150, 25)).save(shelf.root / "none.png")
     own = shutil.copy(model, shelf.base / "model.npz")
     library = Collection(shelf.catalogue.folder)
-    report = library.index(shelf.root, descriptor(shelf, "mean"), 2, model=own, region=TOP)
+    report = library.index(shelf.root, descriptor(shelf, "mean"), 2, model=own, region="Top")
     assert (report.without_region, report.skipped) == ([shelf.root / "none.png"], [])
     Path(own).unlink()
     return library
@@ -87,7 +87,7 @@ def test_a_new_figure_is_cut_to_its_region_and_a_swatch_or_box_is_not(library):
     photograph, labels = figure(REDS[0], 0.4, x=40)  # On the ground of the last one.
     matches = library.search(photograph)
     assert (matches[0].path.name, matches[0].box) == ("0.png", matches[0].entry.region_box)
-    assert "cut to its region 2" in matches.remark
+    assert "cut to its top" in matches.remark
     swatch = library.example(cloth(REDS[1]))
     assert (swatch.region_box, swatch.size) == (None, (96, 96))
     assert library.search(swatch)[0].path.name == "1.png"
@@ -135,7 +135,7 @@ def test_a_change_that_cannot_be_made_loses_nothing(library, shelf, model, capsy
             main(["index", "-c", str(library.folder), *map(str, options)])
         return capsys.readouterr().err
 
-    assert "no region 'hat'; choose one of 1, 2, 3" in refusal("--region", "hat")
+    assert "no region 'hat'; choose one of 1, 2 top, 3" in refusal("--region", "hat")
     assert "is not a model" in refusal("--model", shelf.root / "0.png")
     assert "takes no --model" in refusal("--no-region", "--model", model)
     shelf.root.rename(shelf.base / "unplugged")

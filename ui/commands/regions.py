@@ -46,6 +46,9 @@ def learn(
         str,
         Option(metavar="NAME", help="pixels, or parts to learn the layout of one object as well."),
     ] = "pixels",
+    names: Annotated[
+        str | None, Option(metavar="3=top,...", help="Names of labels, for `index --region`.")
+    ] = None,
     background: Annotated[
         bool, Option("--background", help="0 is a class, as in a mask, and not unlabelled.")
     ] = False,
@@ -62,6 +65,7 @@ def learn(
             examples,
             labels,
             method=method,
+            names=_parse_names(names) if names else None,
             background=background,
             scale=scale,
             network=network,
@@ -76,14 +80,25 @@ def learn(
         links = [{"label": label, "parent": parent} for label, parent in model.links.items()]
         print_json({**kind, **learnt, "classes": model.classes, "links": links})
         return
-    rows = [(one.label, one.colour or None, f"{one.iou:.1%}") for one in model.classes]
-    header = ("label", "colour", "held-out IoU")
+    rows = [
+        (one.label, one.colour or None, one.name or None, f"{one.iou:.1%}") for one in model.classes
+    ]
+    header = ("label", "colour", "name", "held-out IoU")
     if model.links:
         roles = {n: "root" if to is None else f"joined to {to}" for n, to in model.links.items()}
         print_table((*header, "part"), [(*row, roles.get(row[0], "ground")) for row in rows])
     else:
         print_table(header, rows)
     note(f"a model of {len(rows)} classes saved in {output}")
+
+
+def _parse_names(text: str) -> dict[int, str]:
+    try:
+        return {
+            int(label): name.strip() for label, name in (one.split("=") for one in text.split(","))
+        }
+    except ValueError:
+        raise graindex.GraindexError(f"--names: write 2=hair,3=top, not {text!r}") from None
 
 
 def segment(
