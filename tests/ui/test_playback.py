@@ -58,3 +58,14 @@ def test_visitors_get_frames_but_no_file_and_a_url_names_only_shots(footage):
     assert status(playback.file_response, token, is_shared=True) == 404
     assert status(playback.frames_response, token, is_shared=True) == 200
     assert status(playback.file_response, str(shot.path), is_shared=False) == 404
+
+
+def test_a_shots_background_can_be_searched_with(page, serving, footage):
+    footage.index(videos=True, workers=2)
+    knit = footage.entries()[-1]
+    with serving(footage.folder) as url:
+        page.goto(f"{url}/detail?image={Subject.of(knit).token}&view=background")
+        expect(page.locator("img.backdrop")).to_have_js_property("naturalWidth", SIDE)
+        click(page, "Search with it")
+        expect(page.locator(".name").first).to_contain_text(knit.clock_time)
+        page.goto("about:blank")
