@@ -56,6 +56,12 @@ class Video:
         self._shots = self._shots or find_shots(self._clip, progress)
         return list(self._shots)
 
+    @property
+    def remark(self) -> str | None:
+        """A warning if the file breaks off early, or None. It needs the shots, so may take long."""
+        cause = self._clip.shortfall(self.shots()[-1].end)
+        return cause and f"{self.path}: {cause}"
+
     def key_frame(self, shot: Shot) -> Pixels:
         """A shot's sharpest typical frame, as (height, width, 3) RGB."""
         return self._clip.frame_at(shot.key_time)
@@ -87,8 +93,8 @@ class Video:
 
         samples = [self._small(frame) for frame in originals("sampling")]
         if not (view := still_view(samples)):
-            where = f" in frames {shot.first} to {shot.last}" if len(shots) > 1 else ""
-            raise QueryError(f"{self.path}: the camera moves{where}, so there is no one background")
+            where = f" in shot {shots.index(shot) + 1} of {len(shots)}" if len(shots) > 1 else ""
+            raise QueryError(f"{self.path}: the camera moves{where}, so it has no one background")
         return _rgb(background(samples, view, (frame.bgr for frame in originals("blending"))))
 
     def foreground(

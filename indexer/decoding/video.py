@@ -34,6 +34,7 @@ _CONTAINERS = re.compile(
 _MOST_BAD_PACKETS = 500
 """OpenCV fails alike at a damaged packet and at the end, so the end is this many in a row."""
 _TIME_TOLERANCE = 1e-4
+_WHOLE = 0.95  # Of the declared duration: the sound may be a little longer.
 
 # FFmpeg would print a line for every damaged block.
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
@@ -119,6 +120,13 @@ class Clip:
         for _, bgr in self.frames_from(seconds):
             return np.ascontiguousarray(bgr[..., ::-1])
         raise ImageError(f"{self.path}: it has no frame at {seconds:.2f} s")
+
+    def shortfall(self, end: float) -> str | None:
+        """A warning if the frames, which were read up to this time, end well before they should."""
+        declared = self.length / self.rate
+        if end < min(_WHOLE * declared, declared - 1):
+            return f"its pictures end after {end:.1f} of {declared:.1f} s; it may be damaged"
+        return None
 
     @contextmanager
     def _opened(self) -> Iterator[cv2.VideoCapture]:

@@ -32,7 +32,6 @@ pixels kept until then ("spool") or from a second decoding ("later")."""
 
 _ORDINARY_DECODE_BYTES = 2**28
 _HUGE_PIXELS = 200_000_000
-_WHOLE_CLIP = 0.95  # Of its declared duration: the sound may be a little longer.
 
 
 class UnreadableError(ImageError):
@@ -168,12 +167,7 @@ def shots_of(path: Path, stamp: str) -> Shots:
         max(0, math.floor(round(1000 * shot.key_time, 2))): Span(shot.start, shot.end)
         for shot in shots
     }
-    end, declared = shots[-1].end, clip.length / clip.rate
-    if end < min(_WHOLE_CLIP * declared, declared - 1):
-        return Shots(
-            spans, f"its pictures end after {end:.1f} of {declared:.1f} s; it may be damaged"
-        )
-    return Shots(spans, None)
+    return Shots(spans, clip.shortfall(shots[-1].end))
 
 
 def probe(page: FilePage) -> loader.Header:

@@ -217,7 +217,7 @@ def test_a_moving_camera_masks_what_it_follows_and_has_no_background(
     found = np.array(list(video.foreground()))
     assert f_measure(found[:16], figure) > 0.85
     assert not found[16:].any()
-    with pytest.raises(GraindexError, match=r"a\.mp4: the camera moves in frames 0 to 15"):
+    with pytest.raises(GraindexError, match=r"a\.mp4: the camera moves in shot 1 of 2"):
         video.background()
 
 
@@ -239,3 +239,10 @@ def test_the_commands(scenes, tmp_path, capsys):
     assert len(list(out.glob("mask-*"))) == 20
     assert len(list(out.glob("a-shot-*"))) == 2
     assert "the clip has 2 shots" in run("background", clip, "--shot", 3, "-o", out / "b.png")[2]
+
+
+def test_a_clip_that_breaks_off_says_so(scenes, tmp_path):
+    path = filmed(tmp_path / "a.avi", panned(scenes[0], range(100)), "MJPG")
+    assert Video(path).remark is None
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert "a.avi: its pictures end after 2." in Video(path).remark

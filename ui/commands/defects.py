@@ -9,7 +9,7 @@ from typer import Argument, BadParameter, Exit, Option
 
 import graindex
 from graindex.ui.commands.classify import ImagesArgument, answered
-from graindex.ui.commands.options import CsvOption, JsonOption, writable_as
+from graindex.ui.commands.options import CsvOption, JsonOption, make_folder, writable_as
 from graindex.ui.commands.output import note, print_json, print_table, progress_bar, say
 from graindex.ui.wording import counted
 
@@ -153,13 +153,6 @@ def _row(path: Path, found: "graindex.Inspection") -> Sequence[object]:
         area,
         path,
     )
-
-
-def make_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise graindex.GraindexError(f"{folder}: {error.strerror}") from error
 
 
 def _save_overlays(folder: Path, inspected: "Mapping[Path, graindex.Inspection]") -> None:

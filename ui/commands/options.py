@@ -35,6 +35,13 @@ def writable_as(*suffixes: str) -> Callable[[Path | None], Path | None]:
     return check
 
 
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise graindex.GraindexError(f"{folder}: {error.strerror}") from error
+
+
 def label_map_file(path: Path | None) -> Path | None:
     """A `writable` check that also requires a lossless format."""
     if writable(path) and path and path.suffix.lower() not in (".png", ".tif", ".tiff"):

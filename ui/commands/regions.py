@@ -13,6 +13,7 @@ from graindex.ui.commands.options import (
     OverlayOption,
     check_outputs,
     label_map_file,
+    make_folder,
     writable_as,
 )
 from graindex.ui.commands.output import box_text, note, print_json, print_table, progress_bar
@@ -218,10 +219,7 @@ def _save(
     masks: bool,
     inputs: list[Path | None],
 ) -> _Saved:
-    try:
-        labels.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise graindex.GraindexError(f"{labels.parent}: {error.strerror}") from error
+    make_folder(labels.parent)
     overlay = overlay or _beside(labels, "overlay.jpg")
     limit = _MODEL_OVERLAY_PIXELS if found.method == "model" else found.labels.size
     graindex.save_image(overlay, found.overlay(max_pixels=limit), inputs=inputs)

@@ -1,14 +1,14 @@
 """The commands on one clip: its shots, its background and its moving foreground."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, TypeAlias
 
 from typer import Argument, BadParameter, Option, Typer
 
 import graindex
-from graindex.ui.commands.defects import make_folder
-from graindex.ui.commands.options import CsvOption, JsonOption, writable
-from graindex.ui.commands.output import note, print_json, print_table, progress_bar
+from graindex.ui.commands.options import CsvOption, JsonOption, make_folder, writable
+from graindex.ui.commands.output import Step, note, print_json, print_table, progress_bar
 from graindex.ui.wording import counted
 
 app = Typer(help="Find a clip's shots, its background, or what moves in it.", no_args_is_help=True)
@@ -31,7 +31,7 @@ def shots(
     if output:
         make_folder(output)
     with progress_bar() as progress:
-        found = video.shots(progress=progress)
+        found = _shots(video, progress)
         for number, shot in enumerate(found, 1) if output else ():
             file = Path(output or "", f"{clip.stem}-shot-{number:03}.png")
             graindex.save_image(file, video.key_frame(shot))
@@ -58,9 +58,7 @@ def background(
     graindex.check_destination(output, inputs=[clip])
     video = graindex.Video(clip)
     with progress_bar() as progress:
-        picture = video.background(
-            _numbered(video.shots(progress=progress), shot), progress=progress
-        )
+        picture = video.background(_numbered(_shots(video, progress), shot), progress=progress)
     graindex.save_image(output, picture)
     note(f"saved in {output}")
 
@@ -78,13 +76,20 @@ def foreground(
     """Save a mask for every frame, white where something moves. The camera may move too."""
     video = graindex.Video(clip)
     with progress_bar() as progress:
-        chosen = _numbered(video.shots(progress=progress), shot)
+        chosen = _numbered(_shots(video, progress), shot)
         make_folder(output)
         first, saved = chosen.first if chosen else 0, 0
         for mask in video.foreground(chosen, progress=progress):
             graindex.save_image(output / f"mask-{first + saved:06}.png", 255 * mask.view("uint8"))
             saved += 1
     note(f"{counted(saved, 'mask')} saved in {output}")
+
+
+def _shots(video: "graindex.Video", progress: Callable[[Step], None]) -> "list[graindex.Shot]":
+    found = video.shots(progress=progress)
+    if video.remark:
+        note(video.remark)
+    return found
 
 
 def _numbered(found: "list[graindex.Shot]", number: int | None) -> "graindex.Shot | None":
