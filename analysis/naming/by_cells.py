@@ -107,7 +107,8 @@ def scores(vectors: Floats, mixtures: Mixtures) -> Floats:
 def _fitted(samples: Sequence[_Sample], stride: int = 1) -> Mixtures:
     points = np.vstack([one.points[::stride] for one in samples])
     allowed = np.vstack([one.allowed[::stride] for one in samples])
-    return fit_mixtures(points, allowed, subclasses=1, shrinkage=_SHRINKAGE)
+    sizes = [len(one.points[::stride]) for one in samples]
+    return fit_mixtures(points, allowed, subclasses=1, shrinkage=_SHRINKAGE, sizes=sizes)
 
 
 def _least_cosine(held_out: Sequence[tuple[float, bool]]) -> float:

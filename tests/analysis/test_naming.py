@@ -28,6 +28,16 @@ def test_sets_of_classes_are_enough():
     assert np.mean(mixtures.scores(points).argmax(axis=1) == classes) > 0.99
 
 
+def test_a_tag_does_not_take_the_ground_that_only_its_own_images_have():
+    points, blob = blobs([(0, 0), (6, 0), (9, 6)], 0.8)  # Streets, grass and horses.
+    order = np.argsort(blob > 0, kind="stable")
+    points, blob = points[order], blob[order]
+    allowed = np.column_stack([blob >= 0, blob > 0])
+    for sizes, horses in ((), blob > 0), ([100] * 9, blob == 2):
+        mixtures = fit_mixtures(points, allowed, subclasses=1, shrinkage=0, sizes=sizes)
+        assert np.mean(mixtures.scores(points).argmax(axis=1) == horses) > 0.95
+
+
 def test_subclasses_separate_what_no_line_can():
     points, blob = blobs([(0, 0), (4, 0), (4, 4), (0, 4)], 0.4)
     mixtures = fit_mixtures(points, np.eye(2, dtype=bool)[blob % 2], subclasses=6, shrinkage=0)
