@@ -29,6 +29,8 @@ _SEARCHED_DEPTH = 64
 """Matches are looked for everywhere at the levels where the piece is no deeper than this."""
 _BLURRIEST = 0.25
 """The sigma, in depths, of what is given back of a piece at the least strength."""
+_WIDEST_BLUR = 4
+"""A larger sigma, in pixels, is applied to a smaller copy, which keeps the time linear."""
 
 
 class Paste:
@@ -118,9 +120,11 @@ class Paste:
         """
         part = pixels[self._area]
         drawn, inside = _colours(part), (self._inward > 0).astype(np.float32)
-        lost = (self._composite - drawn) * inside[..., None]
+        lost: Floats = (self._composite - drawn) * inside[..., None]
         if sigma := _BLURRIEST * self._depth * (1 - strength) ** 3:
-            lost = np.atleast_3d(cv2.GaussianBlur(lost, (0, 0), sigma))
+            scale = min(1, _WIDEST_BLUR / sigma)
+            small = cv2.GaussianBlur(zoomed(lost, scale), (0, 0), scale * sigma)
+            lost = resize(np.atleast_3d(small).astype(np.float32), *inside.shape[::-1])
         fade = np.clip(self._inward / (2 * self._band), 0, 1)[..., None]
         values = (drawn + fade * lost) * _white(pixels)
         if pixels.dtype.kind != "f":

@@ -4,6 +4,7 @@ That runs in a process of its own, which keeps PyTorch apart from FAISS and from
 its memory back, and can be stopped at once.
 """
 
+import math
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -68,12 +69,31 @@ def restyle(
 ) -> Texture:
     """Give a picture the Gram matrices of a sample, while it keeps its own deep features."""
     texture = _texture_of(sample, picture.size)
-    content = picture.rgb if texture.pixels.ndim == 3 else picture.grey[..., None]
+    content = _recoloured(picture.rgb if texture.pixels.ndim == 3 else picture.grey, texture.pixels)
     grain = np.random.default_rng(seed).normal(0, _GRAIN, (*content.shape[:2], 1))
     start = np.clip(content + grain, 0, 1, dtype=np.float32)
     return _descended(
         sample, texture, steps, progress, start=start, picture=content, strength=strength
     )
+
+
+def _recoloured(picture: Floats, texture: Floats) -> Floats:
+    """A picture with a texture's mean and covariance of colour, (height, width, channels).
+
+    Otherwise the descent gives the texture's look to one part, and leaves the rest as it was.
+    """
+
+    def moments(image: Floats, power: float) -> tuple[Floats, Floats, Floats]:
+        colours = image.reshape(math.prod(image.shape[:2]), -1)
+        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(colours.T)))
+        return colours, colours.mean(axis=0), axes * (variances + _GRAIN**2) ** power @ axes.T
+
+    (colours, ours, whitening), (_, theirs, colouring) = (
+        moments(picture, -0.5),
+        moments(texture, 0.5),
+    )
+    moved = (colours - ours) @ whitening @ colouring + theirs
+    return np.clip(moved, 0, 1).astype(np.float32).reshape(*picture.shape[:2], -1)
 
 
 def _texture_of(sample: Sample, size: Size) -> Picture:

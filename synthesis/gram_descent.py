@@ -83,7 +83,7 @@ class Loss:
     ) -> None:
         self._features, self._strength = features, strength
         # Zeros draw a frame around the texture, which a tile must not try to match.
-        self._padding, beyond = ("circular", "reflect") if wraps else (None, None)
+        self._padding, beyond = "circular" if wraps else None, "reflect" if wraps else None
         self._grams = [_gram(layer) for layer in features(texture, beyond)]
         self._content = None if picture is None else features(picture, None)[-1]
 
@@ -136,6 +136,8 @@ def descend(
         report(done)
 
     image = first = _halved(start, scales[0])
+    if picture is None:  # Noise that was not halved twice is made as faint as if it had been.
+        image = first.mean((2, 3), keepdim=True).lerp(first, min(1, 2 ** scales[0] / 4))
     for scale, count in zip(scales, counts, strict=True):
         content = None if picture is None else _halved(picture, scale)
         loss = Loss(features, _halved(texture, scale), content, float(strength), bool(wraps))

@@ -8,19 +8,20 @@ from graindex.indexer.decoding import tone
 from graindex.indexer.decoding.picture import resize
 from graindex.indexer.loader import Original
 
-_MINOR_VARIANCE = 0.01
+_MINOR_VARIANCE, _FAINT_VARIANCE = 0.01, 0.002
 _SURVEYED = 2**16
 
 
-def guide_of(*maps: Original, known: Flags | None = None) -> Floats:
+def guide_of(*maps: Original, known: Flags | None = None, balanced: bool = False) -> Floats:
     """Reduce one or more maps of a sample to their principal components.
 
     Each map counts alike. Components that hardly vary are left out, which usually leaves one or
-    two.
+    two. If `balanced`, fainter ones are kept, and each is raised halfway to the first: a slight
+    change of hue matters little along a cut, but shows in the middle of a stone.
 
     Returns:
         (channels, height, width) float32 at the first map's resolution, of mean 0 and total
-        variance 1. It is 0 where not `known`.
+        variance 1, or more if `balanced`. It is 0 where not `known`.
     """
     height, width, _ = maps[0].samples.shape
     usable = np.ones(height * width, np.bool_) if known is None else known.flatten()
@@ -47,7 +48,8 @@ def guide_of(*maps: Original, known: Flags | None = None) -> Floats:
     spreads[spreads == 0] = np.inf
     mean = survey.mean(axis=0)
     axes, variances = principal_axes((survey - mean) / spreads)
-    axes = axes[:, variances >= _MINOR_VARIANCE * variances.sum()]
+    kept = variances >= (_FAINT_VARIANCE if balanced else _MINOR_VARIANCE) * variances.sum()
+    axes = axes[:, kept] * ((variances.max() / variances[kept]) ** 0.25 if balanced else 1)
     weights = (axes.T / spreads / np.sqrt(variances.sum())).astype(np.float32)
 
     guide = np.empty((len(weights), height * width), np.float32)

@@ -99,7 +99,7 @@ def enlarge_or_tile(
         )
     if method == "pyramid":
         collage = pyramid.rearrange(
-            sample.guide(),
+            sample.guide(balanced=True),
             size,
             variation=1 if variation is None else variation,
             tileable=tileable,

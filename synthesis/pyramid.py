@@ -7,6 +7,7 @@ variables of optimal transport do, keep each part of it in use.
 """
 
 import math
+from itertools import chain
 
 import cv2
 import numpy as np
@@ -51,7 +52,9 @@ _CENTRES = np.s_[CENTRE : 1 - CENTRE, CENTRE : 1 - CENTRE]
 
 def suits(guide: Floats, size: Size) -> bool:
     """Whether this method is better than quilting: for large elements in no order or direction."""
-    if min(*guide.shape[1:], *size) < 4 * MIN_SIDE or math.prod(size) > MOST_PIXELS["pyramid"]:
+    # From a small sample, all the levels of a large result would be the slow, coarse ones.
+    is_small = min(guide.shape[1:]) < 8 * MIN_SIDE or min(size) < 4 * MIN_SIDE
+    if is_small or math.prod(size) > MOST_PIXELS["pyramid"]:
         return False
     elements = Elements(guide)
     if elements.alignment > _MOST_ALIGNMENT:
@@ -80,29 +83,30 @@ def rearrange(
     check_sides("pyramid", MIN_SIDE, sample=guide.shape[:0:-1], result=size)
     rng, elements, side = np.random.default_rng(seed), Elements(guide), math.sqrt(guide[0].size)
     scales = zooms(_COARSEST / side, guide.shape[1:], size)
+    scales += [1.0] * (side < _SEARCHED or len(scales) == 1)  # The last level is one that polishes.
     pixels, anchor = np.dstack(list(guide)), _ANCHOR * (1 - variation)
-    samples = (_features(zoomed(pixels, scale), elements, anchor) for scale in scales)
+    samples = (_features(zoomed(pixels, scale), elements, anchor) for scale in scales[:-1])
+    levels = fields(chain(samples, [pixels]), size[::-1], scales, wraps=tileable)
     error, done, total = 0.0, 0, _FIRST_ROUNDS + _ROUNDS * (len(scales) - 1)
-    for level, field in enumerate(fields(samples, size[::-1], scales, wraps=tileable)):
-        own_side, rounds = _side(field.sample), _ROUNDS if level else _FIRST_ROUNDS
+    for level, field in enumerate(levels):
+        own_side = _side(field.sample)
         if not level:
             _scatter(field, variation, rng)
-        is_fine = level > 0 and own_side >= _SEARCHED
-        depths = resize(elements.depths, *field.sample.shape[1::-1])[_CENTRES]
-        for number in range(rounds):
-            if own_side > _PINNED and number % 2 == 0 and not is_fine:
+        for number in range(_ROUNDS if level else _FIRST_ROUNDS):
+            progress(Progress("refining", done := done + 1, total))
+            if level and (own_side >= _SEARCHED or field.sample is pixels):
+                field.polish(field.vote(), rng)
+                continue
+            if own_side > _PINNED and number % 2 == 0:
                 field.pin(elements.completed(field))
             image = field.vote()
             if anchor and own_side < _PINNED:
                 image[..., -2:] = anchor * _positions(field.shape)
-            if is_fine:
-                field.polish(image, rng)
-            else:
-                field.bonds = np.float32(_BOND * error) * depths
-                error = field.search(image, rng, draws=_DRAWS if level else 4 * _DRAWS)
+            depths = resize(elements.depths, *field.sample.shape[1::-1])[_CENTRES]
+            field.bonds = np.float32(_BOND * error) * depths
+            error = field.search(image, rng, draws=_DRAWS if level else 4 * _DRAWS)
             if own_side < _PRICED or not level:
                 _adjust_costs(field, error, variation)
-            progress(Progress("refining", done := done + 1, total))
     reach = max(2, _REACH * side)
     return Collage(
         field.sources(), guide.shape[1:], reach, tileable, step_tolerance=0, outlined=True

@@ -99,14 +99,17 @@ class Sample:
             Path(one).absolute() for one in others if isinstance(one, str | os.PathLike)
         )
 
-    def guide(self, known: Flags | None = None) -> Floats:
+    def guide(self, known: Flags | None = None, *, balanced: bool = False) -> Floats:
         """The guide of the image and of a second main map, as relief may not show in colour."""
-        if known is None and self._guide is not None:
+        is_usual = known is None and not balanced
+        if is_usual and self._guide is not None:
             return self._guide
         own, *others = self._maps
         seconds = [one for role in _GUIDING for one in others if one.role == role != own.role]
-        guide = guide_of(*(one.original for one in (own, *seconds[:1])), known=known)
-        self._guide = guide if known is None else None
+        guide = guide_of(
+            *(one.original for one in (own, *seconds[:1])), known=known, balanced=balanced
+        )
+        self._guide = guide if is_usual else None
         return guide
 
     def picture(self, part: Box | None = None) -> Picture:

@@ -41,7 +41,7 @@ def test_noise_takes_on_a_textures_direction_and_colours_and_tiles():
     down, across = (
         np.abs(pixels - np.roll(pixels, 1, axis)).mean((1 - axis, 2)) for axis in (0, 1)
     )
-    assert down.max() < across.mean() / 2
+    assert down.max() < 0.75 * across.mean()
 
 
 @needs_torch

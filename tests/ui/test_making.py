@@ -40,6 +40,12 @@ def test_the_commands_write_what_the_functions_give(tmp_path, monkeypatch, capsy
             sample, hole, extend=(0, 4, 8, 0)
         ),
         "transfer hole.png knit.png --strength 0.9": graindex.transfer(hole, sample, strength=0.9),
+        "synthesize knit.png --variation 0.4 --size 90x50": graindex.synthesize(
+            sample, (90, 50), variation=0.4
+        ),
+        "blend knit.png hole.png --box 20,20,30,30 --at 5,9 --strength 0.3": graindex.blend(
+            sample, hole, (5, 9), box=(20, 20, 30, 30), strength=0.3
+        ),
     }.items():
         remarks = "".join(f"{remark}\n" for remark in expected.remarks)
         assert run(f"{line} -o größer.png") == (0, "größer.png\n", remarks)
@@ -51,6 +57,7 @@ def test_the_commands_write_what_the_functions_give(tmp_path, monkeypatch, capsy
         "fill knit.png --mask hole.png -o hole.png": "is one of the inputs",
         "synthesize knit.png -o a.jpg": "would lose depth",
         "synthesize knit.png -o a.png --size large": "whole pixels",
+        "transfer knit.png knit.png -o a.png --method gram --steps 0": "steps must be",
     }.items():
         code, _, err = run(line)
         assert code != 0
@@ -154,6 +161,17 @@ def test_mending_painting_and_the_descriptors_view(page, visit, library):
     page.locator("input[type=file]").set_input_files(picture.path)
     page.get_by_text("Strength").wait_for()
     assert (made(page) == graindex.transfer(picture, entry).pixels).all()
+
+    page.get_by_text("Vary or reshape").click()
+    enter(page, "Width", "240")
+    assert (made(page) == graindex.synthesize(entry, (240, 160), variation=0.5).pixels).all()
+
+    visit(f"/synthesize?image={Subject.of(entry).token}&view=blend&box=0,0,40,40")
+    page.wait_for_selector(f"{IDLE} main.click")
+    page.locator("main.click").click()
+    page.wait_for_url(lambda _: "at" in parameters(page))
+    at = tuple(int(middle) - 20 for middle in parameters(page)["at"][0].split(","))
+    assert (made(page) == graindex.blend(entry, entry, at, box=(0, 0, 40, 40)).pixels).all()
 
     page.get_by_text("What the descriptor sees").click()
     click(page, "Draw")

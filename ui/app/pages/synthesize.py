@@ -119,7 +119,7 @@ def _blend(subject: Subject) -> None:
     controls, result = st.columns([2, 3], gap="large")
     with controls:
         words.aside("Take a piece of this image, or add another to take it from.")
-        piece = _second_image("piece") or subject
+        piece = _second_image("piece", box=None) or subject
         left, right = st.columns(2)
         with left:
             box = _sample(piece)
@@ -262,12 +262,12 @@ def _sample(subject: Subject, corners: Sequence[Point] | None = None) -> "graind
     return box
 
 
-def _second_image(parameter: str) -> Subject | None:
+def _second_image(parameter: str, **resets: None) -> Subject | None:
     """Offer to upload an image, and give the one that a URL parameter names.
 
     It shows through in the result, so a shared app takes none from its collection.
     """
-    picker.uploader(lambda subjects: links.change(**{parameter: subjects[0].token}))
+    picker.uploader(lambda subjects: links.change(**{parameter: subjects[0].token}, **resets))
     image = workspace().subject(token) if (token := links.text(parameter)) else None
     return image if image and workspace().may_download(image) else None
 
