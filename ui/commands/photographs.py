@@ -20,6 +20,7 @@ from graindex.ui.commands.options import (
     WhereOption,
     check_outputs,
     label_map_file,
+    make_folder,
     open_collection,
     parse_box,
     parse_filter,
@@ -132,10 +133,7 @@ def name_materials(
 
 
 def _save_overlays(folder: Path, found: list["graindex.Find"], inputs: list[Path | None]) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise graindex.GraindexError(f"{folder}: {error.strerror}") from error
+    make_folder(folder)
     saved = 0
     for rank, one in enumerate(found, 1):
         if (overlay := one.overlay()) is not None:
