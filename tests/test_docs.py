@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from typer.main import get_command
 
 import graindex
 from graindex.data.demo import material_view
@@ -112,6 +113,13 @@ def test_every_public_name_and_command_is_listed():
     assert {*graindex.__all__, *methods} <= set(re.findall(r"\w+", in_code))
     commands = {one.callback.__name__.replace("_", "-") for one in cli.registered_commands}
     assert commands <= set(re.findall(r"`([a-z-]+)", text_of("docs/command-line.md")))
+
+
+def test_help_lists_every_command(capsys):
+    with pytest.raises(SystemExit):
+        main(["--help"])
+    listed = re.findall(r"^  ([a-z-]+)  ", capsys.readouterr().out, re.MULTILINE)
+    assert sorted(one for one in listed if one != "--version") == sorted(get_command(cli).commands)
 
 
 def test_the_readme_lists_every_page():

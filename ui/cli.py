@@ -1,12 +1,13 @@
-"""The command line. To add a command, write it in `commands/` and list it here."""
+"""The command line. To add a command, write it in `commands/` and list it here, with a heading."""
 
 import atexit
 import gc
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option, Typer
+from typer.core import TyperGroup
 
 import graindex
 from graindex.ui.commands import (
@@ -29,7 +30,27 @@ from graindex.ui.commands import (
 )
 from graindex.ui.commands.output import note, say, set_encodings
 
+_HEADINGS = {
+    "Search, classify and browse": "demo index search classify ui",
+    "Keep a collection": "info label fields duplicates tune forget",
+    "Build on it": "serve neighbours export concepts evaluate",
+    "Analyse images and clips": "find name-materials segment flatten measure inspect learn video",
+    "Make textures": "synthesize fill transfer blend",
+}
+
+
+class _Headed(TyperGroup):
+    """Lists the commands under `_HEADINGS`. Typer's own panels would have `--help` import Rich."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for heading, names in _HEADINGS.items():
+            rows = [(f"{n:14}", self.commands[n].get_short_help_str(200)) for n in names.split()]
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
+
 cli = Typer(
+    cls=_Headed,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
