@@ -67,7 +67,7 @@ class Moments:
 
 
 class Bank(NamedTuple):
-    """Whitened good cells, (cells, axes), and for each the sample that it is from."""
+    """The features of good cells, (cells, length), and for each the sample that it is from."""
 
     cells: Floats
     owners: Integers
@@ -77,12 +77,16 @@ class Bank(NamedTuple):
         cells, owners = zip(*banks, strict=True)
         return cls(np.concatenate(cells), np.concatenate(owners))
 
-    def coreset(self) -> "Bank":
-        """Choose cells one at a time, each the farthest from those chosen before."""
+    def whitened(self, whitening: Whitening) -> "Bank":
+        return Bank(whitening(self.cells), self.owners)
+
+    def coreset(self, whitening: Whitening) -> "Bank":
+        """Choose cells one at a time, each the farthest, once whitened, from those before it."""
         if len(self.cells) <= BANK_CELLS:
             return self
-        directions = np.random.default_rng(0).standard_normal((_SKETCH_AXES, self.cells.shape[1]))
-        sketches = directions.astype(np.float32) @ self.cells.T
+        whitened = whitening(self.cells)
+        directions = np.random.default_rng(0).standard_normal((_SKETCH_AXES, whitened.shape[1]))
+        sketches = directions.astype(np.float32) @ whitened.T
         squares = np.einsum("ij,ij->j", sketches, sketches)
         gaps, chosen = np.full(len(squares), np.inf, np.float32), [0]
         while len(chosen) < BANK_CELLS:
@@ -98,7 +102,8 @@ class Bank(NamedTuple):
 class GrowingBank:
     """Reduces any number of cells to a coreset, holding a bounded number of them at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, whitening: Whitening) -> None:
+        self._whitening = whitening
         self._parts: list[Bank] = []
 
     def add(self, part: Bank) -> None:
@@ -111,7 +116,7 @@ class GrowingBank:
         return Bank.joined(self._parts)
 
     def finish(self) -> Bank:
-        return self.held().coreset()
+        return self.held().coreset(self._whitening)
 
 
 def nearest_distances(cells: Floats, good: Floats) -> Floats:

@@ -14,7 +14,8 @@ from graindex.indexer.decoding.picture import Box, resize
 from graindex.indexer.loader import ImageSource, load
 
 _EXTENT = 0.85
-"""A defect extends over the adjoining cells that score above this share of the threshold."""
+"""A defect extends over the adjoining cells that score above this share of the threshold, or
+of the mean of that and the higher bar that its peak has passed."""
 
 _RED, _AMBER, _BLUE = (255, 32, 32), (255, 190, 0), (0, 114, 178)
 
@@ -73,8 +74,16 @@ class Inspection:
 
     @cached_property
     def regions(self) -> list[Defect]:
-        """The defects, the worst first. There are none unless the image is `defective`."""
-        raised = (self.cells > _EXTENT * self.threshold).astype(np.uint8)
+        """The defects, the worst first. There are none unless the image is `defective`.
+
+        A piece from another batch scores somewhat high all over, and its grain would count as
+        dozens of defects. So the bar rises by the median cell, unless that is itself defective.
+        """
+        if not self.defective:
+            return []
+        median = float(np.median(self.cells))
+        bar = min(self.threshold + median * (median < self.threshold), self.score)
+        raised = (self.cells > _EXTENT * (self.threshold + bar) / 2).astype(np.uint8)
         count, labels, statistics, _ = cv2.connectedComponentsWithStats(raised, connectivity=8)
         peaks = np.zeros(count, np.float32)
         np.maximum.at(peaks, np.asarray(labels, np.intp), self.cells)
@@ -83,7 +92,7 @@ class Inspection:
         for (column, row, across, down, cells), peak in zip(
             statistics.tolist(), peaks.tolist(), strict=True
         ):
-            if peak > self.threshold:
+            if peak >= bar:
                 x, y = self._pixel(column, row)
                 right, bottom = self._pixel(column + across, row + down)
                 box = Box(x, y, right - x, bottom - y)

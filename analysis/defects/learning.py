@@ -7,7 +7,9 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from typing import TypeVar
+from itertools import cycle
+from operator import add
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -20,7 +22,7 @@ from graindex.analysis.defects.scoring import (
     check_false_alarms,
     threshold_for,
 )
-from graindex.analysis.defects.views import VIEWS
+from graindex.analysis.defects.views import VIEWS, View
 from graindex.core.arrays import Floats, batches
 from graindex.core.errors import DescriptorError, ImageError, QueryError
 from graindex.core.progress import OnProgress, Progress, silently
@@ -35,6 +37,24 @@ Result = TypeVar("Result")
 
 _FITTED_SAMPLES = 64
 """The whitening and the scales of the cues are fitted to at most this many samples."""
+
+_FOLDS = 5
+"""A sample is scored under a whitening that was fitted without its fold, given this many samples.
+
+The principal axes follow what is peculiar to the samples that they were fitted to. Those would
+otherwise score unlike new good images, and set the threshold too high or too low.
+"""
+
+
+class _Whitened(NamedTuple):
+    """For each view, a whitening and the bank under it."""
+
+    whitenings: Sequence[Whitening]
+    banks: Sequence[Bank]
+
+    @classmethod
+    def of(cls, whitenings: Sequence[Whitening], banks: Sequence[Bank]) -> Self:
+        return cls(whitenings, list(map(Bank.whitened, banks, whitenings)))
 
 
 def learn_defects(
@@ -64,12 +84,13 @@ def learn_defects(
     samples = Samples(images, VIEWS[features], report)
     fitted = samples.spread(_FITTED_SAMPLES)
 
-    moments = [Moments() for _ in samples.views]
-    for added in _each(_moments, fitted, "describing", report):
-        moments = [one + other for one, other in zip(moments, added, strict=True)]
-    whitenings = [m.whitening(v.whitening) for m, v in zip(moments, samples.views, strict=True)]
+    count = _FOLDS if len(fitted) >= _FOLDS else 1
+    folds = [[Moments() for _ in samples.views] for _ in range(count)]
+    for index, added in enumerate(_each(_moments, fitted, "describing", report)):
+        folds[index % count] = list(map(add, folds[index % count], added))
+    whitenings = _whitenings(samples.views, folds)
 
-    growing = [GrowingBank() for _ in samples.views]
+    growing = list(map(GrowingBank, whitenings))
     for parts in _each(partial(_banks, whitenings), samples.all, "learning", report):
         for bank, part in zip(growing, parts, strict=True):
             bank.add(part)
@@ -77,14 +98,23 @@ def learn_defects(
     if any(len(np.unique(bank.owners)) < 2 for bank in banks):
         raise ImageError("the good images are too small or too plain; add more, or larger ones")
 
-    cues_of = partial(_left_out_cues, whitenings, banks)
+    final = _Whitened.of(whitenings, banks)
+    unseen = [
+        _Whitened.of(_whitenings(samples.views, folds[:out] + folds[out + 1 :]), banks)
+        for out in range(count if count > 1 else 0)
+    ]
+    by_sample = dict(zip(fitted, cycle(unseen)))
+
+    def cues_of(sample: Sample) -> Floats:
+        return _left_out_cues(*by_sample.get(sample, final), sample)
+
     cues = list(_each(cues_of, fitted, "leaving each out", report))
     scales = Scales.of(cues)
     others = [sample for sample in samples.all if sample not in fitted]
     scores = [float(scales.scores(one).max()) for one in cues]
     scores += (float(scales.scores(one).max()) for one in _each(cues_of, others, "scoring", report))
 
-    references = list(map(Reference, samples.views, whitenings, (bank.cells for bank in banks)))
+    references = list(map(Reference, samples.views, whitenings, (one.cells for one in final.banks)))
     by_name = {sample.name: score for sample, score in zip(fitted + others, scores, strict=True)}
     threshold = threshold_for(np.array(scores), false_alarms)
     return DefectModel(features, references, scales, by_name, false_alarms, threshold)
@@ -129,12 +159,18 @@ def _moments(sample: Sample) -> list[Moments]:
     return moments
 
 
+def _whitenings(views: Sequence[View], folds: Sequence[Sequence[Moments]]) -> list[Whitening]:
+    """For each view, the whitening of all these folds' features."""
+    by_view = zip(views, zip(*folds, strict=True), strict=True)
+    return [sum(moments, Moments()).whitening(view.whitening) for view, moments in by_view]
+
+
 def _banks(whitenings: Sequence[Whitening], sample: Sample) -> list[Bank]:
-    """For each view, a sample's whitened cells; of a very large sample, a coreset of them."""
-    growing = [GrowingBank() for _ in whitenings]
+    """For each view, a sample's cells; of a very large sample, a coreset of them."""
+    growing = list(map(GrowingBank, whitenings))
     for section in sample.sections():
-        for bank, whitening, cells in zip(growing, whitenings, section.views, strict=True):
-            bank.add(Bank(whitening(cells.features), cells.owners))
+        for bank, cells in zip(growing, section.views, strict=True):
+            bank.add(Bank(cells.features, cells.owners))
     return [bank.held() for bank in growing]
 
 

@@ -9,7 +9,7 @@ from graindex.core.text import csv_bytes
 
 _HEADER = (
     *("path", "defective", "score", "threshold", "peak_x", "peak_y", "defects"),
-    *("x", "y", "width", "height", "area", "defect_score", "error"),
+    *("rank", "x", "y", "width", "height", "area", "defect_score", "error"),
 )
 
 
@@ -20,8 +20,9 @@ def inspections_csv(found: Iterable[tuple[AnyPath, Inspection | ImageError]]) ->
 
 def _rows(path: AnyPath, found: Inspection | ImageError) -> list[Sequence[object]]:
     if isinstance(found, ImageError):
-        return [(path, *[None] * 12, str(found))]
+        return [(path, *[None] * 13, str(found))]
     scores = round(found.score, 4), round(found.threshold, 4)
     image = path, found.defective, *scores, *found.peak, len(found.regions)
-    defects = [(*box, area, round(score, 4)) for box, area, score in found.regions]
-    return [(*image, *defect, None) for defect in defects] or [(*image, *[None] * 7)]
+    ranked = enumerate(found.regions, 1)
+    defects = [(rank, *box, area, round(score, 4)) for rank, (box, area, score) in ranked]
+    return [(*image, *defect, None) for defect in defects] or [(*image, *[None] * 8)]

@@ -19,6 +19,7 @@ from graindex.analysis.defects.scoring import threshold_for
 from graindex.analysis.defects.views import filter_responses
 from graindex.analysis.grid import Cutting
 from graindex.core.text import read_csv
+from graindex.data.demo import material_view
 from graindex.ui.cli import main
 
 FLAW = (170, 90)
@@ -150,6 +151,23 @@ def test_a_large_image_is_inspected_at_its_own_resolution_in_bounded_memory(
     assert peaks[1] < 2 * peaks[0]
 
 
+@pytest.mark.parametrize(("batch", "areas"), [(0, [6, 1]), (0.7, [6, 1]), (2, [2000])])
+def test_the_grain_of_another_batch_is_not_counted_as_defects(batch, areas):
+    cells = np.full((20, 100), float(batch))
+    cells[::4, ::7] += 0.4
+    cells[4:6, 10:13], cells[15, 80] = batch + 2, batch + 1.2
+    found = graindex.Inspection("", (100, 20), graindex.Box(0, 0, 100, 20), cells, threshold=1)
+    assert [one.area for one in found.regions] == areas
+
+
+def test_good_samples_score_as_new_good_images_do(learned):
+    """The principal axes must not have seen the sample that is scored under them."""
+    pieces = [material_view("marble", seed=seed, side=112) for seed in range(16)]
+    model = graindex.learn_defects(pieces[:8])
+    new = np.median([model.inspect(piece).score for piece in pieces[8:]])
+    assert new == pytest.approx(np.median([*model.good_scores.values()]), abs=0.15)
+
+
 @pytest.mark.parametrize("count", [1, 10, 19, 200])
 def test_the_threshold_keeps_to_its_rate_of_false_alarms(count):
     scores = 1 + 0.1 * np.random.default_rng(0).gumbel(size=(1500, count + 50))
@@ -162,7 +180,7 @@ def test_the_bank_stays_small_and_keeps_rare_cells(monkeypatch):
     monkeypatch.setattr(bank, "_WAITING_CELLS", 400)
     cells = np.random.default_rng(0).standard_normal((3000, 8)).astype(np.float32)
     cells[77] += 20
-    growing = bank.GrowingBank()
+    growing = bank.GrowingBank(bank.Whitening(np.zeros(8), np.eye(8)))
     for owner, part in enumerate(np.split(cells, 30)):
         growing.add(bank.Bank(part, np.full(100, owner)))
         assert len(growing.held().cells) <= 400
@@ -261,6 +279,7 @@ def test_the_commands_learn_and_inspect(run):
     header, *rows = (cells for _, cells in read_csv("found.csv", delimiter=","))
     broken, _, _, stain, _ = (dict(zip(header, row, strict=True)) for row in rows)
     assert broken["error"]
+    assert (broken["rank"], stain["rank"]) == ("", "1")
     assert int(stain["area"]) == json.loads(out)[2]["regions"][0]["area"]
     assert len(list(Path("seen").iterdir())) == 4  # Two of the images have one name.
     assert run("inspect test/stain")[1].splitlines()[1].startswith("defective")
