@@ -144,9 +144,11 @@ def _labelled_images(catalogue: Catalogue, rules: Protocol | None) -> tuple[list
             len(labelled) - sum(map(len, agreed))
         ),
         "Identical duplicates, whose image counts once": sum(map(len, agreed)) - len(agreed),
-        "Skipped by indexing": len(catalogue.skipped()),
     }
     notes = [f"{what}: {count:,} of the files." for what, count in counts.items() if count]
+    if skipped := catalogue.skipped():
+        path, cause = skipped[0]  # A temporary collection cannot be asked for it afterwards.
+        notes.append(f"Skipped by indexing: {len(skipped):,} of the files, such as {path}: {cause}")
     return [copies[0] for copies in agreed], notes
 
 

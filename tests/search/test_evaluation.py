@@ -292,6 +292,15 @@ def test_a_sampled_evaluation_scores_only_its_sample_and_says_so_in_every_form(l
     assert weak.sampling is weak.to_dict()["sampling"] is None
 
 
+def test_a_skipped_file_is_named_with_its_cause(own_library, tmp_path):
+    (tmp_path / "more").mkdir()
+    (tmp_path / "more/empty.png").touch()
+    own_library.index(tmp_path / "more", workers=1)
+    [(path, cause)] = own_library.info().skipped
+    notes = own_library.evaluate(by="colour:l2", classifier=[], queries=2).notes
+    assert f"Skipped by indexing: 1 of the files, such as {path}: {cause}" in notes
+
+
 def test_a_tuning_is_left_out(own_library, monkeypatch):
     for view in range(8):  # Classes that only labels can teach.
         own_library.set_label([e.path for e in own_library.entries()[view::8]], str(view % 3))
