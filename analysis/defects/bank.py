@@ -17,7 +17,6 @@ _AXES = 256
 _RIDGE = 0.1
 """This share of the mean variance is added to each, so that whitening does not amplify noise."""
 
-_WAITING_CELLS = 10 * BANK_CELLS
 _SKETCH_AXES = 48
 """The coreset is chosen in a random projection to this many dimensions."""
 
@@ -100,15 +99,15 @@ class Bank(NamedTuple):
 
 
 class GrowingBank:
-    """Reduces any number of cells to a coreset, holding a bounded number of them at a time."""
+    """Reduces any number of cells to a coreset, whenever it holds `slack` times as many."""
 
-    def __init__(self, whitening: Whitening) -> None:
-        self._whitening = whitening
+    def __init__(self, whitening: Whitening, slack: int = 10) -> None:
+        self._whitening, self._slack = whitening, slack
         self._parts: list[Bank] = []
 
     def add(self, part: Bank) -> None:
         self._parts.append(part)
-        if sum(len(one.cells) for one in self._parts) > _WAITING_CELLS:
+        if sum(len(one.cells) for one in self._parts) > self._slack * BANK_CELLS:
             self._parts = [self.finish()]
 
     def held(self) -> Bank:

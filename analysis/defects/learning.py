@@ -167,7 +167,7 @@ def _whitenings(views: Sequence[View], folds: Sequence[Sequence[Moments]]) -> li
 
 def _banks(whitenings: Sequence[Whitening], sample: Sample) -> list[Bank]:
     """For each view, a sample's cells; of a very large sample, a coreset of them."""
-    growing = list(map(GrowingBank, whitenings))
+    growing = [GrowingBank(one, slack=3) for one in whitenings]  # Several are in memory at once.
     for section in sample.sections():
         for bank, cells in zip(growing, section.views, strict=True):
             bank.add(Bank(cells.features, cells.owners))

@@ -177,7 +177,6 @@ def test_the_threshold_keeps_to_its_rate_of_false_alarms(count):
 
 def test_the_bank_stays_small_and_keeps_rare_cells(monkeypatch):
     monkeypatch.setattr(bank, "BANK_CELLS", 40)
-    monkeypatch.setattr(bank, "_WAITING_CELLS", 400)
     cells = np.random.default_rng(0).standard_normal((3000, 8)).astype(np.float32)
     cells[77] += 20
     growing = bank.GrowingBank(bank.Whitening(np.zeros(8), np.eye(8)))
