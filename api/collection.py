@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -172,7 +173,8 @@ class Collection:
         chosen: IndexedRegion | Literal[False] | None = False if region is False else None
         if region is not False and (model, region) != (None, None):
             chosen = graindex.analysis.choose_region(model, region, self._catalogue.region())
-        return graindex.search.update_collection(
+        revision = self.revision
+        report = graindex.search.update_collection(
             self._catalogue,
             self._compact,
             folders,
@@ -184,6 +186,10 @@ class Collection:
             videos,
             chosen,
         )
+        # A run that changes nothing must not pay for importing the ranking.
+        if self.revision != revision and graindex.search.has_lapsed(self._catalogue):
+            return replace(report, tuning_lapsed=True)
+        return report
 
     def search(
         self,

@@ -12,6 +12,7 @@ from .ranking.controls import idle_controls as idle_controls
 from .ranking.examples import describe_example as describe_example
 from .ranking.examples import described_part as described_part
 from .ranking.ranker import Ranker as Ranker
+from .tuning.storage import has_lapsed as has_lapsed
 from .tuning.storage import is_tuned as is_tuned
 from .tuning.storage import open_ranker as open_ranker
 from .tuning.tuner import tune as tune

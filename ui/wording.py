@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 import graindex
 
 FIRST_DOWNLOAD = "The first run downloads two vision models, 902 MB in all."
+_TUNING_LAPSED = "search is untuned, as its descriptors or region changed: tune it again"
 
 
 def counted(number: int, noun: str) -> str:
@@ -33,6 +34,7 @@ def index_warnings(report: "graindex.IndexReport", switch: str = "--videos") -> 
         *(f"offline, but still searchable: {root}" for root in report.offline),
         *orphan_warnings(report.orphaned),
         *_without_region(report),
+        *([_TUNING_LAPSED] if report.tuning_lapsed else []),
         *(
             line + _clips_hint(report.unread_clips, switch)
             for line in passed_over(report.other_files)

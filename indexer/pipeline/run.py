@@ -62,6 +62,8 @@ class IndexReport:
         region: The name of the learnt region by which the images are described, if any.
         without_region: The files below the folders of this run in which it was not found. They
             are described whole.
+        tuning_lapsed: The run changed a collection whose tuning no longer fits its descriptors or
+            its region, so search is untuned.
     """
 
     added: int
@@ -76,6 +78,7 @@ class IndexReport:
     unread_clips: int
     region: str | None
     without_region: list[Path]
+    tuning_lapsed: bool = False
 
 
 def index_folders(

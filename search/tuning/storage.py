@@ -64,6 +64,11 @@ def is_tuned(catalogue: Catalogue) -> bool:
     return bool(read_tuning(catalogue, held_descriptors(catalogue)).maps)
 
 
+def has_lapsed(catalogue: Catalogue) -> bool:
+    """Whether a tuning is stored that no longer applies."""
+    return bool(catalogue.setting(_SETTING)) and not is_tuned(catalogue)
+
+
 def _region_digest(catalogue: Catalogue) -> str | None:
     region = catalogue.region_name()
     return region.digest if region else None

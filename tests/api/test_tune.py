@@ -11,6 +11,7 @@ from graindex.search.ranking.fusion import EmbeddedQuery
 from graindex.search.ranking.query import Query
 from graindex.search.ranking.stages import fused_ranking, fused_rows
 from graindex.search.tuning import tuner as tuning
+from graindex.ui.wording import index_warnings
 
 DESCRIPTOR = """
 import graindex
@@ -85,7 +86,7 @@ def test_tuning_outlives_the_cache_and_a_refit_and_serves_new_images(collection,
     assert distances(Collection(collection.folder)) == tuned
     (collection.folder / cache.FILE_NAME).unlink()
     assert distances(Collection(collection.folder)) == tuned
-    collection.index(write(tmp_path / "later", range(24, 34)), workers=1)
+    assert not collection.index(write(tmp_path / "later", range(24, 34)), workers=1).tuning_lapsed
     assert collection._ranker.cache.current().fitted == 102
     later = [entry for entry in collection.entries() if int(entry.path.stem) >= 24]
     with_tuning = precision(collection, later)
@@ -97,8 +98,9 @@ def test_tuning_is_dropped_when_a_descriptor_changes(collection, tmp_path):
     collection.tune()
     changed = tmp_path / "row.py"
     changed.write_text(DESCRIPTOR.replace("16", "12").replace('"version": 1', '"version": 2'))
-    collection.index(descriptors=str(changed), workers=1)
+    report = collection.index(descriptors=str(changed), workers=1)
     assert not collection.is_tuned
+    assert "tune it again" in index_warnings(report)[0]
     after_change = distances(collection)
     collection.untune()
     assert distances(collection) == after_change

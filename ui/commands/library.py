@@ -105,7 +105,8 @@ def info(collection: CollectionOption = None, as_json: JsonOption = False) -> No
         say(f"{still_waiting(held.waiting)} Run `graindex index` to finish it.")
     for one in held.lacking:
         say(still_lacking(*one))
-        say(f"Run `graindex index --add {one.descriptor}` to add it.")
+        when = "" if all(root.online for root in held.roots) else ", once their folders are online"
+        say(f"Run `graindex index --add {one.descriptor}` to add it{when}.")
     tables: dict[tuple[str, ...], Sequence[Sequence[object]]] = {
         ("images", "state", "folder"): [
             (root.entries, "online" if root.online else "offline", root.path) for root in held.roots
