@@ -38,7 +38,7 @@ class ClusterPool:
             import distributed
         except ImportError:
             raise CollectionError(
-                "a scheduler needs Dask: install the extra, as with `pip install .[cluster]`"
+                "a scheduler needs Dask: `pip install 'graindex[cluster]'`"
             ) from None
         try:
             self._client = distributed.Client(

@@ -16,5 +16,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ImportError as error:
         raise DescriptorError(
-            f"{module} is missing: install the extra, as with `pip install .[{extra}]`"
+            f"{module} is missing: install the extra, as with `pip install 'graindex[{extra}]'`"
         ) from error

@@ -63,7 +63,7 @@ def test_the_statistics_are_those_of_scikit_image(shape):
 
 def test_without_scikit_image_lbp_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "skimage.feature", None)
-    with pytest.raises(GraindexError, match=r"^skimage.* `pip install \.\[baselines\]`$"):
+    with pytest.raises(GraindexError, match=r"^skimage.* `pip install 'graindex\[baselines\]'`$"):
         find_descriptor("lbp").prepare()
 
 
