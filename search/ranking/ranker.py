@@ -1,5 +1,6 @@
 """The one way from a query to a ranking, for search, classification and evaluation alike."""
 
+import re
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
@@ -66,6 +67,9 @@ class Ranker:
             raise QueryError(f"unknown metric {metric!r}: choose l2, chi2 or emd")
         for name in by:
             if name not in held:
+                for path, cause in self.catalogue.skipped():
+                    if re.search(rf"descriptor {re.escape(name)}[: ]", cause):
+                        raise DescriptorError(f"no image has a value of {name}; {path}: {cause}")
                 find_descriptor(name)  # Lists the choices, if there is no such descriptor.
                 raise DescriptorError(
                     f"{name} is not indexed in this collection, which has {', '.join(held)}"

@@ -111,6 +111,17 @@ def test_an_edited_descriptor_is_computed_again(flat, tmp_path):
     assert set(after.descriptors) == {"spectral", "mine"}
 
 
+@pytest.mark.parametrize(
+    ("right", "wrong", "cause"), [("Vector(2)", "Vector(3)", "its form"), (".std", ".sdt", "sdt")]
+)
+def test_a_descriptor_that_always_fails_is_refused_with_its_fault(
+    flat, tmp_path, right, wrong, cause
+):
+    (tmp_path / "mine.py").write_text(MINE.replace(right, wrong))
+    with pytest.raises(GraindexError, match=f"no image has a value of mine.*{cause}"):
+        evaluate_folder(flat, by=str(tmp_path / "mine.py"), protocol="uiuc", **QUICK)
+
+
 def test_someone_elses_collection_runs_no_code(flat, tmp_path, monkeypatch):
     mine, ran = tmp_path / "mine.py", tmp_path / "ran"
     mine.write_text(MINE)
