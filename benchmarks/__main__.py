@@ -40,6 +40,8 @@ SECTIONS = (
     "measuring.quality",
     "synthesis.quality",
     "synthesis_tiles.quality",
+    "synthesis_structure.pyramid",
+    "synthesis_structure.gram",
     "speed.descriptors",
     "speed.semantic",
     "speed.indexing",
@@ -62,6 +64,7 @@ SECTIONS = (
     "class_maps.memory",
     "flattening.speed",
     "synthesis.speed",
+    "synthesis_structure.speed",
     "footage.speed",
 )
 """Each is a function in this package that takes a `Bench` and gives Markdown."""
