@@ -98,9 +98,7 @@ class Entry:
 
     def frames(self, start: float, end: float) -> Generator[tuple[float, Pixels], None, None]:
         """Decode its clip between two times, as of its `shot`: each frame's time and uint8 RGB."""
-        for time, bgr in Clip(self.path).frames_from(start):
-            if time >= end:
-                return
+        for time, bgr in Clip(self.path).frames_from(start, end):
             yield time, bgr[..., ::-1]
 
 

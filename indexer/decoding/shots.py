@@ -1,16 +1,25 @@
 """Divides a clip into shots, and chooses the frame that stands for each."""
 
 from collections.abc import Iterator
-from itertools import islice, pairwise
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate, compress, islice, pairwise, starmap
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from graindex.core.progress import OnProgress, Progress
-from graindex.indexer.decoding import transitions
-from graindex.indexer.decoding.video import Clip, Frame, Pixels
+from graindex.core.progress import OnProgress, Progress, silently
+from graindex.core.threads import one_blas_thread
+from graindex.indexer.decoding.transitions import (
+    BLANK,
+    REACH,
+    THUMBNAIL,
+    Change,
+    changes,
+    first_frames,
+)
+from graindex.indexer.decoding.video import Clip, Pixels
 
 _BLOCK = 512
 _SUMMARY = np.dtype([("time", "f8"), ("contrast", "f4"), ("sharpness", "f4"), ("layout", "u1", 36)])
@@ -36,26 +45,55 @@ class Shot(NamedTuple):
     key_time: float
 
 
+class _Scan:
+    """Reads one section of a clip block by block, and searches it for changes as it goes.
+
+    A frame is judged once, with `REACH` frames on both sides. So the first frames of a later
+    section are left to the section before, which gets their thumbnails from `head`.
+    """
+
+    def __init__(self, frames: Iterator[tuple[float, Pixels]], rate: float, is_first: bool) -> None:
+        self.count = 0
+        self.summaries: list[NDArray[np.void]] = []
+        self.changes: list[Change] = []
+        self.head = self._recent = np.empty((0, *THUMBNAIL[::-1], 3), np.uint8)
+        self._measured, self._rate = starmap(_measured, frames), rate
+        self._judged = 0 if is_first else REACH
+
+    def advance(self) -> bool:
+        """Read another block, and say whether there may be more."""
+        if block := list(islice(self._measured, _BLOCK)):
+            summaries, thumbnails = zip(*block, strict=True)
+            self.summaries.append(np.array(list(summaries), _SUMMARY))
+            self.head = np.stack([*self.head, *thumbnails[: 2 * REACH - len(self.head)]])
+            self._recent = np.concatenate([self._recent[-2 * REACH :], thumbnails])
+            self.count += len(block)
+        if len(block) == _BLOCK:
+            self._judge(self._recent, self.count - REACH)
+        return len(block) == _BLOCK
+
+    def finish(self, heads: list[Pixels]) -> None:
+        """Judge the last frames and the first of the next section, given the later `heads`."""
+        self._judged = min(self._judged, self.count)
+        thumbnails = np.concatenate([self._recent, *heads])[: len(self._recent) + 2 * REACH]
+        self._judge(thumbnails, self.count + (min(len(heads[0]), REACH) if heads else 0))
+
+    def _judge(self, thumbnails: Pixels, stop: int) -> None:
+        offset = self.count - len(self._recent)
+        frames = range(self._judged - offset, stop - offset)
+        self.changes += [one.shifted(offset) for one in changes(thumbnails, frames, self._rate)]
+        self._judged = max(self._judged, stop)
+
+
 def find_shots(clip: Clip, progress: OnProgress | None = None) -> list[Shot]:
     """Find a clip's cuts, fades and dissolves in one pass, and give the shots between them."""
-    blocks, changes = [], []
-    thumbnails = np.empty((0, *transitions.THUMBNAIL[::-1], 3), np.uint8)
-    read = searched = 0
-    for summaries, new, is_last in _blocks(clip):
-        blocks.append(summaries)
-        # A frame is judged once, when there are `REACH` frames on both sides of it.
-        thumbnails = np.concatenate([thumbnails[-2 * transitions.REACH :], new])
-        read += len(new)
-        offset, stop = read - len(thumbnails), read if is_last else read - transitions.REACH
-        found = transitions.changes(thumbnails, range(searched - offset, stop - offset), clip.rate)
-        changes += [change.shifted(offset) for change in found]
-        searched = stop
-        if progress:
-            progress(Progress("finding shots", read, read if is_last else max(read, clip.length)))
-    frames = np.concatenate(blocks)
-    starts = transitions.first_frames(
-        changes, frames["contrast"], frames["layout"].mean(axis=1), clip.rate
-    )
+    scans = _scanned(clip, progress or silently)
+    offsets = accumulate((scan.count for scan in scans), initial=0)
+    found = [
+        one.shifted(at) for scan, at in zip(scans, offsets, strict=False) for one in scan.changes
+    ]
+    frames = np.concatenate([block for scan in scans for block in scan.summaries])
+    starts = first_frames(found, frames["contrast"], frames["layout"].mean(axis=1), clip.rate)
     times = np.append(frames["time"], frames["time"][-1] + 1 / clip.rate)
     shots = []
     for first, stop in pairwise([0, *starts, len(frames)]):
@@ -64,41 +102,45 @@ def find_shots(clip: Clip, progress: OnProgress | None = None) -> list[Shot]:
     return shots
 
 
-def _blocks(clip: Clip) -> Iterator[tuple[NDArray[np.void], Pixels, bool]]:
-    """The summaries and thumbnails of each block of frames, and whether it is the last."""
-    measured = map(_measured, clip.frames())
-    block = list(islice(measured, _BLOCK))
-    while block:
-        following = list(islice(measured, _BLOCK))
-        summaries, thumbnails = zip(*block, strict=True)
-        yield np.array(list(summaries), _SUMMARY), np.stack(thumbnails), not following
-        block = following
+def _scanned(clip: Clip, progress: OnProgress) -> list[_Scan]:
+    """Scan a clip's sections side by side."""
+    scans = [_Scan(one, clip.rate, not at) for at, one in enumerate(clip.sections())]
+    with ThreadPoolExecutor(len(scans)) as pool, one_blas_thread():
+        unfinished = scans
+        while unfinished:
+            unfinished = list(compress(unfinished, list(pool.map(_Scan.advance, unfinished))))
+            read = sum(scan.count for scan in scans)
+            progress(Progress("finding shots", read, max(read, clip.length * bool(unfinished))))
+        scans = [scan for scan in scans if scan.count]
+        heads = [[later.head for later in scans[at + 1 :]] for at in range(len(scans))]
+        list(pool.map(_Scan.finish, scans, heads))
+    return scans
 
 
-def _measured(frame: Frame) -> tuple[tuple[float, float, float, Pixels], Pixels]:
+def _measured(time: float, pixels: Pixels) -> tuple[tuple[float, float, float, Pixels], Pixels]:
     """A frame's summary and thumbnail, from a sparse lattice of its pixels, whatever its size."""
-    width, height = transitions.THUMBNAIL
-    lattice = cv2.resize(frame.bgr, (2 * width, 2 * height))
+    width, height = THUMBNAIL
+    lattice = cv2.resize(pixels, (2 * width, 2 * height))
     thumbnail = np.asarray(cv2.resize(lattice, (width, height)), np.uint8)
     # The middle leaves out black bars, which stay black through a fade to white.
     middle = thumbnail[height // 6 : -height // 6, width // 8 : -width // 8]
     contrast = float(cv2.meanStdDev(middle)[1].max())
     layout = np.asarray(cv2.resize(middle, (4, 3), interpolation=cv2.INTER_AREA), np.uint8)
-    return (frame.time, contrast, _sharpness(frame.bgr), layout.ravel()), thumbnail
+    return (time, contrast, _sharpness(pixels), layout.ravel()), thumbnail
 
 
 def _sharpness(pixels: Pixels) -> float:
     """The product of the steps to the next pixels down and across, so that any blur lowers it."""
     views = pixels[:-2, :-2], pixels[2:, :-2], pixels[:-2, 2:]
     here, below, beside = (
-        cv2.resize(view, transitions.THUMBNAIL, interpolation=cv2.INTER_NEAREST) for view in views
+        cv2.resize(view, THUMBNAIL, interpolation=cv2.INTER_NEAREST) for view in views
     )
     return cv2.norm(here, below) * cv2.norm(here, beside)
 
 
 def _key_frame(frames: NDArray[np.void]) -> int:
     """The index of the sharpest frame among those nearest to the median layout, blanks aside."""
-    shown = np.flatnonzero(frames["contrast"] >= transitions.BLANK * frames["contrast"].max())
+    shown = np.flatnonzero(frames["contrast"] >= BLANK * frames["contrast"].max())
     layouts = frames["layout"][shown].astype(np.float32)
     distances = np.abs(layouts - np.median(layouts, axis=0)).mean(axis=1)
     # Within two grey levels all are typical, or a still camera's blurred frames might be preferred.

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain, count, islice
+from itertools import chain, count, islice, pairwise
 from pathlib import Path
 from typing import NamedTuple, TypeAlias, cast
 
@@ -26,14 +26,17 @@ _SIDES = (16, 12288)
 
 # FFmpeg would also open playlists and stream descriptions, which name other files and hosts.
 _CONTAINERS = re.compile(
-    rb".{4}(ftyp|moov|mdat|wide|free|skip)"  # MP4 and QuickTime
-    rb"|\x1aE\xdf\xa3|RIFF|0&\xb2u|\x06\x0e\+4"  # Matroska, AVI, Windows Media, MXF
+    rb"(?P<indexed>.{4}(ftyp|moov|mdat|wide|free|skip)|\x1aE\xdf\xa3)"  # MP4, QuickTime, Matroska
+    rb"|RIFF|0&\xb2u|\x06\x0e\+4"  # AVI, Windows Media, MXF
     rb"|\0\0\x01\xba|(.{4})?G.{187}(.{4})?G",  # MPEG program and transport streams
     re.DOTALL,
 )
 _MOST_BAD_PACKETS = 500
 """OpenCV fails alike at a damaged packet and at the end, so the end is this many in a row."""
 _TIME_TOLERANCE = 1e-4
+_MOST_SECTIONS, _LEAST_SECTION = 4, 100  # The latter in frames.
+_SEEK_FRAMES = 64
+"""About what a seek decodes in vain. The first section needs none, so it is that much longer."""
 _WHOLE = 0.95  # Of the declared duration: the sound may be a little longer.
 
 # FFmpeg would print a line for every damaged block.
@@ -70,7 +73,7 @@ class Clip:
 
     def __init__(self, path: AnyPath) -> None:
         self.path = Path(path)
-        with self._opened() as capture:
+        with self._opened(threads=1) as capture:
             width = capture.get(cv2.CAP_PROP_FRAME_WIDTH)
             height = capture.get(cv2.CAP_PROP_FRAME_HEIGHT)
             if not _SIDES[0] <= min(width, height) <= max(width, height) <= _SIDES[1]:
@@ -98,19 +101,40 @@ class Clip:
                 if number >= last:
                     break
 
-    def frames_from(self, seconds: float) -> Iterator[tuple[float, Pixels]]:
-        """The time and BGR pixels of each frame at or after a time, found by seeking."""
+    def sections(self) -> list[Iterator[tuple[float, Pixels]]]:
+        """All frames, as `frames_from` gives them, in consecutive runs to be read side by side.
+
+        Separate decoders keep the cores busier than one decoder's own threads do. Only files whose
+        times can be trusted are divided: those of a transport stream may start again at any point.
+        """
+        cores = os.cpu_count() or 1
+        parts = min(cores, _MOST_SECTIONS, self.length // _LEAST_SECTION) if self._is_indexed else 1
+        sought = self.length - _SEEK_FRAMES
+        starts = [(_SEEK_FRAMES + sought * at / parts) / self.rate for at in range(1, parts)]
+        spans = pairwise([-math.inf, *starts, math.inf])
+        return [self.frames_from(*span, threads=cores // (len(starts) + 1)) for span in spans]
+
+    def frames_from(
+        self, seconds: float, end: float = math.inf, *, threads: int = 0
+    ) -> Iterator[tuple[float, Pixels]]:
+        """The time and BGR pixels of each frame from one time up to another, found by seeking.
+
+        Args:
+            threads: Of the decoder; by default one for each core.
+        """
         # OpenCV seeks as if the frame rate were constant, so it can land late. Each try starts
         # further back, and the last one at the beginning.
         for attempt in count():
             start = seconds - (2**attempt - 1) / 2
-            with self._opened() as capture:
+            with self._opened(threads) as capture:
                 if start > 0:
                     capture.set(cv2.CAP_PROP_POS_MSEC, 1000 * start)
                 times = self._times(capture)
                 landed = list(islice(times, 1))
                 if start <= 0 or (landed and landed[0] <= seconds + _TIME_TOLERANCE):
                     for time in chain(landed, times):
+                        if time >= end - _TIME_TOLERANCE:
+                            break
                         if time >= seconds - _TIME_TOLERANCE:
                             yield time, self._grabbed(capture)
                     return
@@ -129,17 +153,19 @@ class Clip:
         return None
 
     @contextmanager
-    def _opened(self) -> Iterator[cv2.VideoCapture]:
+    def _opened(self, threads: int = 0) -> Iterator[cv2.VideoCapture]:
         try:
             # OpenCV crashes on a path that is not valid Unicode, so it is given the open file.
             file = self.path.open("rb")
         except OSError as error:
             raise ImageError(f"{self.path}: {str(error.strerror).lower()}") from error
         with file:
-            if not _CONTAINERS.match(file.peek(200)):
+            if not (container := _CONTAINERS.match(file.peek(200))):
                 raise ImageError(f"{self.path}: it is not a video of a supported kind")
+            self._is_indexed = bool(container["indexed"])
+            options = [cv2.CAP_PROP_N_THREADS, threads] if threads else []
             level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-            capture = cv2.VideoCapture(cast("cv2.IStreamReader", file), cv2.CAP_FFMPEG, [])
+            capture = cv2.VideoCapture(cast("cv2.IStreamReader", file), cv2.CAP_FFMPEG, options)
             cv2.utils.logging.setLogLevel(level)
             try:
                 if not capture.isOpened():

@@ -91,8 +91,10 @@ def test_cuts_fades_and_dissolves_divide_but_flashes_and_pans_do_not(scenes, tmp
     assert [shot.last + 1 for shot in found] == [*(shot.first for shot in found[1:]), len(frames)]
     assert (found[1].start, found[-1].end) == pytest.approx((2, len(frames) / 25))
     assert found[1].key not in (65, 66, *range(93, 100))
-    for block in (49, 50, 51, 145):
+    monkeypatch.setattr("graindex.indexer.decoding.video._LEAST_SECTION", 1)
+    for block, cores in (49, 1), (50, 1), (145, 1), (512, 2), (30, 3), (512, 4):
         monkeypatch.setattr(shots, "_BLOCK", block)
+        monkeypatch.setattr(os, "cpu_count", lambda cores=cores: cores)
         assert Video(path).shots() == found
 
 
@@ -170,6 +172,7 @@ def test_any_name_and_the_shortest_clips_work(scenes, tmp_path, name, count):
 
 def test_memory_does_not_grow_with_length(scenes, tmp_path, monkeypatch):
     monkeypatch.setattr(shots, "_BLOCK", 64)
+    monkeypatch.setattr(os, "cpu_count", lambda: 1)  # So that the peak does not depend on timing.
     peaks, frame = [], panned(scenes[0], [0])[0][:32, :32]
     for count in (300, 3000):
         video = Video(filmed(tmp_path / f"{count}.mp4", [frame] * count))
