@@ -1,4 +1,4 @@
-"""What lies where in one image: segmenting, naming, locating, inspecting, measuring, flattening."""
+"""What lies where in one image or clip: regions, materials, defects, sizes, planes and motion."""
 
 import lazy_loader
 

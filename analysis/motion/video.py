@@ -41,12 +41,8 @@ class Video:
 
     def __init__(self, path: AnyPath) -> None:
         self._clip = clip = Clip(path)
-        self.path, self.width, self.height, self.rate = (
-            clip.path,
-            clip.width,
-            clip.height,
-            clip.rate,
-        )
+        self.path, self.rate = clip.path, clip.rate
+        self.width, self.height = clip.width, clip.height
         self._shots: list[Shot] = []
         width, height = shrunk_size(self.width, self.height, _WORKING_PIXELS)
         self._working_size = max(width, _LEAST_SIDE), max(height, _LEAST_SIDE)

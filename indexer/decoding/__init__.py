@@ -7,6 +7,7 @@
 3. `conversion` makes a picture of that, with `tone` for range and colour, `depth` for a folder's
    bit depth, and `masks` for alpha.
 
-`saving` and `thumbnails` encode images, and `pixel_size` reads a TIFF file's calibration.
-A *sample* is one channel of one pixel, as it is stored.
+`video` decodes clips, and `shots` divides them at the `transitions`. `outlines` holds the region
+by which an image is indexed. `saving` and `thumbnails` encode images, and `pixel_size` reads a
+TIFF file's calibration. A *sample* is one channel of one pixel, as it is stored.
 """

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, count, islice, pairwise
@@ -38,6 +39,8 @@ _MOST_SECTIONS, _LEAST_SECTION = 4, 100  # The latter in frames.
 _SEEK_FRAMES = 64
 """About what a seek decodes in vain. The first section needs none, so it is that much longer."""
 _WHOLE = 0.95  # Of the declared duration: the sound may be a little longer.
+
+_SILENCING = threading.Lock()
 
 # FFmpeg would print a line for every damaged block.
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
@@ -164,9 +167,10 @@ class Clip:
                 raise ImageError(f"{self.path}: it is not a video of a supported kind")
             self._is_indexed = bool(container["indexed"])
             options = [cv2.CAP_PROP_N_THREADS, threads] if threads else []
-            level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-            capture = cv2.VideoCapture(cast("cv2.IStreamReader", file), cv2.CAP_FFMPEG, options)
-            cv2.utils.logging.setLogLevel(level)
+            with _SILENCING:  # OpenCV's own warning for a bad file names no cause.
+                level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+                capture = cv2.VideoCapture(cast("cv2.IStreamReader", file), cv2.CAP_FFMPEG, options)
+                cv2.utils.logging.setLogLevel(level)
             try:
                 if not capture.isOpened():
                     raise ImageError(f"{self.path}: the video is damaged, or has no picture")

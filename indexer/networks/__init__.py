@@ -1,1 +1,1 @@
-"""Pretrained transformers, run on ONNX Runtime without PyTorch. A model is one module here."""
+"""Pretrained networks, one module each. The transformers run on ONNX Runtime, without PyTorch."""

@@ -91,7 +91,7 @@ def test_a_read_only_workspace_refuses_changes_and_paths(own_library, textures):
         lambda: workspace.import_labels("a.csv", b"path,label"),
         lambda: workspace.import_fields("a.csv", b"image,price"),
         lambda: workspace.clear_fields(textures),
-        workspace.tune,
+        lambda: workspace.tune(print),
         workspace.open_demo,
         workspace.leave_demo,
     ):
