@@ -17,6 +17,8 @@ _MOST_SHAKE = 0.08
 """How far a still camera's view may stray, as a share of its longer side."""
 _STEADY = 0.4  # Pixels. Less is not worth the blur of resampling.
 _LEAST_CORRELATION = 0.25
+_PAN, _PAN_A_SECOND = 0.015, 0.007
+"""A steady drift of more than both these shares of the longer side is a pan."""
 
 
 class View:
@@ -84,6 +86,20 @@ def still_view(samples: Sequence[Pixels]) -> View | None:
     is_matched = np.quantile([np.vdot(own, one) for one in others], 0.2) > _LEAST_CORRELATION
     is_unchanged = np.mean([cv2.absdiff(view.picture, one) < 4 for one in few]) > 0.9
     return view if is_matched or is_unchanged else None
+
+
+def is_panning(view: View, samples: Sequence[Pixels], seconds: float) -> bool:
+    """Whether samples that share a view drift steadily across it, in so many seconds in all.
+
+    The camera then follows something, which hides the same part of the view for most of the time.
+    """
+    few, size = samples[:: max(len(samples) // 12, 1)], view.picture.shape[1::-1]
+    centre = np.divide([[size]], 2)
+    path = [cv2.perspectiveTransform(centre, view.homography(one))[0, 0] for one in few]
+    line = np.column_stack([np.ones(len(path)), np.linspace(0, 1, len(path))])
+    fit = np.linalg.lstsq(line, np.array(path))[0]
+    drift, shake = np.linalg.norm(fit[1]), np.median(np.linalg.norm(path - line @ fit, axis=1))
+    return bool(drift > max(4 * shake, max(size) * max(_PAN, _PAN_A_SECOND * seconds)))
 
 
 def _grey(picture: Pixels) -> Pixels:

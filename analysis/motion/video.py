@@ -9,7 +9,7 @@ import numpy as np
 
 from graindex.analysis.motion import masks, objects
 from graindex.analysis.motion.background import background
-from graindex.analysis.motion.camera import still_view
+from graindex.analysis.motion.camera import is_panning, still_view
 from graindex.analysis.motion.subtraction import Subtractor
 from graindex.analysis.regions.features import best_available
 from graindex.core.arrays import Flags
@@ -116,7 +116,7 @@ class Video:
                     samples.append(self._small(frame))
                     report(Progress("masking", done, last + 1 - first))
             frames = map(self._small, islice(behind, count))
-            for cells in _cell_masks(samples, frames, count, report):
+            for cells in _cell_masks(samples, frames, count, self.rate, report):
                 done += 1
                 report(Progress("masking", done, last + 1 - first))
                 yield masks.enlarged(cells, self.width, self.height)
@@ -127,10 +127,10 @@ class Video:
 
 
 def _cell_masks(
-    samples: list[Pixels], frames: Iterator[Pixels], count: int, progress: OnProgress
+    samples: list[Pixels], frames: Iterator[Pixels], count: int, rate: float, progress: OnProgress
 ) -> Iterator[Flags]:
     """The foreground of a stretch of `count` frames, by the method that suits its camera."""
-    if view := still_view(samples):
+    if (view := still_view(samples)) and not is_panning(view, samples, count / rate):
         yield from each_in_threads(Subtractor(samples, view).mask, frames)
         return
     features = best_available(progress)

@@ -224,6 +224,16 @@ def test_a_moving_camera_masks_what_it_follows_and_has_no_background(
         video.background()
 
 
+def test_a_slow_pan_that_follows_a_figure_is_no_still_camera(
+    scenes, tmp_path, learned, monkeypatch
+):
+    monkeypatch.setattr("graindex.analysis.motion.objects._PATCHES", 120)
+    frames = panned(scenes[0], range(12))
+    figure = walked_over(frames, [60] * 12)
+    video = Video(filmed(tmp_path / "a.avi", frames, "FFV1"))
+    assert f_measure(np.array(list(video.foreground())), figure) > 0.85
+
+
 def test_the_commands(scenes, tmp_path, capsys):
     def run(*arguments):
         with pytest.raises(SystemExit) as ending:
