@@ -7,11 +7,13 @@ that continues its surroundings without an outline.
 
 from collections.abc import Iterable, Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from graindex.analysis.motion.camera import View
+from graindex.analysis.motion.masks import channel_mean
 from graindex.core.arrays import Flags, Floats
 from graindex.indexer.decoding.picture import resize
 from graindex.indexer.decoding.video import Pixels
@@ -27,6 +29,14 @@ _OUTLINE = 1.3
 """The first mode is dropped where its outline is this many times as strong as the second's."""
 
 
+class Even(NamedTuple):
+    """A sample in a view's place and exposure, with the (3, 3) and (3,) that took it there."""
+
+    picture: Floats
+    homography: Floats
+    gains: Floats
+
+
 def exposure(frame: Pixels | Floats, reference: Pixels | Floats) -> Floats:
     """The (3,) gains that bring a frame to a reference's exposure and white balance."""
     ratios = (reference[::8, ::8] + np.float32(8)) / (frame[::8, ::8] + np.float32(8))
@@ -37,24 +47,23 @@ def exposure(frame: Pixels | Floats, reference: Pixels | Floats) -> Floats:
     return np.asarray(ordered[starts + third // 2, range(3)].clip(0.5, 2), np.float32)
 
 
-def evenly_exposed(samples: Sequence[Pixels], view: View) -> list[Floats]:
-    """The samples, registered to the view and brought to its exposure."""
-    registered = (view.registered(sample, view.homography(sample)) for sample in samples)
-    return [one * exposure(one, view.picture) for one in registered]
+def evenly_exposed(sample: Pixels, view: View) -> Even:
+    """Register a sample to the view, and bring it to the view's exposure."""
+    homography = view.homography(sample)
+    registered = view.registered(sample, homography)
+    gains = exposure(registered, view.picture)
+    return Even(registered * gains, homography, gains)
 
 
 def background(samples: Sequence[Pixels], view: View, originals: Iterable[Pixels]) -> Pixels:
     """The empty scene at full size. `originals` gives the samples again, as they were filmed."""
-
-    def prepared(original: Pixels, sample: Pixels) -> Floats:
-        homography = view.homography(sample)
-        gains = exposure(view.registered(sample, homography), view.picture)
-        return view.registered(original, homography) * gains
-
-    weights = background_weights(evenly_exposed(samples, view))
-    return np.asarray(
-        cv2.convertScaleAbs(blended(map(prepared, originals, samples), weights)), "u1"
+    even = [evenly_exposed(sample, view) for sample in samples]
+    full = (
+        view.registered(original, one.homography) * one.gains
+        for original, one in zip(originals, even, strict=False)
     )
+    weights = background_weights([one.picture for one in even])
+    return np.asarray(cv2.convertScaleAbs(blended(full, weights)), np.uint8)
 
 
 def background_weights(samples: Sequence[Floats]) -> Floats:
@@ -63,7 +72,7 @@ def background_weights(samples: Sequence[Floats]) -> Floats:
     cells = [resize(one, max(width // _CELL, 1), max(height // _CELL, 1)) for one in samples]
     alike = np.ones((len(cells), len(cells), *cells[0].shape[:2]), np.float32)
     for one, other in combinations(range(len(cells)), 2):
-        squares = cv2.blur(np.square(cells[one] - cells[other]) @ np.full(3, 1 / 3, "f4"), (3, 3))
+        squares = cv2.blur(channel_mean(np.square(cells[one] - cells[other])), (3, 3))
         alike[one, other] = alike[other, one] = 1 / (1 + np.square(squares / _ALIKE**2))
     support = alike.sum(axis=1)
 

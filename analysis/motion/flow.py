@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from graindex.analysis.motion.masks import halved
+from graindex.analysis.motion.masks import channel_mean, halved
 from graindex.core.arrays import Floats
 from graindex.indexer.decoding.picture import resize
 from graindex.indexer.decoding.video import Pixels
@@ -77,7 +77,7 @@ def _step(frame: Pixels, other: Pixels) -> _Step:
         for one in (places, pixels + flow)
     )
     camera_error, flow_error = (
-        cv2.blur(halved(_channel_mean(cv2.absdiff(frame, one)) * is_seen), (3, 3))
+        cv2.blur(halved(channel_mean(cv2.absdiff(frame, one)) * is_seen), (3, 3))
         for one in (by_camera, by_flow)
     )
     gain = np.clip((camera_error - flow_error) / (camera_error + _NOISE) / 0.6, 0, 1)
@@ -86,10 +86,6 @@ def _step(frame: Pixels, other: Pixels) -> _Step:
     below = cv2.subtract(cv2.erode(by_camera, square), frame)
     unexplained = np.maximum.reduce(cv2.split(cv2.max(above, below))) * is_seen
     return _Step(halved(flow) - camera, scatter, gain, halved(unexplained))
-
-
-def _channel_mean(pixels: cv2.typing.MatLike) -> Floats:
-    return np.asarray(pixels @ np.full(3, 1 / 3, np.float32))
 
 
 def _camera_flow(flow: Floats, corners: Floats) -> tuple[Floats, float]:

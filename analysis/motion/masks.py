@@ -15,6 +15,11 @@ def halved(pixels: Floats | Pixels) -> Floats:
     return resize(np.asarray(pixels, np.float32), pixels.shape[1] // 2, pixels.shape[0] // 2)
 
 
+def channel_mean(pixels: cv2.typing.MatLike) -> Floats:
+    """The mean over the last axis, of three. A product is much faster than `mean` on so few."""
+    return np.asarray(pixels @ np.full(3, 1 / 3, np.float32))
+
+
 def cut(logits: Floats, colours: Floats, smoothness: float) -> Flags:
     """The (rows, columns) cells of the foreground, by a minimum cut.
 

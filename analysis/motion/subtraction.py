@@ -22,7 +22,6 @@ from graindex.analysis.motion.camera import UNMOVED, View
 from graindex.core.arrays import Flags, Floats, Integers
 from graindex.indexer.decoding.video import Pixels
 
-_MEAN = np.full(3, 1 / 3, np.float32)
 # For colour, chroma and texture: the least change that counts, in grey levels, and its weight.
 _FLOORS = np.array([7.0, 1.7, 1.3], np.float32)[:, None, None]
 _WEIGHTS = np.array([2.0, 1.5, 2.0], np.float32)
@@ -41,7 +40,7 @@ class _Look(NamedTuple):
 
     @classmethod
     def of(cls, picture: Floats) -> "_Look":
-        grey = picture @ _MEAN
+        grey = masks.channel_mean(picture)
         mean, detail = cv2.blur(grey, (5, 5)) + 5, grey - cv2.blur(grey, (3, 3))
         return cls(masks.halved(picture), np.asarray(mean, "f4"), np.asarray(detail, "f4"))
 
@@ -62,9 +61,9 @@ class _Change(NamedTuple):
     @classmethod
     def between(cls, look: _Look, other: _Look) -> "_Change":
         own, known = look.cells, other.cells
-        shade = ((own * known) @ _MEAN + 25) / ((known * known) @ _MEAN + 25)
-        colour = np.sqrt(np.square(own - known) @ _MEAN)
-        chroma = np.sqrt(np.square(own - shade[..., None] * known) @ _MEAN)
+        shade = (masks.channel_mean(own * known) + 25) / (masks.channel_mean(known * known) + 25)
+        colour = np.sqrt(masks.channel_mean(np.square(own - known)))
+        chroma = np.sqrt(masks.channel_mean(np.square(own - shade[..., None] * known)))
         expected = np.clip(look.mean / other.mean, 0.3, 1.5) * other.detail
         texture = cv2.blur(masks.halved(np.abs(look.detail - expected)), (3, 3))
         return cls(np.stack([colour, chroma, texture]), shade, own)
@@ -78,10 +77,10 @@ class Subtractor:
     """A still scene's background, noise and shadows, learnt from samples of it."""
 
     def __init__(self, samples: Sequence[Pixels], view: View) -> None:
-        even = evenly_exposed(samples, view)
+        even, homographies, _ = zip(*(evenly_exposed(one, view) for one in samples), strict=True)
         self._view, self._picture = view, blended(even, background_weights(even))
         self._background = _Look.of(self._picture)
-        self._is_shaken = np.mean([view.homography(one) is UNMOVED for one in samples[::3]]) < 0.8
+        self._is_shaken = np.mean([one is UNMOVED for one in homographies[::3]]) < 0.8
         changes = [_Change.between(_Look.of(one), self._background) for one in even]
         sizes = np.array([change.sizes for change in changes])
         self._shadow_shares = np.zeros(_SHADES, np.float32)
