@@ -20,6 +20,7 @@ from graindex.core.errors import ModelError, QueryError
 from graindex.core.progress import OnProgress, Progress
 from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.networks.vgg import VGG16
+from graindex.indexer.networks.weights import download_progress
 from graindex.synthesis.collage import middle
 from graindex.synthesis.limits import Size, check_sides
 from graindex.synthesis.sample import Sample
@@ -156,8 +157,7 @@ def _download(progress: OnProgress) -> None:
             download = pool.submit(VGG16.download, stop)
             try:
                 while wait([download], timeout=0.2).not_done:
-                    done, total = (round(n / 1e6) for n in (VGG16.downloaded_bytes(), VGG16.size))
-                    progress(Progress("downloading", done, total))
+                    progress(download_progress([VGG16]))
             finally:
                 stop.set()
         download.result()

@@ -15,6 +15,7 @@ from filelock import FileLock
 from graindex.core.arrays import Floats
 from graindex.core.errors import DescriptorError
 from graindex.core.files import stamp_of
+from graindex.core.progress import Progress
 from graindex.indexer.networks import hub
 
 Tensors: TypeAlias = Mapping[str, Floats]
@@ -171,3 +172,9 @@ def _not_downloaded(cause: str) -> DescriptorError:
         f"the weights could not be downloaded ({cause}); "
         f"try again when online, or set {WEIGHTS_VARIABLE} to a folder that holds them"
     )
+
+
+def download_progress(files: list[Weights]) -> Progress:
+    """How many megabytes of some files have arrived."""
+    done, total = sum(file.downloaded_bytes() for file in files), sum(file.size for file in files)
+    return Progress("downloading", round(done / 1e6), round(total / 1e6))

@@ -7,7 +7,7 @@ from concurrent.futures import Future, wait
 from graindex.core.errors import DescriptorError
 from graindex.core.progress import OnProgress, Progress
 from graindex.indexer.descriptors.base.declaration import Descriptor
-from graindex.indexer.networks.weights import Weights
+from graindex.indexer.networks.weights import Weights, download_progress
 
 _REPORT_SECONDS = 0.25
 
@@ -58,7 +58,7 @@ class Preparation:
         """Report progress until each of these pending descriptors is ready or left out."""
         for source in list(sources):
             while wait([self._outcomes[source]], _REPORT_SECONDS).not_done:
-                step = _progress(self._missing[source])
+                step = download_progress(self._missing[source])
                 self._report(step if step.done != step.total else Progress("preparing", 0, None))
             try:
                 self._outcomes.pop(source).result()
@@ -77,7 +77,7 @@ class Preparation:
         except DescriptorError as error:
             self.left_out |= dict.fromkeys(self._missing, str(error))
             return
-        self._report(_progress(files))
+        self._report(download_progress(files))
         self._outcomes = {source: Future() for source in self._missing}
         # Not an executor, whose threads would hold up the exit after Ctrl-C.
         threading.Thread(target=self._download, args=[dict(self._outcomes)], daemon=True).start()
@@ -92,8 +92,3 @@ class Preparation:
                 outcome.set_result(None)
             except Exception as error:
                 outcome.set_exception(error)
-
-
-def _progress(files: list[Weights]) -> Progress:
-    done, total = sum(file.downloaded_bytes() for file in files), sum(file.size for file in files)
-    return Progress("downloading", round(done / 1e6), round(total / 1e6))
