@@ -32,10 +32,11 @@ def shots(
         make_folder(output)
     with progress_bar() as progress:
         found = _shots(video, progress)
-        for number, shot in enumerate(found, 1) if output else ():
-            file = Path(output or "", f"{clip.stem}-shot-{number:03}.png")
-            graindex.save_image(file, video.key_frame(shot))
-            progress(("saving", number, len(found)))
+        if output:
+            for number, shot in enumerate(found, 1):
+                file = output / f"{clip.stem}-shot-{number:03}.png"
+                graindex.save_image(file, video.key_frame(shot))
+                progress(("saving", number, len(found)))
     header = ("shot", *graindex.Shot._fields)
     rows = [(n, *one[:3], *(round(time, 3) for time in one[3:])) for n, one in enumerate(found, 1)]
     if csv:

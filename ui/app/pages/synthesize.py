@@ -44,8 +44,15 @@ def show() -> None:
         words.aside(f"{subject.name} · {subject.size[0]:,} × {subject.size[1]:,} pixels")
         st.button("Another image", on_click=picker.choose, args=[None], type="tertiary")
     subject.require_file()
-    shown = _enlarge, _vary, _fill, _blend, _paint, _sees
-    dict(zip(_VIEWS, shown, strict=True))[view](subject)
+    shown = {
+        "enlarge": _enlarge,
+        "vary": _vary,
+        "fill": _fill,
+        "blend": _blend,
+        "paint": _paint,
+        "sees": _sees,
+    }
+    shown[view](subject)
 
 
 def _enlarge(subject: Subject) -> None:
