@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
@@ -16,6 +17,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from graindex import Collection
 from graindex.data.demo import material_view
+from graindex.ui.cli import main
 from tests.indexer.test_downloading import hub as hub
 from tests.ui.driving import MARKUP
 
@@ -161,3 +163,18 @@ def shown(library, textures, tmp_path_factory):
 def app(serving, shown):
     with serving(shown.folder) as url:
         yield url
+
+
+@pytest.fixture
+def run(capsysbinary, monkeypatch, library, tmp_path):
+    """Runs a command on `library`, unless it is given another collection."""
+    monkeypatch.setenv("GRAINDEX_COLLECTION", str(library.folder))
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ending:
+            main(list(map(str, arguments)))
+        out, err = (os.fsdecode(stream) for stream in capsysbinary.readouterr())
+        return SimpleNamespace(code=ending.value.code, out=out, err=err)
+
+    return run
