@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Integers: TypeAlias = NDArray[np.integer[Any]]
 Flags: TypeAlias = NDArray[np.bool_]
+Pixels: TypeAlias = NDArray[np.uint8]
+"""An 8-bit image: (height, width) if grey, or (height, width, channels)."""
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
