@@ -14,7 +14,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from graindex.indexer.decoding import avif, codestreams
-from graindex.indexer.decoding.headers import psd_lacks_composite, quietly
+from graindex.indexer.decoding.headers import equivalent_focal_length, psd_lacks_composite, quietly
 from graindex.indexer.decoding.netpbm import netpbm_raster
 from graindex.indexer.decoding.raster import (
     DECODING_ERRORS,
@@ -73,8 +73,7 @@ class PillowRaster(Raster):
 
     def focal_length(self) -> float:
         with quietly(), suppress(*DECODING_ERRORS):
-            tags = _exif(self.image).get_ifd(ExifTags.IFD.Exif)
-            return float(tags[ExifTags.Base.FocalLengthIn35mmFilm])
+            return equivalent_focal_length(_exif(self.image))
         return 0
 
     def decoder_bytes(self) -> int:

@@ -1,5 +1,6 @@
 """Read the header fields that the decoding libraries do not expose, and hide their warnings."""
 
+import math
 import os
 import struct
 import threading
@@ -8,8 +9,30 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
+from PIL import ExifTags, Image
+from PIL.ExifTags import Base as Tag
+
 _WARNING_FILTERS = threading.Lock()
 _PSD_VERSION_INFO = 1057
+_MILLIMETRES = {2: 25.4, 3: 10, 4: 1}  # By FocalPlaneResolutionUnit.
+
+
+def equivalent_focal_length(exif: Image.Exif) -> float:
+    """The 35 mm equivalent focal length in millimetres, as stated or by the size of the sensor.
+
+    The sensor's size is trusted only in a file that names no software: an editor that resizes an
+    image changes its EXIF width, but not its pixels per millimetre of the sensor.
+
+    Raises:
+        KeyError: The tags are missing.
+    """
+    tags = exif.get_ifd(ExifTags.IFD.Exif)
+    if tags.get(Tag.FocalLengthIn35mmFilm) or Tag.Software in exif:
+        return float(tags[Tag.FocalLengthIn35mmFilm])
+    unit = _MILLIMETRES[tags.get(Tag.FocalPlaneResolutionUnit, 2)]
+    pitch = unit / float(tags[Tag.FocalPlaneXResolution])
+    diagonal = pitch * math.hypot(tags[Tag.ExifImageWidth], tags[Tag.ExifImageHeight])
+    return float(tags[Tag.FocalLength]) * math.hypot(36, 24) / diagonal
 
 
 def psd_lacks_composite(file: IO[bytes]) -> bool:

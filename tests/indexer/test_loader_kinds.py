@@ -213,6 +213,22 @@ def test_the_focal_length_is_read_from_every_format(tmp_path, monkeypatch, suffi
     assert camera.focal_length == pytest.approx(24 * np.hypot(100, 72) / np.hypot(36, 24))
 
 
+@pytest.mark.parametrize("software", [None, "an editor"])
+def test_the_sensors_size_gives_the_focal_length_of_an_unedited_file(tmp_path, software):
+    tag, exif = ExifTags.Base, Image.Exif()
+    exif[ExifTags.IFD.Exif] = {  # A sensor of 18×12 mm.
+        tag.FocalLength: 12.0,
+        tag.FocalPlaneXResolution: 2540.0,
+        tag.ExifImageWidth: 1800,
+        tag.ExifImageHeight: 1200,
+    }
+    if software:
+        exif[tag.Software] = software
+    Image.fromarray(RGB).save(path := tmp_path / "a.jpg", exif=exif.tobytes())
+    expected = None if software else pytest.approx(24 * np.hypot(100, 72) / np.hypot(36, 24))
+    assert camera_of(path, page=0, focal_length=None).focal_length == expected
+
+
 @pytest.mark.parametrize("megabytes", [2, 20])
 @pytest.mark.parametrize("at", [33, -12], ids=["before", "after"])
 @pytest.mark.parametrize("start", [b"iTXtXML:com.adobe.xmp\0\1\0\0\0", b"zTXtComment\0\0"])
