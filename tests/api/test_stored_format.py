@@ -1,7 +1,7 @@
 """Collections that 0.1.0 stored in format 1, of demo images whose folder is gone.
 
-`format-2.sqlite` and `format-3.sqlite` are the first of them, as the last version with each format
-upgraded it.
+`format-2.sqlite` and `format-3.sqlite` are `format-1.sqlite`, as the last version with each format
+upgraded it. `format-1-tuned.sqlite` also has an offline root, and a tuning that was kept by force.
 Never make these files again with a later version.
 """
 
@@ -42,13 +42,30 @@ def test_a_format_1_collection_opens_whole(tmp_path):
     assert library.search(material_view("knit", side=96), by="texton")[0].entry == entries[2]
 
 
-def test_a_format_1_tuning_ranks_as_it_did(tmp_path):
+def test_format_1_edits_imports_tuning_and_offline_root_are_as_they_were(tmp_path):
     shutil.copy(Path(__file__).with_name("format-1-tuned.sqlite"), tmp_path / "catalogue.sqlite")
     library = Collection(tmp_path)
+    roots = [(root.path.name, root.online, root.entries) for root in library.roots()]
+    assert roots == [("drive", False, 12), ("textures", True, 12)]
+    by_name = {entry.path.stem: entry for entry in library.entries()}
+    assert library.label_counts() == {"a": 10, "b": 10, "edited": 2, "imported": 2}
+    assert {name: (one.label, one.online) for name, one in by_name.items() if one.label[1:]} == {
+        "brick2": ("edited", True),
+        "cork2": ("edited", False),
+        "planks2": ("imported", True),
+        "denim2": ("imported", False),
+    }
+    assert all(library.thumbnails(list(by_name.values())))
+
     assert library.is_tuned
-    found = {match.path.stem: match.distance for match in library.search(library.entries()[0], 4)}
-    as_released = {"brick0": 0, "brick2": 0.0477, "cork2": 0.0487, "brick1": 0.049}
+    found = {match.path.stem: match.distance for match in library.search(by_name["brick0"], 4)}
+    as_released = {"brick0": 0, "brick2": 0.0735, "cork2": 0.0746, "brick1": 0.0764}
     assert found == pytest.approx(as_released, abs=2e-4)
+
+    library.relabel({by_name["brick2"]: None})  # The import beneath the edit was kept too.
+    assert library.refreshed([by_name["brick2"]])[0].label == "hidden"
+    assert not library.index().tuning_lapsed
+    assert (len(library), library.is_tuned) == (24, True)
 
 
 @pytest.fixture(params=[1, 2, 3])
