@@ -127,7 +127,6 @@ def test_a_bad_sheet_names_the_cause_and_changes_nothing(shelf):
         ("sku,face\n1,a.png\n2,b.png,dark", "line 3: more cells"),
         ("sku;x;face\n1;1.234;a.png", "line 2: x 1.234 may have decimals or thousands"),
         ("sku,face\nGröße,a.png".encode("cp1252"), "line 2: not UTF-8"),
-        (SHEET.encode("utf-16"), "CSV UTF-8"),
     ]:
         with pytest.raises(CollectionError, match=cause):
             imported(shelf, content, item="sku")

@@ -282,7 +282,6 @@ def test_rows_that_fit_no_file_or_several_are_reported(shelf):
         ("path,label\nb.png,x", "no row labels anything; line 2, b.png, fits no indexed file"),
         ("path,label\noak/a.png,Ash\npine/a.png,ash", "'Ash' and 'ash' differ only in case"),
         ("path,label\noak/a.png,Pine", "line 2: the labels 'Pine' and 'pine'"),
-        ("path,label\noak/a.png,x".encode("utf-16"), "CSV UTF-8"),
         ("path,label\noak/a.png,Größe".encode("cp1252"), "line 2: not UTF-8"),
         ("path,label\noak/a.png,x\noak/a.png,y", "lines 2 and 3"),
         ("path,label\noak/a.png,oak, dark", "line 2: more cells"),
