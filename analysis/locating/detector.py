@@ -1,10 +1,10 @@
 """Learns a linear detector of a texture from a collection, with no labels.
 
-It has two teachers. Where images show one material each, the default ranking knows which of them
-are of the swatch's kind. Where they are mixtures, their parts must be compared instead, by
-multiple-instance learning: each round takes every image's best part, diffuses similarity to the
-swatch over the neighbour graph of those parts (after Iscen et al., 2017), and fits the detector to
-the result by ridge regression.
+Two detectors are fitted by ridge regression, and blended. One regresses whole images on their place
+in the default ranking, which suits images of one material each. The other suits mixtures, and is
+found by multiple-instance learning: each round takes every image's best part, diffuses similarity
+to the swatch over the neighbour graph of those parts (after Iscen et al., 2017), and regresses the
+parts on the result.
 """
 
 from collections.abc import Sequence
@@ -56,7 +56,8 @@ class Detection(NamedTuple):
 
     Attributes:
         detector: (dimensions,), of unit length. Its inner product with a part is its response.
-        part_scores: (images,), from 0 to 1: how well each best part belongs with the swatch.
+        part_scores: (images,), from 0 to 1: the mean of each best part's diffused similarity to
+            the swatch, and of the response to it.
         promotions: (images,), from 0 to 1: how far that should overrule the default ranking.
         tile_ids: (images,), the tile that each best part is, or 0 if it is no tile.
         support: from 0 to 1, the belief that the best-scoring parts are the swatch's texture, and
@@ -71,10 +72,7 @@ class Detection(NamedTuple):
 
 
 def detect(swatch: Floats, images: Sequence[Parts]) -> Detection:
-    """Learn the detector of a swatch's unit vector from images in the default ranking's order.
-
-    A part's score is the mean of its diffused score and of the response to it.
-    """
+    """Learn the detector of a swatch's unit vector from images in the default ranking's order."""
     by_parts, direct = swatch, np.array([(one.vectors @ swatch).max() for one in images])
     for _ in range(_ROUNDS):
         best = np.array([one.vectors[(one.vectors @ by_parts).argmax()] for one in images])

@@ -6,7 +6,6 @@ facet: the one that the dense features of the collection's `densest` descriptor 
 """
 
 import os
-from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
@@ -21,11 +20,10 @@ from graindex.core.errors import ImageError, QueryError
 from graindex.core.threads import FILES_AT_ONCE, in_threads
 from graindex.indexer.catalogue.reader import Entry, Filter
 from graindex.indexer.decoding.picture import Box, Picture
-from graindex.indexer.descriptors.base.declaration import DenseFeatures, Descriptor, densest
+from graindex.indexer.descriptors.base.declaration import DenseFeatures, densest
 from graindex.indexer.descriptors.base.described import Described
 from graindex.indexer.loader import ImageSource
 from graindex.search.index.embedder import Embedder
-from graindex.search.ranking.by_example import search_by_example
 from graindex.search.ranking.examples import (
     AnyBox,
     Example,
@@ -34,8 +32,9 @@ from graindex.search.ranking.examples import (
     entry_of,
     source_of,
 )
-from graindex.search.ranking.matches import Match, matches_of
-from graindex.search.ranking.query import Ranking
+from graindex.search.ranking.grouping import results_of
+from graindex.search.ranking.matches import as_matches, ranked_members
+from graindex.search.ranking.query import Query, Ranking
 from graindex.search.ranking.ranker import Ranker
 from graindex.search.ranking.scores import descending
 
@@ -69,55 +68,34 @@ class Finder:
         where: Filter | None,
         heat_maps: int,
     ) -> list[Find]:
-        """The best `k` matches. The first `heat_maps` have one, if their files can be read."""
+        """The best `k` results. The first `heat_maps` have one, if their files can be read."""
         if not 1 <= k <= MOST_CANDIDATES:
             raise QueryError(f"k must be from 1 to {MOST_CANDIDATES}, not {k}")
-        descriptor, index = densest(self._ranker.descriptors()), self._ranker.index()
-        dense, embedder = descriptor.dense, index.embedder
+        catalogue, descriptors = self._catalogue, self._ranker.descriptors()
+        index, dense = self._ranker.index(), densest(descriptors).dense
         assert dense
-        vector = self._swatch_vector(embedder, descriptor, dense, swatch, box, mask)
-        searched = self._searched(swatch, box, mask, where)
-        among = None if where is None else self._catalogue.image_ids(where)
-        images = candidates(index, dense.facet, vector, among, list(searched))
+        example = described(catalogue, swatch, descriptors, box=box, mask=mask)
+        vector = self._swatch_vector(index.embedder, dense, swatch, example, box, mask)
+        among = None if where is None else catalogue.image_ids(where)
+        searched = self._ranker.rank(Query(like=[example], among=among), MOST_CANDIDATES)
+        images = candidates(index, dense.facet, vector, among, searched.image_ids.tolist())
         if not images:
             return []
-        detection = detect(vector, self._with_cells(embedder, dense, images))
+        detection = detect(vector, self._with_cells(index.embedder, dense, images))
 
-        ranking = _reranked(descriptor.name, searched, images, detection, k)
-        first = entry_of(self._catalogue, swatch)
-        matches = matches_of(self._catalogue, ranking, where=where, first=first)[:k]
-        matches = [_as_searched(one, searched.get(one.entry.image_id)) for one in matches]
-        cells = self._cells(embedder, dense, [one.entry for one in matches[: max(heat_maps, 0)]])
-        heats = {}
-        for (image_id, *_), part_score in zip(images, detection.part_scores.tolist(), strict=True):
-            if image_id in cells:
-                score = searched[image_id].score if image_id in searched else 0
-                heats[image_id] = heat_map(cells[image_id], vector, detection, score, part_score)
+        place_of = {one.image_id: place for place, one in enumerate(images)}
+        searched = _aligned(searched, list(place_of))
+        ranking = _promoted(searched, detection)
+        members = ranked_members(catalogue, ranking, where, entry_of(catalogue, swatch))
+        results = results_of(ranking, members)
+        entries = catalogue.entries_of(members.some(results.rows[:k]), where)
+        matches = as_matches(catalogue, ranking, results.places[:k], entries)
+
+        heats, to_read = {}, [one.entry for one in matches[: max(heat_maps, 0)]]
+        for image_id, cells in self._cells(index.embedder, dense, to_read).items():
+            scores = searched.scores[place_of[image_id]], detection.part_scores[place_of[image_id]]
+            heats[image_id] = heat_map(cells, vector, detection, *scores)
         return [Find.of(one, heats.get(one.entry.image_id)) for one in matches]
-
-    def _searched(
-        self, swatch: Example, box: AnyBox | None, mask: ImageSource | None, where: Filter | None
-    ) -> dict[int, Match]:
-        """What a default search finds, by image id, best first."""
-        matches = search_by_example(
-            self._ranker,
-            swatch,
-            MOST_CANDIDATES,
-            text=None,
-            item=None,
-            unlike=(),
-            by=None,
-            metric=None,
-            box=box,
-            mask=mask,
-            where=where,
-            colour=None,
-            direction=False,
-            size=False,
-            min_score=0,
-            every_image=True,
-        )
-        return {one.entry.image_id: one for one in matches}
 
     def _with_cells(
         self, embedder: Embedder, dense: DenseFeatures, images: list[Parts]
@@ -135,19 +113,18 @@ class Finder:
     def _swatch_vector(
         self,
         embedder: Embedder,
-        descriptor: Descriptor,
         dense: DenseFeatures,
         swatch: Example,
+        example: Described,
         box: AnyBox | None,
         mask: ImageSource | None,
     ) -> Floats:
-        """A swatch's projected unit vector, from its pixels or else from its stored values."""
+        """A swatch's projected unit vector, from its pixels or else from its `example`."""
         entry = entry_of(self._catalogue, swatch)
         is_offline = entry and not os.path.lexists(entry.path)
         if isinstance(swatch, Described) or is_offline:
-            stored = described(self._catalogue, swatch, [descriptor], box=box, mask=mask)
             block = embedder.blocks[embedder.column(dense.facet)]
-            return embedder.embed([stored]).vectors[0, block]
+            return embedder.embed([example]).vectors[0, block]
         picture, _ = described_part(self._catalogue, swatch, box=box, mask=mask)
         require_texture(picture, source_of(swatch).name)
         views = [picture, *_close_ups(picture)]
@@ -169,34 +146,28 @@ class Finder:
         return {entry.image_id: cells for entry, cells in pairs if cells is not None}
 
 
-def _reranked(
-    name: str, searched: dict[int, Match], images: list[Parts], detection: Detection, k: int
-) -> Ranking:
-    """The best `k` images, by the search's distances and scores, promoted for their parts.
+def _aligned(searched: Ranking, image_ids: list[int]) -> Ranking:
+    """A search's ranking of these images, in this order.
 
-    An image that only its parts brought in starts from the distance of the search's last.
+    An image that the search did not reach gets the distance of its last, and a score of 0.
     """
-    unranked = max((one.distance for one in searched.values()), default=1.0), 0.0
-    image_ids = np.array([one.image_id for one in images])
-    measured = {image_id: (one.distance, one.score) for image_id, one in searched.items()}
-    distances, scores = np.array([measured.get(id_, unranked) for id_ in image_ids]).T
-    distances = distances * np.exp(-_PART_WEIGHT * detection.promotions)
-    scores = np.maximum(scores, detection.support * detection.promotions)
-    order = np.lexsort((-detection.promotions, distances))
-    dealt = descending(scores[order], len(order))
-    ranking = Ranking.by_one(
-        name, image_ids[order], distances[order], dealt, detection.tile_ids[order]
+    place_of = {image_id: place for place, image_id in enumerate(searched.image_ids.tolist())}
+    places = np.array([place_of.get(image_id, -1) for image_id in image_ids])
+    found, is_reached = searched.take(places), places >= 0
+    return found._replace(
+        image_ids=np.array(image_ids),
+        missing=found.missing & is_reached[:, None],
+        scores=found.scores * is_reached,
     )
-    return ranking.take(np.s_[:k])
 
 
-def _as_searched(found: Match, searched: Match | None) -> Match:
-    """A found match whose distance is split among descriptors as the search's was, if any."""
-    if searched is None:
-        return found
-    factor = found.distance / (searched.distance or 1)
-    parts = {name: factor * part for name, part in searched.contributions.items()}
-    return replace(found, contributions=parts, missing=searched.missing)
+def _promoted(searched: Ranking, detection: Detection) -> Ranking:
+    """Rank the same images again, with the distances shrunk of those that have a good part."""
+    parts = searched.parts * np.exp(-_PART_WEIGHT * detection.promotions)[:, None]
+    scores = np.maximum(searched.scores, detection.support * detection.promotions)
+    order = np.lexsort((-detection.promotions, parts.sum(axis=1)))
+    ranking = searched._replace(parts=parts, tile_ids=detection.tile_ids).take(order)
+    return ranking._replace(scores=descending(scores[order], len(order)))
 
 
 def _close_ups(swatch: Picture) -> list[Picture]:

@@ -1,7 +1,7 @@
 """Turns a detector's responses into heat that means the same in every image and for every swatch.
 
 Heat is the belief that an image holds the texture at all, times the belief that a cell is part of
-it if so. Each pair of constants gives the values between which a belief rises from 0 to 1.
+it if so. A belief is a linear ramp from 0 to 1, between the two values of a constant.
 """
 
 import numpy as np

@@ -87,6 +87,15 @@ def test_find_ranks_images_of_one_material_as_search_does(library):
     assert found[0].contributions == pytest.approx(searched[0].contributions)
 
 
+def test_find_shows_an_item_once_as_search_does(own_library, textures, tmp_path):
+    rows = [f"{path},{path.parent.name}" for path in textures.glob("*/*.png")]
+    (tmp_path / "sheet.csv").write_text("\n".join(["path,sku", *rows]))
+    own_library.import_fields(tmp_path / "sheet.csv", item="sku")
+    found = own_library.find(material_view("knit", seed=40, side=160), 3, heat_maps=0)
+    assert found[0].item == "knit"
+    assert len({one.item for one in found}) == 3
+
+
 def test_heat_is_absolute(scenes, tmp_path, learned):
     library = Collection(tmp_path / "collection")
     library.index(scenes, "learned", workers=1)
