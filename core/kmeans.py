@@ -30,7 +30,8 @@ def kmeans(points: Floats, count: int, *, iterations: int = 10) -> Clusters:
     """
     centres = points[np.linspace(0, len(points) - 1, min(count, len(points))).astype(int)]
     for _ in range(iterations):
-        members = np.eye(len(centres), dtype=points.dtype)[nearest_centre(points, centres)]
-        sizes = members.sum(axis=0)
+        nearest = nearest_centre(points, centres)
+        members = np.eye(len(centres), dtype=points.dtype).take(nearest, axis=0)
+        sizes = np.bincount(nearest, minlength=len(centres)).astype(points.dtype)
         centres = (members.T @ points)[sizes > 0] / sizes[sizes > 0, None]
     return Clusters(sizes[sizes > 0].astype(np.float64) / len(points), centres)

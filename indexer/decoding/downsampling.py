@@ -92,7 +92,7 @@ def _downsample(
     overview: list[Samples] = []
     row, tally = 0, SampleTally(raster)
     for strip in _strips(raster, fitted):
-        overview.append(strip[-row % stride :: stride, ::stride].copy())
+        overview.append(strip[-row % stride :: stride].take(range(0, strip.shape[1], stride), 1))
         if raster.depth_unknown:
             tally.add(strip)
         inside = strip[max(0, top - row) : max(0, bottom - row), left:right]

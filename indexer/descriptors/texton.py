@@ -12,8 +12,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from graindex.core.arrays import Floats, Integers, batches, unit_length
-from graindex.core.kmeans import nearest_centre
+from graindex.core.arrays import Floats, Integers, unit_length
 from graindex.core.pca import principal_axes
 from graindex.indexer.decoding.picture import Grid, Picture, shrunk_size
 from graindex.indexer.descriptors.base.declaration import DenseFeatures, Descriptor, Invariance
@@ -59,23 +58,19 @@ def weber_responses(picture: Picture, bank: str, grid: Grid, *, zooms: int = ZOO
 def texton_map(picture: Picture, *, bank: str = DEFAULT_BANK, grid: Grid | None = None) -> Integers:
     """The nearest texton at each pixel, (height, width), or at each point of a grid."""
     height, width = picture.grey.shape
-    return _nearest_texton(
-        weber_responses(picture, bank, grid or (height, width), zooms=1)[0], bank
-    )
+    return np.asarray(_textons(picture, grid or (height, width), bank, zooms=1)[0])
 
 
 def texton_histogram(picture: Picture, *, bank: str = DEFAULT_BANK) -> Floats:
     """The share of each texton inside the mask, over all zooms: (textons,)."""
     grid = sample_grid(picture, SAMPLES)
-    textons = _nearest_texton(weber_responses(picture, bank, grid), bank)
-    return _shares(textons[:, picture.mask_at(grid)], bank)
+    return _shares(_textons(picture, grid, bank)[:, picture.mask_at(grid)], bank)
 
 
 def _quadrant_histograms(picture: Picture) -> Floats:
     """The texton histogram of each quadrant of a picture, (2, 2, textons)."""
     rows, columns = (2 * max(1, count // 2) for count in sample_grid(picture, SAMPLES))
-    textons = _nearest_texton(weber_responses(picture, DEFAULT_BANK, (rows, columns)), DEFAULT_BANK)
-    halves = np.split(textons, 2, axis=1)
+    halves = np.split(_textons(picture, (rows, columns)), 2, axis=1)
     return np.array([[_shares(q, DEFAULT_BANK) for q in np.split(h, 2, axis=2)] for h in halves])
 
 
@@ -84,7 +79,7 @@ def _cell_counts(picture: Picture, grid: Grid) -> Floats:
     samples = grid[0] * _SAMPLES_PER_CELL_SIDE, grid[1] * _SAMPLES_PER_CELL_SIDE
     counts = np.zeros((*grid, len(vocabulary())), np.float32)
     rows, columns = np.indices(samples) // _SAMPLES_PER_CELL_SIDE
-    for textons in _nearest_texton(weber_responses(picture, DEFAULT_BANK, samples), DEFAULT_BANK):
+    for textons in _textons(picture, samples):
         np.add.at(counts, (rows, columns, textons), 1)
     return counts
 
@@ -98,13 +93,13 @@ def _shares(textons: Integers, bank: str) -> Floats:
     return np.bincount(textons.ravel(), minlength=len(vocabulary(bank))) / textons.size
 
 
-def _nearest_texton(responses: Floats, bank: str) -> Integers:
-    """The index of the nearest texton for each of (..., responses) vectors."""
-    points = responses.reshape(-1, responses.shape[-1])
-    # In blocks, so that the table of distances stays in the processor's cache.
-    blocks = batches(len(points), 256)
-    nearest = np.concatenate([nearest_centre(points[block], vocabulary(bank)) for block in blocks])
-    return nearest.reshape(responses.shape[:-1])
+def _textons(
+    picture: Picture, grid: Grid, bank: str = DEFAULT_BANK, zooms: int = ZOOMS
+) -> Integers:
+    """The nearest texton at each point of a grid, (zooms, rows, columns)."""
+    from graindex.indexer.descriptors.filters.quantising import nearest_words  # Imports Numba.
+
+    return nearest_words(weber_responses(picture, bank, grid, zooms=zooms), vocabulary(bank))
 
 
 @cache

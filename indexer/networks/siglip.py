@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -56,7 +57,7 @@ def _resize(pixels: Floats, size: tuple[int, int]) -> Floats:
 
     The model is sensitive to the filter: OpenCV's costs ten times the error of the 8-bit products.
     """
-    image = Image.fromarray(np.rint(pixels * 255).astype(np.uint8))
+    image = Image.fromarray(cv2.convertScaleAbs(pixels, alpha=255))
     return np.asarray(image.resize(size, Image.Resampling.BICUBIC), np.float32) / 255
 
 

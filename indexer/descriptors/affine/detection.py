@@ -12,13 +12,7 @@ import numpy as np
 
 from graindex.core.arrays import Flags, Floats
 from graindex.indexer.decoding.picture import resize
-from graindex.indexer.descriptors.affine.patches import (
-    LEVEL_RATIO,
-    Ellipses,
-    ScaleSpace,
-    blur,
-    interpolate,
-)
+from graindex.indexer.descriptors.affine.patches import LEVEL_RATIO, Ellipses, ScaleSpace, blur
 
 MAX_REGIONS = 1500
 """The most that each detector keeps."""
@@ -51,9 +45,8 @@ def adapt(regions: Ellipses, space: ScaleSpace) -> Ellipses:
     """Affine adaptation: reshape regions, at constant area, until their gradients are isotropic."""
     grid, operator = _gradient_operator()
     for _ in range(ADAPTATIONS):
-        gradients = (space.patches(regions, grid, detail=14) @ operator).astype(np.float64)
-        dx, dy = np.hsplit(gradients, 2)
-        xx, xy, yy = np.vecdot(dx, dx), np.vecdot(dx, dy), np.vecdot(dy, dy)
+        dx, dy = np.hsplit(space.patches(regions, grid, detail=14) @ operator, 2)
+        xx, xy, yy = np.array([np.vecdot(dx, dx), np.vecdot(dx, dy), np.vecdot(dy, dy)], np.float64)
         ridge = 0.01 * (xx + yy) + 1e-20
         xx, yy = xx + ridge, yy + ridge
         # The inverse square root of the second-moment matrix, scaled to determinant one.
@@ -141,8 +134,8 @@ def _values_at(level: Floats, points: Floats, zoom: Floats) -> Floats:
     """Interpolate a level at (2, n) points, given in picture pixels from the top left corner."""
     x, y = (points * zoom[:, None] - 0.5)[:, None]
     # Bilinear samples would flatten a peak by more than it differs from level to level.
-    values: Floats = interpolate(level, x, y, cv2.INTER_CUBIC)[0]
-    return values
+    values = cv2.remap(level, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT_101)
+    return np.asarray(values[0], np.float32)
 
 
 def _parabola_peak(before: Floats, middle: Floats, after: Floats) -> Floats:

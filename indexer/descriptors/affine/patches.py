@@ -53,12 +53,6 @@ def blur(image: Floats, sigma: float) -> Floats:
     return np.asarray(cv2.GaussianBlur(image, (side, side), sigma), np.float32)
 
 
-def interpolate(image: Floats, x: Floats, y: Floats, method: int = cv2.INTER_LINEAR) -> Floats:
-    """Sample an image, mirrored at its edges, at positions given as two 2-D float32 arrays."""
-    samples = cv2.remap(image, x, y, method, borderMode=cv2.BORDER_REFLECT_101)
-    return np.asarray(samples, np.float32)
-
-
 class ScaleSpace:
     """A Gaussian pyramid that shrinks at every level, so that one filter serves all scales.
 
@@ -88,16 +82,15 @@ class ScaleSpace:
         The grid is in the frame where a region is the unit disc. Each patch is read from the level
         on which its radius is nearest to `detail` pixels.
         """
+        from graindex.indexer.descriptors.affine.sampling import sample_patches  # Imports Numba.
+
         depths = np.rint(np.log(regions.radii / detail) / math.log(LEVEL_RATIO))
         depths = depths.clip(0, len(self.levels) - 1).astype(int)
         frames = np.concatenate([regions.axes, regions.centres[..., None] + 0.5], axis=2)
         frames *= self.zooms[depths, :, None]
         frames[..., 2] -= 0.5
-        frames = frames.astype(np.float32)
-        points = np.vstack([grid, np.ones(grid.shape[1])], dtype=np.float32)
+        frames, grid = frames.astype(np.float32), np.ascontiguousarray(grid, np.float32)
         patches = np.empty((len(depths), grid.shape[1]), np.float32)
-        for depth in np.unique(depths):
-            here = np.flatnonzero(depths == depth)
-            x, y = frames[here, 0] @ points, frames[here, 1] @ points
-            patches[here] = interpolate(self.levels[depth], x, y)
+        for depth, level in enumerate(self.levels):
+            sample_patches(level, frames, grid, np.flatnonzero(depths == depth), patches)
         return patches

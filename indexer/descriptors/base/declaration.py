@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -153,7 +154,7 @@ class Descriptor:
             return self.tiles
         return replace(self.tiles, facets=[f for f in self.fused_facets if f.aspect == "pattern"])
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         """A hash of the name and parameters. Values are comparable only under the same one."""
         identity = json.dumps([self.name, dict(self.parameters), PREPROCESSING], sort_keys=True)

@@ -12,7 +12,7 @@ cells stay upright, as most queries are.
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import cv2
 import numpy as np
@@ -98,10 +98,15 @@ def _by_quadrant(descriptor: Descriptor, cell: Picture, angle: float) -> Floats:
         cell = Picture(_rotated(resize(cell.pixels, side, side), angle, _ROTATED_SIDE), cell.size)
     values = descriptor.compute(cell)
     side = len(values)
+    return _quadrant_weights(angle, side) @ values.reshape(side * side, -1)
+
+
+@cache
+def _quadrant_weights(angle: float, side: int) -> Floats:
+    """(4, side²): the weight of each point of a rotated cell's map in each quadrant's mean."""
     upright = np.eye(4, dtype=np.float32).reshape(2, 2, 4).repeat(side // 2, 0).repeat(side // 2, 1)
     shares = _rotated(upright, angle, side).reshape(side * side, 4)
-    means: Floats = (shares / shares.sum(axis=0)).T @ values.reshape(side * side, -1)
-    return means
+    return np.asarray((shares / shares.sum(axis=0)).T)
 
 
 def _rotated(square: Floats, angle: float, side: int) -> Floats:

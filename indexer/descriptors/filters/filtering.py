@@ -80,13 +80,15 @@ def _half_octaves(image: Floats, count: int) -> list[Floats]:
 def _respond_at(image: Floats, filters: Filters, grid: Grid) -> Floats:
     """Responses on a grid, (count, rows, columns); interpolated if the image is smaller."""
     count, side, _ = filters.kernels.shape
+    radius = side // 2
     rows, columns = (_even_positions(*sizes) for sizes in zip(image.shape, grid, strict=True))
-    padded = np.pad(image, side // 2, mode="symmetric")
+    padded = cv2.copyMakeBorder(image, radius, radius, radius, radius, cv2.BORDER_REFLECT)
     # With the columns gathered once, the patches of a row of points are one contiguous matrix.
     strips = padded.take(np.arange(side)[:, None] + columns, axis=1).reshape(-1, len(columns))
     kernels = filters.kernels.reshape(count, -1)
-    by_row = [kernels @ strips[row * side : (row + side) * side] for row in rows]
-    responses: Floats = np.stack(by_row, axis=1)
+    responses: Floats = np.empty((count, len(rows), len(columns)), np.result_type(image, kernels))
+    for index, row in enumerate(rows.tolist()):
+        np.matmul(kernels, strips[row * side : (row + side) * side], out=responses[:, index])
     if filters.pool is not None:
         responses = filters.pool(responses)
     if responses.shape[1:] == grid:

@@ -12,6 +12,7 @@ from graindex.indexer.descriptors import colour, spectral, texton
 from graindex.indexer.descriptors.filters import kernels
 from graindex.indexer.descriptors.filters.banks import BANKS
 from graindex.indexer.descriptors.filters.filtering import Filters, normalised_intensity, respond
+from graindex.indexer.descriptors.filters.quantising import nearest_words
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +57,13 @@ def test_the_texton_map_holds_the_nearest_texton_of_each_pixel(picture):
     distances = cdist(responses, texton.vocabulary())
     chosen = distances[np.arange(128 * 128), texton.texton_map(picture).ravel()]
     np.testing.assert_allclose(chosen, distances.min(axis=1), atol=1e-4)
+
+
+@pytest.mark.parametrize("count", [1, 700])
+def test_points_get_their_nearest_word(count):
+    rng = np.random.default_rng(0)
+    points, words = rng.random((count, 9), np.float32), rng.random((40, 9), np.float32)
+    np.testing.assert_array_equal(nearest_words(points, words), cdist(points, words).argmin(axis=1))
 
 
 def test_spectral_histograms_count_responses_in_fixed_bins():

@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+from scipy import ndimage
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
@@ -156,3 +157,13 @@ def test_a_fitted_whitening_whitens():
     points = np.concatenate([found for one in pictures for found in spin._appearances(one)])
     whitened = (points - columns[:, 0]) @ columns[:, 1:]
     np.testing.assert_allclose(whitened.T @ whitened / len(points), np.eye(32), atol=0.25)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (2, 1), (20, 30)])
+def test_patches_are_bilinear_samples_of_the_mirrored_picture(shape):
+    rng = np.random.default_rng(0)
+    space, grid = ScaleSpace(rng.random(shape, np.float32)), rng.uniform(-1, 1, (2, 50))
+    ellipses = Ellipses(rng.uniform(0, 9, (3, 2)), np.tile([[40.0, 9], [-5, 30]], (3, 1, 1)))
+    x, y = (ellipses.axes @ grid + ellipses.centres[..., None]).swapaxes(0, 1)
+    expected = ndimage.map_coordinates(space.levels[0], [y, x], order=1, mode="mirror")
+    np.testing.assert_allclose(space.patches(ellipses, grid, detail=99), expected, atol=1e-5)
