@@ -1,4 +1,4 @@
-"""Lets a collection be indexed by one class of a `RegionModel`: chooses it, and outlines it."""
+"""Index by one class of a `RegionModel`: choose the class, and outline it in each image."""
 
 import os
 from functools import lru_cache
@@ -13,25 +13,30 @@ from graindex.analysis.model_file import load_model
 from graindex.analysis.regions.model import RegionClass, RegionModel
 from graindex.core.arrays import Flags, Integers
 from graindex.core.errors import CollectionError, ModelError, QueryError
-from graindex.core.files import AnyPath
 from graindex.indexer.catalogue.region import IndexedRegion
 from graindex.indexer.decoding.outlines import Outline
 from graindex.indexer.decoding.picture import WORKING_PIXELS, Picture
 
 _LEAST_SHARE, _LEAST_PIXELS = 0.002, 16 * 16
-"""A class with less of an image than either is not in it."""
+"""A class counts as absent if it covers less than this share of an image, or fewer pixels."""
 _SPECK = 0.05
 """A piece with less than this share of the largest piece's area is taken for an error."""
 _FILLS = 0.9
-"""A region with more than this share of an image is all that the image shows."""
+"""An image is a close-up of the region if that covers more than this share of it."""
 _BORDER_BESIDE_ONE, _BORDER_BESIDE_SOME = 0.05, 0.4
-"""So is one with this share of the border, beside one other class or beside only some."""
+"""It is also one if some class is absent and the region covers this share of the image's border:
+the first with at most one other class present, the second with more."""
 
 
 def choose_region(
-    model: RegionModel | AnyPath | None, region: int | str | None, held: IndexedRegion | None
+    model: object, region: int | str | None, held: IndexedRegion | None
 ) -> IndexedRegion:
-    """A model's class, by its number or name. What is None stays as the collection has it."""
+    """The class of a model that has a number or name.
+
+    Args:
+        model: A `RegionModel` or its file.
+        held: The collection's present region, which supplies a `model` or `region` that is None.
+    """
     if isinstance(model, str | os.PathLike):
         model = load_model(model, kind="regions")
     if isinstance(model, RegionModel):
@@ -55,24 +60,25 @@ def choose_region(
 
 
 def region_outline(content: bytes, label: int, picture: Picture) -> Outline | None:
-    """Where a saved model finds a class in a picture; None if nowhere, or if it is a swatch."""
+    """Where a saved model finds a class in a picture; None if nowhere, or in a close-up of it."""
     model = _loaded(content)
     if framed := model.scale.framed:
         # Past twice the side of its examples, pixels cost time and memory, and tell it no more.
         picture = picture.shrunk(max(WORKING_PIXELS, round(2 * WINDOW * framed[1]) ** 2))
     labels = model.segment(picture).labels
     mask, least = labels == label, max(_LEAST_PIXELS, _LEAST_SHARE * labels.size)
-    if np.count_nonzero(mask) < least or _is_swatch(mask, labels, model.classes, least):
+    if np.count_nonzero(mask) < least or _is_close_up(mask, labels, model.classes, least):
         return None
     _, pieces, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
     areas = stats[1:, cv2.CC_STAT_AREA]
     return Outline.of(np.append(False, areas >= _SPECK * areas.max())[pieces])
 
 
-def _is_swatch(mask: Flags, labels: Integers, classes: list[RegionClass], least: float) -> bool:
-    """Whether a region fills an image, or runs out of it with too few other classes beside it.
+def _is_close_up(mask: Flags, labels: Integers, classes: list[RegionClass], least: float) -> bool:
+    """Whether an image is a close-up of a region, and so should be described whole.
 
-    A model labels a close-up of its region mostly as that, and the rest as other classes.
+    A model mislabels parts of a close-up, so the region need not fill it. It is enough that the
+    region runs out of the image while some of the model's classes are missing.
     """
     shown = sum(np.count_nonzero(labels == one.label) >= least for one in classes)
     border = np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]])
@@ -90,7 +96,7 @@ def _unnamed(label: int) -> str:
 
 @lru_cache(maxsize=2)
 def _loaded(content: bytes) -> RegionModel:
-    """The model in a file's content. A failure is the collection's, so no image is blamed."""
+    """Load a saved model. It fails with `CollectionError`, which ends a run and skips no image."""
     with TemporaryDirectory(prefix="graindex-") as folder:
         (path := Path(folder, "model.npz")).write_bytes(content)
         try:

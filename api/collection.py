@@ -3,29 +3,28 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 from functools import cached_property, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import graindex
 import graindex.analysis
 import graindex.search
-from graindex.core.errors import CollectionError, QueryError
+from graindex.core.errors import QueryError
 from graindex.core.files import AnyPath
 from graindex.core.locations import default_collection
 from graindex.core.progress import silently
-from graindex.core.walk import CATALOGUE_FILE
+from graindex.indexer.catalogue import info
 from graindex.indexer.catalogue.labels import carrying, editing, explicit, sheets
 from graindex.indexer.catalogue.reader import Catalogue, Entry, Filter, Root
+from graindex.indexer.catalogue.stored_values import held_descriptors
 from graindex.indexer.descriptors.base.registry import descriptor_names
-from graindex.indexer.loader import is_clip
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping, Sequence
+    from pathlib import Path
 
     from graindex.core.progress import OnProgress
-    from graindex.indexer.catalogue.region import IndexedRegion, RegionName
+    from graindex.indexer.catalogue.region import RegionName
     from graindex.indexer.decoding.outlines import Outline
     from graindex.indexer.descriptors.base.forms import Metric, Value
     from graindex.indexer.descriptors.base.registry import Names
@@ -60,9 +59,7 @@ class Collection:
 
     def __init__(self, folder: AnyPath | None = None, *, create: bool = True) -> None:
         folder = default_collection() if folder is None else folder
-        if not create and not os.path.lexists(Path(folder, CATALOGUE_FILE).expanduser()):
-            raise CollectionError(f"{folder}: no collection here yet; `graindex index` makes one")
-        self._catalogue = Catalogue(folder, _find_outline)
+        self._catalogue = Catalogue(folder, _find_outline, create=create)
 
     @cached_property
     def _ranker(self) -> graindex.search.Ranker:
@@ -102,18 +99,16 @@ class Collection:
     @property
     def waiting(self) -> int:
         """The number of files that an unfinished indexing run has found, and not read yet."""
-        return self._catalogue.count_waiting()
+        return info.count_waiting(self._catalogue)
 
     @property
     def is_unfinished(self) -> bool:
         """Whether indexing has files still to read, or new images whose tiles it has not tried."""
-        return bool(self.waiting) or self._catalogue.has_untiled_images()
+        return info.is_unfinished(self._catalogue)
 
     @property
     def descriptors(self) -> dict[str, graindex.Descriptor]:
         """The indexed descriptors, by name."""
-        from graindex.indexer.catalogue.stored_values import held_descriptors
-
         return {one.name: one for one in held_descriptors(self._catalogue)}
 
     @property
@@ -168,28 +163,19 @@ class Collection:
                 False for whole images. The collection remembers it; a change describes all again.
             scheduler: The address of a Dask scheduler, to use its workers instead.
         """
-        if region is False and model is not None:
-            raise QueryError("choose either a model or no region")
-        chosen: IndexedRegion | Literal[False] | None = False if region is False else None
-        if region is not False and (model, region) != (None, None):
-            chosen = graindex.analysis.choose_region(model, region, self._catalogue.region())
-        revision = self.revision
-        report = graindex.search.update_collection(
+        return graindex.analysis.index_collection(
             self._catalogue,
             self._compact,
             folders,
-            descriptors,
-            workers,
-            scheduler,
-            progress,
-            add,
-            videos,
-            chosen,
+            descriptors=descriptors,
+            workers=workers,
+            add=add,
+            videos=videos,
+            model=model,
+            region=region,
+            scheduler=scheduler,
+            progress=progress,
         )
-        # A run that changes nothing must not pay for importing the ranking.
-        if self.revision != revision and graindex.search.has_lapsed(self._catalogue):
-            return replace(report, tuning_lapsed=True)
-        return report
 
     def search(
         self,
@@ -292,7 +278,7 @@ class Collection:
     def idle_controls(
         self, image: Examples, by: Names | None = None, metric: Metric | None = None
     ) -> dict[str, str]:
-        """Return why each of `colour`, `direction` and `size` does not apply to a search, if so."""
+        """Return those of `colour`, `direction` and `size` that a search would ignore, with why."""
         return graindex.search.idle_controls(self._ranker, image, by, metric)
 
     def find(
@@ -378,7 +364,7 @@ class Collection:
         )
 
     def concepts(self, image: Example, *, box: AnyBox | None = None) -> list[graindex.Concept]:
-        """Return a word each for an image's material, pattern, finish and colour, if it is sure.
+        """Return words for an image's material, pattern, finish and colour, where it is confident.
 
         The collection needs the `semantic` descriptor.
         """
@@ -472,9 +458,7 @@ class Collection:
         Args:
             time: For a clip, the second whose shot is wanted. By default it is the first shot.
         """
-        if time is not None and not (is_clip(path) and 0 <= time < 1e12):
-            raise QueryError(f"{path}: a time applies to a clip, and counts seconds from 0")
-        return self._catalogue.entry_at(path, page if time is None else round(1000 * time))
+        return self._catalogue.entry_at(path, page, time)
 
     def copies(self, image_id: int) -> list[Entry]:
         """Return the entries with this `Entry.image_id`, which are files of identical content."""
@@ -482,20 +466,18 @@ class Collection:
 
     def refreshed(self, entries: Sequence[Entry]) -> list[Entry | None]:
         """Return each entry as it is now, with its present label; None if it has gone."""
-        found = self._catalogue.entries(image_ids=[entry.image_id for entry in entries])
-        by_ids = {(entry.id, entry.image_id): entry for entry in found}
-        return [by_ids.get((entry.id, entry.image_id)) for entry in entries]
+        return self._catalogue.refreshed(entries)
 
     def folders(self) -> dict[Path, int]:
         """Return the number of entries directly in each folder, not counting its subfolders."""
         return self._catalogue.folder_counts()
 
     def roots(self) -> list[Root]:
-        """Return the indexed folders, as `info` does, but sooner."""
+        """Return the indexed folders, without the cost of a whole `info`."""
         return self._catalogue.roots()
 
     def label_counts(self) -> dict[str, int]:
-        """Return the number of entries with each label, as `info` does, but sooner."""
+        """Return the number of entries with each label, without the cost of a whole `info`."""
         return self._catalogue.label_counts()
 
     def qualities(self, entries: Sequence[Entry]) -> list[graindex.Qualities | None]:
@@ -573,7 +555,10 @@ class Collection:
         return editing.relabel(self._catalogue, changes, if_unchanged=if_unchanged)
 
     def undo(self, edits: Iterable[editing.LabelEdit]) -> int:
-        """Take back a `relabel` or an import, but for files changed again since. Counts them."""
+        """Take back the edits of a `relabel` or an import, and return how many were taken back.
+
+        A label that has been changed again since is left alone.
+        """
         return editing.undo_edits(self._catalogue, edits)
 
     def confirm_labels(self, entries: Iterable[Entry], *, confirmed: bool = True) -> None:
@@ -627,7 +612,7 @@ class Collection:
         return self._catalogue.sheets()
 
     def clear_fields(self, sheet: AnyPath | None = None) -> int:
-        """Take back the fields, items and labels of one sheet, or of all. Counts the files."""
+        """Remove the fields, items and labels of one sheet or all; return the number of files."""
         from graindex.indexer.catalogue.fields.importing import clear_fields
 
         return clear_fields(self._catalogue, sheet)
@@ -641,7 +626,7 @@ class Collection:
 
     def info(self) -> graindex.Info:
         """Return the collection's size, folders, labels, descriptors and skipped files."""
-        return graindex.Info.of(self._catalogue)
+        return info.Info.of(self._catalogue)
 
     def _classifying(
         self,
@@ -668,5 +653,5 @@ class Collection:
 
 
 def _find_outline(model: bytes, label: int, picture: graindex.Picture) -> Outline | None:
-    """Hands the models of `analysis` down to the indexer, without importing them until needed."""
+    """`analysis.region_outline` for the indexer, imported only once it is called."""
     return graindex.analysis.region_outline(model, label, picture)

@@ -1,5 +1,6 @@
 """Open or create a collection's SQLite file, and provide its transactions, locks and settings."""
 
+import os
 import shutil
 import sqlite3
 import uuid
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from filelock import FileLock, Timeout
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Executable, func, select
 from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.exc import DBAPIError
 
@@ -34,19 +35,25 @@ _WAL_INDEX_BYTES = 2**16  # Free space that SQLite needs to open a file in WAL m
 
 
 class Database:
-    """The SQLite file in a collection's folder, created if need be. Safe for threads and processes.
+    """The SQLite file in a collection's folder. Safe for threads and processes.
 
     There are two file locks. The commit lock is held for one write transaction, and the writer lock
     for a whole indexing run.
 
+    Args:
+        create: Whether to create the file if there is none. If not, that is an error.
+
     Attributes:
+        identity: A random id, fixed at creation. Caches store it, to notice a replaced catalogue.
         read_only: This user may not write to the collection, so taking either lock is an error.
     """
 
-    def __init__(self, folder: AnyPath) -> None:
+    def __init__(self, folder: AnyPath, *, create: bool = True) -> None:
         connections.check_sqlite_version()
         self.folder = Path(folder).expanduser().resolve()
         self._file = self.folder / CATALOGUE_FILE
+        if not (create or os.path.lexists(self._file)):
+            raise CollectionError(f"{folder}: no collection here yet; `graindex index` makes one")
         with self._translating_errors():
             self._check_folder()
             self.read_only = not all(
@@ -71,7 +78,6 @@ class Database:
             self.close()
             raise
         self.identity: str = self.setting("identity")
-        """A random id, fixed at creation. Caches store it, to notice a replaced catalogue."""
 
     def close(self) -> None:
         """Close the open connections. A later call opens new ones."""
@@ -95,6 +101,16 @@ class Database:
         """Store a small JSON value under a key."""
         with self.writing() as connection:
             write_setting(connection, key, value)
+
+    def scalar(self, query: Executable) -> Any:
+        """The first column of a query's first row, or None, read in a transaction of its own."""
+        with self.reading() as transaction:
+            return transaction.scalar(query)
+
+    def rows(self, query: Executable) -> list[Any]:
+        """All of a query's rows, read in a transaction of its own."""
+        with self.reading() as transaction:
+            return list(transaction.execute(query))
 
     def writer_lock(self) -> AbstractContextManager[None]:
         """Hold the lock for indexing or compacting. Re-entrant; label edits do not need it."""

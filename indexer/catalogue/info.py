@@ -1,11 +1,25 @@
-"""A summary of what a collection holds."""
+"""A summary of what a collection holds, and of what indexing has left out or still has to do."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from sqlalchemy import func, select
+
 from graindex.indexer.catalogue.reader import Catalogue, Root, Skipped
+from graindex.indexer.catalogue.schema import (
+    ONLINE_FILES,
+    State,
+    entries,
+    files,
+    images,
+    other_files,
+    outlines,
+)
+from graindex.indexer.catalogue.sql import as_path, at_or_below
 from graindex.indexer.catalogue.stored_values import held_descriptors
 from graindex.indexer.decoding.video import VIDEO_SUFFIXES
 from graindex.indexer.descriptors.base.forms import Metric
@@ -31,8 +45,8 @@ class Info:
         metrics: The metrics that each descriptor offers, its default first.
         waiting: Files that an unfinished indexing run has found, and not read yet.
         other_files: How many files are not images, by extension, most common first.
-        bit_depth: That at which 16-bit files that state none are read, if there are such files.
-        lacking: The default descriptors of a later pass that some or all images do not have.
+        bit_depth: How many bits 16-bit files are read as if they do not say; None without any.
+        lacking: The default descriptors, such as `semantic`, that images have yet to be given.
         videos: Whether the shots of clips are indexed.
         unread_clips: How many of the `other_files` are clips.
         region: The name of the learnt region by which the images are described, if any.
@@ -61,25 +75,59 @@ class Info:
         """Read the summary from a catalogue."""
         held = held_descriptors(catalogue)
         counts = {one.name: catalogue.count_described(one.fingerprint) for one in held}
-        others, region = catalogue.other_files(), catalogue.region_name()
+        others, region = count_other_files(catalogue), catalogue.region_name()
         return cls(
             folder=catalogue.folder,
             images=catalogue.count(),
-            bytes_on_disk=sum(file.stat().st_size for file in catalogue.folder.glob("*.*")),
+            bytes_on_disk=_bytes_in(catalogue.folder),
             roots=catalogue.roots(),
             labels=catalogue.label_counts(),
             descriptors=counts,
             metrics={one.name: one.form.metrics for one in held},
             skipped=catalogue.skipped(),
-            waiting=catalogue.count_waiting(),
+            waiting=count_waiting(catalogue),
             other_files=others,
             bit_depth=catalogue.bit_depth(),
             lacking=_lacking(catalogue, counts),
             videos=catalogue.has_videos(),
             unread_clips=count_clips(others),
             region=region.name if region else None,
-            without_region=catalogue.without_region(),
+            without_region=without_region(catalogue),
         )
+
+
+def count_waiting(catalogue: Catalogue) -> int:
+    """The number of files that have been found, and are still to be read."""
+    return int(catalogue.scalar(select(func.count()).where(files.c.state == State.PENDING)))
+
+
+def is_unfinished(catalogue: Catalogue) -> bool:
+    """Whether files wait, or an online image has never been through the last pass of indexing."""
+    online = select(entries.c.id).select_from(entries.join(ONLINE_FILES))
+    online = online.where(entries.c.image_id == images.c.id)
+    untiled = select(images.c.id).where(images.c.tile_recipe == "", online.exists())
+    return bool(count_waiting(catalogue) or catalogue.scalar(untiled.limit(1)))
+
+
+def without_region(catalogue: Catalogue) -> list[Path]:
+    """The sorted files with an image in which the collection's region was not found."""
+    if not catalogue.region_name():
+        return []
+    query = select(files.c.path).join(entries).distinct().order_by(files.c.path)
+    query = query.where(entries.c.image_id.not_in(select(outlines.c.image_id)))
+    return [as_path(path) for (path,) in catalogue.rows(query)]
+
+
+def count_other_files(catalogue: Catalogue, within: Sequence[Path] | None = None) -> dict[str, int]:
+    """How many files that are not images were found, by extension, most common first."""
+    if catalogue.format() == 1:
+        return {}
+    query = select(other_files.c.suffix, func.sum(other_files.c.number)).group_by("suffix")
+    counts: Counter[str] = Counter()
+    for folder in [None] if within is None else within:
+        inside = [at_or_below(other_files.c.folder, folder)] if folder else []
+        counts.update(dict(catalogue.rows(query.where(*inside))))
+    return dict(counts.most_common())
 
 
 def count_clips(by_suffix: Mapping[str, int]) -> int:
@@ -87,8 +135,19 @@ def count_clips(by_suffix: Mapping[str, int]) -> int:
     return sum(by_suffix.get(suffix, 0) for suffix in VIDEO_SUFFIXES)
 
 
+def _bytes_in(folder: Path) -> int:
+    total = 0
+    for file in folder.glob("*.*"):
+        with suppress(FileNotFoundError):  # Another process may just have replaced a cache.
+            total += file.stat().st_size
+    return total
+
+
 def _lacking(catalogue: Catalogue, counts: Mapping[str, int]) -> list[Lacking]:
-    """The `later` defaults with fewer images than `counts` has at most, unless a name is taken."""
+    """The default descriptors of the later pass that fewer images have than have some other.
+
+    One whose name a user's own descriptor has taken cannot be added, and is left out.
+    """
     names, most = catalogue.descriptor_names(), max(counts.values(), default=0)
     taken = [name for one in catalogue.descriptor_sources() if (name := names.get(one)) != one]
     return [

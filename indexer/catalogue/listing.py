@@ -8,7 +8,7 @@ import numpy as np
 from sqlalchemy import select
 
 from graindex.core.arrays import Integers
-from graindex.indexer.catalogue.queries import LABEL, LABELLED, select_filtered
+from graindex.indexer.catalogue.queries import LABEL, LABELLED, entry_passes
 from graindex.indexer.catalogue.reader import Catalogue, Filter
 from graindex.indexer.catalogue.schema import entries, files
 from graindex.indexer.catalogue.sql import plain_rows
@@ -29,10 +29,7 @@ class Listing(NamedTuple):
         columns = entries.c.id, files.c.path, entries.c.page, LABEL, entries.c.image_id
         query = select(*columns).select_from(LABELLED).order_by(files.c.path, entries.c.page)
         with catalogue.reading() as transaction:
-            passing = select_filtered(transaction, where, entries.c.id)
-            if passing.whereclause is not None:
-                query = query.where(entries.c.id.in_(passing.correlate(None)))
-            rows = list(plain_rows(transaction, query))
+            rows = list(plain_rows(transaction, query.where(*entry_passes(transaction, where))))
         ids, pages, image_ids = (np.array([row[at] for row in rows], np.int64) for at in (0, 2, 4))
         paths, labels = [os.fsdecode(row[1]) for row in rows], [row[3] for row in rows]
         return cls(ids, paths, pages, labels, image_ids)

@@ -1,4 +1,4 @@
-"""Upgrades a catalogue of an earlier format, in the caller's one transaction.
+"""Upgrade a catalogue of an earlier format, in the caller's one transaction.
 
 A kill therefore leaves the old format or the new one. Upgrades only add tables and columns, and
 searching reads those only once something is stored in them, so a read-only collection of an earlier

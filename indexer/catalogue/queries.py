@@ -3,7 +3,7 @@
 import json
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,13 @@ from sqlalchemy import ColumnElement, FromClause, Select, func, or_, select
 from graindex.core.files import AnyPath
 from graindex.core.paths import as_spelt_on_disk
 from graindex.core.text import as_text
-from graindex.indexer.catalogue.database import Transaction
+from graindex.indexer.catalogue.database import Transaction, read_setting
 from graindex.indexer.catalogue.fields.conditions import variant_tests
 from graindex.indexer.catalogue.fields.known import known_sheets
 from graindex.indexer.catalogue.records import Entry, Filter, Map, Span, Variant
-from graindex.indexer.catalogue.region import read_region_boxes
 from graindex.indexer.catalogue.schema import (
     State,
+    crops,
     entries,
     files,
     folders,
@@ -27,16 +27,20 @@ from graindex.indexer.catalogue.schema import (
     items,
     labels,
     materials,
+    outlines,
     roots,
     variants,
 )
 from graindex.indexer.catalogue.sql import among, as_path, below, first_id, plain_rows
+from graindex.indexer.decoding.picture import Box
 from graindex.indexer.loader import is_clip
 
-# An entry's label, the tables that it needs, and the query for all the fields of an `Entry`.
 LABEL = func.coalesce(labels.c.edited, labels.c.imported, folders.c.label)
 LABELLED = entries.join(files).join(folders).outerjoin(labels)
+"""The tables that `LABEL`, the label that an entry shows, is selected from."""
 _IS_ITS_VARIANT = variants.c.record_id == labels.c.record_id
+OUTLINED = outlines.join(crops, (crops.c.image_id == outlines.c.image_id) & crops.c.is_whole)
+"""Each outline of the indexed region, with the crop that holds its box."""
 _VARIANTS = (
     select(labels.c.file_id, items.c.name, variants.c.fields)
     .select_from(labels.join(variants, _IS_ITS_VARIANT))
@@ -140,11 +144,31 @@ def _joined(with_files: bool, with_variants: bool, need_variant: bool) -> FromCl
         tables = tables.join(
             labels, labels.c.file_id == entries.c.file_id, isouter=not need_variant
         )
-    return (
-        tables.join(variants, _IS_ITS_VARIANT, isouter=not need_variant)
-        if with_variants
-        else tables
-    )
+    if with_variants:
+        tables = tables.join(variants, _IS_ITS_VARIANT, isouter=not need_variant)
+    return tables
+
+
+def entry_passes(
+    transaction: Transaction, where: Filter | None, image_ids: Iterable[int] | None = None
+) -> list[ColumnElement[bool]]:
+    """The condition on `entries.c.id` for passing a filter and showing one of some images.
+
+    The list is empty if every entry passes.
+    """
+    passing = select_filtered(transaction, where, entries.c.id, few=image_ids is not None)
+    if image_ids is not None:
+        passing = passing.where(among(entries.c.image_id, image_ids))
+    return [] if passing.whereclause is None else [entries.c.id.in_(passing.correlate(None))]
+
+
+def whole_crops(image_ids: Iterable[int] | None = None) -> Select[Any]:
+    """Select the id of the whole crop of each image with an entry, or of those among some."""
+    # The whole is stored before the tiles, so the limit spares reading their rows.
+    crop = crops.alias()
+    whole = select(crop.c.id).where(crop.c.image_id == entries.c.image_id, crop.c.is_whole).limit(1)
+    query = select(whole.scalar_subquery()).select_from(entries).group_by(entries.c.image_id)
+    return query if image_ids is None else query.where(among(entries.c.image_id, image_ids))
 
 
 def read_entries(
@@ -153,11 +177,11 @@ def read_entries(
     """Run `ENTRIES` with conditions added, and attach each entry's maps and passing variants."""
     rows = transaction.execute(query).all()
     maps = _read_maps(transaction, {row.material_id: row.key for row in rows if row.key})
-    by_file = _read_variants(transaction, {row.file_id for row in rows}, where)
+    by_file = read_variants(transaction, {row.file_id for row in rows}, where)
     root_paths = {root: as_path(root) for root in {row.root for row in rows}}
     paths = {row.id: as_path(row.path) for row in rows}
     shots = _read_shots(transaction, [id_ for id_, path in paths.items() if is_clip(path)])
-    boxes = read_region_boxes(transaction, {row.image_id for row in rows})
+    boxes = _read_region_boxes(transaction, {row.image_id for row in rows})
     return [
         Entry(
             id=row.id,
@@ -187,15 +211,25 @@ def _read_shots(transaction: Transaction, entry_ids: Collection[int]) -> dict[in
     return {id_: Span(*span) for id_, *span in rows}
 
 
-def _read_variants(
-    transaction: Transaction, file_ids: Collection[int], where: Filter | None
+def _read_region_boxes(transaction: Transaction, image_ids: Collection[int]) -> dict[int, Box]:
+    """By id, the box of the indexed region in each of these images that has it."""
+    if not read_setting(transaction, "region"):
+        return {}
+    query = select(outlines.c.image_id, *crops.c[Box._fields]).select_from(OUTLINED)
+    rows = plain_rows(transaction, query.where(among(outlines.c.image_id, image_ids)))
+    return {id_: Box(*box) for id_, *box in rows}
+
+
+def read_variants(
+    transaction: Transaction, file_ids: Collection[int], where: Filter | None = None
 ) -> dict[int, list[Variant]]:
-    """The variants that pass a filter, by the ids of some files that do."""
+    """By file id, the variants that pass a filter. Each of these files must pass it."""
     if not known_sheets(transaction):
         return {}
     query = _VARIANTS.where(among(labels.c.file_id, file_ids))
     rows = list(plain_rows(transaction, query))
-    if where and len(rows) > len({file_id for file_id, *_ in rows}):  # A file's only one passes.
+    # A file's only variant is known to pass, so the filter is needed only if some have several.
+    if where and len(rows) > len({file_id for file_id, *_ in rows}):
         passing = variant_tests(transaction, where, few=True).conditions
         rows = list(plain_rows(transaction, query.where(*passing)))
     found = defaultdict(list)

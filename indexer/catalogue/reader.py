@@ -4,18 +4,17 @@ Only images that have an entry are reported. One that loses its last entry and l
 keeps its `image_id`, but has new crop ids and value serials, so that caches pick it up again.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from sqlalchemy import ColumnElement, Select, exists, func, select
+from sqlalchemy import ColumnElement, Select, exists, func, select, union_all
 
 from graindex.core.arrays import Integers
-from graindex.core.errors import CollectionError
+from graindex.core.errors import CollectionError, QueryError
 from graindex.core.files import AnyPath, content_hash, stamp_of
 from graindex.indexer.catalogue.database import Database, Transaction, read_setting
 from graindex.indexer.catalogue.fields.known import (
@@ -30,21 +29,16 @@ from graindex.indexer.catalogue.queries import (
     ENTRIES,
     LABEL,
     LABELLED,
+    OUTLINED,
+    entry_passes,
     file_id_at,
     ranked_file_id,
     read_entries,
     select_filtered,
+    whole_crops,
 )
 from graindex.indexer.catalogue.records import Crops, Entry, Filter, Map, Members, Root, Skipped
-from graindex.indexer.catalogue.region import (
-    FindOutline,
-    IndexedRegion,
-    RegionName,
-    read_outline,
-    read_region,
-    read_without_region,
-    region_name,
-)
+from graindex.indexer.catalogue.region import FindOutline, IndexedRegion, RegionName
 from graindex.indexer.catalogue.schema import (
     State,
     crops,
@@ -53,20 +47,22 @@ from graindex.indexer.catalogue.schema import (
     files,
     folders,
     images,
-    other_files,
+    outlines,
+    region_model,
     roots,
     thumbnails,
     values,
 )
-from graindex.indexer.catalogue.sql import among, as_path, at_or_below, first_id, plain_rows
+from graindex.indexer.catalogue.sql import among, as_path, first_id, plain_rows
 from graindex.indexer.decoding.outlines import Outline
-from graindex.indexer.decoding.picture import Picture
+from graindex.indexer.decoding.picture import Box, Picture
 from graindex.indexer.loader import is_clip
 
 __all__ = ["Catalogue", "Crops", "Entry", "Filter", "Map", "Members", "Root", "Skipped"]
 
 Ids: TypeAlias = Iterable[int] | Integers
-_REMEMBERED = 32
+_REMEMBERED_FILTERS = 32
+_LATEST_SECOND = 1e12  # As a page, any later time would overflow SQLite's integers.
 _HAS_ENTRY = exists().where(entries.c.image_id == crops.c.image_id)
 
 
@@ -81,8 +77,10 @@ class Catalogue(Database):
         find_outline: Applies the model, if the collection is indexed by a region.
     """
 
-    def __init__(self, folder: AnyPath, find_outline: FindOutline = _without_models) -> None:
-        super().__init__(folder)
+    def __init__(
+        self, folder: AnyPath, find_outline: FindOutline = _without_models, *, create: bool = True
+    ) -> None:
+        super().__init__(folder, create=create)
         self._find_outline = find_outline
         self._passing: dict[tuple[int, Filter | None], Integers] = {}
 
@@ -100,19 +98,21 @@ class Catalogue(Database):
         """
         order = files.c.path, entries.c.page
         with self.reading() as transaction:
-            # The ids come first, so that the rows before a late page are not read in full.
-            passing = select_filtered(transaction, where, entries.c.id, few=image_ids is not None)
-            if image_ids is not None:
-                passing = passing.where(among(entries.c.image_id, image_ids))
-            chosen = select(entries.c.id).join(files)
-            if passing.whereclause is not None:
-                chosen = chosen.where(entries.c.id.in_(passing.correlate(None)))
-            elif limit is not None:
+            passes = entry_passes(transaction, where, image_ids)
+            if not passes and limit is not None:
                 # Always true, but it has SQLite follow the index of paths instead of sorting all.
-                chosen = chosen.where(files.c.path > b"")
-            chosen = chosen.order_by(*order).offset(offset).limit(limit).correlate(None)
+                passes = [files.c.path > b""]
+            # The ids come first, so that the rows before a late page are not read in full.
+            chosen = select(entries.c.id).join(files).where(*passes).order_by(*order)
+            chosen = chosen.offset(offset).limit(limit).correlate(None)
             query = ENTRIES.where(entries.c.id.in_(chosen)).order_by(*order)
             return read_entries(transaction, query, where)
+
+    def refreshed(self, stale: Iterable[Entry]) -> list[Entry | None]:
+        """Each entry as it is now; None if it has gone, or its file shows another image."""
+        ids = [(entry.id, entry.image_id) for entry in stale]
+        found = self.entries(image_ids=[image_id for _, image_id in ids])
+        return list(map({(entry.id, entry.image_id): entry for entry in found}.get, ids))
 
     def count(self, where: Filter | None = None) -> int:
         """The number of entries that pass a filter."""
@@ -134,7 +134,8 @@ class Catalogue(Database):
                     transaction, select_filtered(transaction, where, entries.c.image_id)
                 )
                 recent = [one for one in self._passing.items() if one[0][0] == key[0]]
-                self._passing = dict([*recent[1 - _REMEMBERED :], (key, ids)])  # One atomic step.
+                # Replaced whole, since other threads may be reading it.
+                self._passing = dict([*recent[1 - _REMEMBERED_FILTERS :], (key, ids)])
         return ids.copy()
 
     def members(self, where: Filter | None = None, *, image_ids: Integers | None = None) -> Members:
@@ -143,7 +144,7 @@ class Catalogue(Database):
             return read_members(transaction, where, image_ids)
 
     def entries_of(self, members: Members, where: Filter | None = None) -> list[Entry | None]:
-        """The entry of each member that `where` gave, as its own item; None if it has gone."""
+        """Each member's entry, with its own item's variants that pass `where`; None if gone."""
         with self.reading() as transaction:
             return read_member_entries(transaction, members, where)
 
@@ -165,9 +166,7 @@ class Catalogue(Database):
     def folder_counts(self) -> dict[Path, int]:
         """How many entries lie directly in each folder."""
         query = select(folders.c.path, func.count()).select_from(entries.join(files).join(folders))
-        with self.reading() as transaction:
-            rows = transaction.execute(query.group_by(folders.c.path))
-            return {as_path(path): count for path, count in rows}
+        return {as_path(path): count for path, count in self.rows(query.group_by(folders.c.path))}
 
     def repeated_image_ids(self) -> Integers:
         """The sorted ids of the images with several entries, that is, with identical copies."""
@@ -185,14 +184,17 @@ class Catalogue(Database):
     def label_counts(self) -> dict[str, int]:
         """Entries per label, in order of label. Unlabelled entries are not counted."""
         query = select(LABEL, func.count()).select_from(LABELLED).group_by(LABEL)
-        with self.reading() as transaction:
-            return {label: n for label, n in transaction.execute(query) if label is not None}
+        return {label: count for label, count in self.rows(query) if label is not None}
 
-    def entry_at(self, path: AnyPath, page: int = 0) -> Entry | None:
+    def entry_at(self, path: AnyPath, page: int = 0, time: float | None = None) -> Entry | None:
         """The entry of an indexed path. For any map of a material, that of the material.
 
-        For a clip it is the shot that holds the millisecond `page`.
+        For a clip it is the shot that holds the second `time`, or else the millisecond `page`.
         """
+        if time is not None:
+            if not (is_clip(path) and 0 <= time < _LATEST_SECOND):
+                raise QueryError(f"{path}: a time applies to a clip, and counts seconds from 0")
+            page = round(1000 * time)
         with self.reading() as transaction:
             query = ENTRIES.where(files.c.id == ranked_file_id(transaction, path))
             is_it = entries.c.page == page
@@ -218,7 +220,7 @@ class Catalogue(Database):
         try:
             digest = content_hash(path) if Path(path).is_file() else b""
         except OSError:
-            return None  # whoever goes on to load it will learn why
+            return None  # Whoever goes on to load it will learn why.
         with self.reading() as transaction:
             return first_id(transaction, query.join(images).where(images.c.content_hash == digest))
 
@@ -231,8 +233,10 @@ class Catalogue(Database):
             query = query.where(crops.c.is_whole)
         if ids is not None:
             query = query.where(among(crops.c.id, ids))
-        if image_ids is not None:
+        if image_ids is not None and tiles:
             query = query.where(among(crops.c.image_id, image_ids))
+        elif image_ids is not None:
+            query = query.where(crops.c.id.in_(whole_crops(image_ids)))
         with self.reading() as transaction:
             numbers = chain.from_iterable(plain_rows(transaction, query))
             table = np.fromiter(numbers, np.int64).reshape(-1, len(crops.c))
@@ -249,22 +253,20 @@ class Catalogue(Database):
 
     def all_values(self, fingerprint: str, *, whole: bool = True) -> Iterator[tuple[int, bytes]]:
         """Stream (crop id, encoded value) in order of id: of whole images, or else of tiles."""
-        query = _select_values(fingerprint, crops.c.id, values.c.value).order_by(crops.c.id)
-        query = query.where(crops.c.is_whole == whole)
+        query = select(crops.c.id, values.c.value).join_from(crops, values).order_by(crops.c.id)
+        query = query.where(_has_fingerprint(fingerprint), _HAS_ENTRY, crops.c.is_whole == whole)
         with self.reading() as transaction:
             yield from plain_rows(transaction, query)
 
     def count_described(self, fingerprint: str) -> int:
         """The number of whole images that have a value with this fingerprint."""
-        query = _select_values(fingerprint, func.count()).where(crops.c.is_whole)
-        with self.reading() as transaction:
-            return int(transaction.execute(query).scalar_one())
+        is_whole = values.c.region_id.in_(whole_crops())
+        return int(self.scalar(select(func.count()).where(_has_fingerprint(fingerprint), is_whole)))
 
     def bit_depth(self) -> int | None:
         """The depth at which 16-bit files that do not state theirs are read, if there are any."""
         if (depth := self.setting("bit_depth")) is None:  # No run has settled it yet.
-            with self.reading() as transaction:
-                depth = transaction.scalar(select(func.max(images.c.bit_depth)).join(entries))
+            depth = self.scalar(select(func.max(images.c.bit_depth)).join(entries))
         return int(depth) if depth else None
 
     def has_videos(self) -> bool:
@@ -273,55 +275,28 @@ class Catalogue(Database):
 
     def region_name(self) -> RegionName | None:
         """The learnt region by which the images are described, if any."""
-        with self.reading() as transaction:
-            return region_name(transaction)
+        stored = self.setting("region")
+        return RegionName(*stored) if stored else None
 
     def region(self) -> IndexedRegion | None:
         """That region with its model."""
         with self.reading() as transaction:
-            return read_region(transaction, self._find_outline)
+            if not (stored := read_setting(transaction, "region")):
+                return None
+            model = transaction.execute(select(region_model.c.content)).scalar_one()
+        named = RegionName(*stored)
+        return IndexedRegion(model, named.label, named.name, self._find_outline)
 
     def outline(self, image_id: int) -> Outline | None:
         """Where that region lies in an image; None if the image was described whole."""
-        with self.reading() as transaction:
-            return read_outline(transaction, image_id)
-
-    def without_region(self) -> list[Path]:
-        """The sorted files in which that region was not found."""
-        with self.reading() as transaction:
-            return read_without_region(transaction)
+        query = select(outlines.c.mask, *crops.c[Box._fields]).select_from(OUTLINED)
+        rows = self.rows(query.where(outlines.c.image_id == image_id)) if self.region_name() else []
+        return next((Outline.decode(Box(*box), mask) for mask, *box in rows), None)
 
     def picture(self, entry: Entry) -> Picture:
         """Decode what was described of an entry: its region, or else all of it."""
         outline = entry.region_box and self.outline(entry.image_id)
         return outline.cut(entry.load(box=outline.box)) if outline else entry.load()
-
-    def count_waiting(self) -> int:
-        """The number of files that have been found, and are still to be read."""
-        query = select(func.count()).where(files.c.state == State.PENDING)
-        with self.reading() as transaction:
-            return transaction.execute(query).scalar_one()
-
-    def has_untiled_images(self) -> bool:
-        """Whether an image in an online root has never been through the last pass of indexing."""
-        online = select(entries.c.id).select_from(entries.join(files).join(folders).join(roots))
-        online = online.where(entries.c.image_id == images.c.id, roots.c.online)
-        query = select(images.c.id).where(images.c.tile_recipe == "", online.exists())
-        with self.reading() as transaction:
-            return first_id(transaction, query.limit(1)) is not None
-
-    def other_files(self, within: Sequence[Path] | None = None) -> dict[str, int]:
-        """How many files that are not images were found, by extension, most common first."""
-        if self.format() == 1:
-            return {}
-        total = func.sum(other_files.c.number)
-        counts: Counter[str] = Counter()
-        with self.reading() as transaction:
-            for folder in [None] if within is None else within:
-                inside = [at_or_below(other_files.c.folder, folder)] if folder else []
-                query = select(other_files.c.suffix, total).where(*inside).group_by("suffix")
-                counts.update(dict(plain_rows(transaction, query)))
-        return dict(counts.most_common())
 
     def last_serial(self) -> int:
         """The serial of the newest value that was ever stored; 0 before the first."""
@@ -342,13 +317,12 @@ class Catalogue(Database):
     def thumbnails(self, image_ids: Ids) -> dict[int, bytes]:
         """The WebP thumbnails of these images, by image id."""
         query = select(thumbnails).where(among(thumbnails.c.image_id, image_ids))
-        with self.reading() as transaction:
-            return {row.image_id: row.data for row in transaction.execute(query)}
+        return dict(self.rows(query))
 
     def descriptor_sources(self) -> list[str]:
         """The names or files of the descriptors that the collection was asked to hold.
 
-        Some may have no values yet: see `count_described`.
+        Some may have no values yet: see `stored_values.held_descriptors`.
         """
         return list(self.setting("descriptors", []))
 
@@ -364,20 +338,16 @@ class Catalogue(Database):
             .group_by(roots.c.path)
             .having(roots.c.online | (func.count(files.c.id) > 0))
         )
-        with self.reading() as transaction:
-            rows = transaction.execute(query)
-            return [Root(as_path(path), online, n) for path, online, n in rows]
+        return [Root(as_path(path), online, count) for path, online, count in self.rows(query)]
 
     def skipped(self) -> list[Skipped]:
         """The files and folders that were left out and why, in order of path."""
-        with self.reading() as transaction:
-            return sorted(
-                Skipped(as_path(path), cause)
-                for table in (folders, files)
-                for path, cause in transaction.execute(
-                    select(table.c.path, table.c.cause).where(table.c.cause.is_not(None))
-                )
-            )
+        queries = (
+            select(table.c.path, table.c.cause).where(table.c.cause.is_not(None))
+            for table in (folders, files)
+        )
+        rows = self.rows(union_all(*queries))
+        return sorted(Skipped(as_path(path), cause) for path, cause in rows)
 
 
 def _distinct(transaction: Transaction, query: Select[Any]) -> Integers:
@@ -400,12 +370,3 @@ def _hashable(where: Filter) -> Filter:
 def _has_fingerprint(fingerprint: str) -> ColumnElement[bool]:
     descriptor = select(descriptors.c.id).where(descriptors.c.fingerprint == fingerprint)
     return values.c.descriptor_id == descriptor.scalar_subquery()
-
-
-def _select_values(fingerprint: str, *columns: ColumnElement[Any]) -> Select[Any]:
-    """Select columns over one descriptor's values, for the crops of images with an entry."""
-    return (
-        select(*columns)
-        .select_from(crops.join(values))
-        .where(_has_fingerprint(fingerprint), _HAS_ENTRY)
-    )

@@ -1,4 +1,4 @@
-"""The plain types that the catalogue's reading methods take and return."""
+"""The plain types that the catalogue takes and returns. Importing them loads no SQL."""
 
 from collections.abc import Collection, Generator, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from graindex.core.arrays import Flags, Integers
 from graindex.core.files import AnyPath
 from graindex.core.text import clock_time
+from graindex.indexer.decoding.outlines import Outline
 from graindex.indexer.decoding.picture import Box, Picture
 from graindex.indexer.decoding.video import Clip, Pixels
 from graindex.indexer.loader import load
@@ -39,17 +40,49 @@ class Span(NamedTuple):
         return f"{clock_time(self.start)} to {clock_time(self.end)}"
 
 
+class Shots(NamedTuple):
+    """What a scan of a clip found: the span of each shot by page, and why some may be missing."""
+
+    spans: dict[int, Span]
+    cause: str | None
+
+
+@dataclass
+class Description:
+    """What a worker computed for an image, and is to be stored.
+
+    Attributes:
+        size: (width, height) of the original.
+        values: Encoded descriptor values, by the box of their crop and then by fingerprint.
+        failures: A message for each descriptor that raised.
+        tile_pixels: The picture from which to describe the tiles later, packed for the spool.
+        outline: The region that was described in place of the whole image, if any.
+    """
+
+    size: tuple[int, int]
+    values: dict[Box, dict[str, bytes]]
+    thumbnail: bytes | None = None
+    failures: list[str] = field(default_factory=list)
+    tile_pixels: bytes | None = None
+    outline: Outline | None = None
+
+    @property
+    def whole(self) -> Box:
+        """The box of the crop that is not a tile."""
+        return self.outline.box if self.outline else Box(0, 0, *self.size)
+
+
 @dataclass(frozen=True)
 class Entry:
     """A page of an indexed file or a shot of a clip: what a search returns.
 
     Attributes:
-        page: From 0. Of a shot, its `time` in milliseconds.
-        image_id: Copies share one.
+        page: Counted from 0. For a shot it is its `time` in milliseconds.
+        image_id: Identifies the pixel content, so identical files have the same.
         online: False while its root is missing. Only its values and thumbnail are then available.
         material: The name of the material that it represents, if any.
         maps: Every file of that material, this one included.
-        bit_depth: The collection's, if its samples have 16 bits and the header gives no range.
+        bit_depth: How many bits it was read as, if it has 16 and does not say how many are used.
         variants: The rows of sheets that name it; under a filter, those that pass. There are
             several if, say, two sizes of a tile share a photograph.
         shot: When it starts and ends, if it is a shot.
@@ -97,7 +130,7 @@ class Entry:
         return load(self.path, page=self.page, bit_depth=self.bit_depth, **options)
 
     def frames(self, start: float, end: float) -> Generator[tuple[float, Pixels], None, None]:
-        """Decode its clip between two times, as of its `shot`: each frame's time and uint8 RGB."""
+        """Yield (time, uint8 RGB) for each frame of its clip from `start` to `end`, in seconds."""
         for time, bgr in Clip(self.path).frames_from(start, end):
             yield time, bgr[..., ::-1]
 

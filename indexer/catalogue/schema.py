@@ -1,4 +1,4 @@
-"""The tables of a catalogue, format 4. docs/collection.md explains them.
+"""The tables of a catalogue, format 4. The package's docstring defines their terms.
 
 Paths are absolute and stored as the file system's bytes, since not every name is valid Unicode. Ids
 that caches refer to are AUTOINCREMENT, so that none is ever used twice.
@@ -95,6 +95,7 @@ other_files = Table(
     Column("number", Integer, nullable=False),
 )
 
+# A confirmed material, or one colour variation of it.
 materials = Table(
     "materials",
     metadata,
@@ -117,10 +118,12 @@ files = Table(
     Column("role", Text),  # in its material: "colour", "normal" and so on
     Column("priority", Integer),  # the readable map with the lowest is the ranked one
     Column("cause", Text),  # why it, or one of its values, is missing
-    Column("bit_depth", Integer, index=True),  # that its 16-bit samples need, once measured
+    Column("bit_depth", Integer, index=True),  # how many bits its 16-bit samples use, if measured
     Index("ix_files_arrived", "arrived", sqlite_where=text("arrived = 1")),
     Index("ix_files_cause", "cause", sqlite_where=text("cause IS NOT NULL")),
 )
+
+ONLINE_FILES = files.join(folders).join(roots, (roots.c.id == folders.c.root_id) & roots.c.online)
 
 # Files whose names are those of a material's maps. The columns from `key` on are a `Member`.
 proposals = Table(
@@ -135,6 +138,7 @@ proposals = Table(
     Index("ix_proposals_due", "due", sqlite_where=text("due = 1")),
 )
 
+# Distinct pixel content. Its hash is the first 128 bits of the file's SHA-256.
 images = Table(
     "images",
     metadata,
@@ -155,6 +159,7 @@ images = Table(
     sqlite_autoincrement=True,
 )
 
+# What a search can return: a page of a ranked file, or a shot, whose page is in milliseconds.
 entries = Table(
     "entries",
     metadata,
@@ -167,6 +172,7 @@ entries = Table(
     sqlite_autoincrement=True,
 )
 
+# The shots of each distinct clip.
 clips = Table(
     "clips",
     metadata,
@@ -186,6 +192,7 @@ outlines = Table(
     Column("mask", LargeBinary, nullable=False),
 )
 
+# A file's edited and imported labels. That of its folder is in `folders`.
 labels = Table(
     "labels",
     metadata,
@@ -199,10 +206,11 @@ labels = Table(
     Column("former_hashes", JSON, nullable=False, server_default="[]"),  # before retouches, in hex
     # It was copied from another root, and has not been set on this file since.
     Column("is_copy", Boolean, nullable=False, server_default="0"),
-    Column("record_id", Integer, index=True),  # its fields, which so follow the picture too
+    Column("record_id", Integer, index=True),  # its fields, which thus follow the picture too
 )
 
 # What the imported sheets say about one file. A record never changes, so copies may share it.
+# `sheets` is JSON: the rows that name the file, by the key of their sheet.
 records = Table("records", metadata, _id(), Column("sheets", Text, nullable=False))
 
 # The next four tables follow from `records`.
@@ -214,6 +222,7 @@ items = Table(
     Column("key", Text, nullable=False, index=True),  # the name, in one case
 )
 
+# A row of a record, joined across sheets.
 variants = Table(
     "variants",
     metadata,
@@ -231,6 +240,7 @@ fields = Table(
     Column("summary", JSON, nullable=False),
 )
 
+# The index that filters use.
 field_values = Table(
     "field_values",
     metadata,
@@ -252,6 +262,7 @@ crops = Table(
     sqlite_autoincrement=True,
 )
 
+# One version of a descriptor. The fingerprint covers its parameters and the preprocessing.
 descriptors = Table(
     "descriptors",
     metadata,

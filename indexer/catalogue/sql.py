@@ -11,13 +11,14 @@ from sqlalchemy import ColumnElement, Executable, Row, Select, Table, func, sele
 
 from graindex.core.files import AnyPath
 from graindex.indexer.catalogue.database import Transaction
+from graindex.indexer.catalogue.schema import files, folders
 
 AnyRow: TypeAlias = "Row[*tuple[Any, ...]]"
 
 
-def first_id(transaction: Transaction, query: Select[Any], **parameters: Any) -> int | None:
+def first_id(transaction: Transaction, query: Select[Any]) -> int | None:
     """The first column of a query's first row, or None if it has no rows."""
-    return cast(int | None, transaction.scalar(query, parameters))
+    return cast(int | None, transaction.scalar(query))
 
 
 def plain_rows(transaction: Transaction, query: Executable) -> Iterator[Any]:
@@ -36,6 +37,11 @@ def among(column: ColumnElement[int], ids: Iterable[Any]) -> ColumnElement[bool]
     """`column IN ids`. They go as one JSON array, as SQLite limits the number of parameters."""
     listed = func.json_each(json.dumps([int(id_) for id_ in ids])).table_valued("value")
     return column.in_(select(listed.c.value))
+
+
+def in_root(root_id: int) -> ColumnElement[bool]:
+    """Whether a row of `files` lies in a root."""
+    return files.c.folder_id.in_(select(folders.c.id).where(folders.c.root_id == root_id))
 
 
 def at_or_below(column: ColumnElement[bytes], folder: Path) -> ColumnElement[bool]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from graindex.core.errors import GraindexError
 from graindex.core.files import stamp_of
+from graindex.indexer.catalogue.records import Description
 from graindex.indexer.catalogue.writing import files, images
 from graindex.indexer.catalogue.writing.backlog import (
     Backlog,
@@ -15,7 +16,7 @@ from graindex.indexer.catalogue.writing.backlog import (
 )
 from graindex.indexer.descriptors.base import tiles
 from graindex.indexer.pipeline import extraction
-from graindex.indexer.pipeline.extraction import Description, FilePage, UnreadableError
+from graindex.indexer.pipeline.extraction import FilePage, UnreadableError
 from graindex.indexer.pipeline.work import Work
 from graindex.indexer.pipeline.workers import Call, Job
 

@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
@@ -12,11 +11,10 @@ from typing import Literal, NamedTuple, TypeAlias
 from graindex.core.errors import CollectionError, DescriptorError, GraindexError, ImageError
 from graindex.core.files import content_hash, stamp_of
 from graindex.indexer import loader
-from graindex.indexer.catalogue.records import Span
+from graindex.indexer.catalogue.records import Description, Shots, Span
 from graindex.indexer.catalogue.region import IndexedRegion
-from graindex.indexer.catalogue.writing.clips import Shots
 from graindex.indexer.decoding.outlines import Outline
-from graindex.indexer.decoding.picture import WORKING_PIXELS, Box, Picture
+from graindex.indexer.decoding.picture import WORKING_PIXELS, Picture
 from graindex.indexer.decoding.thumbnails import thumbnail
 from graindex.indexer.decoding.video import Clip
 from graindex.indexer.descriptors.base import tiles
@@ -65,7 +63,7 @@ class Recipe(NamedTuple):
 
     @property
     def early(self) -> "Recipe":
-        """The recipe without the descriptors that have a `later` pass, if that leaves any."""
+        """The recipe of the first pass: without the `later` descriptors, unless all are."""
         sources = [one for one in self.sources if not find_descriptor(one).later]
         return Recipe.of(sources) if sources else self
 
@@ -103,31 +101,6 @@ class Inspection(NamedTuple):
     bit_depth: int
 
 
-@dataclass
-class Description:
-    """What a worker computed for an image.
-
-    Attributes:
-        size: (width, height) of the original.
-        values: Encoded descriptor values, by the box of their crop and then by fingerprint.
-        failures: A message for each descriptor that raised.
-        tile_pixels: The picture from which to describe the tiles later, packed for the spool.
-        outline: The region that was described in place of the whole image, if any.
-    """
-
-    size: tuple[int, int]
-    values: dict[Box, dict[str, bytes]]
-    thumbnail: bytes | None = None
-    failures: list[str] = field(default_factory=list)
-    tile_pixels: bytes | None = None
-    outline: Outline | None = None
-
-    @property
-    def whole(self) -> Box:
-        """The box of the crop that is no tile."""
-        return self.outline.box if self.outline else Box(0, 0, *self.size)
-
-
 @lru_cache(maxsize=8)
 def prepare(recipe: Recipe) -> None:
     """Fetch what the descriptors need, such as a network's weights, on a remote worker."""
@@ -137,7 +110,11 @@ def prepare(recipe: Recipe) -> None:
 
 
 def inspect(path: Path, depths: Mapping[str, int | None]) -> Inspection:
-    """Hash a file, read its header, and measure its bit depth unless `depths` has it by stamp."""
+    """Hash a file, read its header, and measure its bit depth.
+
+    Args:
+        depths: Depths that were measured before, by the stamp that the file had then.
+    """
     stamp = stamp_of(path)
     with _reading(path, stamp):
         header = loader.probe(path)
@@ -192,11 +169,12 @@ def describe(
 ) -> Description:
     """Compute the values of a whole image, except those of `known` fingerprints.
 
-    The thumbnail is made with the two measures, since the same changes outdate all three. It
-    and the layout, by which copies are found, always show all of the image.
+    The thumbnail is made whenever the layout is, since the same changes outdate both. Those two
+    always show all of the image, even with a `region`, so that copies are still recognised.
 
     Args:
-        region: The part to describe, to be found or as it was found before. Its tiles come "later".
+        region: The part to describe: a model that is to find it, or its stored outline.
+            `tiling` must then be "later".
     """
     limits = [WORKING_PIXELS] if tiling == "later" else [WORKING_PIXELS, tiles.TILE_SOURCE_PIXELS]
     with _reading(page.path, page.stamp):
@@ -273,7 +251,7 @@ def _descriptors(recipe: Recipe) -> list[Descriptor]:
 
 
 def _with_measures(sources: Iterable[str]) -> list[Descriptor]:
-    """The named descriptors, and the two measures that every image gets.
+    """The named descriptors, and the two *measures* that every image gets: qualities and layout.
 
     A collection does not list those two among its descriptors, so no search ranks by them.
     """

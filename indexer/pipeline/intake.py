@@ -8,22 +8,15 @@ from typing import Any, cast
 
 from graindex.core.errors import GraindexError, ImageError
 from graindex.indexer.catalogue.database import Transaction
-from graindex.indexer.catalogue.records import Span
+from graindex.indexer.catalogue.records import Description, Shots, Span
 from graindex.indexer.catalogue.schema import State
 from graindex.indexer.catalogue.writing import backlog, clips, entries, files, images, rereading
 from graindex.indexer.catalogue.writing.backlog import Backlog
-from graindex.indexer.catalogue.writing.clips import Shots
 from graindex.indexer.catalogue.writing.files import PendingFile
 from graindex.indexer.catalogue.writing.images import ImageKey, StoredImage
 from graindex.indexer.loader import Header, is_clip
 from graindex.indexer.pipeline import extraction
-from graindex.indexer.pipeline.extraction import (
-    Description,
-    FilePage,
-    Inspection,
-    TileTiming,
-    UnreadableError,
-)
+from graindex.indexer.pipeline.extraction import FilePage, Inspection, TileTiming, UnreadableError
 from graindex.indexer.pipeline.work import Work
 from graindex.indexer.pipeline.workers import TIME_LIMIT, Call, Job
 
@@ -31,7 +24,7 @@ from graindex.indexer.pipeline.workers import TIME_LIMIT, Call, Job
 _SPOOLED_PIXELS = 8_000_000
 # From this size, describing the tiles adds little to the time that decoding takes.
 _TILED_AT_ONCE_PIXELS = 8192 * 4096
-# A call's time limit grows with a file past the first, and with a clip's frames past the second.
+# A larger file, or a clip with larger frames, gets proportionally more time.
 _BYTES_PER_TIME_LIMIT, _FRAME_PIXELS_PER_TIME_LIMIT = 1e9, 1920 * 1080
 _ALL_PAGES = -1
 
@@ -101,23 +94,21 @@ class Intake:
                 break
             except GraindexError as error:
                 errors[page] = error
-        if pages:
-            causes = [
-                f"the shot at {page / 1000:.2f} s: {error}"
-                if shots
-                else f"page {page + 1}: {error}"
-                for page, error in errors.items()
-            ]
-            self._work.defer(
-                files.mark_ranked,
-                file,
-                stamp=found.stamp,
-                content_hash=found.content_hash,
-                pages=set(pages),
-                causes=[*filter(None, [shots and shots.cause]), *causes, *chain(*pages.values())],
-            )
-        else:
+        if not pages:
             self._fail(file, errors[min(errors)])
+            return
+        causes = [shots.cause] if shots and shots.cause else []
+        for page, failure in errors.items():
+            place = f"the shot at {page / 1000:.2f} s" if shots else f"page {page + 1}"
+            causes.append(f"{place}: {failure}")
+        self._work.defer(
+            files.mark_ranked,
+            file,
+            stamp=found.stamp,
+            content_hash=found.content_hash,
+            pages=set(pages),
+            causes=[*causes, *chain(*pages.values())],
+        )
 
     def _shots(self, file: PendingFile, found: Inspection) -> Generator[Call, Any, Shots]:
         """The shots of a clip, whose content is scanned only once."""
@@ -148,13 +139,13 @@ class Intake:
         self._check_unclaimed(key)
         with self._work.database.reading() as transaction:
             stored = images.find_image(transaction, key)
-        if stored is None or not stored.is_current:
-            with self._claiming(key):
-                if stored is None or not (yield from self._is_unchanged(stored.id, page, header)):
-                    description = yield from self._describe(key, page, header)
-                self._work.defer(self._store_page, file, key, shot, description)
-        else:
+        if stored and stored.is_current:
             self._work.defer(self._store_page, file, key, shot, None)
+            return []
+        with self._claiming(key):
+            if stored is None or not (yield from self._is_unchanged(stored.id, page, header)):
+                description = yield from self._describe(key, page, header)
+            self._work.defer(self._store_page, file, key, shot, description)
         return description.failures if description else []
 
     def _check_unclaimed(self, key: ImageKey) -> None:

@@ -1,4 +1,4 @@
-"""Chooses where an indexing run describes its images: on this machine or on a Dask cluster."""
+"""Choose where an indexing run describes its images: on this machine or on a Dask cluster."""
 
 from contextlib import AbstractContextManager, nullcontext
 

@@ -17,7 +17,7 @@ from graindex.core.errors import CollectionError, DescriptorError
 from graindex.core.files import AnyPath
 from graindex.core.progress import OnProgress, Progress, silently
 from graindex.indexer.catalogue.database import write_setting
-from graindex.indexer.catalogue.info import count_clips
+from graindex.indexer.catalogue.info import count_clips, count_other_files, without_region
 from graindex.indexer.catalogue.labels.carrying import OrphanedLabel
 from graindex.indexer.catalogue.reader import Catalogue, Skipped
 from graindex.indexer.catalogue.region import IndexedRegion
@@ -109,7 +109,11 @@ def index_folders(
     pool = LocalPool(workers) if workers is None or isinstance(workers, int) else workers
     report = progress or silently
     with catalogue.writer_lock(), ExitStack() as stack:
-        scanned = folders_to_scan(catalogue, folders)
+        new_region = region or None
+        changes_region = region is not None and (
+            (new_region and new_region.named) != catalogue.region_name()
+        )
+        scanned = folders_to_scan(catalogue, folders, with_roots=changes_region or not folders)
         sources, named = _sources(catalogue, descriptors, add)
         found, unknown = _find(sources, named)
         preparation = stack.enter_context(closing(Preparation(found, report)))
@@ -121,9 +125,10 @@ def index_folders(
         if videos is not None:
             with catalogue.writing() as transaction:
                 set_videos(transaction, videos)
-        _scan(catalogue, scanned, report)
-        if region is not None and _change_region(catalogue, region or None, report):
-            scanned = folders_to_scan(catalogue, ())
+        for seen in accumulate(count for folder in scanned for count in scan(catalogue, folder)):
+            report(Progress("scanning", seen, None))
+        if changes_region:
+            _change_region(catalogue, new_region)
 
         # No spool on a cluster: the pixels would have to cross the network twice.
         spool_bytes = spool.MAX_BYTES if isinstance(pool, LocalPool) else 0
@@ -135,43 +140,33 @@ def index_folders(
             preparation.wait(preparation.pending)
             work.use(Recipe.of(preparation.ready))
             _complete(pool, work, report)
-        others = catalogue.other_files(scanned)
+        others = count_other_files(catalogue, scanned)
         return IndexReport(
             added=added,
             unchanged=max(0, count_ranked(catalogue, scanned) - added),
             removed=removed,
             described=len(work.described),
-            skipped=[
-                one for one in catalogue.skipped() if any(map(one.path.is_relative_to, scanned))
-            ],
+            skipped=[one for one in catalogue.skipped() if _is_in(scanned, one.path)],
             offline=offline_roots(catalogue),
             left_out=unknown | preparation.left_out,
             orphaned=orphaned,
             other_files=others,
             unread_clips=count_clips(others),
             region=work.region.name if work.region else None,
-            without_region=[
-                path
-                for path in catalogue.without_region()
-                if any(map(path.is_relative_to, scanned))
-            ],
+            without_region=[path for path in without_region(catalogue) if _is_in(scanned, path)],
         )
 
 
-def _scan(catalogue: Catalogue, folders: Sequence[Path], report: OnProgress) -> None:
-    for seen in accumulate(count for folder in folders for count in scan(catalogue, folder)):
-        report(Progress("scanning", seen, None))
+def _is_in(folders: Sequence[Path], path: Path) -> bool:
+    return any(map(path.is_relative_to, folders))
 
 
-def _change_region(catalogue: Catalogue, region: IndexedRegion | None, report: OnProgress) -> bool:
-    """Have every image described again by a region, unless that is the one in use. Says which.
+def _change_region(catalogue: Catalogue, region: IndexedRegion | None) -> None:
+    """Have every image described again, by another region or whole. All roots must be scanned.
 
     Raises:
         CollectionError: A root is offline, so that its images would be lost.
     """
-    if (region and region.named) == catalogue.region_name():
-        return False
-    _scan(catalogue, folders_to_scan(catalogue, ()), report)
     if offline := offline_roots(catalogue):
         raise CollectionError(
             f"{offline[0]}: is offline, and a change of region describes every image again; "
@@ -179,13 +174,12 @@ def _change_region(catalogue: Catalogue, region: IndexedRegion | None, report: O
         )
     with catalogue.writing() as transaction:
         replace_region(transaction, region)
-    return True
 
 
 def _sources(
     catalogue: Catalogue, descriptors: Sequence[str] | None, add: Sequence[str]
 ) -> tuple[list[str], list[str]]:
-    """The names or files of a run's descriptors, and those of them that the user has just named."""
+    """The sources of a run's descriptors, and those of them that the user has just named."""
     named = registry.normalise_sources([*(descriptors or ()), *add])
     held, names = catalogue.descriptor_sources(), catalogue.descriptor_names()
     for own in held:
@@ -217,7 +211,11 @@ def _find(
 
 
 def _record(catalogue: Catalogue, sources: Sequence[str], usable: Mapping[str, Descriptor]) -> None:
-    """Record that the collection holds some sources, unless their descriptors clash with others."""
+    """Add some sources to those that the collection holds.
+
+    Raises:
+        DescriptorError: Two descriptors, or two of their facets, have the same name.
+    """
     by_name: dict[str, str] = {}
     for source, descriptor in usable.items():
         if by_name.setdefault(descriptor.name, source) != source:
@@ -226,7 +224,7 @@ def _record(catalogue: Catalogue, sources: Sequence[str], usable: Mapping[str, D
     # A descriptor's file may have moved, so a new source replaces an old one of the same name.
     kept = [source for source in held if by_name.get(names.get(source, ""), source) == source]
     others = [one for one in held_descriptors(catalogue) if one.name not in by_name]
-    facets_of([*others, *usable.values()])  # Refuses a clash.
+    facets_of([*others, *usable.values()])  # Raises if two facets have one name.
     with catalogue.writing() as transaction:
         write_setting(transaction, "descriptors", list(dict.fromkeys([*kept, *sources])))
         write_setting(
@@ -240,7 +238,7 @@ def _take_in(
     """Make the scanned files searchable. Returns the report's `added`, `removed` and `orphaned`.
 
     Args:
-        final_digest: That of the recipe with which the run is to end.
+        final_digest: That of the recipe which the run will have once its downloads are done.
     """
     pool.require(partial(prepare, work.early_recipe))
     run = partial(_run, pool, work, report)

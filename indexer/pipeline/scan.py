@@ -17,20 +17,22 @@ from graindex.indexer.decoding.video import VIDEO_SUFFIXES
 _FILES_PER_COMMIT = 5000
 
 
-def folders_to_scan(database: Database, asked: Sequence[AnyPath]) -> list[Path]:
-    """Resolve the folders asked for, or else all roots, and drop those that another one covers.
+def folders_to_scan(
+    database: Database, asked: Sequence[AnyPath], *, with_roots: bool
+) -> list[Path]:
+    """Resolve the folders asked for, add all roots if wanted, and drop those inside another.
 
     Raises:
         CollectionError: One that was asked for is neither a folder nor known to the catalogue.
     """
     with database.reading() as transaction:
         known = list(roots.root_ids(transaction))
-        wanted = sorted({true_path(one) for one in asked or known})
-        for path in wanted if asked else ():
+        wanted = sorted(map(true_path, asked))
+        for path in wanted:
             if not (path.is_dir() or path in known or folders.holds_folder(transaction, path)):
                 raise CollectionError(f"{path}: {'not a' if path.exists() else 'no such'} folder")
     outermost: set[Path] = set()
-    for path in wanted:
+    for path in sorted({*wanted, *map(true_path, known if with_roots else ())}):
         if not any(parent in outermost and _reaches(parent, path) for parent in path.parents):
             outermost.add(path)
     return sorted(outermost)

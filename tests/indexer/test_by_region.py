@@ -119,6 +119,13 @@ def test_a_change_describes_all_again_and_keeps_labels_and_fields(library, shelf
     assert library.search(first)[0].entry == first
 
 
+def test_a_change_scans_every_root_once(library, shelf):
+    steps, other = [], shelf.add("../other/a.png").parent
+    report = library.index(other, workers=2, region=False, progress=steps.append)
+    assert [step.done for step in steps if step.stage == "scanning"] == [1, 5]
+    assert report.described == 5
+
+
 def test_a_file_that_comes_back_has_its_outline(library, shelf):
     before, values = library.entries()[0], means(library)
     before.path.rename(shelf.base / "away.png")

@@ -11,6 +11,7 @@ from PIL import Image
 from graindex import Collection
 from graindex.core.errors import CollectionError, DescriptorError
 from graindex.indexer.catalogue import connections
+from graindex.indexer.catalogue.info import count_other_files, count_waiting
 from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.descriptors.base import tiles
 from graindex.indexer.descriptors.base.registry import find_descriptor
@@ -112,12 +113,12 @@ def test_a_root_of_other_files_survives_a_partial_run_and_merges_into_an_outer_r
     (shelf.root / "raw/a.dng").touch()
     shelf.index(empty.parent)
     shelf.index(empty)
-    assert shelf.catalogue.other_files() == {".dng": 1}
+    assert count_other_files(shelf.catalogue) == {".dng": 1}
     shelf.add("a.png")
     shelf.index()
     shelf.index(empty.parent)
     assert [root.path for root in shelf.catalogue.roots()] == [shelf.root]
-    assert shelf.catalogue.other_files() == {".dng": 1}
+    assert count_other_files(shelf.catalogue) == {".dng": 1}
 
 
 def test_files_that_trade_names_are_noticed_despite_equal_size_and_time(shelf):
@@ -278,7 +279,7 @@ def test_a_root_that_goes_offline_before_any_file_is_read_is_still_listed(shelf)
         shelf.index(progress=interrupt)
     shelf.root.rename(shelf.base / "away")
     shelf.index()
-    assert shelf.catalogue.count_waiting() == 1
+    assert count_waiting(shelf.catalogue) == 1
     assert shelf.catalogue.roots() == [(shelf.root, False, 0)]
 
 

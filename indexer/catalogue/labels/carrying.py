@@ -33,7 +33,7 @@ from sqlalchemy import (
 from graindex.indexer.catalogue.database import Database, Transaction, read_setting, write_setting
 from graindex.indexer.catalogue.labels.resemblance import resembles
 from graindex.indexer.catalogue.schema import State, files, folders, images, labels, thumbnails
-from graindex.indexer.catalogue.sql import AnyRow, among, as_path
+from graindex.indexer.catalogue.sql import AnyRow, among, as_path, in_root
 
 _LAST_IMAGE = "last_image"  # The setting with the highest image id when labels were last carried.
 _CARRIED = ("edited", "imported", "record_id")
@@ -60,13 +60,12 @@ def orphaned_labels(database: Database) -> list[OrphanedLabel]:
     """The explicit labels that have no file, sorted by path."""
     label = func.coalesce(labels.c.edited, labels.c.imported)
     query = select(labels.c.path, label).where(label.is_not(None))
-    with database.reading() as transaction:
-        rows = transaction.execute(query.where(labels.c.file_id.is_(None)))
-        return sorted(OrphanedLabel(as_path(path), label) for path, label in rows)
+    rows = database.rows(query.where(labels.c.file_id.is_(None)))
+    return sorted(OrphanedLabel(as_path(path), label) for path, label in rows)
 
 
 def carry_labels(transaction: Transaction) -> list[OrphanedLabel]:
-    """Apply the rule, once a run has read its files. Returns the labels that it orphaned."""
+    """Apply the module's rules, once a run has read its files. Returns the labels orphaned."""
     departed = detach_from_replaced_files(transaction)
     departed += _follow_materials(transaction, files.c.state.in_(set(State) - {State.RANKED}))
     departed += _detach(transaction, files.c.state == State.GONE)
@@ -84,8 +83,8 @@ def carry_labels(transaction: Transaction) -> list[OrphanedLabel]:
 
 
 def release_labels(transaction: Transaction, root_id: int) -> None:
-    """Apply the rule to the labels of a root that is about to be deleted."""
-    is_inside = files.c.folder_id.in_(select(folders.c.id).where(folders.c.root_id == root_id))
+    """Apply the module's rules to the labels of a root that is about to be deleted."""
+    is_inside = in_root(root_id)
     # Marked as gone, none of its files can receive a label.
     transaction.execute(update(files).where(is_inside).values(state=State.GONE))
     departed = _follow_materials(transaction, is_inside) + _detach(transaction, is_inside)
@@ -218,7 +217,7 @@ def _content_and_ending(row: AnyRow, parts: int) -> tuple[bytes, ...]:
 
 
 def _accepts(label: AnyRow, holder: AnyRow) -> bool:
-    """Whether a file would show a label that passed to it, or its fields if it has only those."""
+    """Whether a file would show this label, or for a row with only fields, have those fields."""
     merged = _merged(label, holder)
     if not (label.edited or label.imported):
         return bool(merged["record_id"] == label.record_id)
@@ -226,7 +225,7 @@ def _accepts(label: AnyRow, holder: AnyRow) -> bool:
 
 
 def _merged(label: AnyRow, holder: AnyRow) -> dict[str, Any]:
-    """The row for a label that passes to a file. Labels set on that file come first; copies go."""
+    """The row for a label that passes to a file. What that file has wins, unless it is a copy."""
     own = {name: None if holder.is_copy else getattr(holder, name) for name in _CARRIED}
     return {
         "file_id": holder.id,

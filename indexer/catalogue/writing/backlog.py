@@ -14,13 +14,12 @@ from sqlalchemy import ColumnElement, Select, func, select, update
 from graindex.core.arrays import batches
 from graindex.indexer.catalogue.database import Database, Transaction
 from graindex.indexer.catalogue.schema import (
+    ONLINE_FILES,
     State,
     crops,
     entries,
     files,
-    folders,
     images,
-    roots,
     values,
 )
 from graindex.indexer.catalogue.sql import AnyRow, among, as_path, plain_rows
@@ -30,7 +29,6 @@ from graindex.indexer.catalogue.writing.images import ImageKey
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-ONLINE_FILES = files.join(folders).join(roots, (roots.c.id == folders.c.root_id) & roots.c.online)
 _ROWS_PER_READ = 500
 
 
@@ -80,9 +78,8 @@ def pending_files(database: Database) -> Backlog[PendingFile]:
 def files_showing(database: Database, image_id: int) -> list[RankedFile]:
     """The ranked files with an entry for an image: those from which it can be decoded again."""
     query = select(files).join(entries).where(entries.c.image_id == image_id)
-    with database.reading() as transaction:
-        rows = transaction.execute(query.where(func.likely(files.c.state == State.RANKED)))
-        return [RankedFile(row.id, as_path(row.path), row.stamp) for row in rows]
+    rows = database.rows(query.where(func.likely(files.c.state == State.RANKED)))
+    return [RankedFile(row.id, as_path(row.path), row.stamp) for row in rows]
 
 
 class ImageBacklog:
@@ -145,9 +142,6 @@ def _rows(database: Database, due: Select[Any], details: Select[Any]) -> Backlog
 
     def rows() -> Iterator[AnyRow]:
         for batch in batches(len(ids), _ROWS_PER_READ):
-            chosen = among(details.selected_columns.id, ids[batch])
-            with database.reading() as transaction:
-                found = transaction.execute(details.where(chosen)).all()
-            yield from found
+            yield from database.rows(details.where(among(details.selected_columns.id, ids[batch])))
 
     return Backlog(len(ids), rows())

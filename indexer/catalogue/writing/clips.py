@@ -1,19 +1,10 @@
 """Keep the shots of each distinct clip, so that no move, copy or resumed run scans it again."""
 
-from typing import NamedTuple
-
 from sqlalchemy import delete, exists, insert, select
 
 from graindex.indexer.catalogue.database import Database, Transaction
-from graindex.indexer.catalogue.records import Span
+from graindex.indexer.catalogue.records import Shots, Span
 from graindex.indexer.catalogue.schema import clips, images
-
-
-class Shots(NamedTuple):
-    """What a scan of a clip found: the span of each shot by page, and why some may be missing."""
-
-    spans: dict[int, Span]
-    cause: str | None
 
 
 def stored_shots(database: Database, content_hash: bytes) -> Shots | None:
@@ -24,6 +15,7 @@ def stored_shots(database: Database, content_hash: bytes) -> Shots | None:
 
 
 def store_shots(transaction: Transaction, content_hash: bytes, shots: Shots) -> None:
+    """Store the shots of a clip that has just been scanned."""
     rows = [[page, *span] for page, span in shots.spans.items()]
     transaction.execute(
         insert(clips).values(content_hash=content_hash, shots=rows, cause=shots.cause)

@@ -6,29 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from sqlalchemy import (
-    Executable,
-    Table,
-    bindparam,
-    delete,
-    exists,
-    insert,
-    select,
-    update,
-)
+from sqlalchemy import Executable, Table, bindparam, delete, exists, insert, select, update
 from sqlalchemy.dialects.sqlite import insert as upsert
 
 from graindex.core.walk import Listing
 from graindex.indexer.catalogue.database import Database, Transaction
 from graindex.indexer.catalogue.labels.from_folders import folder_labels
 from graindex.indexer.catalogue.materials import Parts
-from graindex.indexer.catalogue.schema import (
-    State,
-    files,
-    folders,
-    materials,
-    roots,
-)
+from graindex.indexer.catalogue.schema import State, files, folders, materials, roots
 from graindex.indexer.catalogue.sql import among, at_or_below, plain_rows
 from graindex.indexer.catalogue.writing.files import UPDATE_FILE, mark_dirty, requeue_spare_maps
 from graindex.indexer.catalogue.writing.materials import record_proposals, sole_material

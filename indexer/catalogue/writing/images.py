@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from sqlalchemy import bindparam, delete, exists, func, insert, select, update
 
 from graindex.indexer.catalogue.database import Database, Transaction
+from graindex.indexer.catalogue.records import Description
 from graindex.indexer.catalogue.schema import (
     crops,
     descriptors,
@@ -17,7 +18,6 @@ from graindex.indexer.catalogue.schema import (
     values,
 )
 from graindex.indexer.catalogue.sql import among
-from graindex.indexer.decoding.outlines import Outline
 from graindex.indexer.decoding.picture import Box
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.loader import VERSION
@@ -42,25 +42,6 @@ class StoredImage(NamedTuple):
     is_current: bool
 
 
-class Computed(Protocol):
-    """What was computed for one image and is to be stored.
-
-    Attributes:
-        size: (width, height) of the original.
-        values: Encoded descriptor values, by the box of their crop and then by fingerprint.
-        outline: The region that was described in place of the whole image, if any.
-    """
-
-    size: tuple[int, int]
-    values: dict[Box, dict[str, bytes]]
-    thumbnail: bytes | None
-    outline: Outline | None
-
-    @property
-    def whole(self) -> Box:
-        """The box of the crop that is no tile."""
-
-
 _HAS_KEY = [images.c[name] == bindparam(f"its_{name}") for name in ImageKey._fields]
 _FIND_IMAGE = select(images.c.id, images.c.loader >= VERSION).where(*_HAS_KEY)
 # An outdated image gives up its key, but keeps its values for the offline files that show it.
@@ -69,13 +50,18 @@ _CROPS_OF = select(crops.c.id, *crops.c[Box._fields]).where(
     crops.c.image_id == bindparam("image_id")
 )
 _HAS_ENTRY = exists().where(entries.c.image_id == images.c.id)
+_WHOLE_VALUES = (
+    select(descriptors.c.fingerprint, values.c.value)
+    .select_from(crops.join(values).join(descriptors))
+    .where(crops.c.is_whole)
+)
 
 
 class ImageWriter:
     """Stores images and the values of one set of descriptors, which it registers when created.
 
     Args:
-        recipe_digest: Identifies those of the set that every new image has. It is stored with each.
+        recipe_digest: That of the first pass. Each new image is stored with it.
         whole: The descriptors of whole images.
         tiled: The descriptors of tiles.
     """
@@ -99,7 +85,7 @@ class ImageWriter:
         """The row ids of some of the registered descriptors."""
         return [self._ids[descriptor.fingerprint] for descriptor in group]
 
-    def add_image(self, transaction: Transaction, key: ImageKey, computed: Computed) -> int:
+    def add_image(self, transaction: Transaction, key: ImageKey, computed: Description) -> int:
         """Store a new image with its values and thumbnail, and return its id."""
         transaction.execute(_RETIRE_IMAGE, key.parameters())
         width, height = computed.size
@@ -112,7 +98,7 @@ class ImageWriter:
         self.add_values(transaction, image_id, computed)
         return image_id
 
-    def add_values(self, transaction: Transaction, image_id: int, computed: Computed) -> None:
+    def add_values(self, transaction: Transaction, image_id: int, computed: Description) -> None:
         """Add values to an image, replacing those of other versions of the same descriptors.
 
         If there are tiles among them, the image's stored tiles with other boxes are deleted.
@@ -162,18 +148,15 @@ def find_image(transaction: Transaction, key: ImageKey) -> StoredImage | None:
     return StoredImage(*row) if row else None
 
 
-def agrees_with(database: Database, image_id: int, computed: Computed) -> bool:
+def agrees_with(database: Database, image_id: int, computed: Description) -> bool:
     """Whether a stored image has this size and thumbnail, and no value that differs from these."""
     shown = select(images.c.width, images.c.height, thumbnails.c.data).join(thumbnails)
-    query = select(descriptors.c.fingerprint, values.c.value)
-    query = query.select_from(crops.join(values).join(descriptors))
-    with database.reading() as transaction:
-        row = transaction.execute(shown.where(images.c.id == image_id)).first()
-        stored = transaction.execute(query.where(crops.c.image_id == image_id, crops.c.is_whole))
-        fresh = computed.values[computed.whole]
-        return row == (*computed.size, computed.thumbnail) and all(
-            fresh.get(fingerprint, value) == value for fingerprint, value in stored.all()
-        )
+    rows = database.rows(shown.where(images.c.id == image_id))
+    stored = database.rows(_WHOLE_VALUES.where(crops.c.image_id == image_id))
+    fresh = computed.values[computed.whole]
+    return rows == [(*computed.size, computed.thumbnail)] and all(
+        fresh.get(fingerprint, value) == value for fingerprint, value in stored
+    )
 
 
 def mark_current(transaction: Transaction, image_id: int) -> None:
@@ -183,9 +166,8 @@ def mark_current(transaction: Transaction, image_id: int) -> None:
 
 def stored_fingerprints(database: Database, image_id: int) -> set[str]:
     """The fingerprints of the descriptors that have a value for a whole image."""
-    query = select(descriptors.c.fingerprint).select_from(crops.join(values).join(descriptors))
-    with database.reading() as transaction:
-        return set(transaction.scalars(query.where(crops.c.image_id == image_id, crops.c.is_whole)))
+    query = _WHOLE_VALUES.with_only_columns(descriptors.c.fingerprint)
+    return {one for (one,) in database.rows(query.where(crops.c.image_id == image_id))}
 
 
 def renumber_if_unused(transaction: Transaction, image_id: int) -> None:

@@ -17,20 +17,20 @@ from graindex.core.walk import Listing
 from graindex.indexer.catalogue.database import Database, Transaction
 from graindex.indexer.catalogue.materials import Member, propose_materials, variation_key
 from graindex.indexer.catalogue.schema import (
+    ONLINE_FILES,
     State,
     entries,
     files,
     folders,
     materials,
     proposals,
-    roots,
 )
 from graindex.indexer.catalogue.sql import among, as_path
 from graindex.indexer.catalogue.writing.backlog import Backlog
 from graindex.indexer.catalogue.writing.files import UPDATE_FILE, mark_dirty, requeue_spare_maps
 from graindex.indexer.loader import is_clip
 
-_PROPOSED = proposals.join(files).join(folders).join(roots)
+_ONLINE_PROPOSALS = proposals.join(ONLINE_FILES)
 _IS_PRESENT = files.c.state != State.GONE
 _GONE_FILES = select(files.c.id).where(files.c.state == State.GONE)
 _COMPARED = ("stamp", *Member._fields)
@@ -92,13 +92,13 @@ def due_groups(database: Database) -> Backlog[Group]:
     """The groups in which an online file has been added, changed or lost since their check."""
     with database.writing() as transaction:
         withdraw_proposals(transaction, proposals.c.file_id.in_(_GONE_FILES))
-        due = select(proposals.c.key).select_from(_PROPOSED).where(proposals.c.due, roots.c.online)
+        due = select(proposals.c.key).select_from(_ONLINE_PROPOSALS).where(proposals.c.due)
         keys = sorted(set(transaction.scalars(due)))
 
     def read(key: bytes) -> Group:
-        query = select(files.c.path, proposals).select_from(_PROPOSED)
+        query = select(files.c.path, proposals).select_from(_ONLINE_PROPOSALS)
         with database.reading() as transaction:
-            found = transaction.execute(query.where(proposals.c.key == key, roots.c.online))
+            found = transaction.execute(query.where(proposals.c.key == key))
             rows = {as_path(row["path"]): row for row in found.mappings()}
         members = {
             path: Member(os.fsdecode(key), *(row[name] for name in Member._fields[1:]))

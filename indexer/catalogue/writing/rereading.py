@@ -6,8 +6,7 @@ That happens when the collection's bit depth changes, and when a new version of 
 from sqlalchemy import ColumnElement, func, select, update
 
 from graindex.indexer.catalogue.database import Transaction, write_setting
-from graindex.indexer.catalogue.schema import State, entries, files, images
-from graindex.indexer.catalogue.writing.backlog import ONLINE_FILES
+from graindex.indexer.catalogue.schema import ONLINE_FILES, State, entries, files, images
 from graindex.indexer.catalogue.writing.files import mark_dirty
 from graindex.indexer.decoding.tone import SENSOR_DEPTHS
 from graindex.indexer.loader import VERSION

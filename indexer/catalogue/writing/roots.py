@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, delete, func, insert, select, update
 from graindex.core.files import AnyPath
 from graindex.indexer.catalogue.database import Database, Transaction
 from graindex.indexer.catalogue.schema import State, entries, files, folders, proposals, roots
-from graindex.indexer.catalogue.sql import as_path, first_id
+from graindex.indexer.catalogue.sql import as_path, first_id, in_root
 from graindex.indexer.catalogue.writing.entries import count_files, drop_entries
 from graindex.indexer.catalogue.writing.files import mark_dirty, requeue_spare_maps
 from graindex.indexer.catalogue.writing.materials import withdraw_proposals
@@ -29,8 +29,7 @@ def find_root(transaction: Transaction, spellings: Iterable[AnyPath]) -> int | N
 def offline_roots(database: Database) -> list[Path]:
     """The sorted paths of the offline roots that still have folders in the catalogue."""
     query = select(roots.c.path).join(folders).where(~roots.c.online).distinct()
-    with database.reading() as transaction:
-        return sorted(map(as_path, transaction.scalars(query)))
+    return sorted(as_path(path) for (path,) in database.rows(query))
 
 
 def add_root(transaction: Transaction, path: Path) -> int:
@@ -71,7 +70,7 @@ def has_folders(transaction: Transaction, root_id: int) -> bool:
 
 def delete_root(transaction: Transaction, root_id: int) -> int:
     """Delete a root with its folders, files and entries. Returns how many files had entries."""
-    held = select(files.c.id).join(folders).where(folders.c.root_id == root_id)
+    held = select(files.c.id).where(in_root(root_id))
     removed = count_files(transaction, entries.c.file_id.in_(held))
     drop_entries(transaction, entries.c.file_id.in_(held))
     material_ids = set(transaction.scalars(held.with_only_columns(files.c.material_id)))
@@ -93,7 +92,7 @@ def roots_with_new_copies(transaction: Transaction) -> list[tuple[int, Path, int
 
 def count_ranked_in_root(transaction: Transaction, root_id: int) -> int:
     """The number of ranked files in a root."""
-    query = select(func.count()).where(_is_in_root(root_id), files.c.state == State.RANKED)
+    query = select(func.count()).where(in_root(root_id), files.c.state == State.RANKED)
     return transaction.execute(query).scalar_one()
 
 
@@ -102,7 +101,7 @@ def mark_moved(transaction: Transaction, root_id: int) -> None:
 
     The other ranked files stay, offline, with the other maps of their materials.
     """
-    gone = update(files).where(_is_in_root(root_id)).values(state=State.GONE)
+    gone = update(files).where(in_root(root_id)).values(state=State.GONE)
     transaction.execute(gone.where(_has_new_copy()))
     siblings = files.alias()
     staying = select(siblings.c.id).where(
@@ -111,10 +110,6 @@ def mark_moved(transaction: Transaction, root_id: int) -> None:
     transaction.execute(gone.where(files.c.state != State.RANKED, ~staying.exists()))
     # If the root comes back after all, no digest matches, so its files are compared one by one.
     transaction.execute(update(folders).where(folders.c.root_id == root_id).values(listing=b""))
-
-
-def _is_in_root(root_id: int) -> ColumnElement[bool]:
-    return files.c.folder_id.in_(select(folders.c.id).where(folders.c.root_id == root_id))
 
 
 def _has_new_copy() -> ColumnElement[bool]:

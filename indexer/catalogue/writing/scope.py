@@ -3,15 +3,8 @@
 from sqlalchemy import delete, insert, select, update
 
 from graindex.indexer.catalogue.database import Transaction, read_setting, write_setting
-from graindex.indexer.catalogue.region import SETTING, IndexedRegion
-from graindex.indexer.catalogue.schema import (
-    State,
-    entries,
-    files,
-    folders,
-    images,
-    region_model,
-)
+from graindex.indexer.catalogue.region import IndexedRegion
+from graindex.indexer.catalogue.schema import State, entries, files, folders, images, region_model
 from graindex.indexer.catalogue.sql import among, as_path, plain_rows
 from graindex.indexer.catalogue.writing.files import mark_dirty
 from graindex.indexer.loader import is_clip
@@ -35,13 +28,13 @@ def set_videos(transaction: Transaction, videos: bool) -> None:
 def replace_region(transaction: Transaction, region: IndexedRegion | None) -> None:
     """Store another region or none, delete every image, and make every ranked file pending.
 
-    So values of two regions never meet, wherever a run stops. Labels and fields stay with files.
+    Values of two regions are thus never compared, wherever a run stops. Labels and fields are kept.
     """
     for table in (region_model, entries, images):
         transaction.execute(delete(table))
     if region:
         transaction.execute(insert(region_model).values(content=region.model))
-    write_setting(transaction, SETTING, region and list(region.named))
+    write_setting(transaction, "region", region and list(region.named))
     ranked = update(files).where(files.c.state == State.RANKED)
     transaction.execute(ranked.values(state=State.PENDING, cause=None))
     mark_dirty(transaction)
