@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import os
 import re
 import unicodedata
@@ -65,15 +66,20 @@ def read_csv(
 ) -> Iterator[tuple[int, list[str]]]:
     """Yield (number of its last line, cells) for each row of a CSV file that is not blank.
 
-    Bytes that are not UTF-8 come back as `os.fsdecode` gives them, since file names may hold such.
-    With `strict`, a stray quotation mark is an error instead of swallowing the rows after it.
+    The file is UTF-8 or UTF-16. Bytes that are not valid UTF-8 come back as `os.fsdecode` gives
+    them, since file names may hold such. With `strict`, a stray quotation mark is an error instead
+    of swallowing the rows after it.
     """
     try:
-        with Path(path).open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
-            reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=strict)
-            for row in reader:
-                if "".join(row).strip():
-                    yield reader.line_num, [_from_cell(cell) for cell in row]
+        content = Path(path).read_bytes()
+        text = content.decode(json.detect_encoding(content), "surrogateescape")
+        lines = io.StringIO(text, newline="")
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+        for row in reader:
+            if "".join(row).strip():
+                yield reader.line_num, [_from_cell(cell) for cell in row]
+    except UnicodeDecodeError as error:
+        raise CollectionError(f"{path}: is not text; save it as CSV UTF-8") from error
     except OSError as error:
         raise CollectionError(f"{path}: {error.strerror}") from error
     except csv.Error as error:
