@@ -9,10 +9,9 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from graindex.core.arrays import Flags, Floats
 from graindex.core.errors import ImageError
@@ -126,10 +125,7 @@ def load(
         ImageError: The image is unreadable or past a limit, or the box or mask does not fit it.
     """
     with opened(source, page=page, name=name) as raster:
-        if isinstance(source, np.ndarray):
-            _check_array_range(source)
-        if bit_depth is not None and not 1 <= bit_depth <= 32:
-            raise RefusalError(f"a bit depth of {bit_depth} is not possible")
+        _check_range(source, bit_depth)
         window = _window(box, *raster.size)
         coverage = None
         if mask is not None:
@@ -186,17 +182,17 @@ def load_sizes(path: Path, *limits: int, page: int, bit_depth: int | None) -> li
         return [replace(to_picture(small, raster, depth), is_whole=True) for small in versions]
 
 
-def load_luma(source: ImageSource, *, page: int = 0) -> Floats:
+def load_luma(source: ImageSource, *, page: int = 0, bit_depth: int | None = None) -> Floats:
     """Decode the upright image's luma at full resolution: float32 in [0, 1], NaN where cut out.
 
     It is converted strip by strip, and that of a large image is mapped from a temporary file.
+    The arguments are those of `load`.
     """
     with opened(source, page=page) as raster:
-        if isinstance(source, np.ndarray):
-            _check_array_range(source)
+        _check_range(source, bit_depth)
         luma, top = _empty_plane(raster.height, raster.width), 0
         for strip in unreduced_strips(raster):
-            rows = to_luma(strip, raster, _depth(source, raster, strip.tally, None))
+            rows = to_luma(strip, raster, _depth(source, raster, strip.tally, bit_depth))
             luma[top : top + len(rows)] = rows
             top += len(rows)
         return raster.upright(luma)
@@ -274,13 +270,17 @@ def _positive_strips(raster: Raster) -> Iterator[Samples]:
         yield strip
 
 
-def _check_array_range(array: NDArray[Any]) -> None:
-    """Refuse an array whose values of black and white would have to be guessed."""
-    if array.dtype.kind == "f":
-        if not tone.in_unit_range(array):
+def _check_range(source: ImageSource, bit_depth: int | None) -> None:
+    """Refuse an impossible bit depth, and an array whose black and white would be a guess."""
+    if bit_depth is not None and not 1 <= bit_depth <= 32:
+        raise RefusalError(f"a bit depth of {bit_depth} is not possible")
+    if not isinstance(source, np.ndarray):
+        return
+    if source.dtype.kind == "f":
+        if not tone.in_unit_range(source):
             raise RefusalError("a float array must lie in [0, 1]; divide it by the value of white")
-    elif array.dtype.kind == "i" or array.itemsize > 2:
-        raise RefusalError(f"the range of {array.dtype} is ambiguous; use uint8, uint16 or float")
+    elif source.dtype.kind == "i" or source.itemsize > 2:
+        raise RefusalError(f"the range of {source.dtype} is ambiguous; use uint8, uint16 or float")
 
 
 def _window(box: tuple[int, int, int, int] | None, width: int, height: int) -> Box:
@@ -306,10 +306,12 @@ def _masked_window(mask: Flags, window: Box, max_pixels: int) -> tuple[Box, Floa
     return bounds._replace(x=window.x + bounds.x, y=window.y + bounds.y), coverage
 
 
-def _marked(samples: NDArray[Any], raster: Raster) -> Flags:
+def _marked(samples: Samples, raster: Raster) -> Flags:
     """Where a strip of a mask is set: its colour is not zero, and nor is its alpha, if any."""
-    # Lossy compression leaves faint ripples around a shape.
-    flags = samples > 127 if raster.lossy else samples != 0
+    if raster.lossy:  # Compression leaves faint ripples around a shape.
+        flags = samples > (0.5 if samples.dtype.kind == "f" else np.iinfo(samples.dtype).max // 2)
+    else:
+        flags = samples != 0
     has_alpha = flags.shape[2] in (2, 4)
     return np.asarray(flags[..., :-1].any(2) & flags[..., -1] if has_alpha else flags.any(2))
 

@@ -4,7 +4,7 @@ import io
 import re
 import stat
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
@@ -126,36 +126,45 @@ def pillow_raster(image: Image.Image) -> PillowRaster:
 
 
 @contextmanager
-def open_file(source: Path | bytes, page: int = 0) -> Iterator[Raster]:
+def open_file(source: Path | bytes, page: int) -> Iterator[Raster]:
     """Open a page of a file, or of a file's content, reading only its header."""
-    with ExitStack() as stack:
-        file = stack.enter_context(_stream(source))
-        start = file.read(_HEADER_BYTES)
-        if not start:
+    with _stream(source) as file:
+        if not (start := file.read(_HEADER_BYTES)):
             raise RefusalError("the file is empty")
         file.seek(0)
-        if start.startswith(b"8BPS") and psd_lacks_composite(file):
-            raise RefusalError(
-                'it holds layers but no flattened image; save it with "Maximize Compatibility"'
-            )
-        if re.match(rb"P[56fF]\s", start):
-            yield netpbm_raster(file)
-        elif re.match(TIFF, start):
-            yield stack.enter_context(open_tiff(source, page))
-        elif re.match(codestreams.JPEG_2000, start) and (
-            raster := codestreams.jpeg_2000_raster(source, file)
-        ):
+        with _open_by_signature(source, page, file, start) as raster:
+            raster.lossy |= start[8:12] == b"WEBP" and b"VP8 " in start  # Lossless is "VP8L".
             yield raster
-        elif re.match(codestreams.JPEG_XL, start):
-            yield codestreams.jpeg_xl_raster(source, file)
-        elif (
-            re.match(_STUDIO_FORMATS, start, re.DOTALL)
-            or (image := _open_pillow(file, start)) is None
-        ):
-            yield stack.enter_context(open_studio(source))
-        else:
-            stack.callback(image.close)
-            yield replace(pillow_raster(image), draftable=True, workspace=_workspace(image, start))
+
+
+def _open_by_signature(
+    source: Path | bytes, page: int, file: IO[bytes], start: bytes
+) -> AbstractContextManager[Raster]:
+    """Open a file with the decoder for its first bytes, `start`."""
+    if start.startswith(b"8BPS") and psd_lacks_composite(file):
+        raise RefusalError(
+            'it holds layers but no flattened image; save it with "Maximize Compatibility"'
+        )
+    if re.match(rb"P[56fF]\s", start):
+        return nullcontext(netpbm_raster(file))
+    if re.match(TIFF, start):
+        return open_tiff(source, page)
+    if re.match(codestreams.JPEG_XL, start):
+        return nullcontext(codestreams.jpeg_xl_raster(source, file))
+    if re.match(codestreams.JPEG_2000, start) and (
+        raster := codestreams.jpeg_2000_raster(source, file)
+    ):
+        return nullcontext(raster)
+    if re.match(_STUDIO_FORMATS, start, re.DOTALL) or not (image := _open_pillow(file, start)):
+        return open_studio(source)
+    return _own_raster(image, start)
+
+
+@contextmanager
+def _own_raster(image: Image.Image, start: bytes) -> Iterator[Raster]:
+    """A raster over a Pillow image that was opened here, and is closed afterwards."""
+    with closing(image):
+        yield replace(pillow_raster(image), draftable=True, workspace=_workspace(image, start))
 
 
 def _stream(source: Path | bytes) -> IO[bytes]:

@@ -44,6 +44,7 @@ def open_tiff(source: Path | bytes, page: int) -> Iterator[Raster]:
                 raster,
                 pages=len(pages),
                 no_data=image.no_data,
+                lossy=image.compression in (_OLD_JPEG, _JPEG),
                 recorded_focal_length=image.focal_length,
             )
 

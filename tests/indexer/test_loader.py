@@ -6,10 +6,11 @@ import cv2
 import numpy as np
 import pytest
 import tifffile
+from imagecodecs import jpeg2k_encode, jpegxl_encode
 from PIL import Image
 
 from graindex.core.errors import ImageError
-from graindex.indexer.loader import load, needed_bit_depth, probe
+from graindex.indexer.loader import load, load_luma, load_mask, needed_bit_depth, probe
 
 
 def texture(width=120, height=90, seed=0, grain=1.5):
@@ -193,6 +194,24 @@ def test_a_rim_of_the_neighbour_is_not_seen(rim):
 def test_a_thin_mask_and_the_edge_of_the_image_lose_no_rim():
     assert load(RGB, mask=X % 8 == 0).mask.sum() == (X % 8 == 0).sum()
     assert load(RGB, mask=~DISC).mask[[0, -1]].all()
+
+
+@pytest.mark.parametrize("lean_pixels", [0, 10**6])
+def test_the_ripples_of_a_lossy_mask_do_not_count(tmp_path, monkeypatch, lean_pixels):
+    monkeypatch.setattr("graindex.indexer.decoding.decoders._LEAN_PIXELS", lean_pixels)
+    Image.fromarray(DISC).convert("L").save(tmp_path / "a.webp", quality=70)
+    Image.fromarray(DISC).convert("L").save(tmp_path / "b.tif", compression="jpeg")
+    Image.fromarray(DISC.astype(np.uint8)).save(tmp_path / "c.webp", lossless=True)
+    (tmp_path / "d.jp2").write_bytes(jpeg2k_encode(DISC * np.uint16(65535), level=50))
+    (tmp_path / "e.jxl").write_bytes(jpegxl_encode(DISC.astype(np.float32)))
+    for mask in tmp_path.iterdir():
+        assert np.array_equal(load_mask(mask, (120, 90)), DISC), mask.name
+
+
+def test_luma_is_read_at_the_bit_depth_given(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", np.full((8, 8), 1000, np.uint16))
+    assert load_luma(path).max() == pytest.approx(1000 / 1023)
+    assert load_luma(path, bit_depth=12).max() == pytest.approx(1000 / 4095)
 
 
 def test_bad_mask():
