@@ -2,7 +2,7 @@
 
 import io
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
@@ -12,13 +12,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from graindex.core.text import printable
-from graindex.indexer.catalogue.reader import Entry
 from graindex.indexer.decoding.thumbnails import THUMBNAIL_MIME
 from graindex.search.evaluation import plots, tables
 from graindex.search.evaluation.classification import Classification
 from graindex.search.evaluation.plan import MISTAKES_SHOWN
-from graindex.search.evaluation.retrieval import Retrieval
-from graindex.search.evaluation.sample import Sample
 
 
 class _Cell(NamedTuple):
@@ -30,36 +27,16 @@ class _Cell(NamedTuple):
     share: float
 
 
-def render_report(
-    *,
-    title: str,
-    summary: Sequence[str],
-    notes: Sequence[str],
-    sample: Sample,
-    retrieval: Sequence[Retrieval],
-    classification: Sequence[Classification],
-    duplicates: Sequence[Sequence[Entry]],
-    thumbnails: Mapping[int, bytes],
-    lookalikes: Mapping[tuple[int, int], int],
-    halves: bool,
-) -> str:
-    """Fill in the template `report.html`. The arguments are explained in `Evaluation`."""
+def render_report(*, thumbnails: Mapping[int, bytes], **values: object) -> str:
+    """Fill in `report.html` with an `Evaluation`'s fields, and `title`, `summary` and `halves`."""
     return render(
         Path(__file__).with_name("report.html"),
-        title=title,
-        summary=summary,
-        notes=notes,
-        sample=sample,
-        retrieval=retrieval,
-        classification=classification,
-        duplicates=duplicates,
         pictures={image: data_url(THUMBNAIL_MIME, file) for image, file in thumbnails.items()},
-        lookalikes=lookalikes,
-        halves=halves,
         plots=plots,
         tables=tables,
         cells=_cells,
         shown=MISTAKES_SHOWN,
+        **values,
     )
 
 

@@ -145,15 +145,5 @@ class Evaluation:
         # Imported here because it loads matplotlib, which is slow and needed for nothing else.
         from graindex.search.evaluation.report import render_report
 
-        return render_report(
-            title=self.plan.protocol or self.roots[0].name,
-            summary=self.summary(),
-            notes=self.notes,
-            sample=self.sample,
-            retrieval=self.retrieval,
-            classification=self.classification,
-            duplicates=self.duplicates,
-            thumbnails=self.thumbnails,
-            lookalikes=self.lookalikes,
-            halves=halves,
-        )
+        title = self.plan.protocol or self.roots[0].name
+        return render_report(title=title, summary=self.summary(), halves=halves, **vars(self))

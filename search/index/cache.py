@@ -4,6 +4,7 @@ The file only saves time. If it is missing, damaged or out of date, the catalogu
 """
 
 import hashlib
+import re
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -12,10 +13,11 @@ import numpy as np
 
 from graindex.core.arrays import Integers
 from graindex.core.caches import load_cache, save_cache
-from graindex.core.errors import CollectionError
+from graindex.core.errors import CollectionError, DescriptorError
 from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.catalogue.stored_values import held_descriptors
 from graindex.indexer.descriptors.base.declaration import Descriptor, facets_of
+from graindex.indexer.descriptors.base.registry import find_recorded
 from graindex.indexer.descriptors.base.tiles import tile_descriptors
 from graindex.search.index.embedder import Embedder, Tuning, basis_of
 from graindex.search.index.projection import Projection
@@ -56,7 +58,7 @@ class IndexState(NamedTuple):
     def is_outgrown(self, image_ids: Integers) -> bool:
         """Whether more than a quarter of these images have come or gone since the fit.
 
-        A fit to a few has no axes for anything else, so any change outgrows it.
+        Projections fitted to very few images suit no others, so then any change counts.
         """
         arrived = np.count_nonzero(image_ids > self.newest_fitted)
         gone = self.fitted - (len(image_ids) - arrived)
@@ -83,11 +85,7 @@ class IndexCache:
         self._state: IndexState | None = None
 
     def current(self) -> IndexState:
-        """The index of the collection as it is now.
-
-        Raises:
-            CollectionError: The collection is empty.
-        """
+        """The index of the collection as it is now; `CollectionError` if it would be empty."""
         with self._lock:
             revision = self.catalogue.revision()
             if self._state is None or revision != self._revision:
@@ -95,10 +93,10 @@ class IndexCache:
             return self._state
 
     def compact(self, known: IndexState | None = None) -> None:
-        """Leave the file ready for the next process. The caller holds the writer's lock.
+        """Bring the index and its file up to date. The caller holds the writer's lock.
 
         Args:
-            known: spares reading the file again.
+            known: an earlier state to start from, instead of the file's.
         """
         if held_descriptors(self.catalogue):
             state = self._caught_up(known, writer=True)
@@ -106,7 +104,7 @@ class IndexCache:
                 self._state, self._revision = state, -1
 
     def retune(self, before: IndexState) -> None:
-        """`compact`, when only the tuning can have changed since `before` was current."""
+        """Apply a new tuning to the index, keeping its projections and tiles, and `compact`."""
         index = before.search_index
         tuning = self._read_tuning(self.catalogue, index.embedder.descriptors)
         if (key := _key(self.catalogue, index.embedder.descriptors, tuning)) != before.key:
@@ -115,14 +113,10 @@ class IndexCache:
         self.compact(before)
 
     def _caught_up(self, known: IndexState | None, *, writer: bool) -> IndexState:
-        """Update a known or a saved index if that will do, and else build a new one."""
+        """Update the newer of the known and the saved index, or else build a new one."""
         catalogue = self.catalogue
         # The serial is read first: what is stored meanwhile is then seen again, not missed.
-        serial, descriptors = catalogue.last_serial(), held_descriptors(catalogue)
-        if not descriptors:
-            raise CollectionError(
-                f"{catalogue.folder} has no images yet: run `graindex index FOLDER`"
-            )
+        serial, descriptors = catalogue.last_serial(), searchable_descriptors(catalogue)
         tuning = self._read_tuning(catalogue, descriptors)
         key = _key(catalogue, descriptors, tuning)
         state = known if known and known.key == key else None
@@ -184,6 +178,27 @@ class IndexCache:
             return None
         index = SearchIndex(Embedder(descriptors, projections, tuning), images, tiles)
         return IndexState(index, key, *stored["counts"].tolist())
+
+
+def searchable_descriptors(catalogue: Catalogue) -> list[Descriptor]:
+    """The descriptors that have stored values. If none has, a `CollectionError` says why."""
+    if descriptors := held_descriptors(catalogue):
+        return descriptors
+    if not catalogue.count():
+        raise CollectionError(f"{catalogue.folder} has no images yet: run `graindex index FOLDER`")
+    cause = "run `graindex index` to describe them"
+    try:
+        for source in catalogue.descriptor_sources():
+            cause = failure_of(catalogue, find_recorded(source).name) or cause
+    except DescriptorError as error:
+        cause = str(error)
+    raise CollectionError(f"no indexed image has a usable descriptor; {cause}")
+
+
+def failure_of(catalogue: Catalogue, descriptor: str) -> str | None:
+    """The first file on which a descriptor failed during indexing, and the cause."""
+    named = re.compile(rf"descriptor {re.escape(descriptor)}[: ]")
+    return next((f"{path}: {why}" for path, why in catalogue.skipped() if named.search(why)), None)
 
 
 def _count_incomplete(index: SearchIndex, image_ids: Integers) -> int:

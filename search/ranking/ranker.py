@@ -1,6 +1,5 @@
 """The one way from a query to a ranking, for search, classification and evaluation alike."""
 
-import re
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
@@ -16,7 +15,7 @@ from graindex.indexer.descriptors.base.declaration import Descriptor, require_la
 from graindex.indexer.descriptors.base.forms import Metric
 from graindex.indexer.descriptors.base.registry import find_descriptor
 from graindex.search.distances.value_sets import ValueSet, smallest, stored_value_set, value_set
-from graindex.search.index.cache import IndexCache
+from graindex.search.index.cache import IndexCache, failure_of, searchable_descriptors
 from graindex.search.index.search_index import SearchIndex
 from graindex.search.index.text_index import TextIndex
 from graindex.search.ranking.copies import indexed_copies
@@ -27,9 +26,9 @@ from graindex.search.ranking.stages import fused_ranking
 from graindex.search.ranking.text import steered_ranking, text_ranking
 from graindex.search.ranking.weighting import demotions
 
-Kept = TypeVar("Kept")
+Made = TypeVar("Made")
 
-_USUAL_SAMPLE = 20
+_ANCHOR_SAMPLE = 20
 
 
 def is_exhaustive(descriptor: Descriptor, metric: Metric) -> bool:
@@ -43,8 +42,7 @@ class Ranker:
     def __init__(self, cache: IndexCache, settings: RankingSettings = DEFAULT_SETTINGS) -> None:
         self.cache, self.catalogue, self.settings = cache, cache.catalogue, settings
         self._lock = threading.Lock()
-        self._kept: dict[Hashable, tuple[int, Any]] = {}
-        self._text_indexes: dict[str, TextIndex] = {}
+        self._made: dict[Hashable, tuple[int, Any]] = {}
 
     def rank(self, query: Query, k: int) -> Ranking:
         """The best `k` images: for a text, by one descriptor's own distance, or by fused facets."""
@@ -62,14 +60,15 @@ class Ranker:
 
     def descriptors(self, by: Sequence[str] = (), metric: str | None = None) -> list[Descriptor]:
         """The descriptors that a ranking uses: those named, or all that have the metric."""
-        held = {one.name: one for one in self.index().embedder.descriptors}
+        # Not from the index, which an exhaustive search or an export would load for nothing.
+        revision, read = self.catalogue.revision(), partial(searchable_descriptors, self.catalogue)
+        held = {one.name: one for one in self._cached("descriptors", revision, read)}
         if metric not in (None, *get_args(Metric)):
             raise QueryError(f"unknown metric {metric!r}: choose l2, chi2 or emd")
         for name in by:
             if name not in held:
-                for path, cause in self.catalogue.skipped():
-                    if re.search(rf"descriptor {re.escape(name)}[: ]", cause):
-                        raise DescriptorError(f"no image has a value of {name}; {path}: {cause}")
+                if failure := failure_of(self.catalogue, name):
+                    raise DescriptorError(f"no image has a value of {name}; {failure}")
                 find_descriptor(name)  # Lists the choices, if there is no such descriptor.
                 raise DescriptorError(
                     f"{name} is not indexed in this collection, which has {', '.join(held)}"
@@ -91,16 +90,16 @@ class Ranker:
             values = map(stored.pop, crops.id.tolist())
             return crops.image_id, stored_value_set(descriptor.form, metric, values)
 
-        return self._keep(("values", descriptor.fingerprint, metric), read)
+        key = "values", descriptor.fingerprint, metric
+        return self._cached(key, self.catalogue.last_serial(), read)
 
-    def _keep(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
-        """What `make` gives, made again only when the collection's values have changed."""
-        serial = self.cache.current().serial
+    def _cached(self, key: Hashable, version: int, make: Callable[[], Made]) -> Made:
+        """What `make` gives, computed again only when `version` changes."""
         with self._lock:
-            if key not in self._kept or self._kept[key][0] != serial:
-                self._kept[key] = serial, make()
-            kept: Kept = self._kept[key][1]
-            return kept
+            if key not in self._made or self._made[key][0] != version:
+                self._made[key] = version, make()
+            made: Made = self._made[key][1]
+            return made
 
     def _by_examples(self, query: Query, k: int, settings: RankingSettings) -> Ranking:
         descriptors = self.descriptors(query.by, query.metric)
@@ -120,16 +119,15 @@ class Ranker:
 
     def _by_text(self, query: Query, text: str, k: int) -> Ranking:
         index, descriptor = self.index(), require_language(self.descriptors())
-        with self._lock:
-            if descriptor.fingerprint not in self._text_indexes:
-                self._text_indexes[descriptor.fingerprint] = TextIndex(self.catalogue, descriptor)
+        key, read = ("text", descriptor.fingerprint), partial(TextIndex, self.catalogue, descriptor)
+        text_index = self._cached(key, 0, read)  # It follows the catalogue by itself.
         allowed = index.images_with(descriptor)
         if query.among is not None:
             allowed = allowed[np.isin(allowed, query.among)]
-        image_ids, odds = self._text_indexes[descriptor.fingerprint].log_odds(text, allowed)
+        image_ids, odds = text_index.log_odds(text, allowed)
         if not query.like or not len(image_ids):
             return text_ranking(index, image_ids, odds, k, self.settings)
-        # Diffusion would deal the scores out anew, and here each image needs its own.
+        # Diffusion sorts the scores along the ranking, but here each image needs its own.
         rank = partial(self._by_examples, settings=replace(self.settings, neighbours=0))
         return steered_ranking(rank, query, image_ids, odds, k, self.settings)
 
@@ -145,20 +143,21 @@ class Ranker:
         return replace(query, among=np.setdiff1d(allowed, unwanted))
 
     def _exhaustive(self, query: Query, descriptor: Descriptor, metric: Metric, k: int) -> Ranking:
-        """Exactly the top of a comparison of the query with every stored value."""
+        """The best `k` images by one descriptor's exact metric, among all its stored values."""
         name = descriptor.name
         if query.direction or query.size:
             raise QueryError(f"direction and size do not apply to {name} alone by {metric}")
         if any(name not in example.values for example in query.examples):
             raise DescriptorError(f"the query has no {name} descriptor yet; run `index` again")
         image_ids, candidates = self.value_set(descriptor, metric)
-        allowed = self.index().images.image_ids if query.among is None else query.among
+        allowed = self.catalogue.image_ids() if query.among is None else query.among
         rows: Integers = np.flatnonzero(np.isin(image_ids, allowed))
         values = [example.values[name] for example in query.examples]
         if len(values) == 1:
             # An indexed query comes first, even among others at distance 0.
-            own = rows[image_ids[rows] == query.like[0].image_id]
-            rows, distances = candidates.nearest(values[0], k - len(own), np.setdiff1d(rows, own))
+            is_own = image_ids[rows] == query.like[0].image_id
+            own = rows[is_own]
+            rows, distances = candidates.nearest(values[0], k - len(own), rows[~is_own])
             rows, distances = np.append(own, rows), np.append(np.zeros(len(own)), distances)
             from_wanted = distances
         else:
@@ -171,14 +170,15 @@ class Ranker:
                 totals += demoted * totals.max(initial=0)
             best, distances = smallest(np.arange(len(rows)), totals, k)
             rows, from_wanted = rows[best], each[: len(query.like), best].mean(axis=0)
-        key = ("usual", descriptor.fingerprint, metric)
-        usual = self._keep(key, partial(self._usual_distances, descriptor, metric, image_ids))
-        scores = descending(scores_of(from_wanted, *usual), 0)
+        key = "anchors", descriptor.fingerprint, metric
+        measure = partial(self._score_anchors, descriptor, metric, image_ids)
+        anchors = self._cached(key, self.catalogue.last_serial(), measure)
+        scores = descending(scores_of(from_wanted, *anchors), 0)
         return Ranking.by_one(name, image_ids[rows], distances, scores)
 
-    def _usual_distances(self, descriptor: Descriptor, metric: Metric, ids: Integers) -> Floats:
-        """Those of a close pair and an unrelated one, as quantiles in a sample of some images."""
-        sample = np.random.default_rng(0).permutation(np.sort(ids))[:_USUAL_SAMPLE]
+    def _score_anchors(self, descriptor: Descriptor, metric: Metric, ids: Integers) -> Floats:
+        """The distances of a close and an unrelated pair: two quantiles among sampled images."""
+        sample = np.random.default_rng(0).permutation(np.sort(ids))[:_ANCHOR_SAMPLE]
         stored = stored_images(self.catalogue, [descriptor], sample).values()
         values = [one.values[descriptor.name] for one in stored]
         packed = value_set(descriptor.form, metric, values)

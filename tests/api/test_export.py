@@ -67,6 +67,26 @@ def test_an_empty_selection_keeps_its_columns(library, tmp_path):
     assert {"concepts", "texton"} < set(pd.read_parquet(tmp_path / "none.parquet"))
 
 
+def test_items_and_fields_are_columns_with_their_types(own_library, tmp_path):
+    first, second = (entry.path for entry in own_library.entries(limit=2))
+    (tmp_path / "sheet.csv").write_text(
+        f"image,sku,price,colour,stock\n{first},A,9.5,red,3\n{second},B,12,,soon\n", "utf-8"
+    )
+    own_library.import_fields(tmp_path / "sheet.csv", item="sku")
+    for name in ("all.npz", "all.parquet", "all.csv"):
+        own_library.export(tmp_path / name, by="colour")
+    arrays = dict(np.load(tmp_path / "all.npz"))
+    assert arrays["colour"].ndim == 2
+    for table in (
+        pd.DataFrame({name: one for name, one in arrays.items() if one.ndim == 1}),
+        pd.read_parquet(tmp_path / "all.parquet"),
+        pd.read_csv(tmp_path / "all.csv", dtype={"stock": str}),
+    ):
+        np.testing.assert_array_equal(table["price"][:3], [9.5, 12, np.nan])
+        texts = table[["item", "field_colour", "stock"]][:3].fillna("").to_numpy().tolist()
+        assert texts == [["A", "red", "3"], ["B", "", "soon"], ["", "", ""]]
+
+
 def test_a_failed_export_leaves_nothing_behind(library, tmp_path):
     (tmp_path / "folder.npz").mkdir()
     for name in ("vectors.txt", "missing/vectors.npz", "folder.npz"):

@@ -311,3 +311,24 @@ def test_a_bad_request_is_one_clear_line(library, textures, options, message):
 def test_an_empty_collection_says_what_to_do(textures, tmp_path):
     with pytest.raises(GraindexError, match="has no images yet"):
         Collection(tmp_path).search(textures / "knit" / "0.png")
+
+
+def test_a_collection_with_no_usable_descriptor_says_why(textures, tmp_path):
+    (own := tmp_path / "broken.py").write_text(
+        "from graindex import Descriptor, Vector\n"
+        "DESCRIPTOR = Descriptor('broken', lambda picture: 1 / 0, Vector(1))\n"
+    )
+    library = Collection(tmp_path / "library")
+    library.index(textures / "knit", str(own), workers=1)
+    with pytest.raises(GraindexError, match=r"0\.png: descriptor broken.*division by zero"):
+        library.evaluate()
+    own.unlink()
+    with pytest.raises(GraindexError, match=r"usable descriptor.*broken\.py"):
+        Collection(library.folder).search(textures / "knit" / "0.png")
+
+
+def test_an_exact_search_needs_no_vector_index(own_library, textures):
+    (own_library.folder / "vectors.faiss.npz").unlink()
+    query = textures / "knit" / "0.png"
+    assert Collection(own_library.folder).search(query, by="spin")[0].path == query
+    assert not (own_library.folder / "vectors.faiss.npz").exists()
