@@ -7,8 +7,7 @@ Each package imports only those listed before it:
 - `ranking/` orders images for a query.
 - `classification/` and `browsing/` build on those, and `evaluation/` and `tuning/` on them.
 
-`__init__.pyi` lists what the front door calls. Each loads on first use, so that a command pays only
-for what it needs.
+`__init__.pyi` lists the names that `Collection` calls. Each is imported on first use.
 """
 
 import lazy_loader

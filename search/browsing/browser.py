@@ -13,7 +13,7 @@ from graindex.indexer.catalogue.stored_values import held_descriptors, stored_im
 from graindex.indexer.descriptors.base.declaration import with_language
 from graindex.indexer.descriptors.measures import layout, qualities
 from graindex.indexer.descriptors.measures.qualities import Qualities
-from graindex.search.browsing import duplicates, grouping
+from graindex.search.browsing import clustering, duplicates
 from graindex.search.browsing.group_names import group_names
 from graindex.search.browsing.selection import Scope, Selection
 from graindex.search.browsing.stored_vectors import Rows, StoredVectors
@@ -74,7 +74,7 @@ class Browser:
         if count is not None and count < 1:
             raise QueryError(f"count must be at least 1, not {count}")
         ids, vectors = self._appearances(where)
-        found = grouping.clusters(vectors, count or grouping.natural_count(len(ids)))
+        found = clustering.clusters(vectors, count or clustering.natural_count(len(ids)))
         members = [ids[rows] for rows in found]
         descriptor = with_language(held_descriptors(self._catalogue))
         names = [""] * len(found)
@@ -87,11 +87,11 @@ class Browser:
         if not 1 <= cells <= MOST_CELLS:
             raise QueryError(f"a map has from 1 to {MOST_CELLS} cells, not {cells}")
         ids, vectors = self._appearances(where)
-        found = grouping.clusters(vectors, cells)
+        found = clustering.clusters(vectors, cells)
         columns = max(1, round(math.sqrt(len(found) * _MAP_PROPORTIONS)))
         if found:
             centres = np.array([vectors[rows].mean(axis=0) for rows in found])
-            found = [found[place] for place in grouping.arranged(centres, columns)]
+            found = [found[place] for place in clustering.arranged(centres, columns)]
         scope = Scope(self._catalogue, where)
         return SimilarityMap(
             columns,
@@ -118,7 +118,7 @@ class Browser:
         return _largest_first([other for other in found if other.id != entry.id])
 
     def _appearances(self, where: Filter | None) -> Rows:
-        return grouping.appearances(self._ranker.index(), self._catalogue.image_ids(where))
+        return clustering.appearances(self._ranker.index(), self._catalogue.image_ids(where))
 
 
 def _largest_first(entries: list[Entry]) -> list[Entry]:

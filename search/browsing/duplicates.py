@@ -39,7 +39,8 @@ _CONCLUSIVE_AREA = 0.5
 """Thumbnails that share less texture may have only a banner or a ground in common."""
 
 _PLAIN, _ROUNDING, _SAME_SHADING = 8.0, 0.2, 0.02
-"""In 8-bit levels: the deviation of an image with no border, a pixel's noise and a layout's."""
+"""In 8-bit levels: the deviation below which an image is plain, the rounding noise of a pixel, and
+the distance within which two layouts are equal."""
 
 # Tolerances, in 8-bit levels. Each is a floor for rounding plus a share of what there is to see.
 _SHADING = 0.1, 0.15
@@ -61,9 +62,9 @@ _OF_THUMBNAILS, _OF_ORIGINALS = _Grain(104, (1.0, 0.9)), _Grain(208, (0.7, 0.8))
 
 def duplicate_groups(catalogue: Catalogue, layouts: Rows) -> list[list[int]]:
     """The ids of different images that show one picture, in groups of two or more."""
-    ids, is_same = layouts.image_ids.tolist(), _Judge(catalogue, layouts)
+    ids, is_same = layouts.image_ids.tolist(), _Verifier(catalogue, layouts)
     groups: dict[int, list[int]] = {}
-    for first, second in _suspects(layouts.vectors).tolist():
+    for first, second in _candidate_pairs(layouts.vectors).tolist():
         ours, theirs = (groups.get(ids[row], [ids[row]]) for row in (first, second))
         if ours is not theirs and is_same(ids[first], ids[second]):
             larger, smaller = sorted([ours, theirs], key=len, reverse=True)
@@ -78,10 +79,10 @@ def duplicates_of(catalogue: Catalogue, layouts: Rows, image_id: int) -> list[in
     if not is_own.any():
         return []
     suspects = layouts.image_ids[_are_alike(layouts.vectors[is_own][0], layouts.vectors) & ~is_own]
-    return list(filter(partial(_Judge(catalogue, layouts), image_id), suspects.tolist()))
+    return list(filter(partial(_Verifier(catalogue, layouts), image_id), suspects.tolist()))
 
 
-def _suspects(layouts: Floats) -> Integers:
+def _candidate_pairs(layouts: Floats) -> Integers:
     """(pairs, 2): the rows whose layouts are alike, each pair once."""
     neighbours, pairs = _neighbours(layouts), [np.empty((0, 2), np.int64)]
     for batch in batches(len(layouts), _BATCH):
@@ -122,8 +123,8 @@ def _shading(layouts: Floats) -> Floats:
     return np.asarray(np.sqrt(np.einsum("...i,...i", layouts[..., SHADING], layouts[..., SHADING])))
 
 
-class _Judge:
-    """Tells whether two image ids show one picture."""
+class _Verifier:
+    """Confirms that two images show one picture, by their thumbnails or else their files."""
 
     def __init__(self, catalogue: Catalogue, layouts: Rows) -> None:
         self._catalogue, self._layouts = catalogue, layouts
@@ -132,13 +133,13 @@ class _Judge:
 
     def __call__(self, first: int, second: int) -> bool:
         ours, theirs = self._thumbnail(first), self._thumbnail(second)
-        if ours is None or theirs is None or not (greys := _matched(ours, theirs, _OF_THUMBNAILS)):
+        if ours is None or theirs is None or not (greys := _aligned(ours, theirs, _OF_THUMBNAILS)):
             return False
         if (shared := _shared_texture(*greys)) > _CONCLUSIVE_AREA:
             return True
         ours, theirs = self._original(first), self._original(second)
         if ours is not None and theirs is not None:
-            return _matched(ours, theirs, _OF_ORIGINALS) is not None
+            return _aligned(ours, theirs, _OF_ORIGINALS) is not None
         # The layouts of plain images have been held to a close tolerance already.
         if shared > _LEAST_AREA or greys[0].std() < _PLAIN:
             return True
@@ -157,7 +158,7 @@ class _Judge:
         return None
 
 
-def _matched(first: Floats, second: Floats, grain: _Grain) -> tuple[Floats, Floats] | None:
+def _aligned(first: Floats, second: Floats, grain: _Grain) -> tuple[Floats, Floats] | None:
     """Two images in grey, flipped and turned so that they agree as a whole and in their grain.
 
     They are at most `grain.side` pixels long. The result is None if no orientation agrees.
@@ -205,7 +206,7 @@ def _agree(ours: Floats, theirs: Floats, contrast: Floats) -> bool:
 def _agree_in_grain(ours: Floats, theirs: Floats, grain: _Grain) -> bool:
     """Whether two grey images match in nearly every window, by that window's own contrast.
 
-    The edges of a shared border or banner so excuse no difference in the texture beside them.
+    With one tolerance for the whole, a shared border or banner would hide a different texture.
     """
     differences, strengths = _compared_locally(ours, theirs, _WINDOW)
     return bool(np.mean(~_within(differences, grain.tolerance, strengths)) <= _LEAST_AREA)

@@ -17,7 +17,7 @@ _LEAST_SHARE = 0.2
 """A word names a group only if its mean probability there is at least this."""
 
 _SECOND_WORD = 0.25
-"""A further word must be this telling, relative to the first, unless the name is ambiguous."""
+"""A further word must be this distinctive, relative to the first, unless names clash."""
 
 
 def group_names(
@@ -43,10 +43,10 @@ def group_names(
 def distinctive_names(kinds: Sequence[ConceptScores]) -> list[str]:
     """A name for each group, from the groups' mean probabilities of each kind of word.
 
-    A name is the most telling word of each of two kinds. Groups whose names would be the same get
-    a further word or two. A word that another implies, as "oak" does "wood", is left out.
+    A name is the most distinctive word of each of two kinds. Groups whose names would be the same
+    get a further word or two. A word that another implies, as "oak" does "wood", is left out.
     """
-    scores = np.hstack([_tellingness(one) for one in kinds])
+    scores = np.hstack([_distinctiveness(one) for one in kinds])
     words = [word for one in kinds for word in one.words]
     kind_of = np.repeat(np.arange(len(kinds)), [len(one.words) for one in kinds])
     family_of = [
@@ -74,7 +74,7 @@ def distinctive_names(kinds: Sequence[ConceptScores]) -> list[str]:
     return names
 
 
-def _tellingness(scores: ConceptScores) -> Floats:
+def _distinctiveness(scores: ConceptScores) -> Floats:
     """(groups, words): p log(p / q), a word's term in the Kullback–Leibler divergence; at least 0.
 
     Here p is the word's probability in a group, and q its mean over the groups and one more that

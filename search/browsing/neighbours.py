@@ -22,7 +22,7 @@ from graindex.search.index.search_index import SearchIndex
 from graindex.search.ranking.grouping import best_results, check_count, example_ids, results_of
 from graindex.search.ranking.query import Query
 from graindex.search.ranking.ranker import Ranker
-from graindex.search.ranking.shared_graph import by_likeness, shared_rankings
+from graindex.search.ranking.shared_graph import shared_rankings, similarity_order
 
 MOST_RANKED_ALONE = 2000
 """Up to this many items are each ranked exactly as a search is. More share their graphs."""
@@ -95,7 +95,7 @@ def neighbours(
     items = [by_item.some(slice(*ends)) for ends in pairwise([*starts, len(by_item.group)])]
 
     shares = len(items) > MOST_RANKED_ALONE
-    turns = by_likeness(index, by_item.image_id[starts]) if shares else np.arange(len(items))
+    turns = similarity_order(index, by_item.image_id[starts]) if shares else np.arange(len(items))
     among = None if where is None else np.unique(passing.image_id)
     match = partial(_matches_of_each, ranker, index, k, passing, among, shares=shares)
     work = ([items[at] for at in turns[batch]] for batch in batches(len(items), _ITEMS_AT_ONCE))

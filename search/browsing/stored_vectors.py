@@ -7,6 +7,7 @@ import numpy as np
 
 from graindex.core.arrays import Floats, Integers
 from graindex.indexer.catalogue.reader import Catalogue
+from graindex.indexer.catalogue.stored_values import crop_embeddings
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.forms import Vector
 
@@ -42,8 +43,6 @@ class StoredVectors:
         changed = catalogue.crops_changed_since(self._serial) if self._serial else None
         crops = catalogue.crops(ids=changed, tiles=False)
         crops = crops.some(~np.isin(crops.image_id, held.image_ids))
-        stored = catalogue.values(self._descriptor.fingerprint, crops.id)
-        crops = crops.some(np.isin(crops.id, list(stored)))
-        vectors = [self._descriptor.form.decode(stored[id_]) for id_ in crops.id.tolist()]
-        fresh = np.array(vectors, np.float32).reshape(-1, held.vectors.shape[1])
-        return Rows(np.append(held.image_ids, crops.image_id), np.vstack([held.vectors, fresh]))
+        present, fresh = crop_embeddings(catalogue, self._descriptor, crops.id)
+        vectors = np.vstack([held.vectors, fresh.reshape(-1, held.vectors.shape[1])])
+        return Rows(np.append(held.image_ids, crops.image_id[present]), vectors)

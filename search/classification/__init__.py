@@ -2,8 +2,9 @@
 
 - `labeller` answers for a collection. It fits one of the `classifiers` to an `image_set`.
 - `ridge` is the default. `kernel_classifiers` and `subspaces` hold the others.
-- `words` lets labels steady the classes with few examples. `zero_shot` needs no examples at all.
+- `calibration` turns their scores into `predictions`: probabilities and "unknown".
+- `words` makes a label's text a prior for a small class. `zero_shot` needs no examples at all.
 - `concepts` describes an image by the words of a fixed list.
 - `screening` spares the search for mislabels most images of a large collection.
-- `calibration` turns their scores into probabilities and "unknown".
+- `transformer` offers the descriptors to scikit-learn, and `each_file` loops over many files.
 """

@@ -32,7 +32,7 @@ _USUAL_TIGHTNESS = 0.22
 _TIGHTNESS_POWER = 0.35
 _THRESHOLD_SHARE = 0.17
 _UNLABELLED_EVIDENCE = 20
-"""Constants of `Prior`. This many unlabelled images count as much as the prior without them."""
+"""This many unlabelled images weigh as much as the `Prior` that they adapt."""
 
 
 class Scores(NamedTuple):
@@ -63,7 +63,7 @@ class Prior(NamedTuple):
     threshold: float = _THRESHOLD
 
     def given_separation(self, separation: float) -> "Prior":
-        """Lower both where the examples of different classes resemble each other.
+        """Lower sharpness and threshold where the examples of different classes are alike.
 
         Args:
             separation: the mean cosine distance between examples, about 1 for unrelated surfaces.
@@ -73,7 +73,7 @@ class Prior(NamedTuple):
         return Prior(self.sharpness * separation, self.threshold * separation**2)
 
     def given_unlabelled(self, unlabelled: Scores) -> "Prior":
-        """Adapt both to how tight the classes are, as some unlabelled images show it.
+        """Adapt sharpness and threshold to how tight some unlabelled images show the classes are.
 
         Tightness is the familiarity of a class's most familiar unlabelled image, as a median over
         classes: about 0.5 among views of one surface, and 0.2 in a broad category. Images of

@@ -45,12 +45,11 @@ MOST_CLASSES = 5000
 _CACHE_VERSION = 5
 """Raise it when the default classifier or its calibration changes."""
 
-_LEFT_OUT = 1500
-_HELD_OUT = 60
-"""Images to calibrate on: where leaving one out is free, and where it takes a second fit."""
+_LEFT_OUT, _HELD_OUT = 1500, 60
+"""Images to calibrate on: for ridge, by leave-one-out, and for the others, by a second fit."""
 
 _REFITTED_UP_TO = 300
-"""Among so few examples, one sways even the facets' weights, and a fit without it is cheap."""
+"""Up to this many examples, leaving one out means a new fit: it shifts the kernel's weights."""
 
 
 class _Fitted(NamedTuple):
@@ -233,9 +232,9 @@ def _having(images: ImageSet, descriptors: Sequence[Descriptor]) -> Flags:
 
 
 def _usable_descriptors(training: ImageSet, targets: Integers) -> list[Descriptor]:
-    """The descriptors to fit by: the commonest ones that half of every class has all of.
+    """The descriptors to fit by, commonest first, as long as half of every class has them all.
 
-    So a few images that lack a descriptor do not cost the others its use, and no class is lost.
+    A few images that lack a descriptor thus do not rule it out, and no class is lost.
     """
     has = {one.name: training.has(one) for one in training.descriptors}
     sizes, usable = np.bincount(targets), set()
@@ -272,7 +271,7 @@ def _fit_ridge(
 def _calibration_leaving_out(
     model: Ridge, training: ImageSet, targets: Integers, unlabelled: Unlabelled | None
 ) -> Calibration:
-    """Calibrate on leave-one-out scores, and on unlabelled images if most classes have none."""
+    """Calibrate on leave-one-out scores, and on unlabelled images if most classes have one."""
     sizes, prior = np.bincount(targets), Prior().given_separation(model.separation)
     if unlabelled and np.median(sizes) < 2:
         images = unlabelled()

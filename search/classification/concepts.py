@@ -11,7 +11,7 @@ from graindex.search.ranking.examples import AnyBox, Example, described
 
 
 def concepts_of(catalogue: Catalogue, image: Example, box: AnyBox | None) -> list[Concept]:
-    """The concepts that the collection's descriptor with a `language` is sure of."""
+    """The likeliest word of each kind for an image, where it is likely enough."""
     descriptor = require_language(held_descriptors(catalogue))
     assert descriptor.language
     return descriptor.language.best_concepts(embedded(catalogue, image, descriptor, box))[0]

@@ -182,7 +182,7 @@ class Labeller:
     def _as_set(
         self, index: SearchIndex, image: Example, example: Described, box: AnyBox | None
     ) -> ImageSet:
-        """A set of one image. If it is indexed it has its stored vector, as its copies do."""
+        """The query as an `ImageSet`. If indexed, it gets the very vector that its copies have."""
         if index.images.holds(own := np.array([example.image_id or 0])).all():
             return ImageSet.indexed(self._catalogue, index, own)
         if copies := indexed_copies(self._catalogue, index, example):

@@ -27,7 +27,7 @@ RIDGE = 0.03
 _JITTER = 1e-3
 _BATCH = 1000
 _CACHED_ROWS = 128
-"""So many rows of kernel values stay in the processor's cache while their facets are summed."""
+"""This many rows of kernel values stay in the processor's cache while their facets are summed."""
 
 _USUAL_SPREAD = 0.15
 _USUAL_COLOUR_SPREAD = 0.02
@@ -94,7 +94,7 @@ class Kernel(NamedTuple):
 def _exponent_factors(
     rows: Floats, columns: Floats, width: float, share: float
 ) -> tuple[Floats, Floats]:
-    """Both sets with two more coordinates, so that an inner product is log(share) - d² / width."""
+    """Append two coordinates to both sets, so that their product is log(share) − d² / width."""
     ours, theirs = (_squares(one)[:, None] / -width for one in (rows, columns))
     left = np.hstack([rows, ours + math.log(share), np.ones_like(ours)])
     return left, np.hstack([columns * (2 / width), np.ones_like(theirs), theirs])
@@ -135,8 +135,8 @@ class _Regressed(NamedTuple):
 class Ridge:
     """Kernel ridge regression with no intercept, so that scores fade far from the examples.
 
-    A class with a hint has that, times its trust, as the prior mean of its score. The examples
-    then decide near themselves, and the words decide far from them.
+    A small class has a *hint*: the zero-shot probability of its label. Times a fitted *trust*, that
+    is the prior mean of its score. Examples so decide near themselves, and words far from them.
     """
 
     def __init__(self, training: ImageSet, targets: Integers, hints: Hints | None = None) -> None:
@@ -209,7 +209,7 @@ class Ridge:
         return np.asarray(self._with_hints(found, levelled).argmax(axis=1))
 
     def _hints_for(self, images: ImageSet) -> Floats:
-        """(images, hinted)."""
+        """The zero-shot probability of each hinted class, (images, hinted)."""
         return self._hints.probabilities(images) if self._hints else np.empty((len(images), 0))
 
     def _trust(self, solution: Solution) -> Floats:

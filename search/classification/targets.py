@@ -20,10 +20,10 @@ def class_centres(vectors: Floats, targets: Integers) -> Floats:
     return class_sums(vectors, targets, len(sizes))[targets] / sizes[targets, None]
 
 
-def places_in_class(targets: Integers) -> Integers:
-    """Number the images of each class from 0, in a seeded random order."""
-    order = np.lexsort((np.random.default_rng(0).random(len(targets)), targets))
-    places = np.empty(len(targets), np.int64)
+def places_in_class(targets: Integers, *, shuffled: bool = True) -> Integers:
+    """Number the rows of each class from 0: in a seeded random order, or else in their own."""
+    turns = np.random.default_rng(0).random(len(targets)) if shuffled else np.arange(len(targets))
+    order, places = np.lexsort((turns, targets)), np.empty(len(targets), np.int64)
     places[order] = np.arange(len(targets)) - np.searchsorted(targets[order], targets[order])
     return places
 

@@ -15,7 +15,7 @@ from graindex.search.classification.image_set import ImageSet
 
 MOST_EXAMPLES = 5
 MOST_HINTED = 64
-"""Words help classes of up to so many examples, if there are at most so many different words."""
+"""A class gets a hint if it has at most this many examples, among at most this many phrases."""
 
 _TEMPERATURE = 2.0
 """Softens the hints, so that examples can overrule words that are sure and wrong."""

@@ -26,18 +26,6 @@ _ROWS_PER_PIVOT = 5
 """Rows of the cost matrix searched for the best arc before one is taken."""
 
 
-class Transport(NamedTuple):
-    """The least cost, the dual potentials that prove it least, and an (n, m) plan that attains it.
-
-    `supply_potentials[i] + demand_potentials[j] <= cost[i, j]`, with equality where the plan flows.
-    """
-
-    cost: float
-    supply_potentials: Floats
-    demand_potentials: Floats
-    plan: Floats
-
-
 class Problems(NamedTuple):
     """Transportation problems with one demand, stacked: problem p has rows starts[p]:starts[p + 1].
 
@@ -54,30 +42,27 @@ class Problems(NamedTuple):
     starts: Integers
 
 
-def transport_cost(supply: Floats, demand: Floats, cost: Floats) -> Transport:
-    """Optimal transport from (n,) `supply` to (m,) `demand` under an (n, m) `cost`.
+def transport_cost(supply: Floats, demand: Floats, cost: Floats) -> tuple[float, Floats]:
+    """The least cost from (n,) `supply` to (m,) `demand`, and the demand's (m,) dual potentials.
 
-    Both are scaled to sum to one. Errors are relative to the largest cost, so do not forbid an arc
-    by giving it a huge one.
+    The masses are scaled to sum to one. Errors are relative to the largest entry of the (n, m)
+    `cost`, so do not forbid an arc by giving it a huge one.
     """
     supply, demand = unit_mass(supply), unit_mass(demand)
     cost = np.array(cost, np.float64, order="C")
     if cost.shape != (len(supply), len(demand)) or not np.isfinite(cost).all():
         raise ValueError("costs must be finite, with a row per supply and a column per demand")
-    potentials, plan = np.empty(sum(cost.shape)), np.zeros(cost.shape)
-    total = _solve(supply, demand, cost, potentials, plan)
-    return Transport(total, potentials[: len(supply)], potentials[len(supply) :], plan)
+    potentials = np.empty(len(demand))
+    return _solve(supply, demand, cost, potentials), potentials
 
 
 def transport_costs(problems: Problems, which: Integers) -> Floats:
     """The least cost of each chosen problem."""
     supplies, demand, costs, starts = problems
-    totals = np.empty(len(which))
-    potentials, plan = np.empty(sum(costs.shape)), np.empty(costs.shape)
+    totals, potentials = np.empty(len(which)), np.empty(len(demand))
     for index, problem in enumerate(which.tolist()):
         rows = slice(starts[problem], starts[problem + 1])
-        cost = costs[rows].astype(np.float64)
-        totals[index] = _solve(supplies[rows], demand, cost, potentials, plan)
+        totals[index] = _solve(supplies[rows], demand, costs[rows].astype(np.float64), potentials)
     return totals
 
 
@@ -92,8 +77,8 @@ def unit_mass(weights: Floats) -> Floats:
 
 
 @compiled
-def _solve(supply: Floats, demand: Floats, cost: Floats, duals: Floats, plan: Floats) -> float:
-    """The least cost. Fills `duals`, and the cells of `plan` that carry flow."""
+def _solve(supply: Floats, demand: Floats, cost: Floats, duals: Floats) -> float:
+    """The least cost. Fills `duals` with the demand's potentials."""
     n, m = cost.shape
     largest = 1e-200
     for i in range(n):
@@ -123,14 +108,14 @@ def _solve(supply: Floats, demand: Floats, cost: Floats, duals: Floats, plan: Fl
             _pivot(tree, n, source, n + (best & low), best & ~low)
         rows_without_gain = 0 if best < 0 else rows_without_gain + _ROWS_PER_PIVOT
 
+    for j in range(m):
+        duals[j] = tree[_POTENTIAL, n + j] / scale
     total = 0.0
     for node in range(n + m):
-        duals[node] = tree[_POTENTIAL, node] / scale
         parent = tree[_PARENT, node]
         if parent != _NONE:
             i, j = min(node, parent), max(node, parent) - n
-            plan[i, j] = tree[_FLOW, node] / _TOTAL_MASS
-            total += plan[i, j] * cost[i, j]
+            total += tree[_FLOW, node] / _TOTAL_MASS * cost[i, j]
     return total
 
 

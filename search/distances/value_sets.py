@@ -131,9 +131,7 @@ class _HistogramSet:
         if not (sources.any() and sinks.any()):
             return 0.0, np.zeros(len(surplus))
         to_sinks = self._ground[:, sinks]
-        cost, _, sink_duals, _ = transport_cost(
-            surplus[sources], -surplus[sinks], to_sinks[sources]
-        )
+        cost, sink_duals = transport_cost(surplus[sources], -surplus[sinks], to_sinks[sources])
         return cost * float(surplus[sources].sum()), (to_sinks - sink_duals).min(axis=1)
 
 

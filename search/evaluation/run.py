@@ -20,11 +20,7 @@ from graindex.search.evaluation.classification import Classification, score_clas
 from graindex.search.evaluation.plan import DEFAULT_RANKING, MISTAKES_SHOWN, Plan, split_metric
 from graindex.search.evaluation.protocols import Protocol
 from graindex.search.evaluation.results import Evaluation
-from graindex.search.evaluation.retrieval import (
-    Method,
-    choose_queries,
-    score_retrieval,
-)
+from graindex.search.evaluation.retrieval import Method, choose_queries, score_retrieval
 from graindex.search.evaluation.sample import Sample, copies_of_each
 from graindex.search.evaluation.sampling import drawn_from
 from graindex.search.evaluation.splits import make_splits
@@ -59,9 +55,7 @@ def evaluate(ranker: Ranker, plan: Plan, progress: OnProgress | None = None) -> 
             score_retrieval(ranker, sample, images, method, queries, progress) for method in methods
         ]
     everything = ImageSet.of(
-        ranker.descriptors(),
-        images,
-        picture=lambda at: ranker.catalogue.picture(entries[at]),
+        ranker.descriptors(), images, picture=lambda at: ranker.catalogue.picture(entries[at])
     )
     classification = []
     lookalikes: dict[tuple[int, int], int] = {}

@@ -7,6 +7,7 @@ import numpy as np
 
 from graindex.core.arrays import Flags, Integers
 from graindex.core.errors import QueryError
+from graindex.search.classification.targets import places_in_class
 from graindex.search.evaluation.plan import Plan
 from graindex.search.evaluation.sample import Sample, classes_by_group
 
@@ -26,10 +27,7 @@ class Split(NamedTuple):
 
     def thinned(self, sample: Sample, per_class: int) -> Integers:
         """The first `per_class` training images of each class."""
-        targets = sample.targets[self.train]
-        order = np.argsort(targets, kind="stable")
-        turn = np.arange(len(order)) - targets[order].searchsorted(targets[order])
-        return self.train[np.sort(order[turn < per_class])]
+        return self.train[places_in_class(sample.targets[self.train], shuffled=False) < per_class]
 
 
 def make_splits(sample: Sample, plan: Plan) -> list[Split]:

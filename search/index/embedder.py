@@ -25,7 +25,7 @@ TUNED = " (tuned)"
 
 
 class Readings(NamedTuple):
-    """One facet of some images, before its projection.
+    """One facet's raw vectors for some images, as `Facet.read` gives them, before projection.
 
     Attributes:
         present: (images,), true for those that have the facet's descriptor.
@@ -75,7 +75,7 @@ UNTUNED = Tuning({}, {})
 
 
 def basis_of(descriptors: Sequence[Descriptor]) -> str:
-    """Text that changes whenever the same image would give other readings."""
+    """A version string for some descriptors: it changes whenever their readings would."""
     return " ".join([str(FACETS_VERSION), *(one.fingerprint for one in descriptors)])
 
 
@@ -133,7 +133,7 @@ def _embeddings(descriptor: Descriptor, images: Sequence[Mapping[str, Value]]) -
 
 
 class _Block(NamedTuple):
-    """A facet, the names of its descriptor and of the facet that it is read as, and its map."""
+    """One block of a vector. `source` names the facet whose readings `project` is applied to."""
 
     facet: Facet
     descriptor: str
@@ -186,10 +186,10 @@ class Embedder:
 
     @cached_property
     def as_tuned(self) -> "Embedder":
-        """The same vectors, for a search that applies the tuning.
+        """A copy in which the concept facets that have a tuned weight are broad pattern facets.
 
-        The concept facets that it has weighed become broad pattern facets, since labels say better
-        than a fixed rule how much they matter.
+        The vectors are the same, but the ranking then uses the learnt weights for those facets, in
+        place of its fixed rule for concepts.
         """
         weighed = self.tuning.weights
 
@@ -230,12 +230,12 @@ class Embedder:
         return Embedded(vectors, present)
 
     def is_part_of(self, other: "Embedder") -> bool:
-        """Whether each of its blocks is the start of one of `other`'s, so that `cut_from` works."""
+        """Whether each of its blocks is a prefix of one of `other`'s, as `cut_from` requires."""
         is_untuned = not self.tuning.maps
         return is_untuned and self.projections is other.projections and other.all_axes
 
     def cut_from(self, other: "Embedder", vectors: Floats) -> Floats:
-        """This embedder's vectors for images, from the (n, dimensions) ones that `other` gave."""
+        """This embedder's vectors, by truncating and normalising the blocks of `other`'s."""
         starts = [other.blocks[other.column(facet.name)].start for facet in self.facets]
         pieces = zip(starts, self._widths, strict=True)
         return np.hstack([unit_length(vectors[:, at : at + width]) for at, width in pieces])
@@ -262,7 +262,7 @@ class Embedder:
                 used = projection if self.all_axes else projection.for_search()
                 plain.append(_Block(facet, descriptor.name, name, used))
             if learnt := self.tuning.maps.get(name):
-                # It counts only by the tuning's weights, and it tells classes, not surfaces.
+                # Only the tuning weighs it. It is broad, as it separates classes, not surfaces.
                 derived = replace(
                     facet, name=name + TUNED, weight=0, broad=True, aspect="pattern", unrelated=1
                 )

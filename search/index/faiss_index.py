@@ -12,14 +12,14 @@ EXHAUSTIVE_LIMIT = 20_000
 """Up to this many vectors are all compared with the query; more are searched by inverted lists."""
 
 _MOST_IN_16_BITS = 2_000_000
-"""More are rounded to 8 bits. That suits tiles, but changes 3% of the top ten for whole images."""
+"""More vectors are stored in 8 bits. That suits tiles, but would change 3% of images' top ten."""
 
 _MOST_LISTS = 4096
 """Adding a vector compares it with every list's centre. Only tiles come in such numbers."""
 
 _TRAINING_PER_LIST = 40
 _PROBED_ROWS, _PROBED_PER_ROOT = 30_000, 60
-"""A query reads so many rows, or in a vast index so many times the root of their number."""
+"""A query reads this many rows, or this multiple of the square root of all, if that is more."""
 
 _MOST_VISITED = 500_000
 """Rows that a filter is tested on, unless too few of them pass."""

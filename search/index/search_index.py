@@ -26,7 +26,7 @@ BATCH = 1000
 
 @dataclass(frozen=True, eq=False)
 class SearchIndex:
-    """It never changes, so threads may share one.
+    """An embedder and the vectors that it gave. It is immutable, so threads may share one.
 
     Attributes:
         images: a row per whole image.
@@ -85,7 +85,7 @@ class SearchIndex:
         return SearchIndex(self.embedder, images, tiles)
 
     def retuned(self, catalogue: Catalogue, tuning: Tuning) -> "SearchIndex":
-        """With another tuning. The projections stay, and so do the tiles, which have none."""
+        """A copy with the images embedded under another tuning. Tiles are never tuned."""
         embedder, table = replace(self.embedder, tuning=tuning), self.images
         wholes = catalogue.crops(ids=table.crop_ids[table.image_ids > 0].tolist())
         return SearchIndex(embedder, _table(catalogue, embedder, wholes), self.tiles)
@@ -93,7 +93,7 @@ class SearchIndex:
     def embed_again(
         self, catalogue: Catalogue, embedder: Embedder, image_ids: Integers
     ) -> Embedded:
-        """Some of its images by an embedder with the same projections, but other axes or facets.
+        """Embed indexed images by an embedder with the same projections but more axes.
 
         Blocks that the index holds are copied. Only the rest are computed from stored values.
         """
@@ -136,7 +136,7 @@ class SearchIndex:
         return len(np.unique(np.concatenate([one.image_ids[len(one.base) :] for one in tables])))
 
     def compacted(self) -> "SearchIndex":
-        """With every row inside FAISS."""
+        """A copy with every row inside FAISS."""
         tiles = self.tiles and self.tiles.compacted()
         return SearchIndex(self.embedder, self.images.compacted(), tiles)
 

@@ -26,15 +26,9 @@ class TextIndex:
 
     def __init__(self, catalogue: Catalogue, descriptor: Descriptor) -> None:
         assert descriptor.language
-        self._catalogue, self._descriptor, self._language = (
-            catalogue,
-            descriptor,
-            descriptor.language,
-        )
-        self._path, self._key = (
-            catalogue.folder / FILE_NAME,
-            catalogue.identity + basis_of([descriptor]),
-        )
+        self._catalogue, self._descriptor = catalogue, descriptor
+        self._language, self._path = descriptor.language, catalogue.folder / FILE_NAME
+        self._key = catalogue.identity + basis_of([descriptor])
         self._lock = threading.Lock()
         self._image_ids: Integers = np.empty(0, np.int64)
         self._vectors: FaissIndex | None = None
@@ -46,7 +40,7 @@ class TextIndex:
                 self._image_ids = stored["image_ids"]
 
     def log_odds(self, text: str, image_ids: Integers) -> tuple[Integers, Floats]:
-        """Those of some images that have a value, best first, and the log odds of the text."""
+        """The images that have a value, best match first, and the text's log odds for each."""
         [phrase] = self._language.embed_texts([text])
         with self._lock:
             self._add(image_ids[~np.isin(image_ids, self._image_ids)])
@@ -57,7 +51,7 @@ class TextIndex:
             return self._image_ids[rows], odds
 
     def _add(self, image_ids: Integers) -> None:
-        """Give some images a row, and save the index if making those again would take long."""
+        """Add a row for each of these images, and save the index if they were many."""
         for batch in batches(len(image_ids), BATCH):
             found, embeddings = stored_embeddings(
                 self._catalogue, self._descriptor, image_ids[batch]

@@ -13,11 +13,11 @@ from graindex.search.index.faiss_index import FaissIndex
 
 _ARRAYS = ("delta", "crop_ids", "image_ids", "present")
 _FEW = 16
-"""With fewer images than one in so many, looking each up is quicker than a pass over all rows."""
+"""A filter that passes under 1 image in this many is looked up; a wider one scans all rows."""
 
 _NARROW, _NARROW_EFFORT = 0.7, 10
-"""A query with more than this share of its weight on one facet reads so many times more of FAISS's
-lists, since they group the vectors by all facets."""
+"""A query with over this share of its weight on one facet reads this many times more inverted
+lists, since those cluster the vectors by all facets together."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +45,12 @@ class VectorTable:
         return cls(base, embedded.vectors, np.zeros_like(image_ids), image_ids, embedded.present)
 
     def keeping(self, image_ids: Integers) -> "VectorTable":
-        """With tombstones for all other images."""
+        """A copy in which the rows of all other images are tombstones."""
         is_kept = self.belongs_to(np.append(image_ids, 0))
         return self if is_kept.all() else replace(self, image_ids=self.image_ids * is_kept)
 
     def adding(self, crop_ids: Integers, image_ids: Integers, embedded: Embedded) -> "VectorTable":
-        """With more rows in the delta."""
+        """A copy with more rows in the delta."""
         return VectorTable(
             self.base,
             np.vstack([self.delta, embedded.vectors]),
@@ -60,13 +60,13 @@ class VectorTable:
         )
 
     def compacted(self) -> "VectorTable":
-        """With the delta moved into a new base."""
+        """A copy with the delta moved into a new base."""
         base = self.base.copy()
         base.append(self.delta)
         return replace(self, base=base, delta=self.delta[:0])
 
     def vectors(self, rows: Integers) -> Floats:
-        """(n, dimensions), as rounded by storage."""
+        """The vectors of some rows, (n, dimensions), as rounded by storage."""
         in_base = rows < len(self.base)
         vectors = np.empty((len(rows), self.delta.shape[1]), np.float32)
         vectors[in_base] = self.base.vectors(rows[in_base])
@@ -89,7 +89,7 @@ class VectorTable:
         return self.rows_of(image_ids) >= 0
 
     def belongs_to(self, image_ids: Integers) -> Flags:
-        """(rows,), true for those of some images."""
+        """(rows,), true for the rows of these images."""
         owners, lengths = self._runs
         if len(image_ids) * _FEW > len(owners):
             return np.isin(owners, image_ids).repeat(lengths)
@@ -167,7 +167,7 @@ class VectorTable:
 
     @cached_property
     def _runs_by_image(self) -> tuple[Integers, Integers, Integers]:
-        """With the `_runs` in order of image: where each id's begin, and their rows and lengths."""
+        """`_runs` sorted by image: the first run of each id, and each run's start and length."""
         owners, lengths = self._runs
         order = owners.argsort(kind="stable")
         bounds = np.append(0, np.bincount(owners).cumsum())

@@ -1,8 +1,10 @@
 """From a query to images in order.
 
-- `by_example` is a search as a user asks for it. It describes the `examples`, has the `ranker`
-  order the images, and turns them into `matches`.
-- `stages` is the fused ranking, from top to bottom. `weighting` gives it the distances, and
-  `settings` holds its constants.
+- `by_example` is `Collection.search`. It describes the `examples`, builds a `query`, has the
+  `ranker` order the images, and turns them by `grouping` into `matches` with `scores`.
+- `stages` is the default ranking, from top to bottom. It measures with `fusion` and `weighting`,
+  reorders by `diffusion`, and takes its constants from `settings`.
+- `text` ranks by words, and `shared_graph` for many queries at once.
+- `copies` recognises a query's own pixels, and `controls` the options that cannot apply to it.
 - `explanation` and `reports` present the results.
 """

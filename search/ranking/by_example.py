@@ -1,4 +1,4 @@
-"""A search as a user asks for it: from examples of any kind, or a text, to matching files."""
+"""`Collection.search`: from examples, a text or an item to matching files."""
 
 from dataclasses import replace
 from functools import partial
@@ -19,7 +19,7 @@ from graindex.search.ranking.ranker import Ranker
 from graindex.search.ranking.scores import CLOSE
 
 _STAND_INS = 5
-"""So many of a text's best matches stand in for examples, where only unwanted ones are given."""
+"""With a text and only unwanted examples, this many of its best matches act as wanted ones."""
 
 
 def search_by_example(
@@ -101,7 +101,7 @@ def _refuse_without_example(**options: object) -> None:
 def _needed_descriptors(
     ranker: Ranker, by: list[str], metric: Metric | None, *, direction: bool, size: bool
 ) -> list[Descriptor]:
-    """Those to rank by, and those that the switched-on controls read."""
+    """The descriptors to rank by, and those that `direction` and `size` read if they are on."""
     needed, switches = ranker.descriptors(by, metric), switched_on(direction=direction, size=size)
     return needed + [
         one

@@ -13,7 +13,7 @@ from graindex.indexer.descriptors.base.described import Described
 from graindex.search.index.search_index import SearchIndex
 
 _COPY_DISTANCE = 3e-6
-"""Squared, per facet. Storage rounds a vector by less, and no two photographs come this close."""
+"""A squared distance per facet: above storage's rounding, and below any two photographs'."""
 
 _PROBED_AXES = 12
 _RUN = 64
@@ -26,8 +26,8 @@ def are_copies(vectors: Floats, others: Floats) -> Flags:
     copies = np.zeros((len(vectors), len(others)), np.bool_)
     if not copies.size:
         return copies
-    # No pair is nearer on all axes than on a few, which rule out nearly all at little cost. Both
-    # sets are sorted along the widest of those, so that a run of one meets only a run of the other.
+    # The distance on a few axes is a cheap lower bound that rules out nearly every pair. Sorting
+    # both sets along one of those axes confines each run of rows to a narrow band of the others.
     ours, theirs = (one[:, :: max(1, one.shape[1] // _PROBED_AXES)] for one in (vectors, others))
     axis, reach = ours.var(axis=0).argmax(), np.sqrt(limit.max())
     our_order, their_order = ours[:, axis].argsort(), theirs[:, axis].argsort()

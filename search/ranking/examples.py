@@ -25,7 +25,7 @@ Examples: TypeAlias = Example | list[Example] | tuple[Example, ...]
 AnyBox: TypeAlias = tuple[int, int, int, int]
 
 _LEAST_DEVIATION = 2e-5
-"""About one count in 16 bits. A dim micrograph may have little more, and is a texture still."""
+"""The luma deviation of a flat image: about one 16-bit count, since micrographs can be dim."""
 
 _LEAST_SIDE = 8
 
@@ -51,11 +51,9 @@ def source_of(example: Example) -> PixelSource:
         raise QueryError("this needs the image itself, not its descriptors")
     if isinstance(example, Match):
         example = example.entry
-    return (
-        PixelSource(example.path, example.page)
-        if isinstance(example, Entry)
-        else PixelSource(example)
-    )
+    if isinstance(example, Entry):
+        return PixelSource(example.path, example.page)
+    return PixelSource(example)
 
 
 def entry_of(catalogue: Catalogue, example: Example) -> Entry | None:

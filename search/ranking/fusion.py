@@ -48,7 +48,7 @@ class FusedDistance:
 
     @cached_property
     def is_sharpened(self) -> Flags:
-        """The fine facets, provided that others can order what sharpening leaves level."""
+        """The fine facets; none if no broad or concept facet can break the resulting ties."""
         has_others = self.weights[self.is_broad | self.is_concept].any()
         return np.asarray(
             self.is_pattern & ~self.is_broad & (has_others and self.settings.sharpening > 0)
@@ -87,7 +87,7 @@ class FusedDistance:
     def shares(self, present: Flags) -> Floats:
         """(images, facets): the weights, with those of missing facets spread over the others.
 
-        Concepts keep theirs, since a missing one has a stand-in.
+        Concept facets keep their weights, since `parts` estimates a missing one.
         """
         look = self.weights * ~self.is_concept
         shares = look * present
@@ -112,8 +112,8 @@ class FusedDistance:
     def colour_preference(self, distances: Floats) -> Floats:
         """A factor for each row of (images, facets) distances: a power of the colour distance.
 
-        The power grows with colour's weight. Without concepts the factor is 1, as the weighted sum
-        alone then gives colour its say.
+        The power grows with colour's weight. Without concepts the factor is 1, since colour then
+        counts enough in the weighted sum.
         """
         weights = self.weights * [facet.aspect == "colour" for facet in self.embedder.facets]
         share = float(weights.sum())
@@ -154,7 +154,7 @@ class FusedDistance:
 
 @dataclass(frozen=True, eq=False)
 class EmbeddedQuery:
-    """A query in an embedder's terms.
+    """A query with its examples embedded and their facets weighted.
 
     Attributes:
         vectors: (examples, dimensions).
@@ -206,7 +206,7 @@ class EmbeddedQuery:
         """
         parts = self.parts_by_example(distances, present)
         for at in range(len(self.query.like), len(self.weights)):
-            # An unwanted example adds how far short an image falls of twice the usual distance.
+            # The nearer to an unwanted example, the more is added; nothing at twice `unrelated`.
             farthest = 2 * self._by_example[at].shares(present) * self.fused.unrelated
             parts[:, at] = (farthest - parts[:, at]).clip(0)
         return np.asarray(np.abs(self.example_weights) @ parts)

@@ -16,10 +16,10 @@ from graindex.search.ranking.query import Query, Ranking
 from graindex.search.ranking.ranker import Ranker
 
 _IMAGES_OF_ITEM = 8
-"""So many images are ranked for each result at first, and so many times more if they fall short."""
+"""Images ranked per wanted result at first, and the factor by which each further try adds more."""
 
 _MOST_EXAMPLES = 256
-"""Of one item. The cost of a ranking grows with their square."""
+"""The most images of one item to search with. The cost of a ranking grows with their square."""
 
 
 class Results(NamedTuple):

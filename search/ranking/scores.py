@@ -11,16 +11,15 @@ _UNRELATED = 0.1
 
 
 def scores_of(distances: Floats, close: float, unrelated: float) -> Floats:
-    """1 at distance 0, `CLOSE` at `close`, 0.1 at `unrelated`, and 0 at twice that."""
+    """Piecewise linear: 1 at distance 0, `CLOSE` at `close`, 0.1 at `unrelated`, 0 at twice it."""
     anchors = np.array([0, close, unrelated, 2 * unrelated]) + 1e-9 * np.arange(4)  # No two equal.
     return np.asarray(np.interp(distances, anchors, [1, CLOSE, _UNRELATED, 0]))
 
 
 def descending(scores: Floats, reordered: int) -> Floats:
-    """Scores that never rise along a ranking, so that a least score keeps the start of it.
+    """Make scores non-increasing along a ranking, so that `min_score` keeps a prefix of it.
 
-    The first `reordered` images were ranked on more than their scores. The n-th of them gets the
-    n-th best score.
+    The first `reordered` scores are sorted, since diffusion or smoothing has reordered their
+    images. The rest are capped by the score before them.
     """
-    dealt = np.append(-np.sort(-scores[:reordered]), scores[reordered:])
-    return np.minimum.accumulate(dealt)
+    return np.minimum.accumulate(np.append(-np.sort(-scores[:reordered]), scores[reordered:]))

@@ -18,8 +18,7 @@ class RankingSettings:
         facet_weights: by name, in place of those that descriptors declare.
         shortlist: how many images FAISS returns for the later stages.
         effort: multiplies the share of a large index that FAISS reads.
-        look_alikes: how many more it returns without regard to concepts, among them the very same
-            surface under other words, and the images that have no concepts yet.
+        look_alikes: how many more it returns when concepts are left out of the query.
         broad_boost: multiplies the broad facets' weights in that search, since after sharpening
             they decide among all but close matches. It must be above 0.
         sharpening: how many times the fine facets' similarity is squared; 0 switches it off.
@@ -45,11 +44,11 @@ class RankingSettings:
         near_copy_ratio: an image is demoted in full if its distance from an unwanted example is at
             most this share of that from the nearest wanted one.
         undemoted_ratio: from this share up it is not demoted. In between, demotion is linear.
-        text_colour: the palette's share in choosing those look-alikes for a text, which often
-            names a colour.
+        text_colour: the palette's share of the distance by which a text's results are smoothed. It
+            is high because a text often names a colour.
         close_log_odds: a text's log odds for an image that scores one half.
         text_share: the text's share of the score, beside examples.
-        least_fit: the factor by which a text that does not fit multiplies that share.
+        least_fit: the fit, from 0 to 1, of the images that match a text no better than the median.
     """
 
     colour: float = 0.05
@@ -95,13 +94,13 @@ class RankingSettings:
     least_fit: float = 0.05
 
     def for_box_in_context(self) -> "RankingSettings":
-        """Slant and shade change a surface's look, so its kind counts for more, then its colour."""
+        """For a box in a photograph: more weight on concepts and colour, as slant alters grain."""
         return replace(
             self, concept_fading=self.concept_fading // 2, colour_power=3 * self.colour_power
         )
 
     def for_shared_graph(self) -> "RankingSettings":
-        """A query that shares its graph brings fewer nodes to it, since the others add theirs."""
+        """For queries that share a diffusion graph: shorter lists, as the others add nodes too."""
         return replace(
             self,
             shortlist=self.shortlist * 2 // 5,
@@ -111,11 +110,11 @@ class RankingSettings:
         )
 
     def for_named_descriptors(self) -> "RankingSettings":
-        """A search by named descriptors compares whole images, by the declared weights."""
+        """For a search with `by`: whole images only, by the declared weights."""
         return replace(self, tiles=0, tuned=False)
 
     def for_named_metric(self) -> "RankingSettings":
-        """A search by a named metric is also the plain weighted distance, with no graph."""
+        """For a search with `metric`: the same, and the plain weighted sum with no diffusion."""
         return replace(
             self.for_named_descriptors(),
             broad_boost=1,

@@ -48,7 +48,7 @@ def shared_rankings(
         yield from _on_one_graph(index, sharing, rows)
 
 
-def by_likeness(index: SearchIndex, image_ids: Integers) -> Integers:
+def similarity_order(index: SearchIndex, image_ids: Integers) -> Integers:
     """An order of some images of the index in which consecutive ones are mostly alike."""
     embedder, rows = index.embedder, index.images.rows_of(image_ids)
     scale = np.sqrt(embedder.per_dimension(np.array([one.weight for one in embedder.facets], "f")))
@@ -84,7 +84,7 @@ def _on_one_graph(
     for (target, found), own in zip(sharing, by_query, strict=True):
         nodes = rows.searchsorted(found.rows[stages.graph_nodes(found, target)])
         if len(nodes):
-            found = stages.drawn_in(found, target, own.mean(axis=0)[nodes])
+            found = stages.scaled_by_closeness(found, target, own.mean(axis=0)[nodes])
         yield stages.as_ranking(found.in_order(), index, target)
 
 

@@ -75,19 +75,19 @@ def fused_ranking(
     found = with_near_copies_demoted(diffused(found, target), index, target).in_order()
     if k > settings.shortlist:
         rest = _nearest_rows(index, target, k)
-        found = found.joined(_measured(index, target, rest[~np.isin(rest, found.rows)]))
+        found = found.joined(_candidates(index, target, rest[~np.isin(rest, found.rows)]))
     return as_ranking(found, index, target).take(np.s_[:k])
 
 
 def fused_rows(index: SearchIndex, target: EmbeddedQuery) -> Integers:
-    """Every row of a small index in the order of `fused_ranking`, without measuring the rest."""
+    """Every row of a small index in the order of `fused_ranking`, without distances or scores."""
     first = diffused(nearest(index, target, None), target).in_order().rows
     rest = _nearest_rows(index, target, len(index.images.image_ids))
     return np.append(first, rest[~np.isin(rest, first)])
 
 
 def nearest(index: SearchIndex, target: EmbeddedQuery, catalogue: Catalogue | None) -> Candidates:
-    """The stages before diffusion: the images nearest to a query, with their own distances."""
+    """The stages before diffusion: the shortlist, tiles, smoothing and exact distances."""
     found = shortlist(index, target)
     found = with_tiles(found, index, target).in_order().take(np.s_[: target.settings.shortlist])
     found = with_concepts_smoothed(found, index, target)
@@ -95,13 +95,17 @@ def nearest(index: SearchIndex, target: EmbeddedQuery, catalogue: Catalogue | No
 
 
 def shortlist(index: SearchIndex, target: EmbeddedQuery) -> Candidates:
-    """The whole images that FAISS finds nearest, in order of row."""
+    """The whole images that FAISS finds nearest, with and without concepts, in order of row.
+
+    Concepts dominate FAISS's inner product. Where more images share the query's concepts than the
+    shortlist holds, the very same surface would be lost if it got other words, or has none yet.
+    """
     rows = _nearest_rows(index, target, target.settings.shortlist)
     is_concept, weights = target.fused.is_concept, target.fused.weights
     if weights[is_concept].any() and weights[~is_concept].any():
         look = replace(target, weights=target.weights * ~is_concept)
         rows = np.append(rows, _nearest_rows(index, look, target.settings.look_alikes))
-    return _measured(index, target, np.unique(rows))
+    return _candidates(index, target, np.unique(rows))
 
 
 def with_tiles(found: Candidates, index: SearchIndex, target: EmbeddedQuery) -> Candidates:
@@ -119,7 +123,7 @@ def with_tiles(found: Candidates, index: SearchIndex, target: EmbeddedQuery) -> 
     rows, tile_ids, by_facet, tile_shares = _best_tiles(index, target, tiled, shares)
     if not len(rows):
         return found
-    found = found.joined(_measured(index, target, np.setdiff1d(rows, found.rows)))
+    found = found.joined(_candidates(index, target, np.setdiff1d(rows, found.rows)))
     found = found.take(np.argsort(found.rows))
     at = found.rows.searchsorted(rows)
 
@@ -167,8 +171,8 @@ def with_exact_distances(
 ) -> Candidates:
     """Reorder the first few whole images by chi-square or EMD, where a descriptor asks for it.
 
-    A facet's vector distances are dealt out again in the order of the exact distances. They so
-    keep the scale of the other images' distances, and nothing needs calibrating.
+    The facet's vector distances are permuted among these images, into the order of the exact ones.
+    They thus keep the scale of the other images' distances, and nothing needs calibrating.
     """
     query, embedder = target.query, index.embedder
     first = np.flatnonzero(found.tile_ids[: target.settings.exact] == 0)
@@ -218,7 +222,7 @@ def diffused(found: Candidates, target: EmbeddedQuery) -> Candidates:
         between[0, 1:] = between[1:, 0] = found.totals[nodes]
     similarity = diffusion_similarity(between, seeds, settings)[:, seeds:]
     closeness = similarity[:wanted].mean(axis=0) - similarity[wanted:].max(axis=0, initial=0)
-    return drawn_in(found, target, closeness)
+    return scaled_by_closeness(found, target, closeness)
 
 
 def graph_nodes(found: Candidates, target: EmbeddedQuery) -> Integers:
@@ -226,11 +230,11 @@ def graph_nodes(found: Candidates, target: EmbeddedQuery) -> Integers:
     return np.flatnonzero(found.totals > target.settings.copy_distance)
 
 
-def drawn_in(found: Candidates, target: EmbeddedQuery, closeness: Floats) -> Candidates:
+def scaled_by_closeness(found: Candidates, target: EmbeddedQuery, closeness: Floats) -> Candidates:
     """Multiply the distance of each of the `graph_nodes` by one minus its closeness.
 
-    Where concepts rank, the members of a cluster are nearly level, so the factor also favours those
-    of the examples' colour.
+    Concepts leave the members of a cluster nearly tied, so the factor also favours those of the
+    examples' colour.
     """
     settings, totals, nodes = target.settings, found.totals, graph_nodes(found, target)
     wanted = len(target.query.like)
@@ -264,8 +268,8 @@ def with_near_copies_demoted(
 def as_ranking(found: Candidates, index: SearchIndex, target: EmbeddedQuery) -> Ranking:
     """Sum the facets' parts by descriptor, and score each image.
 
-    The parts are scaled to a Euclidean distance between unit vectors. A score comes from the
-    distance to the wanted examples before diffusion, which has one scale for all queries.
+    The parts are rescaled so that their sum d becomes √(2d), the Euclidean distance between unit
+    vectors. A score comes from the distance before diffusion, which has one scale for all queries.
     """
     totals = found.totals[:, None]
     # Past the shortlist the order is FAISS's, and no image may seem nearer than one before it.
@@ -289,8 +293,8 @@ def _nearest_rows(index: SearchIndex, target: EmbeddedQuery, count: int) -> Inte
     return index.images.search(vector, weights, count, among, effort=target.settings.effort)
 
 
-def _measured(index: SearchIndex, target: EmbeddedQuery, rows: Integers) -> Candidates:
-    """Some whole images with their distances."""
+def _candidates(index: SearchIndex, target: EmbeddedQuery, rows: Integers) -> Candidates:
+    """The whole images in these rows, with their distances from the query."""
     embedder, table = index.embedder, index.images
     vectors = table.unit_vectors(rows, embedder)
     distances = np.empty((len(rows), *target.weights.shape))

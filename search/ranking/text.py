@@ -12,10 +12,10 @@ from graindex.search.ranking.fusion import FusedDistance
 from graindex.search.ranking.query import Query, Ranking
 from graindex.search.ranking.scores import descending
 from graindex.search.ranking.settings import RankingSettings
-from graindex.search.ranking.weighting import divided
+from graindex.search.ranking.weighting import split_among_facets
 
 TEXT = "text"
-"""What the text's part of a distance is called among the descriptors' parts."""
+"""The text's name in `Match.contributions`."""
 
 
 def text_ranking(
@@ -30,7 +30,7 @@ def text_ranking(
     table, embedder = index.images, index.embedder
     by_aspect = {"pattern": 1 - settings.text_colour, "colour": settings.text_colour}
     weights = np.array([facet.weight for facet in embedder.facets], np.float32)
-    look = FusedDistance(embedder, settings, divided(by_aspect, weights, embedder))
+    look = FusedDistance(embedder, settings, split_among_facets(by_aspect, weights, embedder))
     between = look.pairwise(table.unit_vectors(table.rows_of(image_ids[:count]), embedder))
     head = smoothed(odds[:count], between, settings)
     order = np.append(np.argsort(-head, kind="stable"), np.arange(count, len(odds)))[:k]
@@ -74,10 +74,8 @@ def steered_ranking(
     by_id = np.argsort(image_ids)
     fit = fits[by_id[image_ids.searchsorted(both.image_ids, sorter=by_id)]]
 
-    costs = -np.log([both.scores.clip(1e-3), fit]).T * [
-        1 - settings.text_share,
-        settings.text_share,
-    ]
+    exponents = 1 - settings.text_share, settings.text_share
+    costs = -np.log([both.scores.clip(1e-3), fit]).T * exponents
     shares = both.parts / (both.parts.sum(axis=1, keepdims=True) + 1e-30)
     steered = both._replace(
         descriptors=[*both.descriptors, TEXT],

@@ -44,7 +44,7 @@ def facet_weights(
     by_aspect |= dict.fromkeys(switches, settings.control_weight)
     total = sum(by_aspect.values())
     by_aspect["concept"] = settings.concept_weight * (1 - colour)
-    shares = divided(by_aspect, weights, embedder) / total
+    shares = split_among_facets(by_aspect, weights, embedder) / total
     if not shares.any():
         raise QueryError("the query has none of the descriptors to rank by; run `index` again")
     for column, (facet, owner) in enumerate(zip(embedder.facets, embedder.owners, strict=True)):
@@ -53,7 +53,9 @@ def facet_weights(
     return shares
 
 
-def divided(by_aspect: Mapping[str, float], weights: Floats, embedder: Embedder) -> Floats:
+def split_among_facets(
+    by_aspect: Mapping[str, float], weights: Floats, embedder: Embedder
+) -> Floats:
     """Divide each aspect's share among its facets, in proportion to their (facets,) weights."""
     aspects, shares = np.array([facet.aspect for facet in embedder.facets]), np.zeros_like(weights)
     for aspect, share in by_aspect.items():

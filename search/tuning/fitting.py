@@ -13,7 +13,7 @@ from graindex.search.tuning.class_embedding import ClassEmbedding
 
 _TUNED_ASPECTS = ("pattern", "concept")
 _UNTUNED_SHARE = 0.4
-"""Of the weight. It keeps the order within a class, and among materials that no label covers."""
+"""The weight left to the plain facets, which order a class's images and unlabelled materials."""
 
 _PRIOR_SHARPNESS = 8.0
 _PRIOR_STRENGTH = 0.2
@@ -45,7 +45,7 @@ def learn_tuning(embedder: Embedder, images: ImageSet, targets: Integers) -> Tun
 
 
 def tuned_vectors(embedder: Embedder, images: ImageSet) -> Floats:
-    """`images.vectors` under a tuning that was learnt on their own projections, reading nothing."""
+    """`images.vectors` of a tuned embedder, from the untuned vectors instead of stored values."""
     plain = replace(embedder, tuning=UNTUNED)
     wide = replace(plain, all_axes=True)
     points, blocks = images.vectors(wide), [images.vectors(plain)]
@@ -64,7 +64,7 @@ def _runs(count: int) -> Integers:
 def _class_embeddings(
     embedder: Embedder, images: ImageSet, targets: Integers
 ) -> dict[str, ClassEmbedding]:
-    """By facet. Each keeps its facet's projection, so it outlives a new fit of those."""
+    """Fit one for each facet. It keeps its own projection, so it outlives a refit of the index."""
     wide = replace(embedder, all_axes=True)
     vectors, targets = images.vectors(wide), np.unique(targets, return_inverse=True)[1]
     return {
@@ -93,22 +93,22 @@ def _weights(folds: Sequence[tuple[Floats, Integers]], prior: Floats) -> Floats:
     """
     from scipy.optimize import minimize
 
-    # Only the images that have a fellow count. Their mean distances to those are the linear term.
-    rivals, pulls = [], np.zeros(len(prior))
+    # Only images with a positive count. Their mean distance to the positives is the linear term.
+    anchors, linear = [], np.zeros(len(prior))
     for distances, targets in folds:
         is_self = np.eye(len(targets), dtype=np.bool_)
-        fellows = (targets[:, None] == targets) & ~is_self
-        if len(rows := np.flatnonzero(fellows.any(axis=1))):
+        positives = (targets[:, None] == targets) & ~is_self
+        if len(rows := np.flatnonzero(positives.any(axis=1))):
             flat = distances.take(rows, axis=1).reshape(len(prior), -1)
-            shares = fellows[rows] / fellows[rows].sum(axis=1, keepdims=True)
-            pulls += flat @ shares.ravel().astype(np.float32)
-            rivals.append((flat, is_self[rows]))
+            shares = positives[rows] / positives[rows].sum(axis=1, keepdims=True)
+            linear += flat @ shares.ravel().astype(np.float32)
+            anchors.append((flat, is_self[rows]))
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         away = weights - _PRIOR_SHARPNESS * prior
-        total = _PRIOR_STRENGTH * away @ away / 2 + pulls @ weights
-        gradient = _PRIOR_STRENGTH * away + pulls
-        for flat, is_self in rivals:
+        total = _PRIOR_STRENGTH * away @ away / 2 + linear @ weights
+        gradient = _PRIOR_STRENGTH * away + linear
+        for flat, is_self in anchors:
             logits = (-weights.astype(np.float32) @ flat).reshape(is_self.shape)
             logits[is_self] = -np.inf
             chances = softmax(logits)

@@ -28,7 +28,7 @@ from graindex.search.tuning.storage import is_tuned, remove_tuning, write_tuning
 
 MOST_IMAGES = 6000
 FEWEST_PER_CLASS = 4
-"""Two to learn from, and two to look for each other."""
+"""Each fold needs two: a query and a right answer."""
 
 _QUERIES_PER_FOLD = 150
 _LEAST_GAIN = 0.002

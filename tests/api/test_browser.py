@@ -11,7 +11,7 @@ from scipy.optimize import linprog
 from graindex import Collection, Explanation, Filter, GraindexError, Qualities, load
 from graindex.data.demo import material_view
 from graindex.indexer.descriptors.measures.qualities import measure
-from graindex.search.browsing import duplicates, grouping
+from graindex.search.browsing import clustering, duplicates
 
 
 @pytest.fixture(scope="module")
@@ -123,7 +123,7 @@ def test_the_map_holds_every_image_once(library, cells):
 
 def test_arranging_puts_like_beside_like():
     points = np.array(list(product(range(12), range(6))), np.float32)
-    grid = points[grouping.arranged(points, 12)].reshape(6, 12, 2)
+    grid = points[clustering.arranged(points, 12)].reshape(6, 12, 2)
     steps = [np.linalg.norm(np.diff(grid, axis=axis), axis=2).mean() for axis in (0, 1)]
     assert max(steps) < 1.5  # 1 is perfect, and a random order gives 4.8.
 

@@ -13,8 +13,7 @@ from graindex import Descriptor, GraindexError, Vector, load
 from graindex.indexer.descriptors.base.described import Described
 from graindex.indexer.descriptors.base.facets import Facet, normalised
 from graindex.indexer.descriptors.base.registry import find_descriptor
-from graindex.search.classification import kernel_classifiers as exemplars
-from graindex.search.classification import ridge, subspaces
+from graindex.search.classification import kernel_classifiers, ridge, subspaces
 from graindex.search.classification.calibration import Calibration, Scores
 from graindex.search.classification.classifiers import CLASSIFIERS, fit_classifier
 from graindex.search.classification.image_set import ImageSet
@@ -320,7 +319,7 @@ def test_samples_and_folds_are_fair_to_classes():
 
 
 def test_refusals(monkeypatch):
-    monkeypatch.setattr(exemplars, "LARGEST_SVM", 3)
+    monkeypatch.setattr(kernel_classifiers, "LARGEST_SVM", 3)
     images, two = clusters(2, 2)[0], list("aabb")
     for name, labels, message in [
         ("forest", two, "choose ridge"),

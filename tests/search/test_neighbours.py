@@ -7,7 +7,7 @@ from pyarrow.parquet import read_table
 
 from graindex import Filter, GraindexError, csv_bytes
 from graindex.search.browsing import neighbours
-from graindex.search.ranking.shared_graph import by_likeness
+from graindex.search.ranking.shared_graph import similarity_order
 from graindex.ui.cli import main
 
 
@@ -63,7 +63,7 @@ def test_shared_graphs_give_nearly_the_same_neighbours(shop, monkeypatch, where)
 
 def test_ordering_by_likeness_brings_a_material_together(library):
     entries = sorted(library.entries(), key=lambda entry: entry.path.name)
-    order = by_likeness(library._ranker.index(), np.array([one.image_id for one in entries]))
+    order = similarity_order(library._ranker.index(), np.array([one.image_id for one in entries]))
     labels = np.array([one.label for one in entries])[order]
     assert sorted(order) == list(range(48))
     assert (labels[1:] == labels[:-1]).mean() > 0.7

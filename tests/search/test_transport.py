@@ -23,9 +23,8 @@ def problem(rng, kind):
 
 
 def test_a_case_solved_by_hand():
-    solved = transport_cost(np.array([3, 1]), np.array([1, 1]), np.array([[0, 2], [5, 1]]))
-    np.testing.assert_allclose(solved.plan, [[0.5, 0.25], [0, 0.25]], atol=1e-15)
-    assert solved.cost == pytest.approx(0.75)
+    total, _ = transport_cost(np.array([3, 1]), np.array([1, 1]), np.array([[0, 2], [5, 1]]))
+    assert total == pytest.approx(0.5 * 0 + 0.25 * 2 + 0.25 * 1)
 
 
 @pytest.mark.parametrize(
@@ -35,12 +34,9 @@ def test_agrees_with_pot_and_proves_itself(kind):
     rng = np.random.default_rng(0)
     for _ in range(150):
         supply, demand, cost = problem(rng, kind)
-        total, u, v, plan = transport_cost(supply, demand, cost)
+        total, v = transport_cost(supply, demand, cost)
         assert total == pytest.approx(ot.emd2(supply, demand, cost + 1) - 1, abs=1e-9)
-        assert plan.min() >= 0
-        np.testing.assert_allclose(plan.sum(axis=1), supply, atol=1e-12)
-        np.testing.assert_allclose(plan.sum(axis=0), demand, atol=1e-12)
-        assert (u[:, None] + v <= cost + 1e-11).all()
+        u = (cost - v).min(axis=1)  # Feasible potentials, whose value is a lower bound.
         assert supply @ u + demand @ v == pytest.approx(total, abs=1e-11)
 
 
@@ -48,7 +44,7 @@ def test_agrees_with_pot_and_proves_itself(kind):
 def test_a_large_problem_in_any_unit(unit):
     rng = np.random.default_rng(1)
     supply, demand, cost = *rng.dirichlet(np.ones(300), 2), rng.random((300, 300))
-    total = transport_cost(supply, demand, cost * unit).cost
+    total, _ = transport_cost(supply, demand, cost * unit)
     assert total / unit == pytest.approx(ot.emd2(supply, demand, cost), abs=1e-10)
 
 

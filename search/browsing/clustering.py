@@ -5,14 +5,15 @@ import math
 import cv2
 import numpy as np
 
-from graindex.core.arrays import Floats, Integers, squared_distances, unit_length
+from graindex.core.arrays import Floats, Integers, batches, squared_distances, unit_length
+from graindex.core.kmeans import nearest_centre
 from graindex.core.pca import principal_axes
 from graindex.search.browsing.stored_vectors import Rows
 from graindex.search.index.search_index import SearchIndex
-from graindex.search.ranking.weighting import divided
+from graindex.search.ranking.weighting import split_among_facets
 
 _SHARES = {"pattern": 0.5, "concept": 0.4, "colour": 0.1}
-"""By aspect. Colour has more than in a search: it is the first thing that people compare."""
+"""The weight of each aspect. Colour has more than in a search: people compare it first."""
 
 _DIMENSIONS = 48
 _SAMPLE = 3000
@@ -30,12 +31,14 @@ def appearances(index: SearchIndex, image_ids: Integers) -> Rows:
     shares = dict(_SHARES)
     if not any(facet.aspect == "concept" for facet in embedder.facets):
         shares["pattern"] += shares.pop("concept")
-    weights = divided(shares, np.array([facet.weight for facet in embedder.facets]), embedder)
+    weights = split_among_facets(
+        shares, np.array([facet.weight for facet in embedder.facets]), embedder
+    )
     scale = np.sqrt(embedder.per_dimension(weights), dtype=np.float32)
     sample = table.vectors(rows[_sample(len(rows))]) * scale
     axes = principal_axes(sample, _DIMENSIONS).axes * scale[:, None]
-    batches = np.split(rows, range(_BATCH, len(rows), _BATCH))
-    return Rows(image_ids, unit_length(np.vstack([table.vectors(one) @ axes for one in batches])))
+    reduced = [table.vectors(rows[batch]) @ axes for batch in batches(len(rows), _BATCH)]
+    return Rows(image_ids, unit_length(np.vstack(reduced)))
 
 
 def clusters(vectors: Floats, count: int) -> list[Integers]:
@@ -50,8 +53,8 @@ def clusters(vectors: Floats, count: int) -> list[Integers]:
     sample = vectors[_sample(len(vectors))]
     owners = fcluster(ward(sample), count, "maxclust")
     centres = np.array([sample[owners == owner].mean(axis=0) for owner in np.unique(owners)])
-    batches = np.split(vectors, range(_BATCH, len(vectors), _BATCH))
-    nearest = np.concatenate([squared_distances(one, centres).argmin(axis=1) for one in batches])
+    parts = batches(len(vectors), _BATCH)
+    nearest = np.concatenate([nearest_centre(vectors[batch], centres) for batch in parts])
     order = np.lexsort((np.linalg.norm(vectors - centres[nearest], axis=1), nearest))
     found = np.split(order, np.flatnonzero(np.diff(nearest[order])) + 1)
     return sorted(found, key=len, reverse=True)
