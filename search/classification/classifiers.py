@@ -16,7 +16,7 @@ from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.search.classification.calibration import Calibration, Prior, Scores, Verdicts
 from graindex.search.classification.image_set import ImageSet
 from graindex.search.classification.kernel_classifiers import Nearest, Svm
-from graindex.search.classification.ridge import LANDMARKS, Ridge, Solution
+from graindex.search.classification.ridge import Ridge, Solution
 from graindex.search.classification.subspaces import DESCRIPTOR, SUBSPACES, Subspace
 from graindex.search.classification.targets import balanced_sample, places_in_class
 from graindex.search.classification.words import Hints
@@ -44,6 +44,9 @@ MOST_CLASSES = 5000
 
 _CACHE_VERSION = 5
 """Raise it when the default classifier or its calibration changes."""
+
+_UNCACHED_UP_TO = 500
+"""A fit to more examples is slow enough to be kept in a file."""
 
 _LEFT_OUT, _HELD_OUT = 1500, 60
 """Images to calibrate on: for ridge, by leave-one-out, and for the others, by a second fit."""
@@ -257,7 +260,7 @@ def _fit_ridge(
 ) -> _Fitted:
     """Fit and calibrate the default classifier, or read a large fit from `cache`."""
     model = Ridge(training, targets, Hints.of(training, classes, np.bincount(targets)))
-    if cache is None or len(targets) <= LANDMARKS:
+    if cache is None or len(targets) <= _UNCACHED_UP_TO:
         return _Fitted(model, _calibration_leaving_out(model, training, targets, unlabelled))
     key = f"{_CACHE_VERSION} {model.digest}"
     if kept := load_cache(cache, key):

@@ -268,7 +268,17 @@ class Ridge:
 
 def _inverse_root(matrix: Floats) -> Floats:
     """The float32 R for which R Rᵀ is the inverse of a positive definite matrix."""
-    return np.asarray(np.linalg.inv(np.linalg.cholesky(matrix)).T, np.float32)
+    lower = np.asarray(np.linalg.cholesky(matrix), np.float64)
+    return np.asarray(_inverse_of_triangle(lower).T, np.float32)
+
+
+def _inverse_of_triangle(lower: Floats) -> Floats:
+    """Invert a lower triangular matrix by halves, in a quarter of a general inverse's work."""
+    if (half := len(lower) // 2) < 64:
+        return np.asarray(np.linalg.inv(lower))
+    first, second = map(_inverse_of_triangle, (lower[:half, :half], lower[half:, half:]))
+    below = -second @ lower[half:, :half] @ first
+    return np.block([[first, np.zeros_like(below.T)], [below, second]])
 
 
 def _squares(vectors: Floats) -> Floats:

@@ -15,6 +15,9 @@ from graindex.search.index.search_index import SearchIndex
 _COPY_DISTANCE = 3e-6
 """A squared distance per facet: above storage's rounding, and below any two photographs'."""
 
+_INDEX_ROUNDING = 0.01
+"""A facet distance that the index's rounding never reaches, even in 8 bits."""
+
 _PROBED_AXES = 12
 _RUN = 64
 _SUSPECTS = 8
@@ -48,8 +51,8 @@ def indexed_copies(
 ) -> list[int]:
     """The ids of all indexed images with an example's pixels, starting with its own if it has one.
 
-    A large index rounds its vectors too coarsely for `are_copies` to match them with a fresh one,
-    so the nearest few are embedded again from their stored values.
+    An 8-bit index rounds its vectors too coarsely for `are_copies`, so the images that are nearly
+    equal in it are embedded again from their stored values.
 
     Args:
         tolerance: an image of the example's size, if that is above working size, also counts when
@@ -59,18 +62,25 @@ def indexed_copies(
     embedder, table = index.embedder, index.images
     vectors, present = embedder.embed([example])
     descriptors = [one for one in embedder.descriptors if one.name in example.values]
+
+    def median_distances(others: Floats) -> Floats:
+        by_facet = embedder.per_facet(np.square(others - vectors))[:, present[0]] / 2
+        return np.asarray(np.median(by_facet, axis=1))
+
     copies: list[int] = []
     count = 0
     while 2 * len(copies) >= count:  # While most suspects are copies, there may be more.
         count = max(_SUSPECTS, 4 * count)
         nearest = table.search(vectors[0], present[0].astype(np.float32), count)
+        nearest = nearest[median_distances(table.vectors(nearest)) < tolerance + _INDEX_ROUNDING]
+        if not len(nearest):
+            break
         suspects = stored_images(catalogue, descriptors, table.image_ids[nearest])
         others = embedder.embed(list(suspects.values())).vectors
         [is_copy] = are_copies(vectors, others)
         if tolerance and math.prod(example.size) > WORKING_PIXELS:
-            distances = embedder.per_facet(np.square(others - vectors))[:, present[0]] / 2
             has_size = np.array([one.size == example.size for one in suspects.values()], np.bool_)
-            is_copy |= has_size & (np.median(distances, axis=1) < tolerance)
+            is_copy |= has_size & (median_distances(others) < tolerance)
         copies = list(compress(suspects, is_copy))
     if example.image_id and table.holds(np.array([example.image_id])).all():
         return list(dict.fromkeys([example.image_id, *copies]))

@@ -74,6 +74,7 @@ def test_an_image_and_its_copies_do_not_vote_for_themselves(own_library, texture
 
 def test_a_copy_is_known_among_coarsely_rounded_vectors(own_library, textures, monkeypatch):
     monkeypatch.setattr("graindex.search.index.faiss_index.EXHAUSTIVE_LIMIT", 10)
+    monkeypatch.setattr("graindex.search.index.faiss_index._MOST_IN_16_BITS", 10)
     (own_library.folder / cache.FILE_NAME).unlink()
     library, path = Collection(own_library.folder), textures / "knit" / "0.png"
     library.set_label(path, "brick")
@@ -82,7 +83,7 @@ def test_a_copy_is_known_among_coarsely_rounded_vectors(own_library, textures, m
 
 
 def test_a_slow_fit_is_kept_for_the_next_process(own_library, knit, textures, monkeypatch):
-    monkeypatch.setattr(classifiers, "LANDMARKS", 10)
+    monkeypatch.setattr(classifiers, "_UNCACHED_UP_TO", 10)
     factorisations, cholesky = [], np.linalg.cholesky
     monkeypatch.setattr(
         np.linalg, "cholesky", lambda one: factorisations.append(1) or cholesky(one)

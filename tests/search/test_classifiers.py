@@ -330,3 +330,10 @@ def test_refusals(monkeypatch):
     ]:
         with pytest.raises(GraindexError, match=message):
             fit_classifier(name, images, labels)
+
+
+@pytest.mark.parametrize("size", [1, 127, 301])
+def test_the_inverse_root_at_any_size(size):
+    points = np.random.default_rng(0).normal(size=(size, 2 * size))
+    root = ridge._inverse_root(matrix := points @ points.T)
+    np.testing.assert_allclose(root.T @ matrix @ root, np.eye(size), atol=1e-5)

@@ -99,7 +99,7 @@ def test_hints_are_the_prior_mean_also_when_an_example_is_left_out():
 
 
 def test_a_cached_fit_follows_the_words(tmp_path, monkeypatch):
-    monkeypatch.setattr(classifiers, "LANDMARKS", 0)
+    monkeypatch.setattr(classifiers, "_UNCACHED_UP_TO", 0)
     (training, targets), (queries, _) = images(2, 0), images(5, 1)
     for names in (NAMES, NAMES, CODES):
         labels = [names[target] for target in targets]
