@@ -81,8 +81,7 @@ class SignatureSet:
         distances = np.zeros(len(rows))
         for batch in batches(len(rows), _BATCH):
             for channel, signature in zip(self._channels, query, strict=True):
-                problems = channel.problems(signature, rows[batch])
-                distances[batch] += transport_costs(problems, np.arange(len(rows[batch])))
+                distances[batch] += channel.distances(signature, rows[batch])
         return distances
 
     def _within(
@@ -94,18 +93,13 @@ class SignatureSet:
         and a row drops out as soon as their sum passes the limit.
         """
         alive = np.arange(len(rows))
-        posed: dict[int, tuple[Problems, Integers]] = {}
         for iterations in (*_SINKHORN_ITERATIONS, None):
-            for index, channel in enumerate(self._channels):
-                if index not in posed:
-                    posed[index] = channel.problems(query[index], rows[alive]), alive
-                problems, members = posed[index]
-                which = members.searchsorted(alive)
+            for channel, signature, own in zip(self._channels, query, bounds, strict=True):
                 if iterations is None:
-                    bounds[index, alive] = transport_costs(problems, which)
+                    own[alive] = channel.distances(signature, rows[alive])
                 else:
-                    tighter = dual_bounds(problems, which, iterations=iterations)
-                    bounds[index, alive] = np.fmax(bounds[index, alive], tighter)
+                    problems = channel.relaxed_problems(signature, rows[alive])
+                    own[alive] = np.fmax(own[alive], dual_bounds(problems, iterations=iterations))
                 alive = alive[bounds.sum(axis=0)[alive] <= limit]
                 if not len(alive):
                     return rows[:0], np.empty(0)
@@ -161,14 +155,33 @@ class _Channel(NamedTuple):
         bounds: Floats = apart - slack
         return bounds
 
-    def problems(self, query: Signature, rows: Integers) -> Problems:
-        """The transportation problems from each row's signature to the query's."""
+    def distances(self, query: Signature, rows: Integers) -> Floats:
+        """The exact EMD from each row's signature to the query's."""
+        weights, points, starts = self._gathered(rows)
+        costs = _ground_distances(points[:, :-2].copy(), query.centres)
+        return transport_costs(Problems(weights, query.weights, costs, starts))
+
+    def relaxed_problems(self, query: Signature, rows: Integers) -> Problems:
+        """The same problems with costs that may be slightly too low, which suits lower bounds.
+
+        One matrix product gives every |p − q|² as |p|² + |q|² − 2 p·q, several times faster than
+        differences do. Both squares are lowered by more than the rounding error of that sum.
+        """
+        weights, points, starts = self._gathered(rows)
+        centres = query.centres
+        lowered = np.full(len(centres), 1 - (centres.shape[1] + 4) * 2.0**-21, np.float32)
+        costs = points @ np.vstack([-2 * centres.T, lowered, lowered * np.vecdot(centres, centres)])
+        costs.clip(0, np.inf, out=costs)  # NumPy vectorises this only with both ends given.
+        return Problems(weights, query.weights, np.sqrt(costs, out=costs), starts)
+
+    def _gathered(self, rows: Integers) -> tuple[Floats, Floats, Integers]:
+        """The rows' weights, each of their centres p as (p, |p|², 1), and where each row starts."""
         spans = self.spans[rows]
         starts = np.append(0, (spans[:, 1] - spans[:, 0]).cumsum())
         weights = np.empty(starts[-1])
-        centres = np.empty((starts[-1], self.levels.shape[1]), np.float32)
-        _gather(self.weights, self.levels, spans, self.scales[rows], weights, centres)
-        return Problems(weights, query.weights, _ground_distances(centres, query.centres), starts)
+        points = np.empty((starts[-1], self.levels.shape[1] + 2), np.float32)
+        _gather(self.weights, self.levels, spans, self.scales[rows], weights, points)
+        return weights, points, starts
 
 
 def _spans(sizes: Integers) -> Integers:
@@ -183,19 +196,21 @@ def _gather(
     spans: Integers,
     scales: Floats,
     weights: Floats,
-    centres: Floats,
+    points: Floats,
 ) -> None:
-    """Copy the signatures at `spans` into `weights` and `centres`, turning levels into floats."""
-    at = 0
+    """Fill `weights` and `points` for `_Channel._gathered`, turning levels into floats."""
+    at, dimensions = 0, levels.shape[1]
     for row in range(len(spans)):
         step, lowest = scales[row, 0], scales[row, 1]
         for source in range(spans[row, 0], spans[row, 1]):
-            weights[at] = all_weights[source]
+            weights[at], square = all_weights[source], np.float32(0)
             # Two loops, because a fused multiply-add would not round as `Signatures.decode` does.
-            for axis in range(levels.shape[1]):
-                centres[at, axis] = np.float32(levels[source, axis]) * step
-            for axis in range(levels.shape[1]):
-                centres[at, axis] += lowest
+            for axis in range(dimensions):
+                points[at, axis] = np.float32(levels[source, axis]) * step
+            for axis in range(dimensions):
+                points[at, axis] += lowest
+                square += points[at, axis] ** 2
+            points[at, dimensions], points[at, dimensions + 1] = square, 1
             at += 1
 
 
@@ -210,8 +225,8 @@ def _checked(signature: Signature) -> Signature:
 def _ground_distances(points: Floats, targets: Floats) -> Floats:
     """Euclidean distances, (points, targets), from differences.
 
-    A matrix product is no faster on these sizes. It would lose small distances to cancellation, and
-    round a pair differently from one batch to the next, which would upset ties.
+    A matrix product would lose small distances to cancellation, and round a pair differently from
+    one batch to the next, which would upset ties.
     """
     if points.shape[1] != targets.shape[1]:
         raise ValueError("the centres of the two signatures differ in dimension")

@@ -19,14 +19,14 @@ _TEMPERATURE = 0.15
 _ONE, _TINY = np.float32(1), np.float32(1e-12)
 
 
-def dual_bounds(problems: Problems, which: Integers, *, iterations: int) -> Floats:
-    """A lower bound for each chosen problem; with no iterations, from column and row minima."""
+def dual_bounds(problems: Problems, *, iterations: int) -> Floats:
+    """A lower bound for each problem; with no iterations, from column and row minima."""
     _, demand, _, starts = problems
-    bounds = np.empty(len(which))
+    bounds = np.empty(len(starts) - 1)
     kernel = np.empty((np.diff(starts).max(), len(demand)), np.float32)
     by_row = np.empty(len(kernel), np.float32)
     by_column = np.empty((3, len(demand)), np.float32)
-    _bound_each(*problems, which, iterations, kernel, by_row, by_column, bounds)
+    _bound_each(*problems, iterations, kernel, by_row, by_column, bounds)
     return bounds
 
 
@@ -36,7 +36,6 @@ def _bound_each(
     demand: Floats,
     costs: Floats,
     starts: Integers,
-    which: Integers,
     iterations: int,
     kernel: Floats,
     u: Floats,
@@ -45,7 +44,7 @@ def _bound_each(
 ) -> None:
     """Fill `bounds` for `dual_bounds`. `kernel`, `u` and `by_column` are scratch space."""
     v = by_column[0]
-    for index, problem in enumerate(which):
+    for problem in range(len(bounds)):
         rows = slice(starts[problem], starts[problem + 1])
         supply, cost = supplies[rows], costs[rows]
         for i in range(len(supply)):
@@ -61,7 +60,7 @@ def _bound_each(
             bound += supply[i] * (u[i] - ROUNDING * abs(u[i]))
         for j in range(len(demand)):
             bound += demand[j] * (v[j] - ROUNDING * abs(v[j]))
-        bounds[index] = bound
+        bounds[problem] = bound
 
 
 @compiled

@@ -11,6 +11,7 @@ per node. Integer costs, "prices", leave their low bits free for a column's inde
 vectorised minimum finds both the best price in a row and where it is.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -56,14 +57,12 @@ def transport_cost(supply: Floats, demand: Floats, cost: Floats) -> tuple[float,
     return _solve(supply, demand, cost, potentials), potentials
 
 
-def transport_costs(problems: Problems, which: Integers) -> Floats:
-    """The least cost of each chosen problem."""
+def transport_costs(problems: Problems) -> Floats:
+    """The least cost of each problem."""
     supplies, demand, costs, starts = problems
-    totals, potentials = np.empty(len(which)), np.empty(len(demand))
-    for index, problem in enumerate(which.tolist()):
-        rows = slice(starts[problem], starts[problem + 1])
-        totals[index] = _solve(supplies[rows], demand, costs[rows].astype(np.float64), potentials)
-    return totals
+    costs, potentials = costs.astype(np.float64), np.empty(len(demand))
+    spans = pairwise(starts.tolist())
+    return np.array([_solve(supplies[a:b], demand, costs[a:b], potentials) for a, b in spans])
 
 
 def unit_mass(weights: Floats) -> Floats:

@@ -58,7 +58,7 @@ def test_every_bound_is_below_the_distance(dimensions, offset, spread):
         )
         assert (channel.centroid_bounds(query, rows) <= truth).all()
         for iterations in (0, 1, 8, 50):
-            bounds = dual_bounds(channel.problems(query, rows), rows, iterations=iterations)
+            bounds = dual_bounds(channel.relaxed_problems(query, rows), iterations=iterations)
             assert (bounds <= truth).all()
 
 
@@ -84,7 +84,7 @@ def test_ties_go_by_row_among_the_given_rows():
 def test_most_candidates_are_never_solved(monkeypatch):
     solved, solve = [], emd_module.transport_costs
     monkeypatch.setattr(
-        emd_module, "transport_costs", lambda p, which: solved.extend(which) or solve(p, which)
+        emd_module, "transport_costs", lambda p: solved.extend(p.starts[1:]) or solve(p)
     )
     query, *stored = values(1001, (16,))
     SignatureSet(stored).nearest(query, 5)
