@@ -6,36 +6,40 @@ EMDs under the Euclidean ground distance.
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from graindex.core.arrays import Floats, Integers, batches, compiled
-from graindex.indexer.descriptors.base.forms import Quantised, Signature
+from graindex.indexer.descriptors.base.forms import Quantised, Signature, Signatures
 from graindex.search.distances.emd_bounds import ROUNDING, dual_bounds
 from graindex.search.distances.transport import Problems, transport_costs, unit_mass
 
 _BATCH = 128
 """Candidates handled at once: enough to hide Python's overhead, few enough to stay in cache."""
 
-_PACKED_AT_ONCE = 2048
+_PACKED_AT_ONCE = 512
 _SINKHORN_ITERATIONS = (0, 8)
 """For each dual bound that a candidate must pass, cheapest first."""
 
 
 class SignatureSet:
-    """Signature values, packed for exact EMD queries. It is immutable, so threads may share it.
+    """Signature values, packed for exact EMD queries. It is immutable, so threads may share it."""
 
-    Quantised signatures stay in 8 bits, a quarter of the memory, and give the same distances.
-    """
+    def __init__(self, values: Sequence[Sequence[Signature]]) -> None:
+        self._count = len(values)
+        self._channels = [_Channel.of(signatures) for signatures in zip(*values, strict=True)]
 
-    def __init__(self, values: Iterable[Sequence[Signature | Quantised]]) -> None:
-        self._count, unread, parts = 0, iter(values), []
+    @classmethod
+    def from_stored(cls, form: Signatures, stored: Iterable[bytes]) -> Self:
+        """The same from stored bytes. The centres stay in 8 bits, a quarter of the memory."""
+        packed, unread, parts = cls([]), iter(stored), []
         while batch := list(islice(unread, _PACKED_AT_ONCE)):
-            self._count += len(batch)
-            parts.append([_Channel.of(signatures) for signatures in zip(*batch, strict=True)])
-        self._channels = [_Channel.joined(channel) for channel in zip(*parts, strict=True)]
+            packed._count += len(batch)
+            parts.append(list(map(_Channel.of_quantised, form.unpack_batch(batch))))
+        packed._channels = [_Channel.joined(channel) for channel in zip(*parts, strict=True)]
+        return packed
 
     def __len__(self) -> int:
         return self._count
@@ -127,19 +131,23 @@ class _Channel(NamedTuple):
     centroids: Floats
 
     @classmethod
-    def of(cls, signatures: Sequence[Signature | Quantised]) -> "_Channel":
-        """Pack signatures. A plain one is kept in floats, with a step of one."""
-        unscaled = np.float32(1), np.float32(0)
-        given = [
-            one if isinstance(one, Quantised) else Quantised(*_checked(one), *unscaled)
-            for one in signatures
-        ]
-        weights, levels, *scale = zip(*given, strict=True)
-        scales = np.column_stack(scale)
-        means = np.array([w @ points for w, points in zip(weights, levels, strict=True)])
-        centroids = (means * scales[:, :1] + scales[:, 1:]).astype(np.float32)
+    def of(cls, signatures: Sequence[Signature]) -> "_Channel":
+        """Pack plain signatures: their levels are their centres, with a step of one."""
+        weights, centres = zip(*map(_checked, signatures), strict=True)
+        centroids = np.array(list(map(np.matmul, weights, centres)), np.float32)
         spans = _spans(np.array([len(one) for one in weights]))
-        return cls(np.concatenate(weights), np.concatenate(levels), spans, scales, centroids)
+        scales = np.tile(np.array([1, 0], np.float32), (len(spans), 1))
+        return cls(np.concatenate(weights), np.concatenate(centres), spans, scales, centroids)
+
+    @classmethod
+    def of_quantised(cls, batch: Quantised) -> "_Channel":
+        """Pack stored signatures, without their padding."""
+        weights, levels, step, lowest = batch
+        means, is_used = (weights[:, None] @ levels)[:, 0], weights > 0
+        centroids = (means * step[:, None] + lowest[:, None]).astype(np.float32)
+        spans, scales = _spans(is_used.sum(axis=1)), np.column_stack([step, lowest])
+        levels = levels.reshape(weights.size, -1).compress(is_used.ravel(), axis=0)
+        return cls(weights[is_used], levels, spans, scales, centroids)
 
     @classmethod
     def joined(cls, parts: Sequence["_Channel"]) -> "_Channel":

@@ -46,7 +46,7 @@ def stored_value_set(form: Form, metric: Metric, stored: Iterable[bytes]) -> Val
     if metric == "emd" and isinstance(form, Signatures):
         from graindex.search.distances.emd import SignatureSet
 
-        return SignatureSet(map(form.unpack, stored))
+        return SignatureSet.from_stored(form, stored)
     return value_set(form, metric, [form.decode(one) for one in stored])
 
 

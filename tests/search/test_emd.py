@@ -124,7 +124,7 @@ def test_signatures_kept_in_eight_bits_give_the_distances_of_decoded_ones(monkey
         for n in rng.integers(1, 12, 30)
     ]
     values = [form.decode(one) for one in stored]
-    packed = SignatureSet(map(form.unpack, stored))
+    packed = SignatureSet.from_stored(form, stored)
     expected = SignatureSet(values).distances(values[3])
     np.testing.assert_allclose(packed.distances(values[3]), expected, rtol=1e-9, atol=1e-9)
     assert packed.nearest(values[3], 5)[0].tolist() == expected.argsort()[:5].tolist()

@@ -26,12 +26,23 @@ class Signature(NamedTuple):
 
 
 class Quantised(NamedTuple):
-    """A `Signature` as it is stored: its centres are `levels * step + lowest`, in float32."""
+    """One channel of n stored values, padded to one size with zero weights.
+
+    Attributes:
+        weights: (n, size); each row sums to one.
+        levels: (n, size, dimensions). A centre is `levels * step + lowest`, in float32.
+        step, lowest: (n,).
+    """
 
     weights: Floats
-    levels: NDArray[Any]
-    step: np.float32
-    lowest: np.float32
+    levels: NDArray[np.uint8]
+    step: Floats
+    lowest: Floats
+
+    def decoded(self) -> Signature:
+        centres = self.levels * self.step[:, None, None]
+        centres += self.lowest[:, None, None]
+        return Signature(self.weights, centres)
 
 
 Value: TypeAlias = Any
@@ -155,13 +166,6 @@ class Signatures:
         return b"".join(parts)
 
     def decode(self, stored: bytes) -> tuple[Signature, ...]:
-        return tuple(
-            Signature(weights, levels * step + lowest)
-            for weights, levels, step, lowest in self.unpack(stored)
-        )
-
-    def unpack(self, stored: bytes) -> list[Quantised]:
-        """Read stored bytes into a signature per channel, leaving the centres in 8 bits."""
         signatures, offset = [], 0
         for dimensions in self.dimensions:
             header = np.frombuffer(stored, "<f4", 3, offset)
@@ -169,9 +173,9 @@ class Signatures:
             weights = np.frombuffer(stored, "<u2", count, offset + 12).astype(np.float64)
             levels = np.frombuffer(stored, np.uint8, count * dimensions, offset + 12 + 2 * count)
             weights /= weights.sum()
-            signatures.append(Quantised(weights, levels.reshape(count, dimensions), step, lowest))
+            signatures.append(Signature(weights, levels.reshape(count, dimensions) * step + lowest))
             offset += 12 + count * (2 + dimensions)
-        return signatures
+        return tuple(signatures)
 
     def embed(self, value: Sequence[Signature]) -> Floats:
         """The result of `embedding`, or else the channels' weighted means, concatenated."""
@@ -181,11 +185,12 @@ class Signatures:
 
     def embed_stored(self, stored: Sequence[bytes]) -> Floats:
         if self.embedding is not None and self.batched:
-            return np.asarray(self.embedding(self._decode_batch(stored)), np.float32)
+            channels = [channel.decoded() for channel in self.unpack_batch(stored)]
+            return np.asarray(self.embedding(channels), np.float32)
         return np.array([self.embed(self.decode(one)) for one in stored], np.float32)
 
-    def _decode_batch(self, stored: Sequence[bytes]) -> list[Signature]:
-        """Many values as one padded signature per channel."""
+    def unpack_batch(self, stored: Sequence[bytes]) -> list[Quantised]:
+        """The channels of many stored values, with their centres still in 8 bits."""
         lengths = np.fromiter(map(len, stored), np.int64, len(stored))
         # Every value is read as far as the longest, so the last one needs room behind it.
         joined = np.frombuffer(b"".join([*stored, bytes(int(lengths.max()))]), np.uint8)
@@ -196,10 +201,8 @@ class Signatures:
             weights = sliding_window_view(joined, 2 * size)[offsets + 12].view("<u2")
             weights = weights * (np.arange(size) < counts[:, None])
             levels = sliding_window_view(joined, size * dimensions)[offsets + 12 + 2 * counts]
-            centres = levels * step[:, None]
-            centres += lowest[:, None]
             shares = weights / weights.sum(axis=1, keepdims=True)
-            signatures.append(Signature(shares, centres.reshape(-1, size, dimensions)))
+            signatures.append(Quantised(shares, levels.reshape(-1, size, dimensions), step, lowest))
             offsets += 12 + counts * (2 + dimensions)
         return signatures
 
