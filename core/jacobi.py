@@ -20,7 +20,7 @@ _NEGLIGIBLE = np.float32(1e-14)
 
 @compiled
 def gram_powers_by_jacobi(points: Floats, power: float) -> Floats:
-    """`matrix_powers.gram_powers` of float32 points."""
+    """`matrix_powers.gram_powers` of (count, rows, d) float32 points."""
     count, height, width = points.shape
     powers = np.empty((count, width * (width + 1) // 2), np.float32)
     for first in range(0, count, _LANES):

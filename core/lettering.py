@@ -42,7 +42,7 @@ class TextLine:
 
     @property
     def width(self) -> float:
-        """In pixels."""
+        """The length of the line, in pixels."""
         return sum(font.getlength(text) for text, font in self.runs)
 
     def draw(

@@ -5,7 +5,7 @@ import numpy as np
 from graindex.core.arrays import Floats
 
 _FEWEST_FOR_JACOBI = 256
-"""LAPACK is ten times slower for each matrix, but spares a few of them the import of Numba."""
+"""LAPACK is ten times slower for each matrix, but below this Numba's import costs more."""
 
 
 def gram_powers(points: Floats, power: float) -> Floats:

@@ -45,7 +45,7 @@ def one_blas_thread() -> Iterator[None]:
 
 
 def cores_are_busy() -> bool:
-    """Whether the caller runs inside `in_threads`, and so should start no threads of its own."""
+    """Whether the caller is a thread of a pool here, and so should start none of its own."""
     return threading.current_thread().name.startswith(_NAME)
 
 

@@ -296,7 +296,7 @@ def _window(box: tuple[int, int, int, int] | None, width: int, height: int) -> B
 
 
 def _masked_window(mask: Flags, window: Box, max_pixels: int) -> tuple[Box, Floats]:
-    """Narrow a window to a mask; also give the share of each final pixel that the mask covers."""
+    """A mask's bounding box within a window, and the share of each shrunk pixel that it covers."""
     marked = mask[window.y : window.y + window.height, window.x : window.x + window.width]
     if not marked.any():
         raise RefusalError("the mask is empty" + (" inside the box" if mask.any() else ""))

@@ -43,7 +43,7 @@ class SampleTally:
         return self._depth_holding(all_but=_EDGE_SHARE * self._others) == 16
 
     def fits(self, depth: int) -> bool:
-        """Whether a depth holds at least half the samples, so that it may be their camera's."""
+        """Whether a depth holds at least half the samples. If not, they are of another camera."""
         return depth >= self._depth_holding(all_but=self._others / 2)
 
     def _depth_holding(self, *, all_but: float) -> int:

@@ -24,15 +24,15 @@ class Downsampled(NamedTuple):
         size: The (width, height) of that part in the original.
         overview: About 256×256 evenly spaced pixels of the whole image, so that decisions on range
             and alpha do not depend on the box.
-        tally: Of the whole image if it is `depth_unknown`, and otherwise empty.
-        fitted: The colour was mapped from its `tone.fitted_range` to display values in [0, 1].
+        tally: Of the whole image's bits in use, if it is `depth_unknown`; otherwise empty.
+        fitted: The `tone.fitted_range` that was mapped to display values in [0, 1], if any.
     """
 
     pixels: Floats
     size: tuple[int, int]
     overview: Samples
     tally: SampleTally
-    fitted: bool
+    fitted: tuple[float, float] | None
 
 
 def downsample(raster: Raster, box: Box, *limits: int) -> list[Downsampled]:
@@ -42,7 +42,11 @@ def downsample(raster: Raster, box: Box, *limits: int) -> list[Downsampled]:
     turns out to need a `tone.fitted_range` is decoded a second time, in that range.
     """
     versions = _downsample(raster, box, limits, None)
-    fitted = _fitted_range(raster, versions[0].overview)
+    overview = versions[0].overview
+    if overview.dtype in (np.uint8, np.uint16) or raster.white:  # These have a range of their own.
+        return versions
+    colour = overview[..., : colour_channels(raster, overview)]
+    fitted = tone.fitted_range(colour, linear=raster.linear)
     return versions if fitted is None else _downsample(raster, box, limits, fitted)
 
 
@@ -51,21 +55,10 @@ def unreduced_strips(raster: Raster) -> Iterator[Downsampled]:
 
     A first pass finds the overview, tally and range that all the strips share.
     """
-    corner = Box(0, 0, 1, 1)
-    [whole] = _downsample(raster, corner, (1,), None)
-    if fitted := _fitted_range(raster, whole.overview):
-        [whole] = _downsample(raster, corner, (1,), fitted)
-    for strip in _strips(raster, fitted):
-        pixels = _averageable(strip, raster.linear and not fitted).astype(np.float32)
+    [whole] = downsample(raster, Box(0, 0, 1, 1), 1)
+    for strip in _strips(raster, whole.fitted):
+        pixels = _averageable(strip, raster.linear and not whole.fitted).astype(np.float32)
         yield whole._replace(pixels=pixels, size=(raster.width, len(strip)))
-
-
-def _fitted_range(raster: Raster, overview: Samples) -> tuple[float, float] | None:
-    """The (black, white) to fit to the samples, or None if their type or header gives a range."""
-    if overview.dtype in (np.uint8, np.uint16) or raster.white:
-        return None
-    colour = overview[..., : colour_channels(raster, overview)]
-    return tone.fitted_range(colour, linear=raster.linear)
 
 
 def _strips(raster: Raster, fitted: tuple[float, float] | None) -> Iterator[Samples]:
@@ -103,8 +96,7 @@ def _downsample(
                 shrinker.add(rows, last=row >= bottom)
     size, samples = (box.width, box.height), np.concatenate(overview)
     return [
-        Downsampled(raster.upright(one.pixels()), size, samples, tally, fitted is not None)
-        for one in shrinkers
+        Downsampled(raster.upright(one.pixels()), size, samples, tally, fitted) for one in shrinkers
     ]
 
 

@@ -1,8 +1,8 @@
-"""Finds the product in a shot on a plain ground: a swatch on white, or a picture between bars.
+"""Find the product in a shot on a plain background, its *ground*: a swatch on white, a letterbox.
 
-The ground is whatever is smooth and joins the corners, so it takes in a soft shadow and uneven
-light. The product is the one convex shape that is left. Where there is no such shape, as among
-dots, veins or stripes, the plain parts belong to the pattern.
+The ground is flood-filled from the corners through smooth cells, so it takes in a soft shadow and
+uneven light. The product is the one convex shape that is left. Where there is no such shape, as
+among dots, veins or stripes, the plain parts belong to the pattern.
 """
 
 import math
@@ -25,18 +25,18 @@ _CELLS = 160
 
 _LEAST_CELLS = 32
 _CORNER = 3  # In cells: the side of the square at each corner that must be ground.
-_CORNER_DEVIATION = 4 / 255
+_CORNER_DEVIATION = 4 / 255  # Within one corner.
 _CORNER_RANGE = 0.2  # Between the colours of the corners, under uneven light.
-_LEAST_DETAIL, _MOST_DETAIL = 0.7 / 255, 3 / 255
-_FAINT = 1.5 / 255
-_DARK, _LIGHT = 0.35, 0.65
+_LEAST_DETAIL, _MOST_DETAIL = 0.7 / 255, 3 / 255  # Bounds on the estimate of the ground's noise.
+_FAINT = 1.5 / 255  # Colours that differ by no more are the same.
+_DARK, _LIGHT = 0.35, 0.65  # Levels of a ground.
 _RINGING, _JPEG_BLOCK = 0.12, 16
 """Compression leaves ripples of up to this share of an edge's detail, within so many pixels."""
 
 _LEAST_AREA = 0.08  # Of the image.
 _MOST_CLUTTER = 0.15  # Captions and logos, as a share of the product's area.
 _LEAST_OUTLINE = 0.85  # The share of the convex hull's outline that the product must reach.
-_RECTANGULAR, _ELLIPTICAL = 0.96, 0.997
+_RECTANGULAR, _ELLIPTICAL = 0.96, 0.997  # The least fit to either, where 1 is exact.
 _EXACT = 0.98  # On a dark ground, anything less than a rectangle may be a specimen.
 _PEELED = 0.7  # Taking off a shadow leaves at least this share of a shape.
 _CONTACT = 0.4  # A product that covers this share of a side runs off the image there.
@@ -92,7 +92,7 @@ def _are_plain(corners: Floats) -> bool:
 
 
 def _on_grid(pixels: Floats, grid: tuple[int, int]) -> Floats:
-    """(rows, columns, channels) means."""
+    """The mean of each cell of a (columns, rows) grid, as (rows, columns, channels)."""
     return np.atleast_3d(np.asarray(cv2.resize(pixels, grid, interpolation=cv2.INTER_AREA)))
 
 
@@ -102,30 +102,30 @@ def _product(cells: Floats, cell: float) -> Flags | None:
     found = None
     for ground in _grounds(cells, cell):
         shape = _convex_shape(~ground)
-        if shape is None or not _is_laid_on(shape, cells):
+        if shape is None or not _is_surrounded(shape, cells):
             continue
-        # Unless it is clear of the sides on a light ground, an uncut shape is part of a scene.
+        # An irregular shape is part of a scene, unless it is clear of the sides on a light ground.
         is_clear = tones.min() > _LIGHT and shape[1:-1, 1:-1].sum() == shape.sum()
-        is_cut = _is_cut(shape) if tones.mean() > _DARK else _rectangularity(shape) > _EXACT
+        is_regular = _is_regular(shape) if tones.mean() > _DARK else _rectangularity(shape) > _EXACT
         if found is None:
-            found = shape if is_cut or is_clear else None
-        elif is_cut and shape.sum() > _PEELED * found.sum():
+            found = shape if is_regular or is_clear else None
+        elif is_regular and shape.sum() > _PEELED * found.sum():
             found = shape
     if found is None and tones.min() > 1 - _FAINT:
         # White marble on white has no edge to speak of, but it is not quite the ground's tone.
-        shape = _convex_shape(_most(np.abs(cells - cells[0, 0])) > _FAINT)
-        if shape is not None and _is_laid_on(shape, cells) and _is_cut(shape):
+        shape = _convex_shape(_channel_max(np.abs(cells - cells[0, 0])) > _FAINT)
+        if shape is not None and _is_surrounded(shape, cells) and _is_regular(shape):
             return shape
     return found
 
 
 def _grounds(cells: Floats, cell: float) -> Iterator[Flags]:
-    """The cells that can be reached from the corners without crossing an edge or any grain.
+    """Candidates for the ground: the cells that smooth paths connect to the corners.
 
-    Each answer takes more for smooth than the last, and so more of a shadow or of noise.
+    Each tolerates more detail than the last, and so takes in more of a shadow or of noise.
     """
     blurred = cv2.blur(cells, (3, 3), borderType=cv2.BORDER_REPLICATE)
-    detail = _most(np.abs(cells - np.atleast_3d(blurred)))
+    detail = _channel_max(np.abs(cells - np.atleast_3d(blurred)))
     block = np.ones((2 * round(_JPEG_BLOCK / cell) + 3,) * 2, np.uint8)
     is_ripple = detail <= _RINGING * cv2.dilate(detail, block)
     noise = np.clip(5 * np.median(_corners(detail, _CORNER)), _LEAST_DETAIL, _MOST_DETAIL)
@@ -136,32 +136,32 @@ def _grounds(cells: Floats, cell: float) -> Iterator[Flags]:
             yield np.isin(areas, at_corners)
 
 
-def _most(cells: NDArray[Any]) -> Floats:
+def _channel_max(cells: NDArray[Any]) -> Floats:
     """The greatest channel of each cell. NumPy's `max` is slow over so short an axis."""
     return np.asarray(reduce(np.maximum, np.atleast_3d(cells).transpose(2, 0, 1)))
 
 
-def _convex_shape(things: Flags) -> Flags | None:
-    """The convex hull of the largest of some things, if it has that outline and stands alone.
+def _convex_shape(blobs: Flags) -> Flags | None:
+    """The filled convex hull of the largest blob, if the blob follows it and little lies outside.
 
     The hull closes the gaps in the outline of a product that is as pale as its ground.
     """
-    outlines = cv2.findContours(things.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    outlines = cv2.findContours(blobs.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     hull = max(map(cv2.convexHull, outlines[0]), key=cv2.contourArea, default=None)
     if hull is None:
         return None
-    filled = cv2.fillConvexPoly(np.zeros(things.shape, np.uint8), hull, (1,))
+    filled = cv2.fillConvexPoly(np.zeros(blobs.shape, np.uint8), hull, (1,))
     shape = filled > 0
     outline = filled > cv2.erode(filled, np.ones((3, 3), np.uint8))
     if not outline.any() or shape.mean() < _LEAST_AREA:
         return None
-    near_things = cv2.dilate(things.view(np.uint8), np.ones((5, 5), np.uint8))
-    is_alone = np.count_nonzero(things & ~shape) <= _MOST_CLUTTER * np.count_nonzero(shape)
-    return shape if is_alone and near_things[outline].mean() >= _LEAST_OUTLINE else None
+    is_near = cv2.dilate(blobs.view(np.uint8), np.ones((5, 5), np.uint8))
+    is_alone = np.count_nonzero(blobs & ~shape) <= _MOST_CLUTTER * np.count_nonzero(shape)
+    return shape if is_alone and is_near[outline].mean() >= _LEAST_OUTLINE else None
 
 
-def _is_laid_on(shape: Flags, cells: Floats) -> bool:
-    """Whether the ground goes round a shape as it does round a product, and not as a pattern's."""
+def _is_surrounded(shape: Flags, cells: Floats) -> bool:
+    """Whether a shape runs off no side, runs off one and is a rectangle, or is letterboxed."""
     top, bottom, left, right = (
         side.mean() > _CONTACT for side in (shape[0], shape[-1], shape[:, 0], shape[:, -1])
     )
@@ -174,7 +174,7 @@ def _is_laid_on(shape: Flags, cells: Floats) -> bool:
     return not (top or bottom or left or right) or _rectangularity(shape) > _RECTANGULAR
 
 
-def _is_cut(shape: Flags) -> bool:
+def _is_regular(shape: Flags) -> bool:
     """Whether a convex shape is a rectangle or an ellipse, at any angle."""
     moments = cv2.moments(shape.view(np.uint8))
     # Of all shapes with these second moments, an ellipse has the greatest area.
@@ -189,10 +189,10 @@ def _rectangularity(shape: Flags) -> float:
 
 
 def _lies_between_bars(shape: Flags, cells: Floats) -> bool:
-    """Whether a shape has even bars of one tone above and below, which are no stripes of it."""
+    """Whether a shape has equal bars above and below, of one tone that does not recur in it."""
     rows = np.flatnonzero(shape.any(axis=1))
     first, last = rows[0], rows[-1]
-    is_bar = _most(np.abs(cells - cells[0, 0])) <= _FAINT
+    is_bar = _channel_max(np.abs(cells - cells[0, 0])) <= _FAINT
     return bool(
         abs(first - (len(shape) - 1 - last)) <= _CORNER
         and shape[first : last + 1].mean() >= _RECTANGULAR
@@ -208,7 +208,7 @@ def _without_rim(shape: Flags) -> Flags:
 
 
 def _largest_rectangle(shape: Flags) -> Window | None:
-    """The largest upright rectangle in a convex shape, which its first and last row bound."""
+    """The largest upright rectangle in a convex shape, by trying every top and bottom row."""
     starts = shape.argmax(axis=1)
     stops = starts + shape.sum(axis=1)
     lefts, rights = np.maximum.outer(starts, starts), np.minimum.outer(stops, stops)

@@ -1,4 +1,4 @@
-"""Masks of where the texture is: tell what alpha is for, and inpaint the outside."""
+"""Masks of where the texture is: classify an alpha channel, erode a mask, and inpaint outside."""
 
 import cv2
 import numpy as np
@@ -13,9 +13,9 @@ _RIM_SHARE = 0.015  # Of the side of a square of the mask's area.
 
 
 def ink_of(colour: Floats, alpha: Floats) -> float | None:
-    """The brightness of an image's only visible colour, if alpha holds its pattern, as in a brush.
+    """The brightness of the *ink*: the one visible colour of an image whose pattern is in alpha.
 
-    None for any other image. The arguments are those of `is_cut_out`.
+    Brushes and decals are such. None for any other image. The arguments are those of `is_cut_out`.
     """
     if np.ptp(alpha) < _LEAST_ALPHA_RANGE or alpha.max() <= 0:
         return None

@@ -15,7 +15,7 @@ class Outline(NamedTuple):
     """A region of an image.
 
     Attributes:
-        box: The least that holds it.
+        box: Its bounding box.
         inside: (rows, columns) that cover the box, at working resolution: true in the region.
     """
 
@@ -32,7 +32,7 @@ class Outline(NamedTuple):
 
     @classmethod
     def decode(cls, box: Box, content: bytes) -> Self:
-        """The outline in a box whose mask `encode` gave."""
+        """The outline with this box, from the bytes that `encode` gave."""
         return cls(box, np.asarray(Image.open(io.BytesIO(content), formats=["PNG"])))
 
     def encode(self) -> bytes:

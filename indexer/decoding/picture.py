@@ -63,7 +63,7 @@ class Picture:
 
     @property
     def without_ground(self) -> "Picture":
-        """The product, if this is a shot of one on a plain ground; otherwise this picture."""
+        """The product, if this is a shot of one on a plain background; otherwise this picture."""
         return self._product.picture if self._product else self
 
     @property
@@ -91,6 +91,7 @@ class Picture:
         return self._part(inside_frame(self.grey) if self.mask is None else None)
 
     def _part(self, window: Window | None) -> "_Part | None":
+        """A window of the pixels as a picture, with its box in pixels of the original."""
         if window is None:
             return None
         pixels = np.ascontiguousarray(self.pixels[window])
@@ -161,9 +162,12 @@ def shrunk_size(width: int, height: int, max_pixels: int) -> tuple[int, int]:
     return across, down
 
 
-def resize(pixels: Floats, width: int, height: int) -> Floats:
-    """Resample to a size: by area when shrinking, so that fine grain does not alias."""
+def resize(pixels: Floats, width: int, height: int, enlarging: int = cv2.INTER_LINEAR) -> Floats:
+    """Resample to a size: by area when shrinking, so that fine grain does not alias.
+
+    `enlarging` is OpenCV's method of interpolation otherwise.
+    """
     shrinking = width * height < pixels.shape[0] * pixels.shape[1]
-    method = cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
+    method = cv2.INTER_AREA if shrinking else enlarging
     resized = np.asarray(cv2.resize(pixels, (width, height), interpolation=method), np.float32)
     return resized.reshape(height, width, *pixels.shape[2:])  # OpenCV drops a lone channel's axis.

@@ -28,7 +28,7 @@ from graindex.indexer.decoding.video import VIDEO_SUFFIXES, Clip
 
 @runtime_checkable
 class Outlined(Protocol):
-    """A part of an image that can stand for its own mask, as a region of a segmentation does."""
+    """An object that can be given as a mask, such as a region of a segmentation."""
 
     def to_mask(self) -> Flags:
         """Where it is in the image, (height, width)."""

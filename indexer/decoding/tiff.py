@@ -137,13 +137,13 @@ def _is_reduced_copy(path: Path, small: TiffImage, large: TiffImage) -> bool:
         int(np.clip(side // 4, *_COMPARED_CELLS)) for side in (small.width, small.height)
     )
     with suppress(*DECODING_ERRORS):  # Damage is reported when the page itself is loaded.
-        one, other = (_layout(path, image, (columns, rows)) for image in (small, large))
+        one, other = (_small_grey(path, image, (columns, rows)) for image in (small, large))
         lengths = float(np.linalg.norm(one)) * float(np.linalg.norm(other))
         return float(np.vdot(one, other)) > _COPY_CORRELATION * lengths
     return False
 
 
-def _layout(path: Path, image: TiffImage, size: tuple[int, int]) -> Floats:
+def _small_grey(path: Path, image: TiffImage, size: tuple[int, int]) -> Floats:
     """An image's brightness, averaged to a (width, height), less its mean."""
     check_size(image.width, image.height)
     with _open_image(path, image) as raster:

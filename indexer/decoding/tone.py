@@ -77,7 +77,7 @@ def fitted_range(samples: NDArray[Any], *, linear: bool) -> tuple[float, float] 
     ends = np.array([low, high])
     shown = expose(gamma_encode(ends), white) if linear else (ends - black) / (white - black)
     if (black, white) == (0, 1) and shown[0] >= _FAINT:
-        # These may well be the display values of a plain surface, so they get less benefit.
+        # These may well be the display values of a plain surface, so the test is stricter.
         blank = shown[1] - shown[0] < 1 / 255 and len(np.unique(pixels)) >= _LEAST_LEVELS
     else:
         blank = shown[1] - shown[0] < _FAINT

@@ -4,21 +4,20 @@ A pixel is compared with 8r points on a circle of radius r around it. If the bri
 one arc, its code is their number; all other patterns share one more code.
 """
 
-from functools import partial
+from importlib import import_module
+from types import ModuleType
 
 import numpy as np
 
 from graindex.core.arrays import Floats, Integers
+from graindex.core.errors import DescriptorError
 from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.drawings import SIDES, Bars, Drawing, Explainer, PixelMap
-from graindex.indexer.descriptors.base.extras import import_extra
 from graindex.indexer.descriptors.base.forms import Histograms
 
 RADII = (1, 2, 3)
 """In pixels of the picture at working size."""
-
-_scikit_image = partial(import_extra, "skimage.feature", extra="baselines")
 
 
 def lbp_histogram(picture: Picture) -> Floats:
@@ -37,6 +36,15 @@ def lbp_codes(picture: Picture, radius: int) -> Integers:
     levels = np.pad(np.rint(picture.grey * 65535).astype(np.uint16), radius, mode="reflect")
     codes = _scikit_image().local_binary_pattern(levels, 8 * radius, radius, method="uniform")
     return np.asarray(codes[radius:-radius, radius:-radius], np.intp)
+
+
+def _scikit_image() -> ModuleType:
+    try:
+        return import_module("skimage.feature")
+    except ImportError as error:
+        raise DescriptorError(
+            "skimage is missing: install the extra, as with `pip install 'graindex[baselines]'`"
+        ) from error
 
 
 def _code_count(radius: int) -> int:

@@ -1,6 +1,6 @@
 """The semantic descriptor: what an image shows, in words.
 
-Its value is SigLIP's image vector (Zhai et al., 2023). That vector also tells objects, framing and
+Its value is SigLIP's image vector (Zhai et al., 2023). It also encodes objects, framing and
 photographic style, so searches compare only its scores against a list of materials and patterns.
 """
 
@@ -48,7 +48,7 @@ def _motif(vectors: Floats, _: Sizes) -> Floats:
 
 
 def _impression(vectors: Floats, _: Sizes) -> Floats:
-    """The cosine with every word. Before the softmax, these tell surfaces of one kind apart."""
+    """The cosine with every word. With no softmax, these distinguish surfaces of one kind."""
     return np.asarray(vectors @ _word_directions().T)
 
 
@@ -60,9 +60,10 @@ def _word_directions() -> Floats:
 
 
 def _embed_images(vectors: Floats) -> Floats:
-    """The vectors, and as a last coordinate how well the listed materials fit each.
+    """The scaled vectors, with the listed materials' log-sum-exp as a last coordinate.
 
-    Some images are near to every text about surfaces. A phrase must therefore beat the list.
+    `_embed_texts` has -1 there, so an inner product is a phrase's log odds against the list. That
+    corrects for the images that are near to every text about surfaces.
     """
     rivals = word_groups()["materials"].log_normaliser(vectors)
     return np.column_stack([vectors / TEMPERATURE, rivals])
@@ -112,8 +113,8 @@ DESCRIPTOR = Descriptor(
     is_ready=SIGLIP_IMAGE.is_ready,
     downloads=SIGLIP_IMAGE.downloads,
     later=True,
-    # The classifier multiplies a weight by how well the facet parts the classes, which for
-    # concepts can be a hundredfold.
+    # Two classifier weights are small because the classifier multiplies each by how well its facet
+    # separates the classes, which for concepts can be a hundredfold.
     facets=[
         Facet(
             "substance",

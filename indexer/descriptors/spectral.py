@@ -107,7 +107,7 @@ def _rotation_invariant(embeddings: Floats, _: Sizes) -> Floats:
     return np.hstack([part.reshape(count, -1) for part in parts])
 
 
-def filter_strengths(embeddings: Floats) -> Floats:
+def _strengths(embeddings: Floats) -> Floats:
     """The mean magnitude of each spectral filter's response, (n, filters)."""
     histograms = np.square(embeddings).reshape(len(embeddings), -1, BINS)
     strengths: Floats = histograms @ np.abs(BIN_CENTRES) + 1e-6
@@ -115,8 +115,8 @@ def filter_strengths(embeddings: Floats) -> Floats:
 
 
 def _direction(embeddings: Floats, _: Sizes) -> Floats:
-    """The first two harmonics of response strength over angle: of a grain, and of a grid."""
-    strengths = filter_strengths(embeddings)[:, ORIENTED_ROWS]
+    """The first two harmonics of response strength over angle: one direction, and two crossed."""
+    strengths = _strengths(embeddings)[:, ORIENTED_ROWS]
     by_angle = strengths.reshape(len(embeddings), -1, ORIENTED_SHAPE[-1]).sum(axis=1)
     harmonics = np.fft.rfft(by_angle / by_angle.sum(axis=1, keepdims=True))[:, 1:3]
     return lifted(np.hstack([harmonics.real, harmonics.imag]), height=0.06)
@@ -124,7 +124,7 @@ def _direction(embeddings: Floats, _: Sizes) -> Floats:
 
 def _grain_size(embeddings: Floats, sizes: Sizes) -> Floats:
     """A soft histogram of Laplacian strength over scale, in octaves of the original's pixels."""
-    strengths = filter_strengths(embeddings)[:, LAPLACIAN_ROWS]
+    strengths = _strengths(embeddings)[:, LAPLACIAN_ROWS]
     shrunk_by = np.log2(np.maximum(sizes.prod(axis=1) / WORKING_PIXELS, 1)) / 2
     octaves = np.log2(LAPLACIAN_SIGMAS) + shrunk_by[:, None]
     soft_bins = np.exp(-2 * np.square(octaves[..., None] - np.arange(-0.5, 9.5, 0.625)))

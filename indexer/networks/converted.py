@@ -72,7 +72,7 @@ class Reader:
         self._lock = threading.Lock()
 
     def get(self, name: str, load: Callable[[Path], Loaded]) -> Loaded:
-        """What `load` makes of the intact file of this name."""
+        """`load(path)` of one file, cached until the file changes."""
         with self._lock:
             if stamp_of(self._folder / name) != self._stamps.get(name):
                 self._loaded.clear()

@@ -1,4 +1,4 @@
-"""The parameters of a transformer's layers, apart from what any checkpoint calls them."""
+"""The parameters of a transformer's layers, independent of a checkpoint's names for them."""
 
 from typing import Literal, NamedTuple, Self
 

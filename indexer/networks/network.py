@@ -61,7 +61,7 @@ class Network(ABC):
             DescriptorError: The weights are not to be had, or the cache cannot be written.
         """
         if not converted.is_intact(self.folder):
-            for published in (self.weights, *self.attachments):
+            for published in self.downloads:
                 if published.needs_download():
                     published.check_hub()
                     published.download()
@@ -70,9 +70,7 @@ class Network(ABC):
     def is_ready(self) -> bool:
         """Whether the network can run without a download."""
         try:
-            return converted.is_intact(self.folder) or all(
-                published.find() for published in (self.weights, *self.attachments)
-            )
+            return converted.is_intact(self.folder) or all(one.find() for one in self.downloads)
         except (DescriptorError, OSError):
             return False
 

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from graindex.core.arrays import Flags, Floats, unit_length
+from graindex.core.arrays import Flags, Floats, softmax, unit_length
 from graindex.core.errors import QueryError
 from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.networks.converted import Parts
@@ -111,11 +111,10 @@ class TextTower(Network):
 
         blocks = (_read_block("text_model", tensors, index) for index in range(self.depth))
         final_norm = LayerNorm.read(tensors, "text_model.final_layer_norm")
+        vocabulary = tensors["text_model.embeddings.token_embedding.weight"].astype(np.float16)
         return {
             **encoder_graph("encoder", blocks, epsilon=_EPSILON, outliers=True),
-            "vocabulary": tensors["text_model.embeddings.token_embedding.weight"].astype(
-                np.float16
-            ),
+            "vocabulary": vocabulary,
             "positions": tensors["text_model.embeddings.position_embedding.weight"],
             **_as_parts(head=Linear.read(tensors, "text_model.head").after(final_norm)),
         }
@@ -175,15 +174,13 @@ class ImageTower(VisionTransformer):
         scores = np.where(
             inside.reshape(-1, 1, len(tokens)), self.tensor("probe") @ tokens.T, -np.inf
         )  # (areas, heads, patches)
-        attention = np.exp(scores - scores.max(axis=2, keepdims=True))
-        attention /= attention.sum(axis=2, keepdims=True)
         value, projection, expansion, contraction = (
             Linear(*self.module(name))
             for name in ("value", "projection", "expansion", "contraction")
         )
         # Averaging before the value layer gives the same as after it, for far fewer products.
         by_head = value.weight.reshape(self.width, _HEADS, -1).swapaxes(0, 1)
-        attended = (attention @ tokens).swapaxes(0, 1) @ by_head
+        attended = (softmax(scores) @ tokens).swapaxes(0, 1) @ by_head
         pooled = projection(attended.swapaxes(0, 1).reshape(-1, self.width) + value.bias)
         pooled += contraction(_gelu(expansion(standardised(pooled, self.epsilon))))
         return unit_length(pooled).reshape(*inside.shape[:-2], self.width)

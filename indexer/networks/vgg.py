@@ -9,7 +9,7 @@ import numpy as np
 from graindex.indexer.networks.weights import Tensors, Weights
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-"""Of each colour, for the input."""
+"""Standardise the red, green and blue of the input."""
 BLOCKS = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))
 """The numbers of the convolutions between one pooling and the next."""
 

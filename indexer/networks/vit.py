@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from graindex.core.arrays import Floats
-from graindex.indexer.decoding.picture import Grid, Picture
+from graindex.indexer.decoding.picture import Grid, Picture, resize
 from graindex.indexer.networks.converted import Parts
 from graindex.indexer.networks.layers import Block, standardised
 from graindex.indexer.networks.network import Network
@@ -32,9 +32,7 @@ class Tokens(NamedTuple):
 
 def _resize_by_area(pixels: Floats, size: tuple[int, int]) -> Floats:
     """Resample to (width, height): by area when shrinking, and bicubically when enlarging."""
-    shrinking = math.prod(size) < math.prod(pixels.shape[:2])
-    method = cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC
-    return np.asarray(cv2.resize(pixels, size, interpolation=method), np.float32).clip(0, 1)
+    return resize(pixels, *size, cv2.INTER_CUBIC).clip(0, 1)
 
 
 class Preprocessing(NamedTuple):
@@ -108,10 +106,10 @@ class VisionTransformer(Network):
         shallowest: int = 0,
         deepest: int | None = None,
     ) -> dict[int, Tokens]:
-        """The tokens of each picture, resized to `grid`, at those of `depths` within two limits.
+        """The tokens of each picture, resized to `grid`, by depth.
 
-        A picture's tokens do not depend on the others. Only the last depth has the final
-        normalisation's gain and offset.
+        The depths are those of `depths` from `shallowest` to `deepest`. Only the network's last has
+        the final normalisation's gain and offset. A picture's tokens do not depend on the others.
         """
         hidden, found = np.stack([self.embed(picture, grid) for picture in pictures]), {}
         for depth in self.depths[: self.depths.index(deepest or self.depths[-1]) + 1]:

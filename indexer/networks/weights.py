@@ -106,9 +106,9 @@ class Weights:
         except DescriptorError:
             raise
         except Exception as error:
-            is_of_disk = isinstance(error, OSError) and error.errno
-            cause = f"{part.parent}: {os.strerror(is_of_disk)}" if is_of_disk else None
-            raise _not_downloaded(cause or type(error).__name__) from error
+            code = error.errno if isinstance(error, OSError) else None
+            cause = f"{part.parent}: {os.strerror(code)}" if code else type(error).__name__
+            raise _not_downloaded(cause) from error
 
     def downloaded_bytes(self) -> int:
         """How much of the file a download has brought so far, in any process."""

@@ -53,7 +53,7 @@ def adapt(regions: Ellipses, space: ScaleSpace) -> Ellipses:
         root = np.sqrt(xx * yy - xy * xy)
         step = np.array([[yy + root, -xy], [-xy, xx + root]]) / np.sqrt(root * (xx + yy + 2 * root))
         axes = regions.axes @ step.transpose(2, 0, 1)
-        # Along an edge the ellipse would stretch without end.
+        # Along an edge the ellipse would stretch without end. Such a step is not taken.
         fits = np.square(axes).sum(axis=(1, 2)) <= regions.radii**2 * (
             MAX_ELONGATION + 1 / MAX_ELONGATION
         )

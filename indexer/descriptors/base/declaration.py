@@ -55,8 +55,8 @@ class Descriptor:
         form: the shape of its value, which fixes storage and metrics.
         parameters: everything else that the value depends on, as JSON. Stored values are computed
             again when these change.
-        invariances: the changes that leave the value nearly as it was. The conformance suite tests
-            each one.
+        invariances: the changes that leave the value nearly as it was. Without "rotation", some
+            tiles are described at an angle.
         prepare: fetches what `compute` needs, once, before any worker starts. It raises
             `DescriptorError` if that cannot be had, and indexing goes on without this descriptor.
         tiles: describes the tiles of large images. Its `compute` gives a square map of values,
@@ -74,7 +74,7 @@ class Descriptor:
         title: what the app calls it; by default `name`.
         explainer: what it shows in "Why this match".
         language: compares its values with words, for search by text and for naming images.
-        sees_frame: whether `compute` also gets the frame or plain ground around a product shot.
+        sees_frame: whether `compute` also gets the frame or background around a product shot.
     """
 
     name: str
@@ -116,7 +116,7 @@ class Descriptor:
         self._check_comparable()
 
     def _check_comparable(self) -> None:
-        """Require that tiles and dense features have a pattern facet to be compared with."""
+        """Check that tiles and dense features have a pattern facet to be compared with."""
         if tiles := self.tile_descriptor:
             if tiles.name == self.name:
                 raise DescriptorError(f"{self.name}: give its tiles a name of their own")
@@ -134,7 +134,7 @@ class Descriptor:
 
     @property
     def fused_facets(self) -> Sequence[Facet]:
-        """`facets`, with the default filled in."""
+        """`facets`, or if there are none, one facet that is the form's embedding."""
         return self.facets or [Facet(f"{self.name} (own)")]
 
     @property
@@ -219,5 +219,5 @@ def require_language(descriptors: Iterable[Descriptor]) -> Descriptor:
 
 
 def _shape(form: Form) -> object:
-    """A form with its precision set aside, for comparing two forms."""
+    """A form without its number of bits, for comparing two forms."""
     return form if isinstance(form, Signatures) else replace(form, bits=8)

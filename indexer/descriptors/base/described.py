@@ -46,7 +46,7 @@ def describe(
     views = [picture, surroundings] if surroundings else [picture]
     wanted = list(descriptors)
     jobs = [(one, view) for view in views for one in wanted if view is picture or one.wants_context]
-    # A `later` descriptor is slow. Started first, and on a core of its own, it ends with the rest.
+    # `later` descriptors are the slow ones, so they start first and the others run beside them.
     slowest_first = sorted(jobs, key=lambda job: not job[0].later)
     cores = 1 if cores_are_busy() else os.cpu_count()
     # Indexing uses one BLAS thread. Several would round differently, and give other values.

@@ -17,8 +17,7 @@ Sizes: TypeAlias = Floats
 """(n, 2): width and height in pixels of the originals."""
 
 
-def as_is(embeddings: Floats, _: Sizes) -> Floats:
-    """A `Facet.read` that gives the embeddings unchanged."""
+def _unchanged(embeddings: Floats, _: Sizes) -> Floats:
     return embeddings
 
 
@@ -44,10 +43,10 @@ class Facet:
         name: unique among the descriptors of a collection.
         read: maps the descriptor's (n, length) embeddings, and the images' sizes, to (n, d).
         weight: its share of the distance, relative to the other facets of its aspect.
-        aspect: what it tells. A "pattern" facet is centred and reduced by PCA for each collection;
-            the others are compared by cosine as they are read. A "concept" facet tells what an
-            image shows, and orders the images that are not the very same surface.
-        broad: true if it tells the kind of material, false if it tells one surface from another.
+        aspect: what it describes. A "pattern" facet is centred and reduced by PCA for each
+            collection; the others are compared by cosine as they are read. A "concept" facet says
+            what an image shows, and orders the results that are not the query's own surface.
+        broad: true if it distinguishes kinds of material, false if it distinguishes surfaces.
         classifier_weight: its prior weight in the default classifier; by default `weight`.
         nuisance: applied before PCA, to suppress changes of viewpoint and light.
         applies_to: whether this facet is informative for a query's value; a grey image's palette,
@@ -57,7 +56,7 @@ class Facet:
     """
 
     name: str
-    read: Callable[[Floats, Sizes], Floats] = as_is
+    read: Callable[[Floats, Sizes], Floats] = _unchanged
     weight: float = 0.3
     _: KW_ONLY
     aspect: Aspect = "pattern"

@@ -156,6 +156,8 @@ class Signatures:
         """Per channel: count, lowest value and step as float32; 16-bit weights; 8-bit centres."""
         parts = []
         for (weights, centres), dimensions in zip(value, self.dimensions, strict=True):
+            if weights.min() < 0 or not weights.any():
+                raise ValueError("a signature has no weight, or a negative one")
             points = np.reshape(centres, (len(weights), dimensions))
             lowest, step = points.min(), (float(np.ptp(points)) or 1.0) / 255
             parts += [

@@ -26,11 +26,11 @@ class Concept(NamedTuple):
 
 
 class ConceptScores(NamedTuple):
-    """How well each of some rival words, such as materials or colours, describes some images.
+    """The probabilities, for some images, of mutually exclusive words such as materials.
 
     Attributes:
         kind: what one of these words is, such as "material".
-        words: a family's words are adjacent, and the first names them all.
+        words: in families such as "wood", "oak", "pine". The first of a family names it.
         family_starts: the place of each family's name among `words`.
         probabilities: (images, words); each row sums to one.
     """
@@ -41,13 +41,13 @@ class ConceptScores(NamedTuple):
     probabilities: Floats
 
     def inclusive(self) -> Floats:
-        """`probabilities`, in which a family's name has the sum over the family."""
+        """`probabilities`, except that each family's name has the sum over its family."""
         totals = self.probabilities.copy()
         totals[:, self.family_starts] = np.add.reduceat(totals, self.family_starts, axis=1)
         return totals
 
     def surest(self) -> list[Concept | None]:
-        """For each image a word that is sure, or else a family that is, or else None."""
+        """For each image, the best word or else the best family, if it is likely enough."""
         own, inclusive = self.probabilities, self.inclusive()
         is_sure = own.max(axis=1) >= _SURE_WORD
         places = np.where(is_sure, own.argmax(axis=1), inclusive.argmax(axis=1))

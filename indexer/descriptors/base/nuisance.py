@@ -21,7 +21,6 @@ FROZEN = Path(__file__).parents[1] / "frozen"
 _DIRECTIONS = 256
 _SAMPLE_SIZE = 192
 _REFERENCE_DIRECTIONS = 64
-"""`strength` is the variance of a direction that holds 1/64 of all nuisance, over the noise."""
 
 
 @dataclass(frozen=True)

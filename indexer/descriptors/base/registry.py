@@ -25,7 +25,7 @@ from graindex.indexer.descriptors.base.checks import blaming, try_out
 from graindex.indexer.descriptors.base.declaration import Descriptor
 
 BASE_DESCRIPTORS = ("texton", "spectral", "spin", "colour", "learned")
-"""The names of the defaults that need no large download. No other descriptor may have one."""
+"""The defaults that need no large download. Their names are reserved."""
 
 DEFAULT_DESCRIPTORS = (*BASE_DESCRIPTORS, "semantic")
 """The names of those that a new collection gets."""
@@ -114,7 +114,7 @@ def find_recorded(source: str) -> Descriptor:
 
 @cache
 def _installed(*_search_path: str) -> EntryPoints:
-    """The descriptors of installed packages. Finding them reads every package's metadata."""
+    """The entry points of installed packages, cached by search path since they are slow to find."""
     return entry_points(group=ENTRY_POINT_GROUP)
 
 

@@ -35,7 +35,7 @@ _ROTATED_SIDE = 196
 
 
 def tile_descriptors(descriptors: Sequence[Descriptor]) -> list[Descriptor]:
-    """The descriptors to compute for tiles: all declared, except fallbacks that are outweighed.
+    """The tile descriptors of some descriptors. A `fallback_tiles` one must have the most weight.
 
     Raises:
         DescriptorError: Two have one name, under which their values would displace each other.

@@ -1,8 +1,8 @@
 """Zero-shot classification: scores SigLIP's image vectors against labels that a user chooses.
 
 A label's vector is its mean over several prompts (Radford et al., 2021), less the mean of the word
-list, which is what all texts about surfaces share. The list also supplies the kinds of a material,
-and the rivals that a label must come near for an image not to be unknown.
+list, which is what all texts about surfaces share. The list also expands a label such as "wood" to
+its family's members, and supplies the *rivals*: the words that stand for "none of these".
 """
 
 import threading
@@ -22,7 +22,8 @@ _SCALE = 50.0
 """From cosines to logits: SigLIP's own factor, 118, times the length of a centred text vector."""
 
 _RIVAL_ODDS = 1 / 1500
-"""The prior odds of a rival to all labels: low, as some narrower word often beats the right one."""
+"""The prior weight of each rival, where all labels together have 1. It is low, since some narrower
+word often fits better than the right label."""
 
 _CACHED_LABELS = 1000
 _embedding = threading.Lock()
@@ -52,6 +53,7 @@ def label_logits(images: Floats, labels: Sequence[str]) -> Floats:
 
 @lru_cache(maxsize=16)
 def _candidates(labels: tuple[str, ...]) -> _Candidates:
+    """Embed the labels, their families' members and the rivals, and give each a prior weight."""
     vectors = _label_vectors(labels)
     named = {*labels, *(label.removesuffix("s") for label in labels)}
     texts = [_with_members(*pair, named) for pair in zip(labels, vectors, strict=True)]
@@ -72,15 +74,16 @@ def _with_members(label: str, vector: Floats, named: Set[str]) -> Floats:
     if not (family := materials.family(label) or materials.family(label.removesuffix("s"))):
         return vector[None]
     members = [place for place in family[1:] if materials.words[place] not in named]
-    # The list has fewer prompts. Members move as the family's name does with the further ones.
+    # The list was embedded with fewer prompts. Shift the members as the others shift the name.
     moved = materials.rivals[members] + vector - materials.rivals[family[0]]
     return np.vstack([vector, unit_length(moved)])
 
 
 def _rivals(vectors: Floats, named: Set[str]) -> Floats:
-    """The vectors of the listed words that are of some label's kind, and contradict every label.
+    """The vectors of the listed words that no label names, includes or belongs to.
 
-    Materials are thus no rivals to patterns: braided hair is no less braided for being hair.
+    Only the groups nearest to some label count, so that materials do not compete with patterns:
+    braided hair is no less braided for being hair.
     """
     groups = list(word_groups().values())
     fits = [(_centred(vectors) @ _centred(one.rivals).T).max(axis=1) for one in groups]

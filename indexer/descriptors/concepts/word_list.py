@@ -29,12 +29,12 @@ TEMPERATURE = 0.015
 
 @dataclass(frozen=True, eq=False)
 class WordGroup:
-    """Rival words, in families such as "wood": "oak", "plywood" and so on.
+    """Mutually exclusive words, in families such as "wood": "oak", "plywood" and so on.
 
     Attributes:
         words: each family's name, then its members.
         vectors: (words, 768), of unit length.
-        rivals: the same under the `PROMPTS` of a user's text, for a fair contest with it.
+        rivals: the same words embedded with `PROMPTS`, so as to be comparable with a user's text.
         family_starts: the place of each family's name among `words`.
     """
 
@@ -58,7 +58,7 @@ class WordGroup:
         return [place for place, family in enumerate(self.family_names) if family == name]
 
     def probabilities(self, images: Floats, temperature: float = TEMPERATURE) -> Floats:
-        """Of each word for (n, 768) image vectors: (n, words), with rows that sum to one."""
+        """The softmax over the words for (n, 768) image vectors, (n, words)."""
         return softmax(images @ self.vectors.T / temperature)
 
     def family_probabilities(self, images: Floats) -> Floats:
@@ -66,7 +66,7 @@ class WordGroup:
         return np.add.reduceat(self.probabilities(images), self.family_starts, axis=1)
 
     def log_normaliser(self, images: Floats) -> Floats:
-        """The logarithm of a softmax's denominator over `rivals`, (n,): how well any word fits."""
+        """The log-sum-exp of the logits of `rivals`, (n,): how well any of the words fits."""
         logits = images @ self.rivals.T / TEMPERATURE
         return np.asarray(logits.max(axis=1) - np.log(softmax(logits).max(axis=1)))
 

@@ -36,5 +36,5 @@ DESCRIPTOR = Descriptor(
     compute=layout,
     form=Vector(3 + _FREQUENCIES**2 - 1),
     parameters={"side": _SIDE, "waves": _FREQUENCIES},
-    sees_frame=True,  # It keeps the ground, whose outline is found less exactly than copies agree.
+    sees_frame=True,  # The ground stays, since its outline is found differently in two copies.
 )

@@ -26,16 +26,18 @@ _FREQUENCY = np.hypot(_ACROSS, _DOWN)
 _FREQUENCY_WEIGHT = (_FREQUENCY * (_FREQUENCY < 0.5)).astype(np.float32)
 # The first column of a real FFT holds each frequency twice.
 _COLUMN_WEIGHT = np.where(_ACROSS == 0, 0.5, 1)
+# `_MOMENTS` sums a power spectrum to its total, coarseness, and 2nd and 4th angular harmonics.
 _OCTAVES = -np.log2(2 * _FREQUENCY.clip(2 / SIDE)) / np.log2(SIDE / 4)
 _HARMONICS = [wave(n * np.arctan2(_DOWN, _ACROSS)) for n in (2, 4) for wave in (np.cos, np.sin)]
 _MOMENTS = np.array(
     [(_COLUMN_WEIGHT * part).ravel() for part in (1, _OCTAVES, *_HARMONICS)], np.float32
 )
+# A window against leakage, and its autocorrelation, which is divided out of the image's.
 _TAPER = np.sqrt(np.sin(np.pi * (np.arange(SIDE, dtype=np.float32) + 0.5) / SIDE))
 _TAPER_OVERLAP = np.fft.irfft(np.abs(np.fft.rfft(_TAPER)) ** 2) / np.square(_TAPER).sum()
 _LAGS = np.arange(-_LONGEST_PERIOD, _LONGEST_PERIOD + 1)
 _LEAST_OVERLAP = 0.6
-"""Lags at which a mask keeps a smaller share of its pairs of pixels are only partly restored."""
+"""The floor of a mask's autocorrelation, by which the image's is divided."""
 
 
 class Qualities(NamedTuple):
@@ -105,9 +107,9 @@ def _power(image: Floats) -> Floats:
 
 
 def _regularity(power: Floats) -> float:
-    """The highest autocorrelation at a lag, counted only as far as it dips at half that lag.
+    """The greatest autocorrelation at any lag, less that at half the lag if that is positive.
 
-    Without the dip, a smooth image or a straight grain would pass for a repeating one.
+    Without the second term, a smooth image or a straight grain would pass for a repeating one.
     """
     correlation = np.fft.irfft2(power)
     down, across = _LAGS[_LONGEST_PERIOD:], _LAGS
@@ -119,7 +121,7 @@ def _regularity(power: Floats) -> float:
 
 
 def _seamlessness(grey: Floats) -> float:
-    """The usual difference between adjacent rows over that between the last and first, up to 1."""
+    """The typical step between adjacent rows over the step from last to first, capped at 1."""
     height, width = grey.shape
     if height < 2:
         return 1.0
@@ -139,5 +141,5 @@ DESCRIPTOR = Descriptor(
     compute=lambda picture: np.array(measure(picture)),
     form=Vector(len(Qualities._fields)),
     parameters={"side": SIDE, "longest_period": _LONGEST_PERIOD},
-    sees_frame=True,  # It may be the joint of a single slab, which tiles with it.
+    sees_frame=True,  # A slab's frame may be its joint, and so part of the tiling.
 )

@@ -39,6 +39,12 @@ def test_many_stored_values_embed_as_each_does_alone(form, count):
     np.testing.assert_allclose(found, [form.embed(form.decode(one)) for one in stored], atol=1e-4)
 
 
+@pytest.mark.parametrize("weights", [[0.0, 0.0], [1.5, -0.5]])
+def test_a_signature_needs_weights_that_can_be_stored(weights):
+    with pytest.raises(ValueError, match="no weight, or a negative one"):
+        Signatures((2,)).encode([Signature(np.array(weights), np.eye(2))])
+
+
 def test_sliced_quantiles_give_the_earth_movers_distance_along_an_axis():
     random = np.random.default_rng(0)
     palettes = [Signature(np.array([1, 3, 2]) / 6, random.normal(size=(3, 3))) for _ in range(2)]
