@@ -90,6 +90,7 @@ def _open_unturned_copy(path: Path, image: TiffImage) -> Iterator[Raster]:
 def _pages(path: Path, modified: int, size: int) -> tuple[TiffImage, ...]:
     """A file's images, without the thumbnails and pyramid levels that it fails to mark as such.
 
+    Pyramid levels are two or more images in a row, each with half the sides of the one before.
     `modified` and `size` only serve as cache keys.
     """
     images = tiff_images(path)
