@@ -63,8 +63,7 @@ class Network(ABC):
         if not converted.is_intact(self.folder):
             for published in self.downloads:
                 if published.needs_download():
-                    published.check_hub()
-                    published.download()
+                    published.fetch()
             self._convert(self.folder)
 
     def is_ready(self) -> bool:

@@ -3,11 +3,12 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
-from threading import Event
+from threading import Event, Thread
 from typing import Any, TypeAlias
 
 from filelock import FileLock
@@ -15,7 +16,7 @@ from filelock import FileLock
 from graindex.core.arrays import Floats
 from graindex.core.errors import DescriptorError
 from graindex.core.files import stamp_of
-from graindex.core.progress import Progress
+from graindex.core.progress import OnProgress, Progress, silently
 from graindex.indexer.networks import hub
 
 Tensors: TypeAlias = Mapping[str, Floats]
@@ -24,6 +25,8 @@ Tensors: TypeAlias = Mapping[str, Floats]
 WEIGHTS_VARIABLE = "GRAINDEX_WEIGHTS"
 """Names a folder that holds the files, in place of the hub: in a subfolder with the name of their
 model, or directly."""
+
+_REPORT_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,33 @@ class Weights:
                 f"put those in {folder}"
             )
         raise DescriptorError(f"{folder / self.file}: No such file; it is in {self.repository}")
+
+    def fetch(self, progress: OnProgress = silently) -> Path:
+        """`find` the file, after downloading it if need be. If `progress` raises, that stops.
+
+        Raises:
+            DescriptorError: It is not to be had.
+        """
+        if not self.needs_download():
+            return self.find()
+        self.check_hub()
+        stop, outcome = Event(), Future[Path]()
+
+        def download() -> None:
+            try:
+                self.download(stop)
+                outcome.set_result(self.find())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        # Not an executor, whose thread would hold up the exit after Ctrl-C.
+        Thread(target=download, daemon=True).start()
+        try:
+            while wait([outcome], _REPORT_SECONDS).not_done:
+                progress(download_progress([self]))
+        finally:
+            stop.set()
+        return outcome.result()
 
     def needs_download(self) -> bool:
         """Whether the file is to come from the hub, and is not in its cache."""

@@ -138,6 +138,19 @@ def test_a_damaged_copy_in_the_hubs_cache_is_replaced(hub):
     assert WEIGHTS.find().read_bytes() == CONTENT
 
 
+def test_fetching_reports_progress_and_stops_when_the_callback_raises(hub):
+    def cancel(step):
+        if step == ("downloading", 2, 4):
+            raise KeyboardInterrupt
+
+    hub.go_on.clear()
+    with pytest.raises(KeyboardInterrupt):
+        WEIGHTS.fetch(cancel)
+    hub.go_on.set()
+    assert WEIGHTS.fetch().read_bytes() == CONTENT
+    assert hub.starts.count(0) == 1
+
+
 def test_images_are_searchable_while_the_download_goes_on(hub, shelf, late):
     query, steps = shelf.add("a.png", "b.png", "c.png"), []
     hub.go_on.clear()
