@@ -22,7 +22,8 @@ from graindex.indexer.decoding.picture import Box
 from graindex.indexer.decoding.pixel_size import recorded_pixel_size
 from graindex.indexer.decoding.sources import Outlined
 from graindex.indexer.loader import ImageSource, load_luma, probe
-from graindex.search.classification.each_file import for_each_file
+from graindex.indexer.pipeline.extraction import greatest_bit_depth
+from graindex.search.classification.each_file import files_of, for_each_file
 
 Row: TypeAlias = dict[str, Any]
 
@@ -57,6 +58,7 @@ def measure(
     window: int | str | None = None,
     pixel_size: str | None = None,
     unit: str | None = None,
+    bit_depth: int | None = None,
     progress: OnProgress | None = None,
 ) -> Measurements:
     """Measure the texture of each image, region or window, at the image's own resolution.
@@ -70,6 +72,8 @@ def measure(
         pixel_size: such as "0.25um", "0.25x0.5um" or "600dpi". By default a TIFF file's own.
         unit: of all lengths, such as "mm" or "px". By default that of `pixel_size`, "um" for a file
             that states its own, and "px" for any other.
+        bit_depth: the bits in use in 16-bit images whose header does not say. By default the least
+            that holds all the files, so that equal counts give equal luma; for an array, 16.
 
     Raises:
         QueryError: An option is malformed.
@@ -79,10 +83,13 @@ def measure(
     units = Units(pixel_size, unit, window)
     maps = None if labels is None else LabelMaps(labels)
     if isinstance(images, np.ndarray | Image.Image | bytes | Outlined):
-        return Measurements(list(_page_rows(images, 0, maps, units)))
+        return Measurements(list(_page_rows(images, 0, maps, units, bit_depth)))
 
+    files = list(files_of([images] if isinstance(images, str | os.PathLike) else images))
+    if bit_depth is None:
+        bit_depth = _shared_bit_depth([file for file in files if not (maps and file in maps)])
     found = for_each_file(
-        lambda file: _measure_file(file, maps, units), images, "measuring", progress
+        lambda file: _measure_file(file, maps, units, bit_depth), files, "measuring", progress
     )
     result = Measurements()
     for one in found.values():
@@ -95,26 +102,34 @@ def measure(
     return result
 
 
-def _measure_file(file: Path, maps: LabelMaps | None, units: Units) -> Measurements:
+def _shared_bit_depth(files: list[Path]) -> int | None:
+    """The least depth that holds all pages of the readable files; None if all state their own."""
+    depths = for_each_file(lambda file: greatest_bit_depth(file, probe(file)), files, "", None)
+    return max((one for one in depths.values() if isinstance(one, int)), default=0) or None
+
+
+def _measure_file(
+    file: Path, maps: LabelMaps | None, units: Units, bit_depth: int | None
+) -> Measurements:
     """Measure every page that can be read. A label map that lies among the images has no rows."""
     result = Measurements()
     pages = 0 if maps and file in maps else probe(file).pages
     for page in range(pages):
         try:
-            result.rows.extend(_page_rows(file, page, maps, units))
+            result.rows.extend(_page_rows(file, page, maps, units, bit_depth))
         except ImageError as error:
             result.errors.append(ImageError(f"{error} (page {page})") if pages > 1 else error)
     return result
 
 
 def _page_rows(
-    image: ImageSource, page: int, maps: LabelMaps | None, units: Units
+    image: ImageSource, page: int, maps: LabelMaps | None, units: Units, bit_depth: int | None
 ) -> Iterator[Row]:
     """The rows of one page, window by window from the top left."""
     path = image if isinstance(image, Path) else None
     name, recorded = str(path or "image"), recorded_pixel_size(path, page) if path else None
     scale, window = units.scale(recorded, name), units.window(recorded, name)
-    luma = load_luma(image, page=page)
+    luma = load_luma(image, page=page, bit_depth=bit_depth)
     labels = maps.read(name, page, luma.shape) if maps else None
     whole = Part(luma, labels.values if labels else None)
     blank: Row = dict.fromkeys(Measurements.columns) | {

@@ -119,11 +119,12 @@ def inspect(path: Path, depths: Mapping[str, int | None]) -> Inspection:
     with _reading(path, stamp):
         header = loader.probe(path)
         if (depth := depths.get(stamp)) is None:
-            depth = _needed_bit_depth(path, header)
+            depth = greatest_bit_depth(path, header)
         return Inspection(stamp, content_hash(path), header, depth)
 
 
-def _needed_bit_depth(path: Path, header: loader.Header) -> int:
+def greatest_bit_depth(path: Path, header: loader.Header) -> int:
+    """The greatest `loader.needed_bit_depth` of a file's pages."""
     if header.pages == 1:
         return loader.needed_bit_depth(path) if header.depth_unknown else 0
     depth = 0

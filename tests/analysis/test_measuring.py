@@ -355,12 +355,25 @@ def test_pages_and_files_of_different_units_come_out_in_one(tmp_path):
     assert "c.png: it states no pixel size" in str(measure(tmp_path, unit="nm").errors)
 
 
+def test_16_bit_files_and_pages_are_measured_at_one_depth(tmp_path):
+    dim, bright = (np.uint16(top * grating(8, 0, (32, 32))) for top in (1000, 4000))
+    save(tmp_path / "a.png", dim)
+    tifffile.imwrite(tmp_path / "b.tif", np.stack([dim, bright]), photometric="minisblack")
+    labels = save(tmp_path / "labels.png", np.full((32, 32), 60_000, np.uint16))
+    rows = measure(tmp_path, labels=labels).rows
+    expected = [one.mean() / 4095 for one in (dim, dim, bright)]
+    assert [one["brightness"] for one in rows] == approx(expected, rel=1e-3)
+    for alone in (tmp_path / "a.png", dim):
+        assert row(alone, bit_depth=12)["brightness"] == rows[0]["brightness"]
+
+
 @pytest.mark.parametrize(
     "options",
     [
         *({"pixel_size": text} for text in (0.25, "0um", "-1um", "1 furlong", "1umx2mm", "1x99um")),
         *({"window": size} for size in (0, 4, "big", "5um", "1e999")),
         {"unit": "furlong"},
+        {"bit_depth": 0},
         {"labels": np.full((16, 16), 0.5)},
         {"labels": np.zeros((16, 16), int)},
     ],

@@ -29,6 +29,10 @@ def measure(
     unit: Annotated[
         str | None, Option(metavar="NAME", help="Give all lengths in this, such as nm, mm or px.")
     ] = None,
+    bit_depth: Annotated[
+        int | None,
+        Option(metavar="BITS", min=1, max=16, help="Those in use in 16-bit files, such as 12."),
+    ] = None,
     csv: Annotated[
         Path | None,
         Option(metavar="FILE.csv", callback=writable_as(".csv"), help="Save all the columns."),
@@ -43,6 +47,7 @@ def measure(
             window=window,
             pixel_size=pixel_size,
             unit=unit,
+            bit_depth=bit_depth,
             progress=progress,
         )
     for folder in filter(Path.is_dir, images):
