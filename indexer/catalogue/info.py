@@ -9,15 +9,18 @@ from typing import NamedTuple
 
 from sqlalchemy import func, select
 
+from graindex.indexer.catalogue.queries import whole_crops
 from graindex.indexer.catalogue.reader import Catalogue, Root, Skipped
 from graindex.indexer.catalogue.schema import (
     ONLINE_FILES,
     State,
+    descriptors,
     entries,
     files,
     images,
     other_files,
     outlines,
+    values,
 )
 from graindex.indexer.catalogue.sql import as_path, at_or_below
 from graindex.indexer.catalogue.stored_values import held_descriptors
@@ -74,7 +77,8 @@ class Info:
     def of(cls, catalogue: Catalogue) -> "Info":
         """Read the summary from a catalogue."""
         held = held_descriptors(catalogue)
-        counts = {one.name: catalogue.count_described(one.fingerprint) for one in held}
+        described = count_described(catalogue)
+        counts = {one.name: described[one.fingerprint] for one in held}
         others, region = count_other_files(catalogue), catalogue.region_name()
         return cls(
             folder=catalogue.folder,
@@ -94,6 +98,17 @@ class Info:
             region=region.name if region else None,
             without_region=without_region(catalogue),
         )
+
+
+def count_described(catalogue: Catalogue) -> Counter[str]:
+    """By fingerprint, the number of whole images that have a value."""
+    ids = dict(catalogue.rows(select(descriptors.c.fingerprint, descriptors.c.id)))
+    if not ids:
+        return Counter()
+    # One pass that counts each descriptor, where `GROUP BY` would sort all the rows first.
+    counts = (func.count().filter(values.c.descriptor_id == id_) for id_ in ids.values())
+    [row] = catalogue.rows(select(*counts).where(values.c.region_id.in_(whole_crops())))
+    return Counter(dict(zip(ids, row, strict=True)))
 
 
 def count_waiting(catalogue: Catalogue) -> int:

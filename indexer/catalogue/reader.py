@@ -258,11 +258,6 @@ class Catalogue(Database):
         with self.reading() as transaction:
             yield from plain_rows(transaction, query)
 
-    def count_described(self, fingerprint: str) -> int:
-        """The number of whole images that have a value with this fingerprint."""
-        is_whole = values.c.region_id.in_(whole_crops())
-        return int(self.scalar(select(func.count()).where(_has_fingerprint(fingerprint), is_whole)))
-
     def bit_depth(self) -> int | None:
         """The depth at which 16-bit files that do not state theirs are read, if there are any."""
         if (depth := self.setting("bit_depth")) is None:  # No run has settled it yet.

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from graindex.core.arrays import Flags, Integers
+from graindex.core.arrays import Flags, Integers, Pixels
 from graindex.core.files import AnyPath
 from graindex.core.text import clock_time
 from graindex.indexer.decoding.outlines import Outline
 from graindex.indexer.decoding.picture import Box, Picture
-from graindex.indexer.decoding.video import Clip, Pixels
+from graindex.indexer.decoding.video import Clip
 from graindex.indexer.loader import load
 
 FieldValue: TypeAlias = str | int | float

@@ -13,6 +13,7 @@ import pytest
 
 from graindex.core.errors import CollectionError
 from graindex.indexer.catalogue import connections, database
+from graindex.indexer.catalogue.info import count_described
 from graindex.indexer.catalogue.labels.explicit import set_labels
 from graindex.indexer.catalogue.reader import Catalogue, Filter
 
@@ -216,7 +217,7 @@ def test_a_cache_can_follow_serials_through_deletion_and_return(shelf):
     shelf.move("b.png", "../b.png")
     shelf.index()
     assert len(catalogue.crops().id) == len(list(catalogue.all_values(shelf.fingerprint))) == 1
-    assert catalogue.count_described(shelf.fingerprint) == 1
+    assert count_described(catalogue)[shelf.fingerprint] == 1
 
     shelf.move("../b.png", "b.png")
     assert shelf.index().described == 0

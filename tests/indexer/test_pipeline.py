@@ -11,7 +11,7 @@ from PIL import Image
 from graindex import Collection
 from graindex.core.errors import CollectionError, DescriptorError
 from graindex.indexer.catalogue import connections
-from graindex.indexer.catalogue.info import count_other_files, count_waiting
+from graindex.indexer.catalogue.info import count_described, count_other_files, count_waiting
 from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.descriptors.base import tiles
 from graindex.indexer.descriptors.base.registry import find_descriptor
@@ -169,13 +169,13 @@ def test_a_descriptor_that_raises_costs_one_value_until_it_is_mended(shelf):
     mine = variant(shelf, "mine", "")
     assert shelf.index(descriptors=[mine, other]).added == 2
     assert causes(shelf) == {"unlucky.png": "descriptor cheap: ZeroDivisionError: an unlucky width"}
-    assert shelf.catalogue.count_described(find_descriptor(mine).fingerprint) == 1
-    assert shelf.catalogue.count_described(find_descriptor(other).fingerprint) == 2
+    assert count_described(shelf.catalogue)[find_descriptor(mine).fingerprint] == 1
+    assert count_described(shelf.catalogue)[find_descriptor(other).fingerprint] == 2
     shelf.index(descriptors=None, workers=NoWorkers())
 
     variant(shelf, "mine", "compute.__globals__['RAISES_AT_WIDTH'] = 0")
     assert shelf.index(descriptors=None).described == 2
-    assert shelf.catalogue.count_described(find_descriptor(mine).fingerprint) == 2
+    assert count_described(shelf.catalogue)[find_descriptor(mine).fingerprint] == 2
     assert causes(shelf) == {}
 
 
@@ -195,7 +195,7 @@ def test_a_descriptor_that_cannot_be_prepared_is_added_by_a_later_run(shelf):
     assert shelf.catalogue.descriptor_sources() == [shelf.cheap, late]
     weights.touch()
     assert index_folders(shelf.catalogue, workers=2).left_out == {}
-    assert shelf.catalogue.count_described(find_descriptor(late).fingerprint) == 2
+    assert count_described(shelf.catalogue)[find_descriptor(late).fingerprint] == 2
 
 
 def test_a_changed_descriptor_replaces_its_old_values(shelf):
@@ -205,8 +205,8 @@ def test_a_changed_descriptor_replaces_its_old_values(shelf):
         shelf, "newer", "DESCRIPTOR = Descriptor('cheap', compute, Vector(8), {'v': 2})"
     )
     assert shelf.index(descriptors=[newer]).described == 1
-    assert shelf.catalogue.count_described(shelf.fingerprint) == 0
-    assert shelf.catalogue.count_described(find_descriptor(newer).fingerprint) == 1
+    assert count_described(shelf.catalogue)[shelf.fingerprint] == 0
+    assert count_described(shelf.catalogue)[find_descriptor(newer).fingerprint] == 1
     assert shelf.catalogue.descriptor_sources() == [newer]
 
 
