@@ -34,9 +34,11 @@ class Spreadsheet(NamedTuple):
         """The cells of a column, which must be valid UTF-8."""
         cells = [row[column] for row in self.rows]
         if not _is_unicode("".join(cells)):
-            line = next(n for n, one in zip(self.lines, cells, strict=True) if not _is_unicode(one))
+            # A code page such as Windows-1252 is not guessed: nothing in a file tells which it is.
+            row = next(at for at, cell in enumerate(cells) if not _is_unicode(cell))
             raise CollectionError(
-                f"{self.path}, line {line}: not UTF-8; save the file as CSV UTF-8"
+                f"{self.path}, line {self.lines[row]}: {as_text(cells[row])[:40]!r} is not UTF-8; "
+                "save the file as CSV UTF-8"
             )
         return cells
 
@@ -66,7 +68,10 @@ def _top_rows(path: AnyPath, delimiter: str) -> list[list[str]]:
 
 
 def _regularity(rows: Sequence[list[str]]) -> tuple[int, int]:
-    """The number of rows that are split at all plus that with the usual width; and that width."""
+    """How well a delimiter has split some rows: (score, their commonest width).
+
+    A row scores one for being split at all, and another for having that width.
+    """
     widths = Counter(len(row) for row in rows if len(row) > 1)
     [(width, count)] = widths.most_common(1) or [(1, 0)]
     return widths.total() + count, width

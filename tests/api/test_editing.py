@@ -28,6 +28,12 @@ def test_relabelling_spares_an_entry_that_changed_and_undoing_restores_each_edit
     assert labels(own_library, entries) == ["brick"] * 4
 
 
+def test_a_new_label_that_is_typed_in_two_cases_makes_one_class(own_library):
+    entries = own_library.entries()[:2]
+    own_library.relabel(dict(zip(entries, ["Ash", "ash"], strict=True)))
+    assert labels(own_library, entries) == ["Ash", "Ash"]
+
+
 def test_a_confirmed_label_is_not_doubted_until_it_changes(own_library, textures):
     def is_doubted():
         listed = Collection(own_library.folder).likely_mislabels()

@@ -52,6 +52,7 @@ def passing(shelf, *conditions, **options):
 def test_a_sheet_is_read_however_it_was_saved(shelf):
     for content in [
         SHEET,
+        SHEET.replace(",", "\t").encode("utf-16"),
         "\ufeffsku;price;face;detail\r\n007;12,50;A.PNG;b.png\r\n;;;\r\n8;40,00;c.png\r\n",
         "Tiles, 2024\nExported\t2024-01-01\n\n"
         "face\tsku\tprice\tdetail\t\na.png\t007\t€12.50\tb.png\n"
@@ -72,6 +73,7 @@ def test_a_column_holds_numbers_or_text(shelf):
         (["1,5", "1.234,5", "1.234", "1\xa0234"], [1.5, 1234.5, 1234, 1234]),
         (["1.5", "1,234.5", "1,234", "0.125"], [1.5, 1234.5, 1234, 0.125]),
         (["12 mm", "8mm", "", "3"], [12, 8, None, 3]),
+        (["5", "(18.50)", "3.5-", "($2)"], [5, -18.5, -3.5, -2]),
         (["5", "n/a", "NaN", "#REF!"], [5, None, None, None]),
         (["5", "6", "on request", "7"], [5, 6, "on request", 7]),
         *(
@@ -82,6 +84,7 @@ def test_a_column_holds_numbers_or_text(shelf):
                 ["4006381333931", "5", "6", "7"],
                 ["1 mm", "2 cm", "3 mm", "4 mm"],
                 ["NA", "None", "EU", "1"],
+                ["#12", "13", "14", "15"],
             )
         ),
     ]:
@@ -89,6 +92,29 @@ def test_a_column_holds_numbers_or_text(shelf):
         values = [entry.fields.get("x") for entry in shelf.catalogue.entries()]
         assert list(map(repr, values)) == list(map(repr, expected))
         assert shelf.catalogue.fields()["x"].kind == ("text" if cells == expected else "number")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("31/01/2024", "01/02/2024"),
+        ("1/31/2024", "2/1/2024"),
+        ("31.01.2024", "01.02.2024"),
+        ("2024/01/31", "2024/02/01"),
+        ("31 Jan 2024", "1 Feb 2024"),
+    ],
+)
+def test_dates_are_read_as_a_spreadsheet_saves_them(shelf, cells):
+    assert not imported(shelf, "file,added\na.png,{}\nb.png,{}\nc.png,n/a".format(*cells)).remarks
+    assert (passing(shelf, "added=2024-01-31"), passing(shelf, "added>2024-01-31")) == ("a", "b")
+    with pytest.raises(QueryError, match="holds dates"):
+        passing(shelf, f"added={cells[0]}")
+
+
+def test_dates_that_may_begin_with_the_day_or_the_month_stay_text(shelf):
+    [remark] = imported(shelf, "file,added\na.png,01/01/2024\nb.png,01/02/2024").remarks
+    assert "01/02/2024 in line 3 may begin with the day or the month" in remark
+    assert passing(shelf, "added=01/02/2024") == "b"
 
 
 def test_a_doubtful_decimal_mark_comes_from_the_sheet_or_the_user(shelf):
@@ -126,7 +152,7 @@ def test_a_bad_sheet_names_the_cause_and_changes_nothing(shelf):
         ("sku,price\n1,5", "no column names indexed images"),
         ("sku,face\n1,a.png\n2,b.png,dark", "line 3: more cells"),
         ("sku;x;face\n1;1.234;a.png", "line 2: x 1.234 may have decimals or thousands"),
-        ("sku,face\nGröße,a.png".encode("cp1252"), "line 2: not UTF-8"),
+        ("sku,face\nGröße,a.png".encode("cp1252"), "line 2: 'Gr..e' is not UTF-8"),
     ]:
         with pytest.raises(CollectionError, match=cause):
             imported(shelf, content, item="sku")

@@ -266,6 +266,11 @@ def test_a_csv_is_read_however_a_spreadsheet_saved_it(shelf, content):
     assert shelf.labels() == {"oak/a.png": "x", "oak/é.png": "Größe", "pine/a.png": "pine"}
 
 
+def test_excels_unicode_text_is_read(shelf):
+    assert imported(shelf, "path\tlabel\r\noak/é.png\tGröße\r\n".encode("utf-16"))[:2] == (1, [])
+    assert shelf.labels()["oak/é.png"] == "Größe"
+
+
 def test_rows_that_fit_no_file_or_several_are_reported(shelf):
     report = imported(shelf, "path,label\na.png,x\n\nak/a.png,x\npine/a.png,x\n")
     assert report.labelled == 1
@@ -282,7 +287,8 @@ def test_rows_that_fit_no_file_or_several_are_reported(shelf):
         ("path,label\nb.png,x", "no row labels anything; line 2, b.png, fits no indexed file"),
         ("path,label\noak/a.png,Ash\npine/a.png,ash", "'Ash' and 'ash' differ only in case"),
         ("path,label\noak/a.png,Pine", "line 2: the labels 'Pine' and 'pine'"),
-        ("path,label\noak/a.png,Größe".encode("cp1252"), "line 2: not UTF-8"),
+        ("path,label\noak/a.png,Größe".encode("cp1252"), "line 2: 'Gr..e' is not UTF-8"),
+        ("path,label\noak/é.png,x".encode("cp1252"), "line 2, .*, is not UTF-8"),
         ("path,label\noak/a.png,x\noak/a.png,y", "lines 2 and 3"),
         ("path,label\noak/a.png,oak, dark", "line 2: more cells"),
         ('path,label\noak/a.png,"x\npine/a.png,y\n', "line 3"),

@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, Select, exists, false, func, select
 from graindex.core.errors import QueryError, UnknownItemError
 from graindex.core.text import as_text
 from graindex.indexer.catalogue.database import Transaction
-from graindex.indexer.catalogue.fields.cells import as_number, folded
+from graindex.indexer.catalogue.fields.cells import ISO_DATE, as_number, folded
 from graindex.indexer.catalogue.fields.known import (
     MOST_VALUES,
     Field,
@@ -26,11 +26,10 @@ from graindex.indexer.catalogue.records import FieldValue, Filter
 from graindex.indexer.catalogue.schema import field_values, items, variants
 from graindex.indexer.catalogue.sql import plain_rows
 
-ISO_DATE = re.compile(r"\d{4}(-\d\d){2}([T ]\d\d:\d\d.*)?")
 _CONDITION = re.compile(r'(?:"((?:[^"]|"")*)"\s*|([^"]*?))(<=|>=|!=|==|=|<|>)(.*)', re.DOTALL)
 _ORDERS = ("<", "<=", ">", ">=")
 _MOST_CONDITIONS, _MOST_LISTED = 64, 5000
-_PROBED = 5000  # So many values are counted, to find the condition that the fewest meet.
+_PROBED = 5000  # Matches are counted up to this, to find the most selective condition.
 _VALUE = field_values.c.value
 _IS_OF_VARIANT = field_values.c.variant_id == variants.c.id
 
@@ -39,8 +38,8 @@ class VariantTests(NamedTuple):
     """The SQL conditions of a filter's `item` and `fields`, on a row of `variants`.
 
     Attributes:
-        need_variant: A file without variants fails, so an inner join will do, which SQLite may
-            start from either end. Otherwise they take the NULLs of an outer join.
+        need_variant: No file without variants can pass, so an inner join will do, which SQLite
+            may start from either end. Otherwise `variants` must be outer-joined.
     """
 
     conditions: list[ColumnElement[bool]]
@@ -66,7 +65,7 @@ def variant_tests(
     """
     conditions, texts = [], (where and where.fields) or ()
     if where and where.item is not None:
-        conditions.append(variants.c.item_id == item_id(transaction, where.item))
+        conditions.append(variants.c.item_id == _item_id(transaction, where.item))
     if len(texts) > _MOST_CONDITIONS or sum(text.count(",") + 1 for text in texts) > _MOST_LISTED:
         raise QueryError(
             f"a filter takes {_MOST_CONDITIONS} conditions at most, with {_MOST_LISTED:,} values"
@@ -89,7 +88,7 @@ def variant_tests(
     return VariantTests([*conditions, *negated], bool(conditions))
 
 
-def item_id(transaction: Transaction, item: str) -> int:
+def _item_id(transaction: Transaction, item: str) -> int:
     """The id of the item with this name, which a sheet may have written in another case."""
     name = clean_label(str(item)) or ""
     if not has_items(transaction):
@@ -113,6 +112,7 @@ def _count(transaction: Transaction, having: Select[Any]) -> int:
 
 
 def _test(text: str, known: Mapping[int, Field]) -> _Test:
+    """Parse one condition."""
     if not (parts := _CONDITION.fullmatch(text.strip())):
         raise QueryError(f"{text!r} is no condition: write one such as price<40 or finish=matt")
     name = parts[2].strip() if parts[1] is None else parts[1].replace('""', '"')
@@ -141,6 +141,8 @@ def _listed(text: str, operand: str) -> list[str]:
 def _is_among(text: str, field: Field, values: list[str], operand: str) -> ColumnElement[bool]:
     """Whether a value is one of those listed, or is the whole list: "Oak, dark" needs no quotes."""
     keys: set[FieldValue] = {folded(value) for value in (*values, operand)}
+    if field.kind == "text" and field.lowest is not None:
+        _check_dates(text, field, values)
     if field.kind == "number":
         words = {folded(one) for one in field.values if isinstance(one, str)}
         for value in values:
@@ -149,6 +151,11 @@ def _is_among(text: str, field: Field, values: list[str], operand: str) -> Colum
             elif field.distinct <= MOST_VALUES and folded(value) not in words:
                 raise QueryError(f"{text!r}: {field.name} holds numbers, and {value!r} is none")
     return _VALUE.in_(keys)
+
+
+def _check_dates(text: str, field: Field, values: list[str]) -> None:
+    if not all(map(ISO_DATE.fullmatch, values)):
+        raise QueryError(f"{text!r}: {field.name} holds dates; write one as 2024-12-31")
 
 
 def _in_order(text: str, field: Field, relation: str, values: list[str]) -> ColumnElement[bool]:
@@ -163,8 +170,7 @@ def _in_order(text: str, field: Field, relation: str, values: list[str]) -> Colu
     if len(values) != 1:
         raise QueryError(f"{text!r}: {relation} takes one value; write decimals with a point")
     if field.kind == "text":
-        if not ISO_DATE.fullmatch(values[0]):
-            raise QueryError(f"{text!r}: {field.name} holds dates; write one as 2024-12-31")
+        _check_dates(text, field, values)
         # A day includes all its times, which sort before this suffix.
         suffix = "~" if relation in ("<=", ">") else ""
         return _VALUE.bool_op(relation)(folded(values[0]) + suffix)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from graindex.core.errors import CollectionError, QueryError
 from graindex.core.files import AnyPath
-from graindex.indexer.catalogue.database import Database
+from graindex.indexer.catalogue.database import Database, Transaction
 from graindex.indexer.catalogue.fields.known import FieldSheet, known_fields, known_sheets
 from graindex.indexer.catalogue.fields.pictures import Pictures, find_pictures, holds_paths
 from graindex.indexer.catalogue.fields.rows import column_of, fill_items, read_columns, read_sheet
@@ -19,14 +19,14 @@ from graindex.indexer.catalogue.fields.storage import (
     variants_of,
 )
 from graindex.indexer.catalogue.labels.carrying import detach_from_replaced_files
-from graindex.indexer.catalogue.labels.explicit import label_rows, labels_in_use
+from graindex.indexer.catalogue.labels.explicit import label_rows, spelt_as_in_use
 from graindex.indexer.catalogue.labels.from_folders import clean_label
 from graindex.indexer.catalogue.labels.sheets import Unmatched, cited
 from graindex.indexer.catalogue.records import FieldValue
 from graindex.indexer.catalogue.spreadsheet import Spreadsheet
 
 _NO_IMAGE = "names no image"
-_MOST_SPREAD = 5_000_000
+_MOST_SPREAD = 5_000_000  # Variants from rows that name an item and no image.
 
 
 class FieldReport(NamedTuple):
@@ -78,8 +78,7 @@ def import_fields(
         known = [field.name for field in known_fields(transaction).values()]
         table = read_sheet(path, [*filter(None, (item, label)), *images], known)
         pictures = find_pictures(transaction, table, [column_of(table, name) for name in images])
-        in_use = labels_in_use(transaction) if label else []
-    sheet, lines, remarks = _read_lines(table, pictures, item, label, decimal, in_use)
+        sheet, lines, remarks = _read_lines(transaction, table, pictures, item, label, decimal)
 
     with database.writing() as transaction:
         # During a run, a file may show a new picture and still have the old picture's record.
@@ -107,7 +106,7 @@ def import_fields(
 
 
 def clear_fields(database: Database, path: AnyPath | None = None) -> int:
-    """Take back one sheet, named by its path or its file name, or all. Counts the files."""
+    """Remove one sheet, named by its path or its file name, or all. Returns the files affected."""
     with database.writing() as transaction:
         sheets = known_sheets(transaction)
         keys = list(sheets)
@@ -126,17 +125,14 @@ def clear_fields(database: Database, path: AnyPath | None = None) -> int:
 
 
 def _read_lines(
+    transaction: Transaction,
     table: Spreadsheet,
     pictures: Pictures,
     item: str | None,
     label: str | None,
     decimal: str | None,
-    in_use: Sequence[str],
 ) -> tuple[FieldSheet, list[_Line], list[str]]:
-    """The description of a sheet, its rows with their values, and remarks on those.
-
-    A label takes the letter case that it has `in_use`, or else in the first row that has it.
-    """
+    """The description of a sheet, its rows with their values, and remarks on those."""
     item_at, label_at = (column_of(table, name) if name else None for name in (item, label))
     columns = [
         at
@@ -149,11 +145,8 @@ def _read_lines(
         [None] * len(table.rows) if at is None else list(map(clean_label, table.texts(at)))
         for at in (item_at, label_at)
     )
-    spellings = {one.casefold(): one for one in reversed([*in_use, *filter(None, given)])}
-    spelt = {one: spellings[one.casefold()] for one in given if one} | {one: one for one in in_use}
-    classes = [spelt.get(one or "") for one in given]
-    fill_items(items, values.values())
-    fill_items(items, [classes])
+    classes = list(map(spelt_as_in_use(transaction, given).get, given))
+    fill_items(items, [*values.values(), classes])
     lines = [
         _Line(number, names, Row("", its_item, its_label, _present(values, cells)))
         for number, names, its_item, its_label, *cells in zip(
@@ -181,9 +174,11 @@ def _key_of(
 ) -> str:
     """The key of the stored sheet that this one is a version of, or else a new key.
 
-    It is the one at the same path. Failing that, it is one with the same file name or with no
-    column that this one lacks, if this one names most of its files, or the items by which that one
-    knew them.
+    That is the sheet at the same path. Failing that, it is a sheet that has the same file name, or
+    no column that this one lacks, and most of whose files this one names, directly or by item.
+
+    Args:
+        named: The rows of `labels` whose files this sheet names.
     """
     for key, old in sheets.items():
         if old.path == sheet.path:
@@ -225,7 +220,7 @@ def _holders_by_name(
 
 
 def _holders_by_item(holders: Mapping[int, Holder], but: str) -> dict[str | None, set[int]]:
-    """The rows of `labels` that all sheets but one name as images of each item."""
+    """For each item, the rows of `labels` that are its images in any sheet but one."""
     of_item: dict[str | None, set[int]] = defaultdict(set)
     for id_, holder in holders.items():
         for key in holder.record.keys() - {but}:
@@ -243,7 +238,7 @@ def _rows_by_holder(
 ) -> tuple[dict[int, list[Row]], list[Unmatched]]:
     """The rows for each row of `labels`, and the names and rows that describe no file.
 
-    A row that names no image, but for the name of its item, describes all images of that item.
+    A row that names an item and no image describes all the images of that item.
     """
     for line in lines:
         if line.row.item:

@@ -10,7 +10,7 @@ from sqlalchemy import select
 from graindex.indexer.catalogue.database import Transaction, read_setting
 from graindex.indexer.catalogue.fields.cells import folded
 from graindex.indexer.catalogue.materials import normalise_name
-from graindex.indexer.catalogue.records import Entry, FieldValue
+from graindex.indexer.catalogue.records import Entry, FieldValue, Variant
 from graindex.indexer.catalogue.schema import fields
 
 SHEETS = "sheets"  # The setting that lists them.
@@ -74,7 +74,7 @@ def known_fields(transaction: Transaction) -> dict[int, Field]:
 
 
 def find_name(name: str, names: Iterable[str]) -> str | None:
-    """The one among some names that is meant, whatever its case, spaces and underscores."""
+    """The one of `names` that a user means, ignoring case and separators if none fits exactly."""
     names = list(names)
     for form in (str, folded, normalise_name):
         if len(alike := [one for one in names if form(one) == form(name)]) == 1:
@@ -83,7 +83,7 @@ def find_name(name: str, names: Iterable[str]) -> str | None:
 
 
 def values_of(name: str, entries: Sequence[Entry]) -> list[FieldValue | None] | None:
-    """Each entry's value of a field, or else of "item". None if no entry has one."""
+    """Each entry's value of a field, or its item if the name is "item". None if none has any."""
     if field := find_name(name, {field for entry in entries for field in entry.fields}):
         return [entry.fields.get(field) for entry in entries]
     items: list[FieldValue | None] = [entry.item for entry in entries]
@@ -91,9 +91,9 @@ def values_of(name: str, entries: Sequence[Entry]) -> list[FieldValue | None] | 
 
 
 def field_table(
-    entries: Sequence[Entry | None], taken: Collection[str]
+    entries: Sequence[Entry | Variant | None], taken: Collection[str]
 ) -> tuple[list[str], list[list[FieldValue | None]]]:
-    """Headings, and a row for each entry, of the item and the fields that any of them has.
+    """The items and fields of some entries as a table: its headings, and a row for each entry.
 
     Args:
         taken: The other headings of the table. A field with such a name gets the prefix "field_".

@@ -1,7 +1,8 @@
 """Find the columns of a sheet that name images, and the indexed files that their cells name."""
 
+import random
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -20,13 +21,14 @@ _ENDS_IN_SUFFIX = re.compile(rf"{_SUFFIX}(\?\S*)?[\s,;|]*$", re.IGNORECASE)
 # A list is split only after an extension, so that a name may hold commas and spaces.
 _LISTED = re.compile(rf"(.*?{_SUFFIX}(?:\?[^\s,;|]*)?)(?:[\s,;|]+|$)|(.+)", re.IGNORECASE)
 _URL = re.compile(r"(?:https?:|ftp:)//[^/]*/([^?#]*).*", re.IGNORECASE)
+_SAMPLED_CELLS = 1000
 
 
 class Pictures(NamedTuple):
     """The images that a sheet names.
 
     Attributes:
-        columns: Those that name them.
+        columns: The indices of the columns that name images.
         names: For each row, the names in those columns.
         fits: For each name, the id of the ranked file that it fits, or why there is none.
     """
@@ -43,8 +45,9 @@ def mentions_image(text: str) -> bool:
 
 def holds_paths(sheet: Spreadsheet, column: int) -> bool:
     """Whether most cells of a column name image files, and not by URL."""
-    cells = [cell for cell in sheet.names(column) if cell]
-    return _mostly(_ENDS_IN_SUFFIX.search(cell) and not _URL.match(cell) for cell in cells)
+    return _mostly(
+        sheet, column, lambda cell: _ENDS_IN_SUFFIX.search(cell) and not _URL.match(cell)
+    )
 
 
 def find_pictures(transaction: Transaction, sheet: Spreadsheet, columns: Sequence[int]) -> Pictures:
@@ -56,9 +59,7 @@ def find_pictures(transaction: Transaction, sheet: Spreadsheet, columns: Sequenc
     indexed, every = IndexedFiles(transaction), range(len(sheet.headings))
     if columns:
         return _pictures(indexed, sheet, columns)
-    suffixed = [
-        at for at in every if _mostly(map(_ENDS_IN_SUFFIX.search, filter(None, sheet.names(at))))
-    ]
+    suffixed = [at for at in every if _mostly(sheet, at, _ENDS_IN_SUFFIX.search)]
     found = _pictures(indexed, sheet, suffixed)
     if _count_files(found):
         # A column of URLs that fit nothing, such as a site's thumbnails, is only a field.
@@ -73,28 +74,37 @@ def find_pictures(transaction: Transaction, sheet: Spreadsheet, columns: Sequenc
     best = max((_pictures(indexed, sheet, [at]) for at in stems), key=rating, default=found)
     # A few chance fits, as of a price of 1 with 1.png, do not make a column one of images.
     is_named = bool(best.columns) and rating(best)[1]
-    return (
-        best if is_named or 2 * _count_files(best) > min(len(sheet.rows), len(indexed)) else found
-    )
+    fits_most = 2 * _count_files(best) > min(len(sheet.rows), len(indexed))
+    return best if is_named or fits_most else found
 
 
 def _pictures(indexed: IndexedFiles, sheet: Spreadsheet, columns: Sequence[int]) -> Pictures:
-    base = Path(sheet.path).resolve().parent
     cells = [sheet.names(at) for at in columns]
-    lists = {cell: _names_in(cell) for cell in dict.fromkeys(chain(*cells)) if cell}
-    names = list(dict.fromkeys(chain(lists, *lists.values())))
-    paths = [name for name in names if not _URL.match(name)]
-    fits = dict(zip(paths, indexed.match(paths, base), strict=True))
-    urls = {name: unquote(found[1]) for name in names if (found := _URL.match(name))}
-    fits |= zip(urls, indexed.match_tails(list(urls.values())), strict=True)
-    for cell in lists:
-        if fits[cell] != NO_FILE and cell not in urls:  # One file may be named "a.jpg b.jpg".
-            lists[cell] = [cell]
+    base, distinct = (
+        Path(sheet.path).resolve().parent,
+        list(filter(None, dict.fromkeys(chain(*cells)))),
+    )
+    fits = _fits(indexed, distinct, base)
+    # A cell is tried whole first, since one file may be named "a.jpg b.jpg".
+    lists = {
+        cell: [cell] if fits[cell] != NO_FILE and not _URL.match(cell) else _names_in(cell)
+        for cell in distinct
+    }
+    if (names := list(dict.fromkeys(chain(*lists.values())))) != distinct:
+        fits = _fits(indexed, names, base)
     by_row = [
         [name for column in cells for name in lists.get(column[row], ())]
         for row in range(len(sheet.rows))
     ]
-    return Pictures(list(columns), by_row, {name: fits[name] for name in chain(*lists.values())})
+    return Pictures(list(columns), by_row, fits)
+
+
+def _fits(indexed: IndexedFiles, names: Sequence[str], base: Path) -> dict[str, int | str]:
+    """For each path or URL, the id of the file that it fits, or why there is none."""
+    urls = {name: unquote(found[1]) for name in names if (found := _URL.match(name))}
+    paths = [name for name in names if name not in urls]
+    fits = [*indexed.match(paths, base), *indexed.match_tails(list(urls.values()))]
+    return dict(zip([*paths, *urls], fits, strict=True))
 
 
 def _names_in(cell: str) -> list[str]:
@@ -109,6 +119,8 @@ def _count_files(pictures: Pictures) -> int:
     return len({fit for fit in pictures.fits.values() if isinstance(fit, int)})
 
 
-def _mostly(tests: Iterable[object]) -> bool:
-    flags = list(map(bool, tests))
-    return bool(flags) and 2 * sum(flags) >= len(flags)
+def _mostly(sheet: Spreadsheet, column: int, test: Callable[[str], object]) -> bool:
+    """Whether at least half of a column's filled cells pass a test. A long column is sampled."""
+    cells = [cell for cell in sheet.names(column) if cell]
+    sample = random.Random(0).sample(cells, min(len(cells), _SAMPLED_CELLS))
+    return bool(sample) and 2 * sum(bool(test(cell)) for cell in sample) >= len(sample)

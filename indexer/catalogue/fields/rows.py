@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from graindex.core.errors import CollectionError
 from graindex.core.files import AnyPath
 from graindex.core.text import as_text
-from graindex.indexer.catalogue.fields.cells import as_numbers, folded
+from graindex.indexer.catalogue.fields.cells import as_numbers, date_readings, folded
 from graindex.indexer.catalogue.fields.known import find_name
 from graindex.indexer.catalogue.fields.pictures import mentions_image
 from graindex.indexer.catalogue.labels.from_folders import clean_label
@@ -94,8 +94,18 @@ def read_columns(
                     f"{name} holds numbers, but text in {len(lines):,} of its rows, such as "
                     f"{cells[lines[0]]!r} in line {sheet.lines[lines[0]]}"
                 )
+        elif len(dates := [] if at in codes else date_readings(cells)) == 1:
+            found.values[name] = list(map(dates[0].get, cells))
         elif any(cells) or name != _UNNAMED.format(at + 1):
             found.values[name] = [cell or None for cell in cells]
+            if dates:
+                row = next(
+                    n for n, one in enumerate(cells) if dates[0].get(one) != dates[1].get(one)
+                )
+                found.remarks.append(
+                    f"{name} is kept as text, since {cells[row]} in line {sheet.lines[row]} may "
+                    "begin with the day or the month; write dates as 2024-12-31"
+                )
     return found
 
 
@@ -115,12 +125,13 @@ def fill_items(items: Sequence[str | None], columns: Iterable[list[Any]]) -> Non
 
 
 def _find_headings(named: Collection[str], rows: Sequence[list[str]]) -> int | None:
-    """The row with the named headings or else the fullest, among those above the first image.
+    """The index of the row of headings, which lies above the first row that names an image.
 
-    A row with a number or date in it is taken last, since it is probably a title or data.
+    It is the first that has a `named` heading, or else that fills over half the sheet's width. Of
+    those, one without a number or date is preferred, since the others are probably titles or data.
     """
     if "\0" in "".join(rows[0]):
-        return None  # UTF-16, or no text at all.
+        return None  # Not a text file.
     above = next((at for at, row in enumerate(rows) if mentions_image(" ".join(row))), len(rows))
     widest = max(sum(bool(cell.strip()) for cell in row) for row in rows)
 

@@ -11,15 +11,14 @@ from typing import Any, NamedTuple, TypeAlias
 from sqlalchemy import Table, bindparam, delete, exists, func, select, update
 
 from graindex.indexer.catalogue.database import Transaction, write_setting
-from graindex.indexer.catalogue.fields.cells import folded
-from graindex.indexer.catalogue.fields.conditions import ISO_DATE
+from graindex.indexer.catalogue.fields.cells import ISO_DATE, folded
 from graindex.indexer.catalogue.fields.known import MOST_VALUES, SHEETS, FieldSheet
 from graindex.indexer.catalogue.labels.explicit import delete_empty_labels
 from graindex.indexer.catalogue.records import FieldValue, Variant
 from graindex.indexer.catalogue.schema import field_values, fields, items, labels, records, variants
 from graindex.indexer.catalogue.sql import insert_rows, plain_rows
 
-# It sets a new label, or takes an old one back unless another import has replaced that.
+# With `old`, the label is replaced only if no other import has replaced it since.
 _RELABEL = (
     update(labels)
     .where(labels.c.id == bindparam("at"), labels.c.imported.is_distinct_from(bindparam("new")))
@@ -88,7 +87,7 @@ def replace_rows(
         elif label := _label_of(before):
             relabelled.append({"at": id_, "old": label, "new": None})
         if (before or after) and (id_ not in holders or holders[id_].file_id):
-            is_same = before == after or _said(before) == _said(after)
+            is_same = before == after or _contents(before) == _contents(after)
             kept = "unchanged" if is_same else "changed"
             counts["added" if not before else kept if after else "removed"] += 1
     if relabelled:
@@ -101,8 +100,8 @@ def _label_of(record: Record) -> str | None:
     return next((row.label for rows in record.values() for row in rows if row.label), None)
 
 
-def _said(record: Record) -> list[object]:
-    """The rows of a record, however they spell their file's name."""
+def _contents(record: Record) -> list[object]:
+    """The rows of a record without the file's name, whose spelling makes no difference."""
     return [row[1:] for rows in record.values() for row in rows]
 
 
@@ -126,10 +125,8 @@ def _write_records(
         return
     ids = _new_ids(transaction, records)
     new = {id_: next(ids) for id_ in changed if id_ in joined}
-    transaction.execute(
-        update(labels).where(labels.c.id == bindparam("at")),
-        [{"at": id_, "record_id": new.get(id_)} for id_ in changed],
-    )
+    relink = "UPDATE labels SET record_id = ? WHERE id = ?"  # Tuples are faster than mappings.
+    transaction.exec_driver_sql(relink, [(new.get(id_), id_) for id_ in changed])
     delete_empty_labels(transaction)
     transaction.execute(delete(records).where(~exists().where(labels.c.record_id == records.c.id)))
     insert_rows(transaction, records, [(new[id_], json.dumps(every[id_])) for id_ in new])
@@ -152,7 +149,11 @@ def variants_of(record: Record) -> list[Variant]:
 
 
 def _joined(earlier: list[Variant], later: list[Variant]) -> list[Variant]:
-    """A full outer join: each with those of no other item that share the most values with it."""
+    """A full outer join of two sheets' variants of one file.
+
+    An earlier variant pairs with the later ones that share the most values with it, among those
+    that do not belong to another item.
+    """
     of_item = defaultdict(list)
     for at, other in enumerate(later):
         of_item[other.item].append(at)

@@ -39,16 +39,18 @@ def set_labels(
 
 
 def spelt_as_in_use(
-    transaction: Transaction, typed: Iterable[str | None], *, without: Collection[int]
+    transaction: Transaction, typed: Iterable[str | None], *, without: Collection[int] = ()
 ) -> dict[str | None, str | None]:
-    """Each typed label as it is to be stored: cleaned, and in the case that other files have."""
-    cleaned = {text: clean_label(text or "") for text in set(typed)}
-    in_use = labels_in_use(transaction, without=without) if any(cleaned.values()) else []
-    usual = {label.casefold(): label for label in reversed(in_use)}
-    return {
-        text: usual.get(label.casefold(), label) if label and label not in in_use else label
-        for text, label in cleaned.items()
-    }
+    """Each typed label as it is to be stored, ignoring the labels of the files in `without`.
+
+    It is cleaned, and takes the letter case that is in use, or else that of its first mention.
+    """
+    cleaned = {text: clean_label(text or "") for text in dict.fromkeys(typed)}
+    new = [label for label in cleaned.values() if label]
+    in_use = labels_in_use(transaction, without=without) if new else []
+    usual = {label.casefold(): label for label in reversed([*in_use, *new])}
+    spelt = {label: usual[label.casefold()] for label in new} | {label: label for label in in_use}
+    return {text: spelt.get(label or "") for text, label in cleaned.items()}
 
 
 def labels_in_use(transaction: Transaction, *, without: Collection[int] = ()) -> list[str]:
@@ -77,7 +79,10 @@ def write_labels(transaction: Transaction, kind: Kind, by_file: Mapping[int, str
 
 
 def label_rows(transaction: Transaction, file_ids: Iterable[int]) -> dict[int, int]:
-    """By file id, the id of a row in `labels` that is the file's own: added, if it has none."""
+    """The id of each file's row in `labels`, by file id. A missing row is added.
+
+    A row that was copied from another root becomes the file's own.
+    """
     file_ids = set(file_ids)
     source = select(files.c.id, files.c.path, files.c.content_hash)
     statement = upsert(labels).from_select(

@@ -9,20 +9,23 @@ import posixpath
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, cached_property
 from itertools import chain, product, takewhile
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from sqlalchemy import func, select
 
+from graindex.core.text import as_text
 from graindex.indexer.catalogue.database import Transaction
 from graindex.indexer.catalogue.schema import State, files, folders, roots
+from graindex.indexer.catalogue.sql import plain_rows
 
 _Parts: TypeAlias = tuple[str, ...]
 _ABSOLUTE = re.compile(r"([A-Za-z]:)?[/\\]")  # On POSIX or on Windows.
 NO_FILE = "fits no indexed file"
+_NOT_UTF8 = "is not UTF-8; save the file as CSV UTF-8"
 _DOUBTFUL = "several folders in the sheet fit the same indexed one; give its new path"
 
 
@@ -43,14 +46,23 @@ class IndexedFiles:
     """The indexed files, to be found by the names in a sheet."""
 
     def __init__(self, transaction: Transaction) -> None:
-        self._files = _indexed_files(transaction)
-        self._by_name: dict[str, list[_File]] = defaultdict(list)
-        for file in self._files:
-            for name in (file.parts[-1], file.parts[-1].rpartition(".")[0]):
-                self._by_name[name].append(file)
+        self._by_path = _indexed_files(transaction)
 
     def __len__(self) -> int:
-        return len(self._files)
+        return len(self._by_path)
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[_File]]:
+        """The files by the last of their parts, both with and without its extension."""
+        by_name = defaultdict(list)
+        for file in self._files:
+            for name in (file.parts[-1], file.parts[-1].rpartition(".")[0]):
+                by_name[name].append(file)
+        return by_name
+
+    @cached_property
+    def _files(self) -> list[_File]:
+        return [_File(path, _parts(path), *rest) for path, rest in self._by_path.items()]
 
     def has_any(self, paths: Iterable[str]) -> bool:
         """Whether some of these paths end in a file's name, with or without its extension."""
@@ -63,26 +75,13 @@ class IndexedFiles:
         the extension. An absolute path that fits nothing is tried as from before its root moved.
         """
         real = cache(lambda folder: os.path.realpath(base / folder))
-        spellings = [(_parts(_resolved(path, real)), _parts(path)) for path in paths]
-        by_ending = self._by_ending({one for both in spellings for one in both})
-        found = [by_ending.get(full) or by_ending.get(given, []) for full, given in spellings]
-
-        absolute = {at: spellings[at][1] for at, path in enumerate(paths) if _ABSOLUTE.match(path)}
-        unmoved = {file.root for row in absolute for file in found[row]}
-        known = {file.root for file in self._files}
-        elsewhere = {
-            row: parts
-            for row, parts in absolute.items()
-            if not found[row] and known.isdisjoint(_folders_above(parts))
-        }
-        movable = [file for file in self._files if elsewhere and file.root not in unmoved]
-        moved, doubtful = _after_moves(set(elsewhere.values()), movable)
-        for row, parts in elsewhere.items():
-            found[row] = moved.get(parts, [])
-        return [
-            _DOUBTFUL if elsewhere.get(row) in doubtful else _only_fit(path, found[row])
-            for row, path in enumerate(paths)
-        ]
+        resolved = {path: _resolved(path, real) for path in paths}
+        exact = {path: hit for path in paths if (hit := self._by_path.get(resolved[path]))}
+        fits: dict[str, int | str] = {path: ranked_id for path, (_, ranked_id) in exact.items()}
+        if others := {path: full for path, full in resolved.items() if path not in exact}:
+            unmoved = {root for path, (root, _) in exact.items() if _ABSOLUTE.match(path)}
+            fits |= self._match_loosely(others, unmoved)
+        return [fits[path] for path in paths]
 
     def match_tails(self, paths: Sequence[str]) -> list[int | str]:
         """As `match`, for the paths of URLs: each fits the file that shares its longest ending."""
@@ -93,21 +92,54 @@ class IndexedFiles:
             for path, tails in zip(paths, endings, strict=True)
         ]
 
+    def _match_loosely(
+        self, resolved: Mapping[str, str], unmoved: set[_Parts]
+    ) -> dict[str, int | str]:
+        """`match` for the paths that are not spelt as they are stored.
+
+        Args:
+            resolved: Each of those paths, as seen from the sheet's folder.
+            unmoved: The roots in which other absolute paths were found.
+        """
+        spellings = {path: (_parts(full), _parts(path)) for path, full in resolved.items()}
+        by_ending = self._by_ending(set(chain(*spellings.values())))
+        found = {
+            path: by_ending.get(full) or by_ending.get(given, [])
+            for path, (full, given) in spellings.items()
+        }
+
+        absolute = {path: given for path, (_, given) in spellings.items() if _ABSOLUTE.match(path)}
+        unmoved = unmoved | {file.root for path in absolute for file in found[path]}
+        known = {file.root for file in self._files}
+        elsewhere = {
+            path: parts
+            for path, parts in absolute.items()
+            if not found[path] and known.isdisjoint(_folders_above(parts))
+        }
+        movable = [file for file in self._files if elsewhere and file.root not in unmoved]
+        moved, doubtful = _after_moves(set(elsewhere.values()), movable)
+        found |= {path: moved.get(parts, []) for path, parts in elsewhere.items()}
+        return {
+            path: _DOUBTFUL if elsewhere.get(path) in doubtful else _only_fit(path, fits)
+            for path, fits in found.items()
+        }
+
     def _by_ending(self, wanted: set[_Parts]) -> dict[_Parts, list[_File]]:
         """For each wanted path ending, the files that have it, with or without their extension."""
         lengths = defaultdict(set)
         for ending in wanted:
             lengths[ending[-1]].add(len(ending))
         found = defaultdict(list)
-        for name in lengths.keys() & self._by_name.keys():
-            for file, length in product(self._by_name[name], lengths[name]):
+        for name in lengths:
+            for file, length in product(self._by_name.get(name, ()), lengths[name]):
                 ending = (*file.parts[-length:-1], name)
                 if len(ending) == length and ending in wanted:
                     found[ending].append(file)
         return found
 
 
-def _indexed_files(transaction: Transaction) -> list[_File]:
+def _indexed_files(transaction: Transaction) -> dict[str, tuple[_Parts, int]]:
+    """The `root` and `ranked_id` of each ranked or spare file, by its path with forward slashes."""
     ranked = files.alias()
     ranked_map = select(ranked.c.id).where(
         ranked.c.material_id == files.c.material_id, func.likely(ranked.c.state == State.RANKED)
@@ -116,21 +148,20 @@ def _indexed_files(transaction: Transaction) -> list[_File]:
         files.c.path, roots.c.path, func.coalesce(ranked_map.scalar_subquery(), files.c.id)
     )
     query = query.select_from(files.join(folders).join(roots))
-    rows = transaction.execute(query.where(files.c.state.in_([State.RANKED, State.SPARE]))).all()
-    root_parts = {root: _parts(os.fsdecode(root)) for root in {row[1] for row in rows}}
-    return [
-        _File(path := os.fsdecode(stored), _parts(path), root_parts[root], id_)
-        for stored, root, id_ in rows
-    ]
+    rows = plain_rows(transaction, query.where(files.c.state.in_([State.RANKED, State.SPARE])))
+    root_parts = cache(lambda root: _parts(os.fsdecode(root)))
+    return {
+        os.fsdecode(path).replace(os.sep, "/"): (root_parts(root), id_) for path, root, id_ in rows
+    }
 
 
 def _after_moves(
     paths: set[_Parts], indexed: Sequence[_File]
 ) -> tuple[dict[_Parts, list[_File]], set[_Parts]]:
-    """For paths from before some roots moved, the files at the same places below those roots.
+    """Match paths that were written before their roots moved, by their parts below the root.
 
-    A root may have been in any folder below which most of the paths, or most of its files, agree.
-    Also returns the doubtful paths: those of a root that may have been in several.
+    A folder counts as a root's former place if most of the paths below it, or most of the root's
+    files, agree on that. Also returns the doubtful paths: those of a root with several such places.
     """
     by_place = defaultdict(list)
     for file in indexed:
@@ -152,7 +183,7 @@ def _after_moves(
         if 2 * len(pairs) > max(most[root], min(path_counts[former], file_counts[root]))
     ]
 
-    # Folders whose files have the same names, such as two classes, are told apart by their own.
+    # Two folders may hold files of the same names. The folders' own names then decide.
     best: Counter[_Parts] = Counter()
     for move in moves:
         best |= Counter(dict.fromkeys(move, _shared_ending(*move)))
@@ -181,15 +212,17 @@ def _only_fit(path: str, fits: Sequence[_File]) -> int | str:
         ids |= {f.ranked_id for f, n in zip(namesakes, shared, strict=True) if n == max(shared)}
     if len(ids) > 1:
         return f"fits {len(ids)} files; add its folder"
-    return ids.pop() if ids else NO_FILE
+    if ids:
+        return ids.pop()
+    return NO_FILE if as_text(path) == path else _NOT_UTF8
 
 
 def _resolved(path: str, real: Callable[[str], str]) -> str:
     """A path as seen from some folder, from which `real` resolves folders and their links."""
-    if _ABSOLUTE.match(path) and not Path(path).is_absolute():
+    if _ABSOLUTE.match(path) and not os.path.isabs(path):  # noqa: PTH117 (`Path` is slow)
         return path  # It is another system's, and resolving could only give a wrong file.
     folder, slash, name = path.replace("\\", "/").rpartition("/")
-    return f"{real(folder + slash).rstrip(os.sep)}/{name}"
+    return f"{real(folder + slash).replace(os.sep, '/').rstrip('/')}/{name}"
 
 
 def _parts(path: str) -> _Parts:

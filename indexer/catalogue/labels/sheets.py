@@ -1,8 +1,8 @@
 """Import and export labels as CSV files."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,18 +11,17 @@ from sqlalchemy import select
 from graindex.core.errors import CollectionError
 from graindex.core.files import AnyPath, save_bytes
 from graindex.core.text import csv_bytes
-from graindex.indexer.catalogue.database import Transaction
+from graindex.indexer.catalogue.database import Database, Transaction
 from graindex.indexer.catalogue.fields.known import field_table
 from graindex.indexer.catalogue.labels.editing import LabelEdit, write_imported
 from graindex.indexer.catalogue.labels.explicit import labels_in_use
 from graindex.indexer.catalogue.labels.from_folders import clean_label
 from graindex.indexer.catalogue.labels.matching import IndexedFiles
 from graindex.indexer.catalogue.materials import normalise_name
-from graindex.indexer.catalogue.queries import LABEL, LABELLED
-from graindex.indexer.catalogue.reader import Catalogue, Entry
+from graindex.indexer.catalogue.queries import LABEL, LABELLED, read_variants
 from graindex.indexer.catalogue.schema import files, labels
 from graindex.indexer.catalogue.spreadsheet import read_spreadsheet
-from graindex.indexer.catalogue.sql import among
+from graindex.indexer.catalogue.sql import among, plain_rows
 
 PATH_HEADINGS = ("path", "filepath", "imagepath", "file", "filename", "image", "name", "sample")
 _LABEL_HEADINGS = ("label", "class", "category", "material")
@@ -38,7 +37,7 @@ class Unmatched(NamedTuple):
 
 
 class Overridden(NamedTuple):
-    """A row whose label is stored but does not show, because its file has the edited `edit`."""
+    """A row whose label is stored but does not show, since its file was edited to `edit`."""
 
     line: int
     path: str
@@ -71,30 +70,32 @@ class _Row(NamedTuple):
     label: str | None
 
 
-def export_labels(catalogue: Catalogue, path: AnyPath) -> int:
+def export_labels(database: Database, path: AnyPath) -> int:
     """Write the path, label, item and fields of every ranked file, and return their number.
 
     A file with several variants has a row for each.
     """
-    by_path = {entry.path: entry for entry in catalogue.entries()}
-    listed = [one for entry in by_path.values() for one in _each_variant(entry)]
-    headings, values = field_table(listed, ("path", "label"))
-    rows = ([one.path, one.label, *more] for one, more in zip(listed, values, strict=True))
+    query = select(files.c.id, files.c.path, LABEL).select_from(LABELLED).order_by(files.c.path)
+    with database.reading() as transaction:
+        by_id = {id_: shown for id_, *shown in plain_rows(transaction, query)}
+        variants = read_variants(transaction, by_id)
+    listed = [(shown, one) for id_, shown in by_id.items() for one in variants.get(id_) or [None]]
+    headings, values = field_table([variant for _, variant in listed], ("path", "label"))
+    rows = (
+        [os.fsdecode(file), label, *more]
+        for ((file, label), _), more in zip(listed, values, strict=True)
+    )
     save_bytes(path, csv_bytes([["path", "label", *headings], *rows]))
-    return len(by_path)
+    return len(by_id)
 
 
-def _each_variant(entry: Entry) -> list[Entry]:
-    return [replace(entry, variants=(one,)) for one in entry.variants] or [entry]
-
-
-def import_labels(catalogue: Catalogue, path: AnyPath) -> LabelReport:
+def import_labels(database: Database, path: AnyPath) -> LabelReport:
     """Label files from a CSV with the columns `path` and `label`, in one transaction.
 
     `IndexedFiles.match` says how to write a path. An empty label takes an earlier import back.
     """
-    chosen, unmatched = _rows_by_file(catalogue, path)
-    with catalogue.writing() as transaction:
+    chosen, unmatched = _rows_by_file(database, path)
+    with database.writing() as transaction:
         in_use = labels_in_use(transaction)
         before = _shown(transaction, chosen)
         edits = write_imported(transaction, {id_: row.label for id_, row in chosen.items()})
@@ -114,10 +115,10 @@ def import_labels(catalogue: Catalogue, path: AnyPath) -> LabelReport:
     return LabelReport(labelled, unmatched, changed, unchanged, overridden, edits)
 
 
-def _rows_by_file(catalogue: Catalogue, path: AnyPath) -> tuple[dict[int, _Row], list[Unmatched]]:
+def _rows_by_file(database: Database, path: AnyPath) -> tuple[dict[int, _Row], list[Unmatched]]:
     """The rows of a CSV file by the id of the one file that each fits, and the other rows."""
     rows = _read_rows(path)
-    with catalogue.reading() as transaction:
+    with database.reading() as transaction:
         indexed = IndexedFiles(transaction)
     fits = indexed.match([row.path for row in rows], Path(path).resolve().parent)
     chosen: dict[int, _Row] = {}
