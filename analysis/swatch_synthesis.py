@@ -6,17 +6,8 @@ from graindex.analysis.shape.corners import Corners
 from graindex.core.errors import QueryError
 from graindex.core.progress import OnProgress, silently
 from graindex.search.ranking.examples import AnyBox, source_of
-from graindex.synthesis import gram
-from graindex.synthesis.limits import (
-    DEFAULT_SIZES,
-    MOST_PIXELS,
-    Method,
-    Size,
-    check_options,
-    check_share,
-    checked_size,
-)
-from graindex.synthesis.operations import enlarge_or_tile
+from graindex.synthesis.limits import Method, Size
+from graindex.synthesis.recipe import Recipe
 from graindex.synthesis.sample import AnyImage, Sample
 from graindex.synthesis.texture import Texture
 
@@ -57,8 +48,8 @@ def synthesize(
             joins its edges, after cutting a pattern to whole periods.
         box: (x, y, width, height), the part of the image to use.
         flatten: first undo the perspective of a photographed surface, as `graindex.flatten` does.
-        corners: instead of a box, those of a rectangle on the surface. They imply `flatten`, and
-            like `aspect` and `focal_length` are passed on to it.
+        corners: instead of a box, the corners of a rectangle on the surface. They imply `flatten`.
+            These, `aspect` and `focal_length` are as in `graindex.flatten`.
         even_light: take out shading and colour casts. By default this is done unless the sample is
             a map of a PBR material or tiles already. "gram" and a `variation` keep the light, as
             "pyramid" does unless it tiles or flattens. "gibbs" always keeps it.
@@ -67,52 +58,28 @@ def synthesize(
         sweeps: for "gibbs", the most passes over the image.
         variation: for "pyramid", from 0, which keeps the sample's layout at any size, to 1, which
             arranges it anew and is the default.
-        steps: for "gram", those of the descent at full size.
+        steps: for "gram", the iterations of L-BFGS at full size.
         maps: if the image is a file of a PBR material, make the same cuts in its other maps.
         copy_only: make no new values. Otherwise the light is evened out, steps at the joins are
             levelled, and a regular tile is straightened and stretched to whole periods.
+        seed: the same seed gives the same result.
     """
-    if method == "auto" and (block, variation) != (None, None):
-        method = "quilt" if variation is None else "pyramid"
-    widest = "quilt" if method == "auto" else method  # Its limits are those of the default.
-    check_options(
-        widest, seed, block=block, variation=variation, window=window, sweeps=sweeps, steps=steps
+    recipe = Recipe(
+        size, method, tileable, even_light, block, window, sweeps, variation, steps, copy_only, seed
     )
-    check_share("variation", variation or 0)
-    if method == "gram":
-        gram.check(steps, copy_only=copy_only)
-        maps = False
-    flatten = flatten or corners is not None
-    if not flatten and (aspect, focal_length) != (None, None):
-        raise QueryError("an aspect ratio or a focal length is for flattening: ask for that too")
-    if copy_only and (flatten or even_light):
-        raise QueryError("flattening and evening the light make new values, so cannot only copy")
-    size = DEFAULT_SIZES.get(method) if size is None else size
-    if size is not None:
-        size = checked_size(size, f"the method {widest}", MOST_PIXELS[widest])
     flat = None
-    if flatten:
+    if flatten or corners is not None:
+        if copy_only:
+            raise QueryError("flattening makes new values, so cannot only copy")
         flat = flattening.flatten(
             image, box=box, corners=corners, aspect=aspect, focal_length=focal_length
         )
+    elif (aspect, focal_length) != (None, None):
+        raise QueryError("an aspect ratio or a focal length is for flattening: ask for that too")
     if flat and flat.plane:
         sample = Sample(flat.samples())
         sample.protect(source_of(image).image)
     else:
-        sample = Sample(image, box=box, maps=maps, copy_only=copy_only)
+        sample = Sample(image, box=box, maps=maps and method != "gram", copy_only=copy_only)
     sample.remarks = (flat.remark,) if flat else ()
-    return enlarge_or_tile(
-        sample,
-        size,
-        method=method,
-        tileable=tileable,
-        even_light=even_light,
-        is_scene=bool(flat and flat.plane),
-        block=block,
-        window=window,
-        sweeps=sweeps,
-        variation=variation,
-        steps=steps,
-        seed=seed,
-        progress=progress or silently,
-    )
+    return recipe.make(sample, progress or silently, is_flattened=bool(flat and flat.plane))

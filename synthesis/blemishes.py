@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from graindex.core.arrays import Flags, Floats
+from graindex.core.progress import silently
 from graindex.indexer.decoding.picture import resize, shrunk_size
 from graindex.synthesis.filling import Margins, fill_by_quilting
 from graindex.synthesis.repeats.correlation import STRICT
@@ -28,7 +29,7 @@ def without_blemishes(sample: Sample, *, seed: int) -> Sample:
     if not holes.any() or max(find_repeat(sample.guide(), straighten=False)[0].strengths) > STRICT:
         return sample
     filled = sample.collaged(
-        fill_by_quilting(sample.guide(~holes), ~holes, Margins.of(0), seed=seed)
+        fill_by_quilting(sample.guide(~holes), ~holes, Margins.of(0), None, seed, silently)
     )
     filled.remarks += ("filled glints or stains",)
     return filled

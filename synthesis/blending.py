@@ -17,6 +17,7 @@ from graindex.indexer.decoding.masks import bounding_box
 from graindex.indexer.decoding.picture import resize
 from graindex.indexer.decoding.raster import Samples
 from graindex.indexer.loader import Original
+from graindex.synthesis.channels import white_of, without_alpha
 from graindex.synthesis.collage import EMPTY, Collage, identity_sources
 from graindex.synthesis.limits import MOST_PIXELS, check_sides, checked_size
 from graindex.synthesis.patch_match import MIN_SIDE, fields, zoomed, zooms
@@ -24,17 +25,20 @@ from graindex.synthesis.patch_match import MIN_SIDE, fields, zoomed, zooms
 _BAND = 0.25
 """How far the join may move to each side of the outline, as a share of the piece's depth."""
 _COARSEST_DEPTH = 8
+"""The piece's depth in pixels at the coarsest level."""
 _ROUNDS, _DRAWS = 6, 32
 _SEARCHED_DEPTH = 64
 """Matches are looked for everywhere at the levels where the piece is no deeper than this."""
 _BLURRIEST = 0.25
-"""The sigma, in depths, of what is given back of a piece at the least strength."""
+"""The sigma of `Paste.restore` at the least strength, as a share of the piece's depth."""
 _WIDEST_BLUR = 4
 """A larger sigma, in pixels, is applied to a smaller copy, which keeps the time linear."""
 
 
 class Paste:
     """A piece, laid on a picture with its top left corner `at` (x, y). Its alpha is its shape.
+
+    Sizes are relative to its *depth*: the distance from its outline to its innermost pixel.
 
     Raises:
         ImageError: Nothing of it lies on the picture, or the two cannot be mixed.
@@ -54,16 +58,14 @@ class Paste:
             max(0, left) : max(0, left + piece.samples.shape[1]),
         ]
         seen = piece.samples[max(0, -top) :, max(0, -left) :][tuple(map(slice, mask[under].shape))]
-        mask[under] = seen[..., -1] > _white(seen) / 2 if seen.shape[2] % 2 == 0 else True
+        mask[under] = seen[..., -1] > white_of(seen) / 2 if seen.shape[2] % 2 == 0 else True
         if not mask.any():
             raise ImageError(
                 f"at {left},{top}, nothing of the piece shows on the picture, {width}×{height}"
             )
-        # Its depth is the distance from its outline to its innermost pixel.
         box = bounding_box(mask)
-        self._depth = max(
-            2.0, float(_inward(np.pad(mask[box.y :, box.x :][: box.height, : box.width], 1)).max())
-        )
+        outlined = np.pad(mask[box.y :, box.x :][: box.height, : box.width], 1)
+        self._depth = max(2.0, float(_inward(outlined).max()))
         self._band = max(2.0, _BAND * self._depth)
         margin = max(MIN_SIDE, math.ceil(self._depth))
         self._corner = max(0, box.y - margin), max(0, box.x - margin)
@@ -113,10 +115,10 @@ class Paste:
         return Collage(sources, whole, self._band, new=new, step_tolerance=0, outlined=True)
 
     def restore(self, pixels: Samples, strength: float) -> None:
-        """Give the redrawn piece back its own colours in place: the stronger, the finer.
+        """Add back the blurred difference from the pasted piece. A higher `strength` blurs less.
 
         Args:
-            pixels: (height, width, channels), the rendered collage.
+            pixels: (height, width, channels), the rendered collage; changed in place.
         """
         part = pixels[self._area]
         drawn, inside = _colours(part), (self._inward > 0).astype(np.float32)
@@ -126,10 +128,10 @@ class Paste:
             small = cv2.GaussianBlur(zoomed(lost, scale), (0, 0), scale * sigma)
             lost = resize(np.atleast_3d(small).astype(np.float32), *inside.shape[::-1])
         fade = np.clip(self._inward / (2 * self._band), 0, 1)[..., None]
-        values = (drawn + fade * lost) * _white(pixels)
+        values = (drawn + fade * lost) * white_of(pixels)
         if pixels.dtype.kind != "f":
             least = np.iinfo(pixels.dtype).min if pixels.dtype.kind == "i" else 0
-            values = np.clip(np.rint(values), least, _white(pixels))
+            values = np.clip(np.rint(values), least, white_of(pixels))
         np.copyto(part[..., : drawn.shape[2]], values, "unsafe", where=fade > 0)
 
 
@@ -139,11 +141,7 @@ def _inward(mask: Flags) -> Floats:
     return np.minimum(distances, sum(mask.shape), dtype=np.float32)
 
 
-def _white(samples: Samples) -> int:
-    return np.iinfo(samples.dtype).max if samples.dtype.kind in "iu" else 1
-
-
 def _colours(samples: Samples) -> Floats:
     """Samples without their alpha, as floats in which white is 1 and a missing value 0."""
-    values, finite = tone.valid_floats(samples[..., : 3 if samples.shape[2] >= 3 else 1])
-    return np.where(finite, values / np.float32(_white(samples)), np.float32(0))
+    values, finite = tone.valid_floats(without_alpha(samples))
+    return np.where(finite, values / np.float32(white_of(samples)), np.float32(0))

@@ -13,7 +13,7 @@ from graindex.synthesis.cuts import cheapest_boundary
 from graindex.synthesis.repeats.correlation import LEAST_OVERLAP, Symmetry
 
 _USUAL_OVERLAP = 0.2
-"""As a share of the sample's side."""
+"""The overlap of an added strip, as a share of the sample's side."""
 _COMPARED_ROWS = 256
 
 
@@ -40,10 +40,11 @@ def closed(guide: Floats, found: Symmetry, lengths: tuple[int, int]) -> Collage:
 def _ring(
     guide: Floats, sources: Integers, length: int, step: float, drop: int, *, loop: bool
 ) -> Integers:
-    """Give sources of this `length` whose last column leads on to their first.
+    """Cut sources to `length` columns, of which the last continues into the first.
 
     Args:
         step: the pattern repeats this far on and `drop` rows down; 0 if it does not repeat.
+        loop: the other axis wraps already, so a cut must end where it starts.
     """
     width = sources.shape[1]
     if width - length < max(2, LEAST_OVERLAP * width):

@@ -9,19 +9,16 @@ import math
 from dataclasses import dataclass, replace
 from typing import Self
 
-import cv2
 import numpy as np
 
-from graindex.core.arrays import Flags, Floats, Integers, compiled
-from graindex.indexer.decoding import tone
+from graindex.core.arrays import Flags, Integers, compiled
 from graindex.indexer.decoding.picture import Box
 from graindex.indexer.decoding.raster import Samples
 from graindex.synthesis.limits import Size
+from graindex.synthesis.resampling import nearest_indices
 
 EMPTY = -1
 """The source of a pixel that has not been painted yet."""
-_ALIASING = 1.5
-"""The ratio of areas from which a tile is shrunk by averaging."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +60,7 @@ class Collage:
         if shape == self.sample_shape:
             return self
         width, height = scaled(self.sources.shape[::-1], self.sample_shape, shape)
-        rows, columns = map(_nearest, (height, width), self.sources.shape)
+        rows, columns = map(nearest_indices, (height, width), self.sources.shape)
         return replace(
             self,
             sources=_rescaled(self.sources, rows, columns, self.sample_shape, shape),
@@ -71,45 +68,6 @@ class Collage:
             reach=self.reach * shape[0] / self.sample_shape[0],
             new=None if self.new is None else self.new[rows][:, columns],
         )
-
-
-def stretched(pixels: Samples, size: Size, *, mixing: bool) -> Samples:
-    """Resize a tile's (height, width, channels) samples, keeping their type, range and wrap.
-
-    With `mixing`, Lanczos's filter keeps the grain evenly sharp. Without it, as class labels need,
-    or if values are missing, the nearest pixel is taken.
-    """
-    if not (mixing and _can_mix(pixels)):
-        return pixels[_nearest(size[1], len(pixels))][:, _nearest(size[0], pixels.shape[1])]
-    if pixels.shape[0] * pixels.shape[1] > _ALIASING * size[0] * size[1]:
-        return np.atleast_3d(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
-    smooth = np.atleast_3d(cv2.resize(pixels, size, interpolation=cv2.INTER_LANCZOS4))
-    return np.asarray(np.clip(smooth, pixels.min(), pixels.max()))
-
-
-def remapped(pixels: Samples, places: Floats, *, mixing: bool) -> Samples:
-    """Read samples at (2, height, width) places, (y, x), with the filters of `stretched`."""
-    if mixing and _can_mix(pixels) and max(pixels.shape) < 2**15 - 1:  # OpenCV's limit.
-        edge = cv2.BORDER_REPLICATE
-        smooth = cv2.remap(pixels, places[1], places[0], cv2.INTER_LANCZOS4, borderMode=edge)
-        return np.asarray(np.clip(np.atleast_3d(smooth), pixels.min(), pixels.max()))
-    rows, columns = (
-        np.clip(np.rint(one), 0, side - 1).astype(np.int32)
-        for one, side in zip(places, pixels.shape, strict=False)
-    )
-    return np.asarray(pixels[rows, columns])
-
-
-def _can_mix(pixels: Samples) -> bool:
-    """Whether OpenCV can interpolate samples: of a type that it knows, with none missing."""
-    if pixels.dtype == np.float32:
-        return bool(tone.valid_floats(pixels)[1].all())
-    return pixels.dtype in (np.uint8, np.uint16)
-
-
-def _nearest(count: int, others: int) -> Integers:
-    """Nearest-neighbour indices for resampling a line of `others` pixels to `count`."""
-    return ((np.arange(count) + 0.5) * others / count).astype(np.intp)
 
 
 def identity_sources(shape: tuple[int, ...]) -> Integers:
@@ -135,8 +93,7 @@ def _rescaled(
 ) -> Integers:
     """Resample sources from a sample of shape `old` to one of shape `new`.
 
-    Each pixel takes the scaled displacement of the old pixel that `rows` and `columns` assign to
-    it.
+    Each pixel takes the scaled displacement of the old pixel that `rows` and `columns` give.
     """
     moved = np.empty((len(rows), len(columns)), np.int32)
     for y, row in enumerate(rows):

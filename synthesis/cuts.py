@@ -23,9 +23,8 @@ def _inside_cuts(old: Floats, new: Floats, painted: Flags, overlaps: Integers) -
     for channel in range(len(old)):
         for y in range(side):
             for x in range(side):
-                errors[y * side + x] += (old[channel, y, x] - new[channel, y, x]) ** 2 * painted[
-                    y, x
-                ]
+                difference = old[channel, y, x] - new[channel, y, x]
+                errors[y * side + x] += difference**2 * painted[y, x]
     is_taken, is_painted = taken.reshape(-1), painted.reshape(-1)
     for edge, depth in enumerate(overlaps):
         if depth <= 0:

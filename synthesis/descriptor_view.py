@@ -12,7 +12,7 @@ from graindex.indexer.loader import load
 from graindex.search.ranking.examples import AnyBox, source_of
 from graindex.synthesis.collage import middle
 from graindex.synthesis.gibbs import sample_histograms
-from graindex.synthesis.limits import check_options
+from graindex.synthesis.limits import check_seed
 from graindex.synthesis.sample import AnyImage
 
 PATCH = 16
@@ -48,7 +48,7 @@ def descriptor_view(
     Args:
         box: (x, y, width, height), the part of the image to use. Its central 128² pixels are shown.
     """
-    check_options("gibbs", seed, sweeps=None)
+    check_seed(seed)
     source, page = source_of(image)
     grey = load(source, page=page, box=box).grey
     width, height = (side - side % PATCH or side for side in grey.shape[::-1])
@@ -56,7 +56,7 @@ def descriptor_view(
     sample, size = np.ascontiguousarray(grey[y : y + height, x : x + width]), (width, height)
     # Wrapped, so that no pixel of the sample is kept as a frame.
     sources, errors = sample_histograms(
-        Picture(sample, size), size, tileable=True, seed=seed, progress=progress or silently
+        Picture(sample, size), size, None, seed, progress or silently, tileable=True
     )
     return DescriptorView(sample, sample.take(sources), errors, *_component_images(sample, seed))
 

@@ -24,7 +24,7 @@ _LEAST_PRESENT, _MOST_HIDDEN = 0.2, 0.15
 
 
 class Elements:
-    """The outlines in a (channels, height, width) guide. Its maps are at a reduced resolution."""
+    """The edges and elements of a (channels, height, width) guide, at a reduced resolution."""
 
     def __init__(self, guide: Floats) -> None:
         size = shrunk_size(guide.shape[2], guide.shape[1], _ANALYSED_PIXELS)
@@ -67,7 +67,7 @@ class Elements:
         return np.where(labels, labels, cv2.dilate(labels, disc))
 
     def completed(self, field: Field) -> Integers:
-        """A collage of whole elements, each where a field has a good part of it, and else empty."""
+        """The sources of whole elements, each laid where a field shows part of it; else `EMPTY`."""
         height, width = field.sample.shape[:2]
         nearest = cv2.INTER_NEAREST_EXACT
         labels = np.asarray(
@@ -78,6 +78,7 @@ class Elements:
         down, across = (0, 0) if field.wraps else (height, width)
         canvas = np.full((field.shape[0] + 2 * down, field.shape[1] + 2 * across), EMPTY, np.int32)
         shifts = (field.corners - field.places + (down, across)) % canvas.shape
+        # Patches that show one element at one shift belong to one copy of it.
         keys = (shifts @ (canvas.shape[1], 1)) + owners.astype(np.int64) * canvas.size
         copies, counts = np.unique(keys[owners > 0], return_counts=True)
         numbers, origins = np.divmod(copies, canvas.size)

@@ -9,7 +9,7 @@ import numpy as np
 
 from graindex.core.arrays import Flags, Floats, Integers
 from graindex.core.errors import ImageError, QueryError
-from graindex.core.progress import OnProgress, silently
+from graindex.core.progress import OnProgress
 from graindex.indexer.decoding.masks import bounding_box
 from graindex.indexer.loader import ImageSource, load_mask
 from graindex.synthesis import growing
@@ -71,10 +71,9 @@ def fill_by_quilting(
     guide: Floats,
     known: Flags,
     margins: Margins,
-    *,
-    block: int | None = None,
-    seed: int = 0,
-    progress: OnProgress = silently,
+    block: int | None,
+    seed: int,
+    progress: OnProgress,
 ) -> Collage:
     """Quilt over the margins and all that is not `known`, from the rim inward."""
     sources = _canvas(known, margins)
@@ -106,10 +105,9 @@ def fill_by_pixels(
     guide: Floats,
     known: Flags,
     margins: Margins,
-    *,
-    window: int | None = None,
-    seed: int = 0,
-    progress: OnProgress = silently,
+    window: int | None,
+    seed: int,
+    progress: OnProgress,
 ) -> Collage:
     """Fill the margins and all that is not `known` one pixel at a time, after Efros and Leung."""
     sources, side = _canvas(known, margins), growing.choose_window(guide[0], window)

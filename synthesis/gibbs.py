@@ -10,14 +10,14 @@ import math
 import numpy as np
 
 from graindex.core.arrays import Floats, Integers
-from graindex.core.errors import ImageError, QueryError
-from graindex.core.progress import OnProgress, Progress, silently
+from graindex.core.errors import QueryError
+from graindex.core.progress import OnProgress, Progress
 from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors import spectral
 from graindex.indexer.descriptors.filters.filtering import normalised_intensity, sample_grid
 from graindex.synthesis import moves, responses
 from graindex.synthesis.collage import identity_sources
-from graindex.synthesis.limits import Size
+from graindex.synthesis.limits import Size, check_sides
 from graindex.synthesis.responses import OCTAVE_OF, PERIOD
 
 MIN_SIDE, MAX_SAMPLE_SIDE = 32, 640
@@ -40,11 +40,11 @@ _STEPS, _TEMPERATURES = (0.3, 0.1), (0.003, 0.0005)
 def sample_histograms(
     picture: Picture,
     size: Size,
+    sweeps: int | None,
+    seed: int,
+    progress: OnProgress,
     *,
-    sweeps: int | None = None,
-    tileable: bool = False,
-    seed: int = 0,
-    progress: OnProgress = silently,
+    tileable: bool,
 ) -> tuple[Integers, tuple[float, ...]]:
     """Draw a random image of a (width, height) that has the filter histograms of `picture`.
 
@@ -55,10 +55,7 @@ def sample_histograms(
     sweeps = SWEEPS if sweeps is None else sweeps
     if not 1 <= sweeps <= MAX_SWEEPS:
         raise QueryError(f"sweeps must be from 1 to {MAX_SWEEPS}, not {sweeps}")
-    if min(size) < MIN_SIDE:
-        raise QueryError(f"the sampler needs a size of at least {MIN_SIDE} pixels each way")
-    if min(picture.grey.shape) < MIN_SIDE:
-        raise ImageError(f"the sample is smaller than the coarse filters, {MIN_SIDE} pixels")
+    check_sides("gibbs", MIN_SIDE, sample=picture.grey.shape[::-1], result=size)
     sampler, errors = Sampler(picture, size, tileable=tileable, seed=seed), []
     sampler.shape_noise(progress)
     schedule = zip(np.geomspace(*_STEPS, sweeps), np.geomspace(*_TEMPERATURES, sweeps), strict=True)
@@ -92,8 +89,8 @@ class Sampler:
         top, left = max(0, grey.shape[0] - height) // 2, max(0, grey.shape[1] - width) // 2
         centre = identity_sources(grey.shape)[top : top + height, left : left + width]
         shortfall = (0, height - centre.shape[0]), (0, width - centre.shape[1])
-        self._surround = np.pad(centre, shortfall, "symmetric")
-        self.image: Floats = grey.take(self._surround)
+        self._border = np.pad(centre, shortfall, "symmetric")
+        self.image: Floats = grey.take(self._border)
         # Noise with the sample's power spectrum: its periods and directions, in random phases.
         ripples = self.image - self.image.mean()
         white = np.fft.rfft2(self._rng.standard_normal(self.image.shape, np.float32))
@@ -101,7 +98,7 @@ class Sampler:
         self.image[self._free] = self._mean + noise[self._free]
         self._restore_mean_and_range()
 
-        # A sample of another size is described at the same density of points as the result.
+        # The sample's histograms are taken at the same density of points as the result's.
         rows, columns = sample_grid(Picture(self.image, size), spectral.SAMPLES)
         grid = round(rows * grey.shape[0] / height), round(columns * grey.shape[1] / width)
         bins = spectral.bin_of(spectral.spectral_responses(Picture(grey, picture.size), grid))
@@ -119,7 +116,7 @@ class Sampler:
 
     def sources(self) -> Integers:
         """For each pixel, the flat index of a pixel of the sample with the nearest shade."""
-        sources = self._surround.copy()
+        sources = self._border.copy()
         sources[self._free] = self._palette[_shade_of(self.image[self._free])]
         return sources
 
@@ -152,7 +149,7 @@ class Sampler:
     def resample(self, scale: int, step: float, temperature: float) -> None:
         """Make one Gibbs pass: draw a brightness for each spot of one scale, given the others.
 
-        It starts from the descriptor's own measurement, so the stamps' errors never add up.
+        Stamps are approximate, so each pass starts again from the descriptor's own measurement.
 
         Args:
             scale: pixels between spots.

@@ -8,6 +8,7 @@ import math
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,9 +20,11 @@ from graindex.core.arrays import Floats
 from graindex.core.errors import ModelError, QueryError
 from graindex.core.progress import OnProgress, Progress
 from graindex.indexer.decoding.picture import Picture
+from graindex.indexer.loader import Original
 from graindex.indexer.networks.vgg import VGG16
 from graindex.indexer.networks.weights import download_progress
 from graindex.synthesis.collage import middle
+from graindex.synthesis.lighting import evenly_lit
 from graindex.synthesis.limits import Size, check_sides
 from graindex.synthesis.sample import Sample
 from graindex.synthesis.texture import Texture
@@ -45,14 +48,19 @@ def check(steps: int | None, *, copy_only: bool) -> None:
 def synthesize(
     sample: Sample,
     size: Size,
-    *,
     steps: int | None,
-    tileable: bool,
     seed: int,
     progress: OnProgress,
+    *,
+    tileable: bool,
+    even: bool | None,
 ) -> Texture:
-    """Give a (width, height) of white noise the Gram matrices of a sample."""
+    """Give a (width, height) of white noise a sample's Gram matrices, perhaps in `even` light."""
     texture = _texture_of(sample, size)
+    lit = Original(np.atleast_3d(texture.pixels))
+    if even and (evened := evenly_lit(lit)) is not lit:
+        texture = replace(texture, pixels=evened.samples.reshape(texture.pixels.shape))
+        sample.remarks += ("evened out the light",)
     # Drawing whole pixels keeps the noise to the sample's own colours.
     colours = np.atleast_3d(texture.pixels).reshape(texture.grey.size, -1)
     noise = np.random.default_rng(seed).choice(colours, size[::-1])
@@ -62,7 +70,6 @@ def synthesize(
 def restyle(
     picture: Picture,
     sample: Sample,
-    *,
     strength: float,
     steps: int | None,
     seed: int,
@@ -85,14 +92,13 @@ def _recoloured(picture: Floats, texture: Floats) -> Floats:
     """
 
     def moments(image: Floats, power: float) -> tuple[Floats, Floats, Floats]:
+        """The image's (pixels, channels), their mean, and a power of their covariance."""
         colours = image.reshape(math.prod(image.shape[:2]), -1)
         variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(colours.T)))
         return colours, colours.mean(axis=0), axes * (variances + _GRAIN**2) ** power @ axes.T
 
-    (colours, ours, whitening), (_, theirs, colouring) = (
-        moments(picture, -0.5),
-        moments(texture, 0.5),
-    )
+    colours, ours, whitening = moments(picture, -0.5)
+    _, theirs, colouring = moments(texture, 0.5)
     moved = (colours - ours) @ whitening @ colouring + theirs
     return np.clip(moved, 0, 1).astype(np.float32).reshape(*picture.shape[:2], -1)
 

@@ -136,12 +136,12 @@ def descend(
         report(done)
 
     image = first = _halved(start, scales[0])
-    if picture is None:  # Noise that was not halved twice is made as faint as if it had been.
+    if picture is None:  # Give the noise the contrast that two halvings would leave.
         image = first.mean((2, 3), keepdim=True).lerp(first, min(1, 2 ** scales[0] / 4))
     for scale, count in zip(scales, counts, strict=True):
         content = None if picture is None else _halved(picture, scale)
         loss = Loss(features, _halved(texture, scale), content, float(strength), bool(wraps))
-        # Each scale begins as the coarser one ended, with the detail that the start has more.
+        # Each scale starts from the coarser result, plus the finer detail of `start`.
         coarse, first = first, _halved(start, scale)
         image, coarse = (
             functional.interpolate(one, first.shape[2:], mode="bicubic") for one in (image, coarse)

@@ -5,7 +5,7 @@ import numpy as np
 
 from graindex.core.arrays import Flags, Floats, Integers, compiled
 from graindex.core.errors import ImageError, QueryError
-from graindex.core.progress import OnProgress, Progress, silently
+from graindex.core.progress import OnProgress, Progress
 from graindex.synthesis.collage import EMPTY, Collage, middle
 from graindex.synthesis.limits import Size
 from graindex.synthesis.matching import whole_windows
@@ -24,11 +24,11 @@ _STRIDE = 8  # Taps between checks on whether any position of a row can still ma
 def grow(
     guide: Floats,
     size: Size,
+    window: int | None,
+    seed: int,
+    progress: OnProgress,
     *,
-    window: int | None = None,
-    tileable: bool = False,
-    seed: int = 0,
-    progress: OnProgress = silently,
+    tileable: bool,
 ) -> Collage:
     """Synthesise a (width, height) from a (channels, height, width) guide, from a 3×3 seed."""
     _, height, width = guide.shape

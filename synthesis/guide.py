@@ -9,15 +9,17 @@ from graindex.indexer.decoding.picture import resize
 from graindex.indexer.loader import Original
 
 _MINOR_VARIANCE, _FAINT_VARIANCE = 0.01, 0.002
+"""The least share of the variance that a component needs: usually, and if `balanced`."""
 _SURVEYED = 2**16
+"""The most pixels on which the components are fitted."""
 
 
 def guide_of(*maps: Original, known: Flags | None = None, balanced: bool = False) -> Floats:
     """Reduce one or more maps of a sample to their principal components.
 
     Each map counts alike. Components that hardly vary are left out, which usually leaves one or
-    two. If `balanced`, fainter ones are kept, and each is raised halfway to the first: a slight
-    change of hue matters little along a cut, but shows in the middle of a stone.
+    two. If `balanced`, fainter ones are kept, and all are half whitened: a slight change of hue
+    matters little along a cut, but shows in the middle of a stone.
 
     Returns:
         (channels, height, width) float32 at the first map's resolution, of mean 0 and total

@@ -4,30 +4,29 @@ No cut hides a difference of tone between smooth pieces, and in a height map it 
 smooth field is added that gives each join the step which the sample has at the same pixels.
 """
 
-import cv2
 import numpy as np
 
-from graindex.core.arrays import Flags, Floats, Integers, compiled
+from graindex.core.arrays import Flags, Floats, Integers
 from graindex.indexer.decoding import tone
 from graindex.indexer.decoding.masks import bounding_box
-from graindex.indexer.decoding.picture import resize
 from graindex.indexer.decoding.raster import Samples
+from graindex.synthesis.channels import without_alpha
 from graindex.synthesis.collage import Collage
+from graindex.synthesis.poisson import Multigrid
 
 _SQUARE = 32
 """Steps are summed in squares of this side, where grain cancels and a change of tone adds up."""
-_CYCLES, _SWEEPS = 2, 2
-_DAMPING = 0.8
-_USUAL_HUES = 2.0  # In medians.
+_USUAL_HUES = 2.0
+"""Corrections of hue are clipped at this multiple of their median."""
 _OUTLINE = 0.5
 """The step, in deviations of the sample, from which a join of an `outlined` collage is left."""
 
 
 def level(pixels: Samples, samples: Samples, collage: Collage, *, always: bool = False) -> None:
-    """Level in place the `pixels` that a collage made of `samples`, if joins show or `always`.
+    """Level the joins of `pixels`, a rendered collage of `samples`, if they show or `always`.
 
-    Both arrays are (height, width, channels). Alpha is left alone, and values stay within the
-    sample's range.
+    Both arrays are (height, width, channels), and `pixels` is changed in place. Alpha is left
+    alone, and values stay within the sample's range.
     """
     area: tuple[slice, slice] = np.s_[:, :]
     given = np.ones(samples.shape[:2], np.bool_)
@@ -36,12 +35,13 @@ def level(pixels: Samples, samples: Samples, collage: Collage, *, always: bool =
         area = np.s_[max(0, y - 1) : y + height + 1, max(0, x - 1) : x + width + 1]
         given[:] = False
         given.ravel()[collage.sources[~collage.new]] = True
-    sources, colours = collage.sources[area], 3 if samples.shape[2] >= 3 else 1
-    pairs, steps, own_steps = _joins(sources, samples[..., :colours], given, collage.wraps)
+    sources = collage.sources[area]
+    pairs, steps, own_steps = _joins(sources, without_alpha(samples), given, collage.wraps)
     made, own = (_step_size(pairs, one, sources.shape[1]) for one in (steps, own_steps))
     if not always and made <= own * collage.step_tolerance:
         return
     free = np.ones(sources.shape, np.bool_) if collage.new is None else collage.new[area].copy()
+    solver = Multigrid(free, collage.reach**-2, collage.wraps)
     for channel, errors in enumerate(_hue_limited(own_steps - steps).T):
         plane, original = pixels[area][..., channel], samples[..., channel]
         usable = given & tone.valid_floats(original)[1] if samples.dtype.kind == "f" else given
@@ -50,13 +50,16 @@ def level(pixels: Samples, samples: Samples, collage: Collage, *, always: bool =
         values = original if usable.all() else original[usable]
         if collage.outlined and not always:
             errors = errors * (np.abs(errors) < _OUTLINE * values.std(dtype=np.float32))
-        moved = plane + _field(pairs, errors, free, collage)
+        solver.divergence[:] = 0
+        np.add.at(solver.divergence.ravel(), pairs[1], errors)
+        np.subtract.at(solver.divergence.ravel(), pairs[0], errors)
+        moved = solver.solve()
+        moved += plane
         np.clip(moved, values.min(), values.max(), out=moved)
         if pixels.dtype.kind == "f":
             np.copyto(plane, moved, where=free & tone.valid_floats(plane)[1])
         else:
             np.copyto(plane, np.rint(moved, out=moved), "unsafe", where=free)
-        del moved  # Or two would be held at once.
 
 
 def _hue_limited(errors: Floats) -> Floats:
@@ -112,54 +115,3 @@ def _breaks(sources: Integers, down: int, across: int, sample_width: int, wraps:
     y, x = np.divmod(np.flatnonzero(following != down * sample_width + across), width)
     pairs = np.array([y * width + x, (y + down) % height * width + (x + across) % width])
     return pairs if wraps else pairs[:, (y + down < height) & (x + across < width)]
-
-
-def _field(pairs: Integers, steps: Floats, free: Flags, collage: Collage) -> Floats:
-    """Solve a screened Poisson equation for a smooth, small field with these steps across pairs."""
-    divergence, shift = np.zeros(free.shape, np.float32), np.zeros(free.shape, np.float32)
-    np.add.at(divergence.ravel(), pairs[1], steps)
-    np.subtract.at(divergence.ravel(), pairs[0], steps)
-    for _ in range(_CYCLES):
-        _v_cycle(shift, divergence, free, collage.reach**-2, collage.wraps)
-    return shift
-
-
-def _v_cycle(shift: Floats, divergence: Floats, free: Flags, decay: float, wraps: bool) -> None:
-    """One multigrid V-cycle on (decay − Laplacian) shift = divergence; 0 where not `free`."""
-    (height, width), change = shift.shape, np.empty_like(shift)
-
-    def smooth() -> None:
-        for _ in range(_SWEEPS):
-            _residual(shift, divergence, free, np.float32(decay), wraps, change)
-            cv2.scaleAdd(change, _DAMPING / (4 + decay), shift, shift)
-
-    smooth()
-    if decay < 1 and min(height, width) > 2:
-        half = (width + 1) // 2, (height + 1) // 2
-        coarse, zoom = np.zeros(half[::-1], np.float32), shift.size / (half[0] * half[1])
-        inside = (
-            cv2.resize(free.view(np.uint8) * np.uint8(255), half, interpolation=cv2.INTER_AREA)
-            == 255
-        )
-        _residual(shift, divergence, free, np.float32(decay), wraps, change)
-        _v_cycle(coarse, zoom * resize(change, *half), inside, zoom * decay, wraps)
-        np.add(shift, resize(coarse, width, height), out=shift, where=free)
-    smooth()
-
-
-@compiled
-def _residual(
-    shift: Floats, divergence: Floats, free: Flags, decay: np.float32, wraps: bool, out: Floats
-) -> None:
-    """Write the residual of `_v_cycle`'s equation to `out`. Edges wrap, or are replicated."""
-    (height, width), centre = shift.shape, np.float32(4) + decay
-    row = np.empty(width + 2, np.float32)
-    for y in range(height):
-        above = shift[(y - 1) % height if wraps else max(y - 1, 0)]
-        below = shift[(y + 1) % height if wraps else min(y + 1, height - 1)]
-        row[0], row[-1] = shift[y, -1 if wraps else 0], shift[y, 0 if wraps else -1]
-        for x in range(width):
-            row[x + 1] = shift[y, x]
-        for x in range(width):
-            around = above[x] + below[x] + row[x] + row[x + 2]
-            out[y, x] = (divergence[y, x] + around - centre * row[x + 1]) * np.float32(free[y, x])

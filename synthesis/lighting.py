@@ -1,8 +1,9 @@
 """Evens out the shading and colour cast of a photographed texture (flat-field correction).
 
 A photograph is reflectance times light, so in logarithms the light is a smooth field added to the
-texture. It is estimated on a coarse grid of cells. Three things tell a pattern's own broad
-variation from light: it has sharp edges, it repeats, or it continues the spectrum of finer detail.
+texture. It is estimated on a coarse grid of cells. A material's own broad variation is told from
+light by having sharp edges, by repeating, by continuing the spectrum of finer detail, by curving
+tightly, or by going with a change of grain.
 """
 
 import math
@@ -14,7 +15,8 @@ from graindex.core.arrays import Floats, batches
 from graindex.indexer.decoding import tone
 from graindex.indexer.decoding.picture import resize, shrunk_size
 from graindex.indexer.loader import Original
-from graindex.synthesis.repeats.correlation import Autocorrelation
+from graindex.synthesis.channels import white_of, without_alpha
+from graindex.synthesis.repeats.correlation import SLACK, Autocorrelation
 from graindex.synthesis.repeats.edges import edge_features
 
 _CELLS, _LEAST_CELLS = 192 * 192, 24
@@ -43,11 +45,11 @@ _UNSEEN = 0.03
 _FIGURE = 9
 """The width of the dark figures that are filled to find the ground, in cells."""
 _EDGES_ONLY = 10
-"""If edges hold this many times the other detail, they part even areas and are never light."""
+"""If edges hold this many times the rest of the detail, only the view without them is used."""
 _GROUND_HANDICAP = 0.25
-"""The entropy by which the ground must win, in nats. It understates a cloudy texture's detail."""
-_SLACK = 0.03
-"""How far off its axis a repeat may lie, as a share of its distance."""
+"""The extra cost of the ground's estimate in nats, since it takes a texture's clouds for light."""
+_BENDING_COST, _GRAIN_COST = 0.03, 0.5
+"""Nats per unit of a field's curvature, and per unit of log contrast that varies with it."""
 _TONE_STEP = 0.01
 """The width of a histogram's bins, in log light."""
 _ROWS = 256
@@ -60,8 +62,7 @@ def evenly_lit(image: Original) -> Original:
     one bit, signed or missing values, or display values past white.
     """
     samples = image.samples
-    colours = samples[..., : 3 if samples.shape[2] >= 3 else 1]
-    white = float(np.iinfo(samples.dtype).max) if samples.dtype.kind == "u" else 1.0
+    colours, white = without_alpha(samples), white_of(samples)
     if samples.dtype.kind != "u" and not (samples.dtype.kind == "f" and _is_light(image, colours)):
         return image
     gamma = 1.0 if image.linear else _GAMMA
@@ -94,7 +95,7 @@ def _cell_means(image: Original, white: float, gamma: float) -> Floats:
     """The mean linear light in each cell, (rows, columns, colours), weighted by any alpha."""
     height, width, channels = image.samples.shape
     columns, rows = shrunk_size(width, height, min(_CELLS, width * height))
-    colours, strips = 3 if channels >= 3 else 1, []
+    colours, strips = without_alpha(image.samples).shape[2], []
     for part in batches(height, _ROWS):
         values = image.samples[part] / np.float32(white)
         values[..., :colours] **= gamma
@@ -113,9 +114,11 @@ def _cell_means(image: Original, white: float, gamma: float) -> Floats:
 def _log_light(fine: Floats) -> Floats:
     """Estimate the light in (rows, columns, colours) logarithms, on a grid half as fine.
 
-    Three views of the image each give an estimate: its means, its means without edges, and the
-    bright ground between dark figures. The one that leaves the sharpest histogram of tones is
-    taken, as in shading correction by entropy minimisation.
+    Three views of the image each give a linear and a curved estimate: its means, its means without
+    edges, and the bright ground between dark figures. The one that leaves the sharpest histogram
+    of tones is taken, as in shading correction by entropy minimisation. Removing a pattern would
+    sharpen that too, so an estimate pays for what a lamp does not do: for curving tightly, and for
+    varying with the local contrast, which a gain leaves unchanged.
     """
     axes = np.array(_OPPONENTS if fine.shape[2] == 3 else [[1]], np.float32)
     rows, columns = fine.shape[0] // 2, fine.shape[1] // 2
@@ -126,7 +129,7 @@ def _log_light(fine: Floats) -> Floats:
         for one in (fine, ground)
     )
     tones = np.moveaxis(fine[: 2 * rows : 2, : 2 * columns : 2] @ axes.T, 2, 0)
-    periods, fields = _periods(means), []
+    periods, contrast, fields = _periods(means), _log_contrast(fine @ axes[0], rows, columns), []
     views = zip(tones, means, _without_edges(means, spectrum), grounds, strict=True)
     for own, mean, edgeless, bright in views:
         handicapped = [(edgeless, 0.0)]
@@ -135,17 +138,33 @@ def _log_light(fine: Floats) -> Floats:
         estimates = [(np.zeros_like(own), 0.0)]
         for view, handicap in handicapped:
             slope = _slope(view, periods)
-            curved = slope + spectrum.excess(_aperiodic(view - slope, periods))
-            estimates += [(slope, handicap), (curved, handicap)]
-        fields.append(min(estimates, key=lambda one: _entropy(own - one[0]) + one[1])[0])
+            curve = spectrum.excess(_aperiodic(view - slope, periods))
+            bending = _BENDING_COST * spectrum.curvature(curve) / math.sqrt(len(axes))
+            estimates += [(slope, handicap), (slope + curve, handicap + bending)]
+        costs = [
+            _entropy(own - field) + _GRAIN_COST * _variation_with(field, contrast) + handicap
+            for field, handicap in estimates
+        ]
+        fields.append(estimates[np.argmin(costs)][0])
     return np.asarray(np.dstack(fields) @ axes)
 
 
 def _periods(planes: Floats) -> tuple[float, float]:
     """The lags, (down, across), at which rows and columns of cells are alike; 0 for none."""
-    found = Autocorrelation(edge_features(planes)).symmetry(slack=_SLACK)
+    found = Autocorrelation(edge_features(planes)).symmetry(slack=SLACK)
     down, across = (found.step(axis, planes.shape[1 + axis]) for axis in (0, 1))
     return down, across
+
+
+def _log_contrast(tones: Floats, rows: int, columns: int) -> Floats:
+    """The logarithm of the local mean of a plane's finest detail, on a (rows, columns) grid."""
+    detail = resize(np.abs(tones - cv2.blur(tones, (3, 3))), columns, rows)
+    return np.log(cv2.GaussianBlur(detail, (0, 0), math.sqrt(rows * columns) / 24) + 1e-3)
+
+
+def _variation_with(field: Floats, other: Floats) -> float:
+    """The standard deviation of the part of `other` that a regression on `field` explains."""
+    return float(abs(np.mean((field - field.mean()) * other)) / (field.std() + 1e-6))
 
 
 def _entropy(tones: Floats) -> float:
@@ -181,7 +200,7 @@ def _aperiodic(plane: Floats, periods: tuple[float, float]) -> Floats:
 
 
 def _without_edges(planes: Floats, spectrum: "_CosineTransform") -> Floats:
-    """Integrate the gradients of (channels, rows, columns) but for their edges, as Retinex does."""
+    """Retinex: drop the edges in the gradient of (channels, rows, columns), and integrate it."""
     divergence = np.zeros_like(planes)
     for axis in (1, 2):
         steps = np.diff(planes, axis=axis)
@@ -231,6 +250,10 @@ class _CosineTransform:
     def detail(self, plane: Floats) -> float:
         """The power of a plane in the octave above the light's frequencies."""
         return float(np.square(self._forward(plane)[self._band]).sum())
+
+    def curvature(self, plane: Floats) -> float:
+        """The root mean square of a plane's Laplacian, in units of its frequencies squared."""
+        return float(np.sqrt(np.square(self._forward(plane) * self._frequency**2).mean()))
 
     def excess(self, plane: Floats) -> Floats:
         """The broad part of a plane that its texture does not account for, by a Wiener filter.

@@ -22,7 +22,6 @@ MOST_PIXELS = {
     "gram": 1024 * 1024,
 }
 """The most pixels that each method may make."""
-DEFAULT_SIZES = {"pixels": (256, 256), "gibbs": (128, 128), "gram": (256, 256)}
 _MAX_SIDE = 32768
 _OWN_OPTION = {
     "quilt": "block",
@@ -33,8 +32,8 @@ _OWN_OPTION = {
 }
 
 
-def check_options(method: str, seed: int, **options: float | None) -> None:
-    """Raise `QueryError` for an unknown method, a negative seed, or another method's option.
+def check_method(method: str, **options: float | None) -> None:
+    """Raise `QueryError` for an unknown method, or for another method's option.
 
     Args:
         options: the option of each method that the caller offers, None where it was not given.
@@ -42,11 +41,15 @@ def check_options(method: str, seed: int, **options: float | None) -> None:
     methods = [name for name, option in _OWN_OPTION.items() if option in options]
     if method not in methods:
         raise QueryError(f"unknown method {method!r}: choose {', '.join(methods)}")
-    if seed < 0:
-        raise QueryError(f"a seed cannot be negative, as {seed} is")
     for name, value in options.items():
         if value is not None and name != _OWN_OPTION[method]:
             raise QueryError(f"the method {method} takes {_OWN_OPTION[method]}, not {name}")
+
+
+def check_seed(seed: int) -> None:
+    """Raise `QueryError` for a negative seed."""
+    if seed < 0:
+        raise QueryError(f"a seed cannot be negative, as {seed} is")
 
 
 def check_share(name: str, value: float) -> None:
@@ -65,7 +68,7 @@ def check_sides(method: str, least: int, **sizes: tuple[int, ...]) -> None:
             )
 
 
-def doubled(size: Size, limit: int = MAX_PIXELS) -> Size:
+def doubled(size: Size, limit: int) -> Size:
     """The default size of a result: twice the sample's, as far as the limit allows."""
     return shrunk_size(2 * size[0], 2 * size[1], limit)
 
@@ -74,7 +77,7 @@ def checked_size(size: int | Size | str, what: str, limit: int = MAX_PIXELS) -> 
     """Parse a (width, height), a square's side, or text such as "1024x512" or "4K".
 
     Raises:
-        QueryError: It is no size, or has over `limit` pixels, which is called the limit of `what`.
+        QueryError: It is malformed, or has over `limit` pixels. The message names `what`.
     """
     sides = np.ravel(_parsed(size) if isinstance(size, str) else size)
     if sides.dtype.kind not in "iu" or len(sides) not in (1, 2):

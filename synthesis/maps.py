@@ -59,6 +59,7 @@ def map_files(own: Path, roles: Mapping[Path, str]) -> list[MapFile]:
         return []
 
     def remoteness(path: Path) -> tuple[object, ...]:
+        """Sorts `own` first, then files that share more words with it, then lossless ones."""
         unlike = set(_WORD.findall(str(path.with_suffix("")))) - set(_WORD.findall(str(own)))
         return path != own, len(unlike), path.suffix.lower() in LOSSY_SUFFIXES, path
 

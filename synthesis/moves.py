@@ -105,7 +105,7 @@ def _count(
 
 
 @compiled
-def _draw(excess: Floats, weights: Floats, counts: Floats, odds: Floats, uniforms: float) -> int:
+def _draw(excess: Floats, weights: Floats, counts: Floats, odds: Floats, uniform: float) -> int:
     """Draw a candidate with probability in proportion to exp(−energy). `odds` is scratch space."""
     least = np.inf
     for candidate in range(CANDIDATES):
@@ -119,6 +119,6 @@ def _draw(excess: Floats, weights: Floats, counts: Floats, odds: Floats, uniform
         total += math.exp(least - odds[candidate])
         odds[candidate] = total
     chosen = 0
-    while chosen < CANDIDATES - 1 and odds[chosen] <= uniforms * total:
+    while chosen < CANDIDATES - 1 and odds[chosen] <= uniform * total:
         chosen += 1
     return chosen

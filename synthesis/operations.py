@@ -1,131 +1,32 @@
-"""The operations of synthesis: each takes a sample, runs a method and renders the result.
+"""The public `fill`, `transfer` and `blend`: each reads a sample, and renders a collage of it."""
 
-Each gives the same result for the same `seed`, and tells `progress` the stage, the steps done and
-the steps in all.
-"""
-
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from graindex.core.errors import QueryError
 from graindex.core.progress import OnProgress, silently
+from graindex.core.threads import one_blas_thread
 from graindex.indexer.loader import ImageSource
 from graindex.search.ranking.examples import AnyBox
 from graindex.synthesis import (
     filling,
-    gibbs,
     gram,
-    growing,
-    pyramid,
-    quilting,
-    tiling,
     transferring,
 )
-from graindex.synthesis.blemishes import without_blemishes
 from graindex.synthesis.blending import Paste
-from graindex.synthesis.collage import Collage, middle
 from graindex.synthesis.limits import (
     MOST_PIXELS,
-    Method,
-    Size,
-    check_options,
+    check_method,
+    check_seed,
     check_share,
     checked_size,
-    doubled,
 )
 from graindex.synthesis.sample import AnyImage, Sample
-from graindex.synthesis.scale import choose_block
-from graindex.synthesis.seams import tiles_already
 from graindex.synthesis.texture import Texture
 
 
-def enlarge_or_tile(
-    sample: Sample,
-    size: Size | None,
-    *,
-    method: Method,
-    tileable: bool,
-    even_light: bool | None,
-    is_scene: bool,
-    block: int | None,
-    window: int | None,
-    sweeps: int | None,
-    variation: float | None,
-    steps: int | None,
-    seed: int,
-    progress: OnProgress,
-) -> Texture:
-    """The work of `graindex.synthesize`, whose options these are, on a sample that is flat.
-
-    Args:
-        is_scene: the sample was flattened from a photograph, so blemishes go with its light.
-    """
-    # Broad tones are among what pyramid and gram are asked to match, except in a tile.
-    is_picture = variation is not None or (method == "pyramid" and not (tileable or is_scene))
-    keeps_light = is_picture or method == "gram" or sample.is_material or sample.copy_only
-    # Only quilting can make the sample itself into a tile.
-    may_choose = method == "auto" and bool(size or not tileable)
-    method = "quilt" if method == "auto" else method
-    if method == "pyramid" and not size:
-        limit, keeps_size = MOST_PIXELS[method], tileable or variation is not None
-        size = sample.size if keeps_size else doubled(sample.size, limit)
-        checked_size(size, "the method pyramid", limit)
-    is_tile = method == "quilt" and tileable
-    sample.check_result(size or (sample.size if is_tile else doubled(sample.size)))
-    may_be_lit = even_light is None and not keeps_light
-    wraps = (is_tile or may_be_lit) and not is_scene and tiles_already(sample.guide())
-    if method == "quilt" and not tileable:
-        # Broad tones call for large blocks even once they are evened: grain often varies with them.
-        block = choose_block(sample.guide()[0], block)
-    if method != "gibbs" and (even_light or (may_be_lit and not wraps)):
-        sample = sample.evenly_lit()
-        if is_scene:
-            sample = without_blemishes(sample, seed=seed)
-    if may_choose and pyramid.suits(sample.guide(), size or doubled(sample.size)):
-        method = "pyramid"
-        sample.remarks += ("chose the method pyramid, to keep large elements whole",)
-    elif is_tile:
-        if wraps:
-            sample.remarks += ("the sample tiles already",)
-        return tiling.make_tile(
-            sample, size, wraps=wraps, block=block, seed=seed, progress=progress
-        )
-    size, errors = size or doubled(sample.size), tuple[float, ...]()
-    if method == "gram":
-        return gram.synthesize(
-            sample, size, steps=steps, tileable=tileable, seed=seed, progress=progress
-        )
-    if method == "pyramid":
-        collage = pyramid.rearrange(
-            sample.guide(balanced=True),
-            size,
-            variation=1 if variation is None else variation,
-            tileable=tileable,
-            seed=seed,
-            progress=progress,
-        )
-    elif method == "gibbs":
-        part = middle(sample.size, gibbs.MAX_SAMPLE_SIDE)
-        sources, errors = gibbs.sample_histograms(
-            sample.picture(part),
-            size,
-            sweeps=sweeps,
-            tileable=tileable,
-            seed=seed,
-            progress=progress,
-        )
-        collage = Collage.of_part(sources, part, sample.size[::-1])
-    elif method == "pixels":
-        collage = growing.grow(
-            sample.guide(), size, window=window, tileable=tileable, seed=seed, progress=progress
-        )
-    else:
-        collage = quilting.quilt(sample.guide(), size, block=block, seed=seed, progress=progress)
-    return replace(sample.texture(collage, progress), errors=errors)
-
-
+@one_blas_thread()
 def fill(
     image: AnyImage,
     mask: ImageSource | None = None,
@@ -147,7 +48,8 @@ def fill(
         mask: an image of the same size that is not zero in the holes.
         extend: pixels to add on every side, or on the (left, top, right, bottom).
     """
-    check_options(method, seed, block=block, window=window)
+    check_method(method, block=block, window=window)
+    check_seed(seed)
     margins = filling.Margins.of(extend)
     if mask is None and not any(margins):
         raise QueryError("there is nothing to fill: give a mask, or pixels to extend by")
@@ -157,16 +59,13 @@ def fill(
     known = filling.known_pixels(mask, sample.size)
     guide = sample.guide(known)
     if method == "pixels":
-        collage = filling.fill_by_pixels(
-            guide, known, margins, window=window, seed=seed, progress=progress
-        )
+        collage = filling.fill_by_pixels(guide, known, margins, window, seed, progress)
     else:
-        collage = filling.fill_by_quilting(
-            guide, known, margins, block=block, seed=seed, progress=progress
-        )
+        collage = filling.fill_by_quilting(guide, known, margins, block, seed, progress)
     return sample.texture(collage, progress)
 
 
+@one_blas_thread()
 def transfer(
     picture: AnyImage,
     texture: AnyImage,
@@ -188,9 +87,10 @@ def transfer(
         strength: from 0, only the texture, to 1, as like the picture as the method allows.
         box: (x, y, width, height), the part of the texture to use.
         block: for "quilt", the side of the blocks in the first of three passes.
-        steps: for "gram", those of the descent at full size.
+        steps: for "gram", the iterations of L-BFGS at full size.
     """
-    check_options(method, seed, block=block, steps=steps)
+    check_method(method, block=block, steps=steps)
+    check_seed(seed)
     check_share("strength", strength)
     if method == "gram":
         gram.check(steps, copy_only=copy_only)
@@ -201,21 +101,15 @@ def transfer(
     progress = progress or silently
     if method == "gram":
         checked_size(subject.size, "the method gram", MOST_PIXELS[method])
-        return gram.restyle(
-            subject.picture(), sample, strength=strength, steps=steps, seed=seed, progress=progress
-        )
+        return gram.restyle(subject.picture(), sample, strength, steps, seed, progress)
+    tones, luminance = subject.picture().grey, sample.picture().grey
     collage = transferring.repaint(
-        subject.picture().grey,
-        sample.guide(),
-        sample.picture().grey,
-        strength=strength,
-        block=block,
-        seed=seed,
-        progress=progress,
+        tones, sample.guide(), luminance, strength, block, seed, progress
     )
     return sample.texture(collage, progress)
 
 
+@one_blas_thread()
 def blend(
     picture: AnyImage,
     piece: AnyImage,
@@ -237,7 +131,7 @@ def blend(
             then its colours too, and at 1 all but its rim. `copy_only` implies 0.
         box: (x, y, width, height), the part of `piece` to use.
     """
-    check_options("pyramid", seed, variation=None)
+    check_seed(seed)
     check_share("strength", strength)
     if np.shape(at) != (2,) or np.asarray(at).dtype.kind not in "iu":
         raise QueryError(f"a place is an x and a y in whole pixels, not {at}")

@@ -38,9 +38,9 @@ class Field:
         corners: (rows, columns, 2), the same as a (y, x) for each patch.
         places: (rows, columns, 2), the (y, x) in the sample at which each match starts.
         pinned: (rows, columns), the patches whose match must stay.
-        prices: for each place in the sample.
-        tolls: for each displacement, as `displacements` numbers them; empty for none.
-        bonds: for each place, what it costs that a neighbour does not continue it.
+        prices: the cost of each place in the sample, which spreads the matches over it.
+        tolls: the cost of each of the `displacements`, which breaks up copies; empty for none.
+        bonds: for each place, the cost of a neighbour that does not continue it.
     """
 
     def __init__(self, sample: Floats, shape: tuple[int, int], wraps: bool) -> None:
@@ -143,7 +143,7 @@ def zooms(coarsest: float, *shapes: tuple[int, ...]) -> list[float]:
 def fields(
     samples: Iterator[Floats], shape: tuple[int, int], scales: list[float], *, wraps: bool = False
 ) -> Iterator[Field]:
-    """A field for each scale and its sample. Each starts from what the last was left as."""
+    """Yield a field for each scale, initialised from the last once the caller has improved it."""
     coarse = None
     for sample, scale in zip(samples, scales, strict=True):
         field = Field(sample, (round(shape[0] * scale), round(shape[1] * scale)), wraps)
@@ -153,7 +153,7 @@ def fields(
 
 
 def zoomed(image: Floats, scale: float) -> Floats:
-    """An image at one of the `zooms`."""
+    """Resize an image by a factor."""
     return resize(image, round(image.shape[1] * scale), round(image.shape[0] * scale))
 
 
@@ -184,6 +184,7 @@ def _vote(
     down: Floats,
     across: Floats,
 ) -> None:
+    """Add each match to `sums`, weighted by the `_shares` of its row and column."""
     # Unsigned indices spare the test for negative ones, which would prevent vector instructions.
     span, channels = np.uint64(across.shape[1]), across.shape[1] // PATCH
     for row, top in enumerate(tops):
@@ -207,6 +208,12 @@ def _search(
     enough: float,
     backward: bool,
 ) -> float:
+    """One pass of PatchMatch over the free patches. Gives their mean squared error.
+
+    Args:
+        jumps: (n, draws, 2), offsets from the best place so far. Patches take their rows in turn.
+        enough: a patch stops searching at this error.
+    """
     (tops, lefts, places, pinned), (prices, tolls, bonds) = grid, costs
     height, width = prices.shape
     channels = sample.shape[1] // (width + PATCH - 1)
@@ -218,10 +225,8 @@ def _search(
         top, left = tops[row], lefts[column]
         for down, across in _AROUND:
             if 0 <= row + down < len(tops) and 0 <= column + across < len(lefts):
-                y, x = (
-                    places[row + down, column + across, 0],
-                    places[row + down, column + across, 1],
-                )
+                beside = row + down, column + across
+                y, x = places[beside[0], beside[1], 0], places[beside[0], beside[1], 1]
                 offers[count, 0] = y + top - tops[row + down]
                 offers[count, 1] = x + left - lefts[column + across]
                 held[count], count = bonds[y, x], count + 1
@@ -269,11 +274,10 @@ def _reflected(position: int, length: int) -> int:
 def _sources(
     image: Floats, sample: Floats, tops: Integers, lefts: Integers, places: Integers
 ) -> Integers:
+    """For each pixel, its source in the covering match that differs least from `image` there."""
     height, width, channels = image.shape
-    sources, least = (
-        np.empty((height, width), np.int32),
-        np.full((height, width), np.inf, np.float32),
-    )
+    sources = np.empty((height, width), np.int32)
+    least = np.full((height, width), np.inf, np.float32)
     errors = np.zeros((PATCH, PATCH), np.float32)
     for row, top in enumerate(tops):
         for column, left in enumerate(lefts):
@@ -283,16 +287,12 @@ def _sources(
                 for across in range(PATCH):
                     x, error = _wrapped(left + across, width), np.float32(0)
                     for channel in range(channels):
-                        error += (
-                            image[y, x, channel] - sample[from_y + down, from_x + across, channel]
-                        ) ** 2
+                        theirs = sample[from_y + down, from_x + across, channel]
+                        error += (image[y, x, channel] - theirs) ** 2
                     errors[down, across] = error
             for down in range(PATCH):
-                y, above, below = (
-                    _wrapped(top + down, height),
-                    max(down - 1, 0),
-                    min(down + 1, PATCH - 1),
-                )
+                y = _wrapped(top + down, height)
+                above, below = max(down - 1, 0), min(down + 1, PATCH - 1)
                 for across in range(PATCH):
                     x, error = _wrapped(left + across, width), errors[down, across]
                     error += errors[above, across] + errors[down, max(across - 1, 0)]

@@ -29,15 +29,17 @@ from graindex.synthesis.patch_match import (
 )
 from graindex.synthesis.repeats.finding import find_repeat
 
-# Levels are named by the sample's side at them: the square root of its area.
 _COARSEST, _PINNED, _PRICED, _SEARCHED = 24, 40, 100, 200
-"""Up to `_PINNED` the layout is settled, and then elements are completed. Prices apply up to
-`_PRICED`, and matches are looked for everywhere up to `_SEARCHED`. Finer levels polish joins."""
+"""Levels, by the sample's `_side` at them. Up to `_PINNED` the layout is settled, and after it
+elements are completed. Prices apply up to `_PRICED`, and matches are looked for everywhere up to
+`_SEARCHED`. Finer levels only polish joins."""
 _FIRST_ROUNDS, _ROUNDS, _DRAWS = 24, 4, 8
+"""Rounds at the coarsest level and at each other, and the random places that a patch tries."""
 _EDGE_WEIGHT, _DEPTH_WEIGHT = 0.5, 0.8
-"""Of two more channels, which keep thin outlines visible at coarse levels; the guide has 1."""
+"""The weights of the gradient and of the distance from edges, against 1 for the guide. These two
+channels keep thin outlines visible at coarse levels."""
 _PRICE_STEP, _BOND = 0.4, 0.2
-"""In mean errors of a patch."""
+"""A price's change in one round, and a bond's scale, in mean errors of a patch. See `Field`."""
 _LARGEST_PIECE = 0.14
 """The share of the sample that may move as one piece, before that displacement gets a toll."""
 _ANCHOR = 3.0
@@ -69,11 +71,11 @@ def suits(guide: Floats, size: Size) -> bool:
 def rearrange(
     guide: Floats,
     size: Size,
-    *,
     variation: float = 1,
-    tileable: bool = False,
     seed: int = 0,
     progress: OnProgress = silently,
+    *,
+    tileable: bool = False,
 ) -> Collage:
     """Synthesise a (width, height) from a (channels, height, width) guide.
 
@@ -131,6 +133,7 @@ def _features(pixels: Floats, elements: Elements, anchor: float) -> Floats:
 
 
 def _side(image: Floats) -> float:
+    """The square root of an image's area."""
     return math.sqrt(image.shape[0] * image.shape[1])
 
 
@@ -140,7 +143,7 @@ def _positions(shape: tuple[int, int]) -> Floats:
 
 
 def _scatter(field: Field, variation: float, rng: np.random.Generator) -> None:
-    """Start a field from the sample's stretched layout, moved by `variation` towards chance."""
+    """Start a field between the sample's stretched layout and random places, by `variation`."""
     rows, columns, _ = field.places.shape
     # Neighbours are drawn together, or their vote would be a flat grey.
     chance = rng.random((rows // 3 + 1, columns // 3 + 1, 2)).repeat(3, 0).repeat(3, 1)

@@ -28,6 +28,7 @@ REACH = 0.5
 _CONTINUATION_PENALTY, _PHASE_PENALTY = 1e9, 1e18
 """Factors on the error of a block that continues its neighbour, and of one out of phase."""
 _SIDES = ((0, -1), (-1, 0), (0, 1), (1, 0))
+"""Left, top, right and bottom, as (down, across)."""
 
 
 def overlap_of(block: int) -> int:
@@ -57,7 +58,6 @@ class BlockGrid(NamedTuple):
 def quilt(
     guide: Floats,
     size: Size,
-    *,
     block: int | None = None,
     seed: int = 0,
     progress: OnProgress = silently,
@@ -83,8 +83,7 @@ class Patchwork:
     Attributes:
         origins: for each laid (row, column), the (y, x) in the sample that its block came from.
         fixed: the pixels of `sources` that must stay; empty if none.
-        offset: pixels, down and across, by which the collage's lattice is shifted from the
-            sample's.
+        offset: the (y, x) on the collage of the sample's own corner, which fixes the phase.
     """
 
     def __init__(
@@ -119,11 +118,8 @@ class Patchwork:
         their thin joints. A period is ignored unless the sample has room for `choices` of them.
         """
         for axis, period in enumerate(periods):
-            if (
-                2 * self.matcher.step
-                <= period
-                <= (self.guide.shape[1 + axis] - self.block) / choices
-            ):
+            room = self.guide.shape[1 + axis] - self.block
+            if 2 * self.matcher.step <= period <= room / choices:
                 self._periods[axis] = period
 
     def keep_courses(self, courses: Sequence[bool]) -> None:
@@ -220,7 +216,7 @@ class Patchwork:
         if not weights.any():
             penalty = penalty * self._rng.uniform(1, 2, penalty.shape).astype(np.float32)
         reach = max(1, self.block // step // 8)
-        # Held to one course, a block has few places, and short hops among them would stutter.
+        # A block that is held to one course has too few places to bar any: it would repeat them.
         for y, x in () if held else set(continuations):
             row, column = round(y / step) - window[0].start, round(x / step) - window[1].start
             penalty[_around(row, reach), _around(column, reach)] = _CONTINUATION_PENALTY

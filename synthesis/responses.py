@@ -38,7 +38,7 @@ class Stamps(NamedTuple):
     """The sparse change of responses that a spot causes, for each phase in reading order.
 
     Attributes:
-        bounds: (places, octaves + 1), where each octave's entries start, and the last's end.
+        bounds: (phases, octaves + 1), where each octave's entries start, and the last's end.
         offsets: into flat `field` values, from the first response at the spot on that octave.
         effects: the change of each response when the spot's centre brightens by one.
         rows: the histogram that each response counts in.

@@ -14,14 +14,16 @@ from graindex.indexer.catalogue.records import Entry
 from graindex.indexer.decoding.picture import Box, Picture
 from graindex.indexer.decoding.raster import Samples
 from graindex.indexer.loader import ImageSource, Original, checked_box, load, load_original
+from graindex.search.ranking.examples import source_of
 from graindex.search.ranking.matches import Match
-from graindex.synthesis.collage import Collage, remapped, scaled, stretched
+from graindex.synthesis.collage import Collage, scaled
 from graindex.synthesis.guide import guide_of
 from graindex.synthesis.levelling import level
 from graindex.synthesis.lighting import evenly_lit
 from graindex.synthesis.limits import MAX_PIXELS, Size, checked_size
 from graindex.synthesis.maps import main_map, map_files, roles_beside
 from graindex.synthesis.repeats.warp import Warp
+from graindex.synthesis.resampling import remapped, stretched, turned_normals
 from graindex.synthesis.texture import Texture
 
 AnyImage: TypeAlias = ImageSource | Entry | Match
@@ -61,9 +63,7 @@ class Sample:
             image = image.entry
         if isinstance(image, str | os.PathLike) and os.path.isdir(image):  # noqa: PTH112
             image = main_map(Path(image).absolute())
-        self._image, self._page = (
-            (image.path, image.page) if isinstance(image, Entry) else (image, 0)
-        )
+        self._image, self._page = source_of(image)
         limit = MAX_PIXELS if box is None else 4 * MAX_PIXELS
         whole = load_original(self._image, page=self._page, limit=limit)
         self._shape = whole.samples.shape
@@ -100,7 +100,7 @@ class Sample:
         )
 
     def guide(self, known: Flags | None = None, *, balanced: bool = False) -> Floats:
-        """The guide of the image and of a second main map, as relief may not show in colour."""
+        """`guide_of` the image and of a second main map, since relief may not show in colour."""
         is_usual = known is None and not balanced
         if is_usual and self._guide is not None:
             return self._guide
@@ -113,7 +113,7 @@ class Sample:
         return guide
 
     def picture(self, part: Box | None = None) -> Picture:
-        """The box, or a part of it, at full resolution and as descriptors see it."""
+        """The box or a part of it, decoded anew to sRGB: without any evening or straightening."""
         part = part or Box(0, 0, *self.size)
         box = part._replace(x=self._box.x + part.x, y=self._box.y + part.y)
         return load(self._image, page=self._page, box=box, max_pixels=MAX_PIXELS)
@@ -138,14 +138,14 @@ class Sample:
 
     def straightened(self, warp: Warp) -> Self:
         """This sample with every map resampled by a warp."""
-        places = cache(warp.places)
-        return self._with(
-            remapped(samples, places(samples.shape[:2]), mixing=role != "other")
-            for _, role, (samples, _, _) in self._maps
-        )
+        places, warped = cache(warp.places), []
+        for _, role, (samples, _, _) in self._maps:
+            moved = remapped(samples, places(samples.shape[:2]), role)
+            warped.append(turned_normals(moved, warp.turn) if role == "normal" else moved)
+        return self._with(warped)
 
     def collaged(self, collage: Collage) -> Self:
-        """A collage of this sample, as a sample to go on from."""
+        """Render a collage in every map, as a new sample."""
         return self._with(self._rendered(collage))
 
     def texture(self, collage: Collage, progress: OnProgress) -> Texture:
@@ -174,23 +174,18 @@ class Sample:
         ):
             cuts = rescaled(samples.shape[:2])
             pixels = cuts.render(samples)
-            # The maps of a material are always levelled: rendering shows even a faint step.
-            if (
-                cuts.reach
-                and role in _LEVELLED
-                and samples.dtype.kind != "b"
-                and not self.copy_only
-            ):
+            if cuts.reach and role in _LEVELLED and samples.dtype != bool and not self.copy_only:
+                # The maps of a material are always levelled: rendering shows even a faint step.
                 level(pixels, samples, cuts, always=bool(name))
             # Cutting rounds each map's size, so their ratio is taken from before any.
             size = collage.size and scaled(collage.size, self._first_shapes[0], shape)
             if size and size != cuts.sources.shape[::-1]:
-                pixels = stretched(pixels, size, mixing=role != "other")
+                pixels = stretched(pixels, size, role)
             yield pixels
 
     def _with(self, samples: Iterable[Samples]) -> Self:
         """A copy with other samples in each map."""
-        self._guide = None  # Work goes on with the copy, and a guide is large.
+        self._guide = None  # It is large, and would not fit the copy.
         other = copy.copy(self)
         other._maps = [
             one._replace(original=one.original._replace(samples=new))

@@ -6,6 +6,7 @@ import numpy as np
 from graindex.core.arrays import Floats
 from graindex.core.errors import ImageError, QueryError
 from graindex.indexer.decoding.picture import resize, shrunk_size
+from graindex.synthesis.repeats.correlation import lagged_products
 
 MIN_BLOCK = 8
 _ANALYSED_PIXELS = 256 * 256
@@ -67,7 +68,10 @@ def grain_and_period(image: Floats) -> tuple[float, float]:
 
 
 def exact_periods(guide: Floats) -> tuple[float, float]:
-    """A guide's period down and across, in pixels; 0 on an axis that does not strictly repeat."""
+    """A guide's period down and across, in pixels; 0 on an axis that does not strictly repeat.
+
+    Unlike `find_repeat` it works at full resolution, as mending a lattice to the pixel needs.
+    """
     # Only the outlines repeat: each brick or tile has a tone of its own.
     side = min(guide.shape[1:]) // 32 * 2 + 3
     detail = np.array([plane - cv2.blur(plane, (side, side)) for plane in guide])
@@ -97,12 +101,9 @@ def _exact_period(planes: Floats) -> float:
 
 def _autocorrelation(image: Floats, reach: int) -> Floats:
     """The autocorrelation of the high-passed image at lags up to ±`reach`, 1 at the centre."""
-    detail = image - cv2.blur(image, (reach | 1, reach | 1))
+    detail: Floats = image - cv2.blur(image, (reach | 1, reach | 1))
     height, width = image.shape
-    padded = np.zeros([cv2.getOptimalDFTSize(side + reach) for side in image.shape], np.float32)
-    padded[:height, :width] = detail
-    spectrum = cv2.dft(padded)
-    sums = cv2.idft(cv2.mulSpectrums(spectrum, spectrum, 0, conjB=True))
     lags = np.arange(-reach, reach + 1)
-    means = sums[np.ix_(lags, lags)] / np.outer(height - abs(lags), width - abs(lags))
+    sums = lagged_products(detail[None])[np.ix_(height - 1 + lags, width - 1 + lags)]
+    means = sums / np.outer(height - abs(lags), width - abs(lags))
     return np.asarray(means / max(means[reach, reach], 1e-12), np.float32)

@@ -15,20 +15,22 @@ _LIGHT = 1.5
 """The most that the mean may step across the wrap, as a multiple of its largest step inside."""
 _BROAD = 8
 """The side of the squares in which broad tones are compared."""
+_COMPARED = 1024
+"""The most pixels of a row or column that are read to find a quiet one."""
 
 
 def tiles_already(guide: Floats) -> bool:
     """Whether a (channels, height, width) guide wraps around without a seam or a broken repeat.
 
     An edge that lies on a joint is a large step, so it is judged against the guide's own steps.
-    That alone is weak evidence, and needs whole periods or another edge whose detail runs on.
+    That is weak evidence: it counts only with whole periods, or if detail crosses the other edge.
     """
     if min(guide.shape[1:]) < 3 * _BROAD:
         return False
     wraps = _Wrap.of(guide), _Wrap.of(guide.swapaxes(1, 2))
-    if not all(wrap.is_usual or wrap.runs_on for wrap in wraps):
+    if not all(wrap.is_usual or wrap.is_continuous for wrap in wraps):
         return False
-    is_made_to_tile = any(wrap.runs_on for wrap in wraps)
+    is_made_to_tile = any(wrap.is_continuous for wrap in wraps)
     found, _ = find_repeat(guide, straighten=False)
     for axis, wrap in enumerate(wraps):
         length, period = guide.shape[1 + axis], found.periods[axis]
@@ -36,7 +38,7 @@ def tiles_already(guide: Floats) -> bool:
             continue
         if found.strengths[axis] > STRICT:
             return False
-        if not (wrap.runs_on or (not period and (wrap.is_smooth or is_made_to_tile))):
+        if not (wrap.is_continuous or (not period and (wrap.is_smooth or is_made_to_tile))):
             return False
     return True
 
@@ -47,12 +49,12 @@ class _Wrap(NamedTuple):
     Attributes:
         is_usual: it is no larger than the largest inside, in pixels and in broad tones.
         is_smooth: it is like the steps beside it.
-        runs_on: it is clearly less than the step to rows a little further, so detail crosses it.
+        is_continuous: it is clearly less than the step to further rows, so detail crosses it.
     """
 
     is_usual: bool
     is_smooth: bool
-    runs_on: bool
+    is_continuous: bool
 
     @classmethod
     def of(cls, guide: Floats) -> Self:
@@ -64,7 +66,7 @@ class _Wrap(NamedTuple):
         is_even = _band_step(narrow, _BROAD) <= _ALIKE and all(
             _band_step(means, rows) <= _LIGHT for rows in (2, _BROAD, height // _BROAD)
         )
-        fine = _steps(guide, 0)
+        fine = _steps(guide)
         beside = fine[[1, -1]].mean()
         further = np.abs(guide[:, np.r_[3:8, -8:-3]] - guide[:, [-1] * 5 + [0] * 5])
         further = further.sum(axis=0).mean(axis=1).reshape(2, -1).min(axis=1).mean()
@@ -88,10 +90,9 @@ def _is_whole(length: int, period: float) -> bool:
     return abs(round(length / period) * period - length) <= max(1.5, 0.004 * length)
 
 
-def _steps(planes: Floats, axis: int) -> Floats:
-    """The mean step onto each row or column from the one before. The first is across the wrap."""
-    steps = [np.abs(one - np.roll(one, 1, axis)).mean(1 - axis) for one in planes]
-    return np.asarray(np.sum(steps, axis=0))
+def _steps(planes: Floats) -> Floats:
+    """The mean step onto each row from the one above. The first is that across the wrap."""
+    return np.asarray(sum(np.abs(one - np.roll(one, 1, axis=0)).mean(axis=1) for one in planes))
 
 
 def rolled_to_quiet_edges(guide: Floats, sources: Integers, share: float = 0) -> Integers:
@@ -99,9 +100,10 @@ def rolled_to_quiet_edges(guide: Floats, sources: Integers, share: float = 0) ->
 
     Those are the nearest among the quietest `share` of all.
     """
-    tile, rolls = np.array([plane.take(sources) for plane in guide]), []
-    for axis in (0, 1):
-        steps = _steps(tile, axis)
+    rolls = []
+    for lines in (sources, sources.T):
+        some = lines[:, :: 1 + lines.shape[1] // _COMPARED]
+        steps = _steps(np.array([plane.take(some) for plane in guide]))
         quiet = np.flatnonzero(steps <= np.quantile(steps, share))
         rolls.append(-int(quiet[np.minimum(quiet, len(steps) - quiet).argmin()]))
     return np.roll(sources, rolls, axis=(0, 1))

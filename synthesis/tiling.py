@@ -36,13 +36,13 @@ _MOST_MADE_UP = 0.2
 def make_tile(
     sample: Sample,
     size: Size | None,
-    *,
-    wraps: bool,
     block: int | None,
     seed: int,
     progress: OnProgress,
+    *,
+    wraps: bool,
 ) -> Texture:
-    """Make a tile of a (width, height), or with None of the sample itself.
+    """Quilt a new tile of a (width, height), or with no size make the sample itself tile.
 
     Args:
         wraps: the sample tiles already.
@@ -55,19 +55,16 @@ def make_tile(
         sample = sample.straightened(warp)
     if wraps:
         found = _fitted(found, own_size)
+        sample.remarks += ("the sample tiles already",)
     if size:
-        made = _new_tile(
-            sample, size, found, wraps=wraps, block=block, seed=seed, progress=progress
-        )
+        sample, collage = _new_tile(sample, size, found, block, seed, progress, wraps=wraps)
     elif wraps:
-        shape = own_size[::-1]
-        made = sample.texture(Collage(identity_sources(shape), shape), progress)
+        collage = Collage(identity_sources(own_size[::-1]), own_size[::-1])
     elif found:
-        made = sample.texture(_own_tile(sample, found, own_size), progress)
+        collage = _own_tile(sample, found, own_size)
     else:
-        made = sample.texture(
-            join_edges(sample.guide(), side, seed=seed, progress=progress), progress
-        )
+        collage = join_edges(sample.guide(), side, seed, progress)
+    made = sample.texture(collage, progress)
     if not found:
         return made
     repeat = Repeat(*found.periods[::-1], found.staggered, *found.courses[::-1], bool(warp))
@@ -75,7 +72,7 @@ def make_tile(
 
 
 def _own_tile(sample: Sample, found: Symmetry, size: Size) -> Collage:
-    """Close a regular sample at whole periods, to be stretched to `size` if that is near."""
+    """Make a regular sample wrap at whole periods, and stretch it to `size` if that is close."""
     shape = _whole_periods(size[::-1], found.periods)
     scales = np.log(np.divide(size[::-1], shape))
     is_near = np.abs(scales).max() <= _MOST_SCALING and np.ptp(scales) <= _MOST_DISTORTION
@@ -94,13 +91,13 @@ def _new_tile(
     sample: Sample,
     size: Size,
     found: Symmetry,
-    *,
-    wraps: bool,
     block: int | None,
     seed: int,
     progress: OnProgress,
-) -> Texture:
-    """Quilt a tile at whole periods, and stretch it to its (width, height)."""
+    *,
+    wraps: bool,
+) -> tuple[Sample, Collage]:
+    """Quilt whole periods, to be stretched to `size`. Also gives the sample that was quilted."""
     side = choose_block(sample.guide()[0], block)
     if any(found.courses) and not block:
         side = max(side, round(_COURSE_BLOCK * min(sample.size)))
@@ -111,14 +108,14 @@ def _new_tile(
     if sample.copy_only:
         down, across = np.where(np.abs(np.subtract(shape, size[::-1])) <= 1, found.periods, 0)
         shape, found = size[::-1], found._replace(periods=(down, across))
-    collage = quilt_tile(sample.guide(), shape, side, found, seed=seed, progress=progress)
-    return sample.texture(replace(collage, size=size), progress)
+    collage = quilt_tile(sample.guide(), shape, side, found, seed, progress)
+    return sample, replace(collage, size=size)
 
 
 def _unrolled(
     sample: Sample, found: Symmetry, block: int, size: Size, *, wraps: bool
 ) -> tuple[Sample, Symmetry]:
-    """Close a sample of few periods and continue it by a block, so that it offers every phase."""
+    """Make a sample of few periods wrap, and pad it by a block, so that it holds every phase."""
     if not wraps:
         height, width = map(_periods_within, sample.size[::-1], found.periods)
         sample = sample.collaged(closed(sample.guide(), found, (height, width)))
@@ -139,7 +136,7 @@ def _unrolled(
 
 
 def _fitted(found: Symmetry, size: Size) -> Symmetry:
-    """Make periods divide a (width, height) that wraps. One that is far from it is dropped."""
+    """Round each period so that it divides a tile's side, or to 0 if it is far from doing so."""
     counts = (
         period and side / period for side, period in zip(size[::-1], found.periods, strict=True)
     )

@@ -20,7 +20,6 @@ def quilt_tile(
     shape: tuple[int, int],
     block: int,
     found: Symmetry,
-    *,
     seed: int = 0,
     progress: OnProgress = silently,
 ) -> Collage:
@@ -37,7 +36,7 @@ def quilt_tile(
     return Collage(sources, guide.shape[1:], REACH * torus.block, wraps=True, step_tolerance=0)
 
 
-def join_edges(guide: Floats, block: int, *, seed: int, progress: OnProgress) -> Collage:
+def join_edges(guide: Floats, block: int, seed: int, progress: OnProgress) -> Collage:
     """Make a (channels, height, width) guide seamless, by laying blocks only over its edges."""
     shape = guide.shape[1:]
     sources = _Torus(guide, shape, block, seed).join_edges(progress)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from graindex.core.arrays import Flags, Floats
-from graindex.core.progress import OnProgress, silently
+from graindex.core.progress import OnProgress
 from graindex.synthesis.collage import EMPTY, Collage
 from graindex.synthesis.matching import Matcher
 from graindex.synthesis.quilting import BlockGrid, Patchwork
@@ -17,6 +17,8 @@ from graindex.synthesis.scale import MIN_BLOCK, choose_block
 PASSES = 3
 _SHRINK = 2 / 3
 _BLOCKS_ACROSS = 8
+_BLUR = 1 / 24
+"""The sigma by which the texture's luminance is blurred, in blocks of the first pass."""
 _REACH = 0.05
 """`Collage.reach`, in blocks. It is short, because the picture's own edges are joins."""
 _MEMORY = 0.1
@@ -27,11 +29,10 @@ def repaint(
     picture: Floats,
     guide: Floats,
     luminance: Floats,
-    *,
     strength: float,
-    block: int | None = None,
-    seed: int = 0,
-    progress: OnProgress = silently,
+    block: int | None,
+    seed: int,
+    progress: OnProgress,
 ) -> Collage:
     """Quilt a picture in `PASSES` passes, each with smaller blocks that also match the last.
 
@@ -44,7 +45,7 @@ def repaint(
     side = choose_block(guide[0], block)
     if block is None:
         side = min(side, max(3 * MIN_BLOCK, round(np.sqrt(picture.size) / _BLOCKS_ACROSS)))
-    tones, target = _correspondence(picture, luminance, blur=side / 24)
+    tones, target = _correspondence(picture, luminance, blur=side * _BLUR)
     features = np.concatenate([guide, tones[None]])
     sources = np.full(picture.shape, EMPTY, np.int32)
     for number in range(1, PASSES + 1):
@@ -88,4 +89,5 @@ def _correspondence(picture: Floats, luminance: Floats, *, blur: float) -> tuple
     # A flat area holds many ranks; it takes the tone of the middle one.
     levels, level_of = np.unique(theirs, return_inverse=True)
     matched = np.bincount(level_of, ours) / np.bincount(level_of)
-    return tones.astype(np.float32), np.interp(picture, levels, matched).astype(np.float32)
+    table = np.interp(np.linspace(0, 1, 2**16), levels, matched).astype(np.float32)
+    return tones.astype(np.float32), table[np.rint(picture * (2**16 - 1)).astype(np.uint16)]

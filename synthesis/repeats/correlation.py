@@ -1,4 +1,8 @@
-"""Reads a pattern's periods, courses and direction from the autocorrelation of its edges."""
+"""Reads a pattern's periods, courses and direction from the autocorrelation of its edges.
+
+A *course* is a straight line across the pattern, such as a row of bricks; it shows as a ridge of
+the autocorrelation. In a *half drop*, each column of motifs lies half a period below the last.
+"""
 
 from typing import NamedTuple
 
@@ -8,7 +12,7 @@ import numpy as np
 from graindex.core.arrays import Flags, Floats
 
 STRICT = 0.6
-"""The correlation from which a repeat is a made pattern, and not a tendency."""
+"""The least correlation of a strict repeat, such as a print has."""
 _LONGEST = 0.86
 """The longest lag, as a share of the side. The rest is the overlap that shows the repeat."""
 LEAST_OVERLAP = 0.05
@@ -17,7 +21,7 @@ _LEAST_PERIOD, _RIM = 4, 5  # In pixels.
 _LEAST_CORRELATION, _LEAST_SCORE = 0.18, 5.0
 """A peak counts from this correlation, and this many standard errors above zero."""
 _PLAIN_REPEAT = 0.4
-"""So does one whose correlation times overlap is this, as a smooth wave has few samples."""
+"""It also counts from this correlation times overlap, since a smooth wave has few samples."""
 _AS_GOOD = 0.2
 """A shorter period is preferred if its correlation is within this share of the best."""
 _IN_STEP = 0.05
@@ -27,11 +31,13 @@ _HALF_DROP = 0.5
 _COURSES, _FAINT_COURSES = 0.15, 0.07
 """The correlation that edges keep along a course. The lesser needs evenly spaced courses."""
 _LEAST_RIDGE_SCORE = 1.5
-"""In standard errors, since a few smooth blots line up by chance."""
+"""The standard errors that a ridge must reach, since a few smooth blots line up by chance."""
 _EVEN_SPACING = 0.45
 """The share of that correlation which the next course must have, for courses to have a period."""
 COURSE_REACH = 0.4
 """The share of the side over which a course must keep it."""
+SLACK = 0.03
+"""The `slack` of `Autocorrelation.symmetry` for a sample that has not been straightened."""
 _MOST_TURN, _MOST_SHEAR, _ANGLE_STEP = np.radians([20, 10, 0.25])
 
 
@@ -69,16 +75,12 @@ class Autocorrelation:
         self.shape = height, width = features.shape[-2:]
         self._centre = np.array([height - 1, width - 1])
         families = features.reshape(2, -1, height, width)
-        products = np.array([_lagged_products(one) for one in families])
+        products = np.array([lagged_products(one) for one in families])
         powers = np.array([_overlap_sums(np.square(one).sum(axis=0)) for one in families])
         norms = np.sqrt(np.maximum(powers * powers[:, ::-1, ::-1], 0))
         norms += 1e-3 * norms.max() + 1e-9
         self._by_axis, self._total = products / norms, products.sum(axis=0) / norms.sum(axis=0)
         self._samples = [height * width / _lobe_area(one) for one in self._by_axis]
-
-    def at(self, down: float, across: float) -> float:
-        """The correlation of all edges at a lag."""
-        return float(self._read(self._total, np.array([down]), np.array([across]))[0])
 
     def axes(self) -> Floats:
         """The pattern's own directions nearest to down and across, as the columns of a matrix.
@@ -88,7 +90,7 @@ class Autocorrelation:
         """
         angles = np.arange(-_MOST_TURN, _MOST_TURN + _ANGLE_STEP / 2, _ANGLE_STEP)
         scores = np.array([self._ray_scores(axis, angles) for axis in (0, 1)])
-        scores *= np.cos(2 * angles)  # Of equal rows of a lattice, the nearest.
+        scores *= np.cos(2 * angles)  # Of two equally good directions, prefer the smaller turn.
         first = int(scores.max(axis=1).argmax())
         best = int(scores[first].argmax())
         others = np.where(np.abs(angles - angles[best]) <= _MOST_SHEAR, scores[1 - first], 0)
@@ -159,9 +161,11 @@ class Autocorrelation:
         return np.asarray(values, np.float32).reshape(np.broadcast(downs, acrosses).shape)
 
     def _along(self, plane: Floats, axis: int, lags: Floats, aside: Floats) -> Floats:
+        """`_read` at lags along one axis, with offsets `aside` on the other."""
         return self._read(plane, *((aside, lags) if axis else (lags, aside)))
 
     def _ray_scores(self, axis: int, angles: Floats) -> Floats:
+        """For each angle from an axis, how much correlation lies on the ray in that direction."""
         lags = np.arange(_LEAST_PERIOD, _LONGEST * self.shape[axis])
         down, across = _direction(axis, angles)[..., None] * lags
         values = np.maximum(self._read(self._total, down, across), 0)
@@ -261,8 +265,8 @@ def _summit(values: Floats, peak: int) -> float:
     return float(peak + (after - before) / (2 * (2 * top - before - after)))
 
 
-def _lagged_products(planes: Floats) -> Floats:
-    """The sum of products at every lag, (2 height − 1, 2 width − 1), with lag 0 in the middle."""
+def lagged_products(planes: Floats) -> Floats:
+    """The summed autocorrelation of planes: (2 height − 1, 2 width − 1), lag 0 in the middle."""
     _, height, width = planes.shape
     padded = np.zeros([cv2.getOptimalDFTSize(2 * side) for side in (height, width)], np.float32)
     power = np.zeros_like(padded)
@@ -276,7 +280,7 @@ def _lagged_products(planes: Floats) -> Floats:
 
 
 def _overlap_sums(plane: Floats) -> Floats:
-    """The sum of a plane over its overlap with a shifted copy, laid out as `_lagged_products`."""
+    """The sum of a plane over its overlap with a shifted copy, laid out as `lagged_products`."""
     for _ in range(2):
         sums = plane.cumsum(axis=0)
         plane = np.concatenate([sums, sums[-1] - sums[:-1]]).T

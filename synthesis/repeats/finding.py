@@ -4,7 +4,7 @@ import numpy as np
 
 from graindex.core.arrays import Floats
 from graindex.indexer.decoding.picture import resize, shrunk_size
-from graindex.synthesis.repeats.correlation import COURSE_REACH, Autocorrelation, Symmetry
+from graindex.synthesis.repeats.correlation import COURSE_REACH, SLACK, Autocorrelation, Symmetry
 from graindex.synthesis.repeats.edges import edge_features
 from graindex.synthesis.repeats.registration import registered
 from graindex.synthesis.repeats.warp import Warp
@@ -12,7 +12,6 @@ from graindex.synthesis.repeats.warp import Warp
 _ANALYSED_PIXELS, _LEAST_SIDE = 320 * 320, 24
 _ROUNDS = ((0.12, 0), (0.3, 0), (0.6, 1), (0.8, 1))
 """The longest lag of each round, as a share of the side, and the scale of its edges."""
-_SLACK = 0.03
 _UNSEEN = 0.6
 """A warp that moves nothing by this many pixels is not worth resampling for."""
 
@@ -45,7 +44,7 @@ def _straightening(small: Floats, axes: Floats) -> Warp | None:
         if min(warp.shape(shape)) < _LEAST_SIDE:
             return None
         features = edge_features(warp.straightened(small))
-        if not (found := Autocorrelation(features).symmetry(min(reach, COURSE_REACH), _SLACK)):
+        if not (found := Autocorrelation(features).symmetry(min(reach, COURSE_REACH), SLACK)):
             return None
         planes = features[:, scale].reshape(4, *features.shape[-2:])
         warp = registered(warp, planes, max(shape) / 2, found, reach)

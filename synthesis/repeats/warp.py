@@ -43,6 +43,11 @@ class Warp:
         """The 2×2 Jacobian at the centre."""
         return np.column_stack([self.coefficients[:, 1, 0], self.coefficients[:, 0, 1]])
 
+    @property
+    def turn(self) -> float:
+        """The angle by which straightening turns the sample anticlockwise, in radians."""
+        return float(np.arctan2(self.matrix[0, 1] - self.matrix[1, 0], self.matrix.trace()))
+
     def inscribed(self) -> Self:
         """The same mapping, with about the largest window that lies inside the sample."""
         window = np.outer(self.extent, [-1.0, 1.0])

@@ -54,6 +54,15 @@ def test_style_transfer_keeps_the_pictures_shapes_in_the_textures_colours():
 
 
 @needs_torch
+def test_the_light_is_evened_out_on_request():
+    grain = np.random.default_rng(0).normal(1, 0.03, (48, 48))
+    sample = np.uint8(grain * np.linspace(80, 200, 48))
+    made = synthesize(sample, 32, method="gram", steps=1, even_light=True)
+    assert made.remarks[0] == "evened out the light"
+    assert made.pixels.std() < sample.std() / 3
+
+
+@needs_torch
 def test_cancelling_ends_the_process():
     def cancel(step):
         if step.stage == "descending" and psutil.Process().children() != before:

@@ -58,6 +58,20 @@ def test_a_patterns_own_broad_variation_stays(name):
     assert light_left(even, surface) < (0.5 if name == "marble" else 0.15) * own
 
 
+def test_large_soft_spots_are_not_taken_for_light():
+    spots = ndimage.gaussian_filter(np.float32(np.hypot(X % 130 - 70, Y % 110 - 50) < 38), 5)
+    surface = (0.5 - 0.35 * spots) * np.exp(0.08 * GRAIN)
+    even = evenly_lit(Original(photograph(surface, np.ones(3)))).samples
+    assert light_left(even, surface) < 0.05
+
+
+def test_a_tone_that_goes_with_the_grain_is_not_taken_for_light():
+    worn = np.exp(-((X - 120) ** 2 + (Y - 80) ** 2) / 6000)
+    surface = 0.2 * np.exp(0.3 * worn + (0.1 + 0.3 * worn) * GRAIN)
+    even = evenly_lit(Original(photograph(surface, np.ones(3)))).samples
+    assert light_left(even, surface) < 0.02
+
+
 def test_linear_light_is_not_clipped():
     sample = np.float32(40 * CARPET[..., None] * WINDOW)
     even = evenly_lit(Original(sample, linear=True)).samples

@@ -223,7 +223,7 @@ def test_relief_guides_the_cuts_and_does_not_crack(tmp_path):
         (lambda: synthesize(SAMPLE, block=65), "64×64, is smaller than a block of 65"),
         (lambda: synthesize(SAMPLE[:5]), "smaller than a block of 8"),
         (lambda: synthesize(SAMPLE[:9], method="pixels", window=11), "smaller than a window"),
-        (lambda: synthesize(SAMPLE[:9], method="gibbs"), "smaller than the coarse filters"),
+        (lambda: synthesize(SAMPLE[:9], method="gibbs"), "sample, 64×9, is smaller"),
         (lambda: synthesize(SAMPLE, method="pixels", window=8), "must be odd"),
         (lambda: synthesize(SAMPLE, window=9), "takes block, not window"),
         (lambda: synthesize(SAMPLE, method="weave"), "unknown method"),

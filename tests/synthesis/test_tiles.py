@@ -185,6 +185,23 @@ def test_the_maps_of_a_material_are_straightened_and_cut_alike(tmp_path):
     assert np.corrcoef(cv2.resize(height, made.size).flat, made.pixels[..., 0].flat)[0, 1] > 0.97
 
 
+@pytest.mark.parametrize("green", [1, -1], ids=["DirectX", "OpenGL"])
+def test_straightening_turns_the_vectors_of_a_normal_map(tmp_path, green):
+    turn = cv2.getRotationMatrix2D((300, 300), 12, 1)
+    colour = cv2.warpAffine(wallpaper(90, 70), turn, (600, 600))[180:420, 180:420]
+    relief = ndimage.gaussian_filter(np.float32(colour), 2)
+    down, across = np.gradient(-relief / 60)
+    normals = np.dstack([across, green * down, np.ones_like(down)])
+    save_image(tmp_path / "Paper_Color.png", np.dstack([colour] * 3))
+    save_image(tmp_path / "Paper_Height.exr", relief)
+    save_image(tmp_path / "Paper_Normal.png", np.uint8(128 + 127 * normals))
+    made = synthesize(tmp_path / "Paper_Color.png", tileable=True)
+    assert made.repeat.straightened
+    down, across = np.gradient(-made.maps["Height"].pixels)
+    x, y = (made.maps["Normal"].pixels[..., channel] - 127.5 for channel in (0, 1))
+    assert abs(np.angle(np.vdot(across + 1j * green * down, x + 1j * y), deg=True)) < 1
+
+
 @pytest.mark.parametrize("loop", [False, True])
 def test_a_cut_runs_sideways_around_a_motif(loop):
     errors = np.full((12, 20), 0.01, np.float32)
