@@ -14,9 +14,8 @@ import numpy as np
 
 from graindex.analysis.motion.camera import View
 from graindex.analysis.motion.masks import channel_mean
-from graindex.core.arrays import Flags, Floats
+from graindex.core.arrays import Flags, Floats, Pixels
 from graindex.indexer.decoding.picture import resize
-from graindex.indexer.decoding.video import Pixels
 
 _CELL = 3
 _ALIKE = 8.0
@@ -29,8 +28,8 @@ _OUTLINE = 1.3
 """The first mode is dropped where its outline is this many times as strong as the second's."""
 
 
-class Even(NamedTuple):
-    """A sample in a view's place and exposure, with the (3, 3) and (3,) that took it there."""
+class Aligned(NamedTuple):
+    """A sample, registered to a view by a (3, 3) homography and to its exposure by (3,) gains."""
 
     picture: Floats
     homography: Floats
@@ -47,17 +46,17 @@ def exposure(frame: Pixels | Floats, reference: Pixels | Floats) -> Floats:
     return np.asarray(ordered[starts + third // 2, range(3)].clip(0.5, 2), np.float32)
 
 
-def evenly_exposed(sample: Pixels, view: View) -> Even:
+def aligned(sample: Pixels, view: View) -> Aligned:
     """Register a sample to the view, and bring it to the view's exposure."""
     homography = view.homography(sample)
     registered = view.registered(sample, homography)
     gains = exposure(registered, view.picture)
-    return Even(registered * gains, homography, gains)
+    return Aligned(registered * gains, homography, gains)
 
 
 def background(samples: Sequence[Pixels], view: View, originals: Iterable[Pixels]) -> Pixels:
     """The empty scene at full size. `originals` gives the samples again, as they were filmed."""
-    even = [evenly_exposed(sample, view) for sample in samples]
+    even = [aligned(sample, view) for sample in samples]
     full = (
         view.registered(original, one.homography) * one.gains
         for original, one in zip(originals, even, strict=False)
@@ -77,6 +76,7 @@ def background_weights(samples: Sequence[Floats]) -> Floats:
     support = alike.sum(axis=1)
 
     def mode(eligible: Flags) -> Floats:
+        """Each sample's likeness to the eligible one that most others are like, at each cell."""
         best = (support * eligible).argmax(axis=0)
         return np.asarray(np.take_along_axis(alike, best[None, None], axis=0)[0])
 

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from graindex.core.arrays import Floats
+from graindex.core.arrays import Floats, Pixels
 from graindex.indexer.decoding.transitions import even_detail
-from graindex.indexer.decoding.video import Pixels
 
 UNMOVED = np.eye(3)
 _CORNERS = 200

@@ -1,21 +1,23 @@
 """Finds what moves unlike the scene, from dense optical flow (DIS; Kroeger et al., 2016)."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 import cv2
 import numpy as np
 
 from graindex.analysis.motion.masks import channel_mean, halved
-from graindex.core.arrays import Floats
+from graindex.core.arrays import Floats, Pixels
 from graindex.indexer.decoding.picture import resize
-from graindex.indexer.decoding.video import Pixels
+
+Image = TypeVar("Image", Pixels, Floats)
 
 _TERMS = (3,) * 4 + (6,) * 6
 """The polynomial's terms in each round of the fit. Starting affine keeps it off a large object."""
 _NOISE = 16.0
 """In grey levels: a smaller mismatch between frames proves little."""
 _UNEXPLAINED = 18.0
+"""In grey levels: a pixel this far from all those near the camera's match is surely moving."""
 
 
 class Motion(NamedTuple):
@@ -25,57 +27,69 @@ class Motion(NamedTuple):
         flow: (rows, columns, 2), with the camera's flow taken away, and scaled to about one.
         possible: (rows, columns), from 0 to 1: how much that flow stands out.
         proven: The same, but only where the pixels bear it out. Flow is a guess in flat areas.
+        shifts: (neighbours, rows, columns, 2), the whole flow to each neighbouring frame, in cells.
     """
 
     flow: Floats
     possible: Floats
     proven: Floats
+    shifts: Floats
 
 
 class _Step(NamedTuple):
     """The motion from a frame to one neighbour, by cell.
 
     Attributes:
-        flow: (rows, columns, 2), less the camera's.
-        scatter: The usual length of that in the scene.
+        flow: (rows, columns, 2), in pixels.
+        camera: The part of that flow which the camera causes.
+        scatter: The median distance between the two.
         gain: From 0 to 1: how much better the cell's own flow matches than the camera's.
         unexplained: In grey levels: how unlike anything near the camera's match it is.
     """
 
     flow: Floats
+    camera: Floats
     scatter: float
     gain: Floats
     unexplained: Floats
 
 
 def own_motion(frame: Pixels, neighbours: Sequence[Pixels]) -> Motion:
-    """What moves in a frame. Evidence must hold towards each neighbour, unlike an occlusion."""
-    flows, scatters, gains, unexplained = zip(*(_step(frame, o) for o in neighbours), strict=True)
-    speed, gain = np.linalg.norm(flows, axis=3).min(axis=0), np.min(gains, axis=0)
+    """Measure what moves in a frame. Taking the least over its neighbours rules out occlusions."""
+    grey = cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY).astype(np.float32)
+    corners = halved(np.sqrt(cv2.cornerMinEigenVal(grey, 7).clip(0)))
+    steps = (_step(frame, other, corners) for other in neighbours)
+    whole, cameras, scatters, gains, unexplained = map(np.array, zip(*steps, strict=True))
+    flows = whole - cameras
+    speed, gain = np.hypot(flows[..., 0], flows[..., 1]).min(axis=0), gains.min(axis=0)
     usual = max(4 * np.mean(scatters) + 0.2, 0.45 * np.quantile(speed * gain, 0.99))
     excess = (speed / np.float32(usual)) ** 4
     possible = excess / (1 + excess)
     # Flow loses a fast limb, which still differs from the scene in both directions.
     lost = np.minimum(np.min(unexplained, axis=0) / _UNEXPLAINED, 1)
     flow = flows[0] / np.float32(np.quantile(np.abs(flows[0]), 0.99) + 0.5)
-    return Motion(flow, np.maximum(possible, lost), np.maximum(possible * gain, lost))
+    return Motion(flow, np.maximum(possible, lost), np.maximum(possible * gain, lost), whole / 2)
 
 
-def _step(frame: Pixels, other: Pixels) -> _Step:
+def warped(image: Image, flow: Floats, border: int = cv2.BORDER_REPLICATE) -> Image:
+    """Read an image at each pixel's own position plus its (height, width, 2) flow, an (x, y)."""
+    y, x = np.indices(flow.shape[:2], np.float32, sparse=True)
+    across, down = x + flow[..., 0], y + flow[..., 1]
+    return cast(Image, cv2.remap(image, across, down, cv2.INTER_LINEAR, borderMode=border))
+
+
+def _step(frame: Pixels, other: Pixels, corners: Floats) -> _Step:
+    """Warp a neighbour onto a frame by its flow and by the camera's, and compare the errors."""
     height, width = frame.shape[:2]
     greys = [cv2.cvtColor(one, cv2.COLOR_BGR2GRAY) for one in (frame, other)]
     finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     flow = np.asarray(finder.calc(greys[0], greys[1], np.empty(0, np.float32)), np.float32)
-    corners = np.sqrt(cv2.cornerMinEigenVal(greys[0].astype(np.float32), 7).clip(0))
-    camera, scatter = _camera_flow(halved(flow), halved(corners))
+    cells = halved(flow)
+    camera, scatter = _camera_flow(cells, corners)
 
-    pixels = np.indices((width, height), np.float32).T
-    places = pixels + resize(camera, width, height)
-    is_seen = ((places >= 0) & (places < (width, height))).all(axis=2)
-    by_camera, by_flow = (
-        cv2.remap(other, one[..., 0], one[..., 1], cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-        for one in (places, pixels + flow)
-    )
+    shifts = resize(camera, width, height)
+    is_seen = warped(np.ones((height, width), np.uint8), shifts, cv2.BORDER_CONSTANT)
+    by_camera, by_flow = warped(other, shifts), warped(other, flow)
     camera_error, flow_error = (
         cv2.blur(halved(channel_mean(cv2.absdiff(frame, one)) * is_seen), (3, 3))
         for one in (by_camera, by_flow)
@@ -85,7 +99,7 @@ def _step(frame: Pixels, other: Pixels) -> _Step:
     above = cv2.subtract(frame, cv2.dilate(by_camera, square))
     below = cv2.subtract(cv2.erode(by_camera, square), frame)
     unexplained = np.maximum.reduce(cv2.split(cv2.max(above, below))) * is_seen
-    return _Step(halved(flow) - camera, scatter, gain, halved(unexplained))
+    return _Step(cells, camera, scatter, gain, halved(unexplained))
 
 
 def _camera_flow(flow: Floats, corners: Floats) -> tuple[Floats, float]:

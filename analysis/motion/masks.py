@@ -5,9 +5,8 @@ import numpy as np
 
 from graindex.analysis.segmentation.borders import edge_links
 from graindex.analysis.segmentation.minimum_cut import expand
-from graindex.core.arrays import Flags, Floats
+from graindex.core.arrays import Flags, Floats, Pixels
 from graindex.indexer.decoding.picture import resize
-from graindex.indexer.decoding.video import Pixels
 
 
 def halved(pixels: Floats | Pixels) -> Floats:

@@ -13,25 +13,26 @@ import numpy as np
 
 from graindex.analysis.motion import masks
 from graindex.analysis.motion.background import (
+    aligned,
     background_weights,
     blended,
-    evenly_exposed,
     exposure,
 )
 from graindex.analysis.motion.camera import UNMOVED, View
-from graindex.core.arrays import Flags, Floats, Integers
-from graindex.indexer.decoding.video import Pixels
+from graindex.core.arrays import Flags, Floats, Integers, Pixels
 
 # For colour, chroma and texture: the least change that counts, in grey levels, and its weight.
 _FLOORS = np.array([7.0, 1.7, 1.3], np.float32)[:, None, None]
 _WEIGHTS = np.array([2.0, 1.5, 2.0], np.float32)
 _NO_SHADOW_WEIGHT, _SHADOW_WEIGHT, _BIAS = 2.0, 1.0, 2.5
 _DARKEST_SHADOW = 0.35
+"""The least gain that a shadow may have."""
 _SHADES = 26
+"""The bins of the histogram of gains from which shadows are learnt."""
 _SMOOTHNESS = 1.3
 
 
-class _Look(NamedTuple):
+class _Appearance(NamedTuple):
     """A picture's (rows, columns, 3) cells, and its grey pixels' local mean and fine detail."""
 
     cells: Floats
@@ -39,7 +40,7 @@ class _Look(NamedTuple):
     detail: Floats
 
     @classmethod
-    def of(cls, picture: Floats) -> "_Look":
+    def of(cls, picture: Floats) -> "_Appearance":
         grey = masks.channel_mean(picture)
         mean, detail = cv2.blur(grey, (5, 5)) + 5, grey - cv2.blur(grey, (3, 3))
         return cls(masks.halved(picture), np.asarray(mean, "f4"), np.asarray(detail, "f4"))
@@ -59,7 +60,7 @@ class _Change(NamedTuple):
     cells: Floats
 
     @classmethod
-    def between(cls, look: _Look, other: _Look) -> "_Change":
+    def between(cls, look: _Appearance, other: _Appearance) -> "_Change":
         own, known = look.cells, other.cells
         shade = (masks.channel_mean(own * known) + 25) / (masks.channel_mean(known * known) + 25)
         colour = np.sqrt(masks.channel_mean(np.square(own - known)))
@@ -77,11 +78,11 @@ class Subtractor:
     """A still scene's background, noise and shadows, learnt from samples of it."""
 
     def __init__(self, samples: Sequence[Pixels], view: View) -> None:
-        even, homographies, _ = zip(*(evenly_exposed(one, view) for one in samples), strict=True)
+        even, homographies, _ = zip(*(aligned(one, view) for one in samples), strict=True)
         self._view, self._picture = view, blended(even, background_weights(even))
-        self._background = _Look.of(self._picture)
+        self._background = _Appearance.of(self._picture)
         self._is_shaken = np.mean([one is UNMOVED for one in homographies[::3]]) < 0.8
-        changes = [_Change.between(_Look.of(one), self._background) for one in even]
+        changes = [_Change.between(_Appearance.of(one), self._background) for one in even]
         sizes = np.array([change.sizes for change in changes])
         self._shadow_shares = np.zeros(_SHADES, np.float32)
 
@@ -98,7 +99,7 @@ class Subtractor:
         """The foreground of a frame of the samples' size, in cells."""
         homography = self._view.homography(frame) if self._is_shaken else UNMOVED
         registered = self._view.registered(frame, homography)
-        look = _Look.of(registered * exposure(registered, self._picture))
+        look = _Appearance.of(registered * exposure(registered, self._picture))
         cells = self._cut(_Change.between(look, self._background))
         if homography is UNMOVED:
             return cells
@@ -106,14 +107,14 @@ class Subtractor:
         return np.asarray(cv2.warpPerspective(cells.view("u1"), to_frame, cells.shape[::-1]) > 0)
 
     def _set_noise(self, noise: Floats) -> None:
-        """Set the size of each change that counts as half certain, from its usual size."""
+        """From each change's usual size at a cell, set the size at which it is half certain."""
         # A leaf that sways further than in the samples stays near where it swayed in them.
         around = np.array([cv2.GaussianBlur(one, (0, 0), 3) for one in noise])
         self._tolerances = _FLOORS + 0.7 * noise + 0.9 * around
         self._tolerances[2] += 0.1 * cv2.blur(masks.halved(np.abs(self._background.detail)), (3, 3))
 
     def _certainties(self, change: _Change) -> Floats:
-        """(3, rows, columns), from 0 to 1."""
+        """How surely colour, chroma and texture changed: (3, rows, columns), from 0 to 1."""
         tolerances = self._tolerances.copy()
         tolerances[1] += 0.04 * change.sizes[0] * (change.shade < 1)  # The sky tints a shadow.
         squares = np.square(change.sizes / tolerances)
@@ -133,6 +134,7 @@ class Subtractor:
         return np.asarray(shadowed / (changed + 0.01 * changed.sum() + 1), np.float32)
 
     def _cut(self, change: _Change) -> Flags:
+        """Weigh the three certainties and the chance of a shadow, and cut out the foreground."""
         certainties, shade = self._certainties(change), change.shade
         too_dark = np.clip((_DARKEST_SHADOW - shade) / 0.15 + 0.5, 0, 1)
         no_shadow = np.maximum(too_dark, shade > 1)

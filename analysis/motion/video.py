@@ -12,14 +12,14 @@ from graindex.analysis.motion.background import background
 from graindex.analysis.motion.camera import is_panning, still_view
 from graindex.analysis.motion.subtraction import Subtractor
 from graindex.analysis.regions.features import best_available
-from graindex.core.arrays import Flags
+from graindex.core.arrays import Flags, Pixels
 from graindex.core.errors import QueryError
 from graindex.core.files import AnyPath
 from graindex.core.progress import OnProgress, Progress, silently
 from graindex.core.threads import each_in_threads
 from graindex.indexer.decoding.picture import shrunk_size
 from graindex.indexer.decoding.shots import Shot, find_shots
-from graindex.indexer.decoding.video import Clip, Frame, Pixels
+from graindex.indexer.decoding.video import Clip, Frame
 
 _WORKING_PIXELS = 110_000
 _LEAST_SIDE = 48

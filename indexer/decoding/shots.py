@@ -1,4 +1,4 @@
-"""Divides a clip into shots, and chooses the frame that stands for each."""
+"""Divides a clip into shots in one pass, and chooses a key frame for each."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from graindex.core.arrays import Pixels
 from graindex.core.progress import OnProgress, Progress, silently
 from graindex.core.threads import one_blas_thread
 from graindex.indexer.decoding.transitions import (
@@ -19,7 +20,7 @@ from graindex.indexer.decoding.transitions import (
     changes,
     first_frames,
 )
-from graindex.indexer.decoding.video import Clip, Pixels
+from graindex.indexer.decoding.video import Clip
 
 _BLOCK = 512
 _SUMMARY = np.dtype([("time", "f8"), ("contrast", "f4"), ("sharpness", "f4"), ("layout", "u1", 36)])
@@ -79,6 +80,7 @@ class _Scan:
         self._judge(thumbnails, self.count + (min(len(heads[0]), REACH) if heads else 0))
 
     def _judge(self, thumbnails: Pixels, stop: int) -> None:
+        """Find the changes before the frame `stop`, in thumbnails that start with `_recent`."""
         offset = self.count - len(self._recent)
         frames = range(self._judged - offset, stop - offset)
         self.changes += [one.shifted(offset) for one in changes(thumbnails, frames, self._rate)]
@@ -118,7 +120,7 @@ def _scanned(clip: Clip, progress: OnProgress) -> list[_Scan]:
 
 
 def _measured(time: float, pixels: Pixels) -> tuple[tuple[float, float, float, Pixels], Pixels]:
-    """A frame's summary and thumbnail, from a sparse lattice of its pixels, whatever its size."""
+    """A frame's `_SUMMARY` and thumbnail. It reads as few pixels of a large frame as of a small."""
     width, height = THUMBNAIL
     lattice = cv2.resize(pixels, (2 * width, 2 * height))
     thumbnail = np.asarray(cv2.resize(lattice, (width, height)), np.uint8)
@@ -130,7 +132,7 @@ def _measured(time: float, pixels: Pixels) -> tuple[tuple[float, float, float, P
 
 
 def _sharpness(pixels: Pixels) -> float:
-    """The product of the steps to the next pixels down and across, so that any blur lowers it."""
+    """The product of the gradients' norms down and across, so that blur either way lowers it."""
     views = pixels[:-2, :-2], pixels[2:, :-2], pixels[:-2, 2:]
     here, below, beside = (
         cv2.resize(view, THUMBNAIL, interpolation=cv2.INTER_NEAREST) for view in views

@@ -1,4 +1,4 @@
-"""Sketches: small views of an image's stored samples, which show what kind of map it is.
+"""Sketches: reduced copies of an image's stored samples, to confirm the maps of a PBR material.
 
 A sketch of the top eighth of an image costs an eighth of decoding it, in the formats that are
 decoded row by row. A JPEG is decoded whole, at a reduced size.
@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from graindex.core.arrays import Floats
+from graindex.indexer.decoding.picture import resize
 from graindex.indexer.decoding.sources import opened
 
 _CELLS = 128  # Along each side of the whole image, whatever its proportions.
@@ -128,5 +129,4 @@ def _correlation(one: Floats, other: Floats) -> float:
 def _shrunk(values: Floats, rows: int, columns: int) -> Floats:
     """Average (height, width, channels) by area to at most this many rows and columns."""
     size = int(min(columns, values.shape[1])), int(min(rows, values.shape[0]))
-    resized = cv2.resize(np.ascontiguousarray(values), size, interpolation=cv2.INTER_AREA)
-    return np.asarray(np.atleast_3d(resized), np.float32)
+    return resize(np.ascontiguousarray(values), *size)

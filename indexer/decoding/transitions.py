@@ -12,8 +12,7 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from graindex.core.arrays import Floats
-from graindex.indexer.decoding.video import Pixels
+from graindex.core.arrays import Floats, Pixels
 
 THUMBNAIL = (64, 36)
 REACH = 48
@@ -69,14 +68,12 @@ class _Run:
         self.squared: Floats = np.maximum(lengths[:, None] + lengths - 2 * products, 0)
         self._grey = cv2.cvtColor(rows, cv2.COLOR_BGR2GRAY).reshape(self.count, -1, width)
         self.jumps: Floats = np.sqrt(np.append(0, self.squared.diagonal(1)))
-        self.detail = (
-            np.array([(cv2.norm(g[1:], g[:-1]), cv2.norm(g[:, 1:], g[:, :-1])) for g in self._grey])
-            ** 2
-        )
+        norms = [(cv2.norm(g[1:], g[:-1]), cv2.norm(g[:, 1:], g[:, :-1])) for g in self._grey]
+        self.detail = np.square(norms)
         self._spectra: dict[int, Floats] = {}
 
     def likeness(self, one: int, other: int) -> float:
-        """The correlation of two frames' detail at the best shift. Exposure does not change it."""
+        """The peak cross-correlation of two frames' detail. A pan or a flash does not lower it."""
         cross = cv2.mulSpectrums(self._spectrum(one), self._spectrum(other), 0, conjB=True)
         return float(cv2.idft(cross, flags=cv2.DFT_SCALE | cv2.DFT_REAL_OUTPUT).max())
 
@@ -88,7 +85,7 @@ class _Run:
 
 
 def even_detail(grey: cv2.typing.MatLike, side: int) -> Floats:
-    """What is finer than `side` pixels, at one contrast everywhere and with length one in all."""
+    """High-pass an image at `side` pixels, normalise its local contrast, and scale it to norm 1."""
     levels = grey.astype(np.float32)
     detail = levels - cv2.blur(levels, (side, side))
     # Black bars and level horizons are alike in unrelated views.
@@ -120,6 +117,7 @@ def first_frames(
 
 
 def _frames(seconds: float, rate: float) -> int:
+    """A duration in frames, of which a slow clip still needs a few."""
     return max(round(seconds * rate), 4)
 
 
@@ -180,9 +178,8 @@ def _blends(run: _Run, half: int) -> Iterator[tuple[float, int, int]]:
     is_blend = (apart > (3 * _LEAST_JUMP) ** 2) & (misfit < _MISFIT)
     is_blend &= np.abs(from_before - from_after) < 0.3 * apart
     # A pan blurs its middle too, but along one direction only.
-    is_blend &= (2 * run.detail[middle] < _DIP * (run.detail[before] + run.detail[after])).all(
-        axis=1
-    )
+    has_dip = 2 * run.detail[middle] < _DIP * (run.detail[before] + run.detail[after])
+    is_blend &= has_dip.all(axis=1)
     return ((misfit[index], half + index, half) for index in np.flatnonzero(is_blend).tolist())
 
 

@@ -8,16 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, count, islice, pairwise
 from pathlib import Path
-from typing import NamedTuple, TypeAlias, cast
+from typing import NamedTuple, cast
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
+from graindex.core.arrays import Pixels as Pixels
 from graindex.core.errors import ImageError
 from graindex.core.files import AnyPath
-
-Pixels: TypeAlias = NDArray[np.uint8]
 
 VIDEO_SUFFIXES = frozenset(
     {".3gp", ".avi", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf"}
@@ -27,7 +25,7 @@ _SIDES = (16, 12288)
 
 # FFmpeg would also open playlists and stream descriptions, which name other files and hosts.
 _CONTAINERS = re.compile(
-    rb"(?P<indexed>.{4}(ftyp|moov|mdat|wide|free|skip)|\x1aE\xdf\xa3)"  # MP4, QuickTime, Matroska
+    rb"(?P<seekable>.{4}(ftyp|moov|mdat|wide|free|skip)|\x1aE\xdf\xa3)"  # MP4, QuickTime, Matroska
     rb"|RIFF|0&\xb2u|\x06\x0e\+4"  # AVI, Windows Media, MXF
     rb"|\0\0\x01\xba|(.{4})?G.{187}(.{4})?G",  # MPEG program and transport streams
     re.DOTALL,
@@ -35,10 +33,12 @@ _CONTAINERS = re.compile(
 _MOST_BAD_PACKETS = 500
 """OpenCV fails alike at a damaged packet and at the end, so the end is this many in a row."""
 _TIME_TOLERANCE = 1e-4
-_MOST_SECTIONS, _LEAST_SECTION = 4, 100  # The latter in frames.
+_MOST_SECTIONS = 4
+_LEAST_SECTION = 100  # Frames.
 _SEEK_FRAMES = 64
-"""About what a seek decodes in vain. The first section needs none, so it is that much longer."""
-_WHOLE = 0.95  # Of the declared duration: the sound may be a little longer.
+"""About how many frames a seek decodes and discards. The first section is that much longer."""
+_WHOLE = 0.95
+"""The share of the declared duration that frames must cover. The sound may be a little longer."""
 
 _SILENCING = threading.Lock()
 
@@ -111,7 +111,9 @@ class Clip:
         times can be trusted are divided: those of a transport stream may start again at any point.
         """
         cores = os.cpu_count() or 1
-        parts = min(cores, _MOST_SECTIONS, self.length // _LEAST_SECTION) if self._is_indexed else 1
+        parts = (
+            min(cores, _MOST_SECTIONS, self.length // _LEAST_SECTION) if self._is_seekable else 1
+        )
         sought = self.length - _SEEK_FRAMES
         starts = [(_SEEK_FRAMES + sought * at / parts) / self.rate for at in range(1, parts)]
         spans = pairwise([-math.inf, *starts, math.inf])
@@ -157,6 +159,7 @@ class Clip:
 
     @contextmanager
     def _opened(self, threads: int = 0) -> Iterator[cv2.VideoCapture]:
+        """A decoder at the first frame, with this many threads; 0 for one on each core."""
         try:
             # OpenCV crashes on a path that is not valid Unicode, so it is given the open file.
             file = self.path.open("rb")
@@ -165,7 +168,7 @@ class Clip:
         with file:
             if not (container := _CONTAINERS.match(file.peek(200))):
                 raise ImageError(f"{self.path}: it is not a video of a supported kind")
-            self._is_indexed = bool(container["indexed"])
+            self._is_seekable = bool(container["seekable"])
             options = [cv2.CAP_PROP_N_THREADS, threads] if threads else []
             with _SILENCING:  # OpenCV's own warning for a bad file names no cause.
                 level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
@@ -187,6 +190,7 @@ class Clip:
             yield time
 
     def _grabbed(self, capture: cv2.VideoCapture) -> Pixels:
+        """The frame that was decoded last, as BGR with square pixels."""
         is_converted, pixels = capture.retrieve()
         if not is_converted:
             raise ImageError(f"{self.path}: its kind of pixels is not supported")
