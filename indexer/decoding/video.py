@@ -13,7 +13,7 @@ from typing import NamedTuple, cast
 import cv2
 import numpy as np
 
-from graindex.core.arrays import Pixels as Pixels
+from graindex.core.arrays import Pixels
 from graindex.core.errors import ImageError
 from graindex.core.files import AnyPath
 
