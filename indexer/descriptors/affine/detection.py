@@ -121,12 +121,11 @@ def _peaks(response: Floats) -> tuple[Floats, Floats]:
     """Sub-pixel positions, (2, n) as x and y, and heights of the highest local maxima."""
     is_peak = (response >= cv2.dilate(response, np.ones((3, 3), np.uint8))) & (response > 0)
     is_peak[[0, -1]] = is_peak[:, [0, -1]] = False
-    y, x = np.divmod(np.flatnonzero(is_peak), response.shape[1])
-    highest = np.argsort(-response[y, x])[: 4 * MAX_REGIONS]
-    x, y = x[highest], y[highest]
-    heights = response[y, x]
-    across = x + _parabola_peak(response[y, x - 1], heights, response[y, x + 1])
-    down = y + _parabola_peak(response[y - 1, x], heights, response[y + 1, x])
+    flat, width, at = response.ravel(), response.shape[1], np.flatnonzero(is_peak)
+    at = at[np.argsort(-flat[at])[: 4 * MAX_REGIONS]]
+    (y, x), heights = np.divmod(at, width), flat[at]
+    across = x + _parabola_peak(flat[at - 1], heights, flat[at + 1])
+    down = y + _parabola_peak(flat[at - width], heights, flat[at + width])
     return np.array([across, down], np.float32), heights
 
 
