@@ -98,7 +98,8 @@ def _by_quadrant(descriptor: Descriptor, cell: Picture, angle: float) -> Floats:
         cell = Picture(_rotated(resize(cell.pixels, side, side), angle, _ROTATED_SIDE), cell.size)
     values = descriptor.compute(cell)
     side = len(values)
-    return _quadrant_weights(angle, side) @ values.reshape(side * side, -1)
+    means: Floats = _quadrant_weights(angle, side) @ values.reshape(side * side, -1)
+    return means
 
 
 @cache
