@@ -14,6 +14,8 @@ Image = TypeVar("Image", Pixels, Floats)
 
 _TERMS = (3,) * 4 + (6,) * 6
 """The polynomial's terms in each round of the fit. Starting affine keeps it off a large object."""
+_FITTED_STEP = 5
+"""The camera's flow is fitted to cells this far apart."""
 _NOISE = 16.0
 """In grey levels: a smaller mismatch between frames proves little."""
 _UNEXPLAINED = 18.0
@@ -27,7 +29,7 @@ class Motion(NamedTuple):
         flow: (rows, columns, 2), with the camera's flow taken away, and scaled to about one.
         possible: (rows, columns), from 0 to 1: how much that flow stands out.
         proven: The same, but only where the pixels bear it out. Flow is a guess in flat areas.
-        shifts: (neighbours, rows, columns, 2), the whole flow to each neighbouring frame, in cells.
+        shifts: (neighbours, rows, columns, 2), the whole flow to each of the neighbours, in cells.
     """
 
     flow: Floats
@@ -107,16 +109,25 @@ def _camera_flow(flow: Floats, corners: Floats) -> tuple[Floats, float]:
 
     Cells count by their `corners`, where flow is reliable, and by being near the frame's border.
     """
-    y, x = np.meshgrid(*(np.linspace(-1, 1, side) for side in corners.shape), indexing="ij")
-    terms = np.dstack([np.ones_like(x), x, y, x * x, x * y, y * y])
-    prior = (np.maximum(x * x, y * y) + 0.1) * (0.05 + corners / (corners + 1))
-    some_terms, some_flow = terms[::5, ::5].reshape(-1, 6), flow[::5, ::5].reshape(-1, 2)
-    weights = prior = prior[::5, ::5].ravel()
+    rows, columns = corners.shape
+    y, x = np.linspace(-1, 1, rows, dtype="f4")[:, None], np.linspace(-1, 1, columns, dtype="f4")
+    sparse = np.s_[::_FITTED_STEP, ::_FITTED_STEP]
+    terms = np.dstack(np.broadcast_arrays(*_monomials(y[::_FITTED_STEP], x[::_FITTED_STEP])))
+    trust = 0.05 + corners[sparse] / (corners[sparse] + 1)
+    weights = prior = ((np.maximum(terms[..., 3], terms[..., 5]) + 0.1) * trust).ravel()
+    terms, some_flow = terms.reshape(-1, 6).astype(np.float64), flow[sparse].reshape(-1, 2)
     for count in _TERMS:
-        used = some_terms[:, :count]
-        normal = (used.T * weights) @ used + 1e-4 * np.eye(count)
-        coefficients = np.linalg.solve(normal, (used.T * weights) @ some_flow)
-        errors = np.linalg.norm(some_flow - used @ coefficients, axis=1)
-        scatter = np.quantile(errors, 0.5, weights=prior, method="inverted_cdf") + 0.02
+        weighted = terms[:, :count].T * weights
+        normal = weighted @ terms[:, :count] + 1e-4 * np.eye(count)
+        coefficients = np.linalg.solve(normal, weighted @ some_flow)
+        errors = np.hypot(*(some_flow - terms[:, :count] @ coefficients).T)
+        order = errors.argsort()
+        scatter = errors[order[np.searchsorted(prior[order].cumsum(), prior.sum() / 2)]] + 0.02
         weights = prior / (1 + (errors / (2 * scatter)) ** 2) ** 2
-    return (terms @ coefficients).astype(np.float32), float(scatter)
+    planes = [sum(map(np.multiply, _monomials(y, x), one)) for one in coefficients.T.astype("f4")]
+    return np.dstack(planes), float(scatter)
+
+
+def _monomials(y: Floats, x: Floats) -> tuple[Floats, ...]:
+    """The six terms of a quadratic, the three affine ones first."""
+    return np.ones_like(x), x, y, x * x, x * y, y * y

@@ -2,12 +2,13 @@
 
 Flow shows only an object's textured parts, and only while they move. So it serves as a noisy label,
 from which a ridge regression learns the objects' appearance over a few seconds. Features are slow,
-so they are computed for every second frame, and flow carries the prediction to those between.
+so they are computed only for key frames, and flow carries the prediction to those between.
 In each frame, k-means on colour, flow and position then spreads that coarse answer to the edges,
 and a graph cut settles them.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -21,8 +22,10 @@ from graindex.core.threads import each_in_threads
 from graindex.indexer.decoding.picture import Picture, patch_grid, resize
 
 FRAMES_AT_ONCE = 72
+_KEY_STEP = 4
+"""Frames from one key frame to the next."""
 _PATCHES = 560
-_RIDGE = 6.0
+_RIDGE = 1.5
 _LEAST_PEAK = 0.2
 """If appearance predicts less motion than this, the motion is noise and there is no object."""
 _CLUSTERS = 120
@@ -41,24 +44,27 @@ def object_masks(frames: Sequence[Pixels], features: CellFeatures) -> Iterator[F
         picture = Picture(_rgb(frames[number]), (frames[0].shape[1], frames[0].shape[0]))
         return unit_length(features.compute(picture, patch_grid(picture, _PATCHES)))
 
-    motions, keys = list(each_in_threads(moved, range(last + 1))), [*range(0, last, 2), last]
+    motions = list(each_in_threads(moved, range(last + 1)))
+    keys = [*range(0, last, _KEY_STEP), last]
     grids = np.array(list(each_in_threads(described, keys)), np.float32)
+    appearances = _carried(_appearance(grids, [motions[key] for key in keys]), keys, motions)
+    return each_in_threads(lambda one: _mask(*one), zip(frames, motions, appearances, strict=True))
+
+
+def _carried(grids: Floats, keys: Sequence[int], motions: Sequence[Motion]) -> Iterator[Floats]:
+    """Interpolate a coarse map of each key frame to the cells of every frame, along the flow."""
     size = motions[0].proven.shape[::-1]
-    predicted = {
-        key: np.clip(cv2.resize(one, size, interpolation=cv2.INTER_CUBIC), 0, 1, dtype=np.float32)
-        for key, one in zip(keys, _appearance(grids, [motions[key] for key in keys]), strict=True)
-    }
-
-    def mask(number: int) -> Flags:
-        motion, appearance = motions[number], predicted.get(number)
-        if appearance is None:
-            after, before = map(
-                warped, (predicted[number + 1], predicted[number - 1]), motion.shifts
-            )
-            appearance = (after + before) / 2
-        return _mask(frames[number], motion, appearance)
-
-    return each_in_threads(mask, range(last + 1))
+    maps = [cv2.resize(one, size, interpolation=cv2.INTER_CUBIC).clip(0, 1) for one in grids]
+    for (first, last), (before, after) in zip(pairwise(keys), pairwise(maps), strict=True):
+        from_before, from_after = [before], [after]
+        for step in range(1, last - first):
+            from_before.append(warped(from_before[-1], motions[first + step].shifts[1]))
+            from_after.append(warped(from_after[-1], motions[last - step].shifts[0]))
+        yield before
+        for step in range(1, last - first):
+            share = step / (last - first)
+            yield (1 - share) * from_before[step] + share * from_after[-step]
+    yield maps[-1]
 
 
 def _appearance(grids: Floats, motions: Sequence[Motion]) -> Floats:
@@ -77,7 +83,7 @@ def _appearance(grids: Floats, motions: Sequence[Motion]) -> Floats:
     def fitted(labels: Floats) -> Floats:
         predicted = features @ (inverse @ (features.T @ labels)) + labels.mean()
         peak = np.average(predicted, weights=labels**2 + 1e-9)
-        return np.asarray(predicted / max(float(peak), _LEAST_PEAK))
+        return np.asarray(predicted / max(float(peak), _LEAST_PEAK), np.float32)
 
     # The second round learns from the first one's answer, which includes the flat parts.
     first = _logistic(8 * (fitted(proven) - 0.5))
