@@ -7,12 +7,10 @@ its memory back, and can be stopped at once.
 import math
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from threading import Event
 
 import numpy as np
 
@@ -22,7 +20,6 @@ from graindex.core.progress import OnProgress, Progress
 from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.loader import Original
 from graindex.indexer.networks.vgg import VGG16
-from graindex.indexer.networks.weights import download_progress
 from graindex.synthesis.collage import middle
 from graindex.synthesis.lighting import evenly_lit
 from graindex.synthesis.limits import Size, check_sides
@@ -117,7 +114,7 @@ def _descended(
     **arguments: Floats | float,
 ) -> Texture:
     """Run `gram_descent.descend`, and give its image as integers of the sample's depth."""
-    _download(progress)
+    VGG16.fetch(progress)
     progress(Progress("descending", 0, 100))
     with TemporaryDirectory() as folder:
         file, log = Path(folder, "descent.npz"), Path(folder, "log")
@@ -152,19 +149,3 @@ def _descended(
         inputs=sample.inputs,
         remarks=tuple(remarks),
     )
-
-
-def _download(progress: OnProgress) -> None:
-    """Make sure that the weights are here. If `progress` raises, their download stops."""
-    if VGG16.needs_download():
-        VGG16.check_hub()
-        stop = Event()
-        with ThreadPoolExecutor(1) as pool:
-            download = pool.submit(VGG16.download, stop)
-            try:
-                while wait([download], timeout=0.2).not_done:
-                    progress(download_progress([VGG16]))
-            finally:
-                stop.set()
-        download.result()
-    VGG16.find()
