@@ -109,11 +109,11 @@ class Clip:
 
         Separate decoders keep the cores busier than one decoder's own threads do. Only files whose
         times can be trusted are divided: those of a transport stream may start again at any point.
+        Each run needs an intra frame to start from, or it would decode all that lies before it.
         """
         cores = os.cpu_count() or 1
-        parts = (
-            min(cores, _MOST_SECTIONS, self.length // _LEAST_SECTION) if self._is_seekable else 1
-        )
+        parts = min(cores, _MOST_SECTIONS, self.length // _LEAST_SECTION)
+        parts = self._count_intra_frames(parts) if parts > 1 and self._is_seekable else 1
         sought = self.length - _SEEK_FRAMES
         starts = [(_SEEK_FRAMES + sought * at / parts) / self.rate for at in range(1, parts)]
         spans = pairwise([-math.inf, *starts, math.inf])
@@ -156,6 +156,13 @@ class Clip:
         if end < min(_WHOLE * declared, declared - 1):
             return f"its pictures end after {end:.1f} of {declared:.1f} s; it may be damaged"
         return None
+
+    def _count_intra_frames(self, most: int) -> int:
+        """How many frames a decoder can start at, up to `most`. Nothing is decoded for this."""
+        with self._opened(threads=1) as capture:
+            capture.set(cv2.CAP_PROP_FORMAT, -1)  # Read packets.
+            flags = (capture.get(cv2.CAP_PROP_LRF_HAS_KEY_FRAME) for _ in iter(capture.grab, False))
+            return len(list(islice(filter(None, flags), most)))
 
     @contextmanager
     def _opened(self, threads: int = 0) -> Iterator[cv2.VideoCapture]:

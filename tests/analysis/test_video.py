@@ -259,3 +259,11 @@ def test_a_clip_that_breaks_off_says_so(scenes, tmp_path):
     assert Video(path).remark is None
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     assert "a.avi: its pictures end after 2." in Video(path).remark
+
+
+def test_a_clip_is_divided_into_no_more_sections_than_it_has_intra_frames(tmp_path, monkeypatch):
+    monkeypatch.setattr("graindex.indexer.decoding.video._LEAST_SECTION", 1)
+    monkeypatch.setattr(os, "cpu_count", lambda: 4)
+    for count, sections in (10, 1), (20, 2), (100, 4):  # The encoder makes every 12th one.
+        clip = Clip(filmed(tmp_path / f"{count}.mp4", np.full((count, 32, 32, 3), 99)))
+        assert len(clip.sections()) == sections
