@@ -105,7 +105,7 @@ def _halved(planes: Floats) -> Floats:
 
 @compiled
 def _taps(template: Floats, height: int, width: int, limit: int) -> tuple[Integers, Floats, Floats]:
-    """Sample up to `limit` of a template's pixels that have weight, evenly spread.
+    """Sample about `limit` of a template's pixels that have weight, evenly spread.
 
     Args:
         template: (2 × channels, side, side), its values times their weights, and then the weights.
@@ -116,24 +116,26 @@ def _taps(template: Floats, height: int, width: int, limit: int) -> tuple[Intege
     """
     channels, side = len(template) // 2, template.shape[1]
     weighted, weights = template[:channels], template[channels:]
-    offsets, values = np.empty(limit, np.intp), np.empty(limit, np.float32)
-    shares = np.empty(limit, np.float32)
-    nonzero = 0
-    for weight in weights.ravel():
-        nonzero += int(weight > 0)
+    flat, nonzero = weights.reshape(-1), 0
+    for index in range(len(flat)):
+        nonzero += flat[index] > 0
     stride = max(1.0, nonzero / limit)
-    seen, count, due, total = 0, 0, 0, 0.0
-    for channel in range(channels):
-        for y in range(side):
-            for x in range(side):
-                weight = weights[channel, y, x]
-                seen += int(weight > 0)
-                if weight > 0 and seen > due and count < limit:
-                    offsets[count] = (channel * height + y) * width + x
-                    values[count], shares[count] = weighted[channel, y, x] / weight, weight
-                    count, total = count + 1, total + weight
-                    # The golden ratio's jitter keeps the taps from lining up in columns.
-                    due = int(count * stride + count * 0.618034 % 1 * (stride - 1))
+    tries = int(len(flat) / stride)
+    offsets, values = np.empty(tries, np.uintp), np.empty(tries, np.float32)
+    shares = np.empty(tries, np.float32)
+    count, total, jitter, start, channel, y = 0, 0.0, 0.0, 0, 0, 0
+    for attempt in range(tries):
+        # The golden ratio's jitter keeps the taps from lining up in columns.
+        jitter += 0.618034 - (jitter >= 0.381966)
+        index = int(attempt * stride + jitter * (stride - 1))
+        if flat[index] > 0:
+            while index >= start + side:  # To the row that holds it.
+                start, y = start + side, y + 1
+                if y == side:
+                    channel, y = channel + 1, 0
+            offsets[count] = (channel * height + y) * width + index - start
+            values[count] = weighted[channel, y, index - start] / flat[index]
+            shares[count], count, total = flat[index], count + 1, total + flat[index]
     for tap in range(count):
         shares[tap] /= total
     return offsets[:count], values[:count], shares[:count]
@@ -142,13 +144,28 @@ def _taps(template: Floats, height: int, width: int, limit: int) -> tuple[Intege
 @compiled
 def _add_errors(planes: Floats, template: Floats, errors: Floats) -> None:
     """Add a template's squared error at each flat position. Ignoring row ends lets it vectorise."""
-    guide = planes.reshape(-1)
+    guide, zero = planes.reshape(-1), np.float32(0)
     offsets, values, weights = _taps(template, planes.shape[1], planes.shape[2], _COARSE_TAPS)
-    for tap in range(len(offsets)):
-        shifted, value, weight = guide[offsets[tap] :], values[tap], weights[tap]
-        for position in range(len(errors)):
-            difference = shifted[position] - value
-            errors[position] += weight * difference * difference
+    last = len(offsets) - 1
+    # Four taps at a time, since reading and writing the sums costs more than the arithmetic.
+    for tap in range(0, last + 1, 4):
+        taps = tap, min(tap + 1, last), min(tap + 2, last), min(tap + 3, last)
+        a, b = guide[offsets[taps[0]] :], guide[offsets[taps[1]] :]
+        c, d = guide[offsets[taps[2]] :], guide[offsets[taps[3]] :]
+        wanted = values[taps[0]], values[taps[1]], values[taps[2]], values[taps[3]]
+        shares = (
+            weights[tap],
+            weights[taps[1]] if tap + 1 <= last else zero,
+            weights[taps[2]] if tap + 2 <= last else zero,
+            weights[taps[3]] if tap + 3 <= last else zero,
+        )
+        for at in range(len(errors)):
+            errors[at] += (
+                shares[0] * (a[at] - wanted[0]) ** 2
+                + shares[1] * (b[at] - wanted[1]) ** 2
+                + shares[2] * (c[at] - wanted[2]) ** 2
+                + shares[3] * (d[at] - wanted[3]) ** 2
+            )
 
 
 @compiled
@@ -204,7 +221,7 @@ def _refine(
                     continue
                 shifted, error = guide[y * width + x :], _FLOOR
                 for tap in range(len(offsets)):
-                    difference = shifted[np.uintp(offsets[tap])] - values[tap]
+                    difference = shifted[offsets[tap]] - values[tap]
                     error += weights[tap] * difference * difference
                 if error < found[place]:
                     places[place, 0], places[place, 1], found[place] = y, x, error

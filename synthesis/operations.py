@@ -9,11 +9,7 @@ from graindex.core.progress import OnProgress, silently
 from graindex.core.threads import one_blas_thread
 from graindex.indexer.loader import ImageSource
 from graindex.search.ranking.examples import AnyBox
-from graindex.synthesis import (
-    filling,
-    gram,
-    transferring,
-)
+from graindex.synthesis import filling, gram, transferring
 from graindex.synthesis.blending import Paste
 from graindex.synthesis.limits import (
     MOST_PIXELS,

@@ -67,11 +67,10 @@ class _TransferPass(Patchwork):
         self, top: int, left: int, old: Floats, painted: Flags, overlaps: list[int]
     ) -> tuple[Floats, Floats]:
         """Match the overlaps, faintly the last pass, and in one more channel the target's tones."""
-        template = np.concatenate([old, np.zeros_like(old[:1])])
-        weights = np.zeros_like(template)
-        weights[:-1] = _MEMORY
-        weights[:-1, :, : overlaps[0]] = weights[:-1, : overlaps[1]] = 1
-        weights[:-1] *= (1 - self.strength) * painted
+        template, weights = np.zeros((2, len(old) + 1, *painted.shape), np.float32)
+        shares = np.full(painted.shape, _MEMORY * (1 - self.strength), np.float32)
+        shares[:, : overlaps[0]] = shares[: overlaps[1]] = 1 - self.strength
+        template[:-1], weights[:-1] = old, shares * painted
         part = self.target[top : top + self.block, left : left + self.block]
         inside = np.s_[-1, : len(part), : part.shape[1]]
         template[inside], weights[inside] = part, self.strength
