@@ -1,13 +1,12 @@
-"""The command line. To add a command, write it in `commands/` and list it here, with a heading."""
+"""The command line. To add a command, write it in `commands/`, and list it here and in `help`."""
 
 import atexit
 import gc
 import sys
-from collections.abc import Sequence
-from typing import Annotated, Any
+from collections.abc import Callable, Sequence
+from typing import Annotated
 
 from typer import Exit, Option, Typer
-from typer.core import TyperGroup
 
 import graindex
 from graindex.ui.commands import (
@@ -15,80 +14,72 @@ from graindex.ui.commands import (
     classify,
     defects,
     evaluate,
+    exports,
     fields,
-    flatten,
     label,
     library,
     making,
     measure,
-    neighbours,
     photographs,
     regions,
     search,
-    upkeep,
     video,
 )
+from graindex.ui.commands.help import Command, Menu
 from graindex.ui.commands.output import note, say, set_encodings
 
-_HEADINGS = {
-    "Search, classify and browse": "demo index search classify ui",
-    "Keep a collection": "info label fields duplicates tune forget",
-    "Build on it": "serve neighbours export concepts evaluate",
-    "Analyse images and clips": "find name-materials segment flatten measure inspect learn video",
-    "Make textures": "synthesize fill transfer blend",
-}
-
-
-class _Headed(TyperGroup):
-    """Lists the commands under `_HEADINGS`. Typer's own panels would have `--help` import Rich."""
-
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
-        for heading, names in _HEADINGS.items():
-            rows = [(f"{n:14}", self.commands[n].get_short_help_str(200)) for n in names.split()]
-            with formatter.section(heading):
-                formatter.write_dl(rows)
-
-
 cli = Typer(
-    cls=_Headed,
+    cls=Menu,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-cli.command()(app.demo)
-cli.command()(library.index)
-cli.command()(search.search)
-cli.command()(neighbours.neighbours)
-cli.command()(classify.classify)
-cli.command()(classify.concepts)
-cli.command()(evaluate.evaluate)
-cli.command()(photographs.find)
-cli.command()(regions.segment)
-cli.command()(photographs.name_materials)
-cli.command()(defects.inspect)
-cli.command()(flatten.flatten)
-cli.command()(measure.measure)
-cli.command()(making.synthesize)
-cli.command()(making.fill)
-cli.command()(making.transfer)
-cli.command()(making.blend)
-cli.command()(app.ui)
-cli.command()(app.serve)
-cli.command()(library.info)
-cli.command()(library.forget)
-cli.command()(upkeep.duplicates)
-cli.command()(upkeep.tune)
-cli.command()(upkeep.export)
-cli.add_typer(label.app, name="label")
-cli.add_typer(fields.app, name="fields")
-cli.add_typer(video.app, name="video")
 
-learn = Typer(help="Learn a model from example images, and save it.", no_args_is_help=True)
-learn.command("regions")(regions.learn)
-learn.command("defects")(defects.learn_defects)
-cli.add_typer(learn, name="learn")
+
+def _add(*commands: Callable[..., None]) -> None:
+    for command in commands:
+        cli.command(cls=Command)(command)
+
+
+def _add_group(name: str, purpose: str, commands: dict[str, Callable[..., None]]) -> None:
+    cli.add_typer(group := Typer(help=purpose, no_args_is_help=True), name=name)
+    for word, command in commands.items():
+        group.command(word, cls=Command)(command)
+
+
+_add(app.demo, app.ui, app.serve, search.search, classify.classify, classify.concepts)
+_add(library.index, library.info, library.duplicates, library.tune, library.forget)
+_add(exports.neighbours, exports.export, evaluate.evaluate)
+_add(photographs.find, photographs.name_materials, photographs.flatten)
+_add(regions.segment, measure.measure, defects.inspect)
+_add(making.synthesize, making.fill, making.transfer, making.blend)
+_add_group(
+    "label",
+    "Set, import and export labels.",
+    {
+        "set": label.set_label,
+        "import": label.import_labels,
+        "export": label.export_labels,
+        "orphans": label.list_orphans,
+    },
+)
+_add_group(
+    "fields",
+    "Import a product sheet, to filter and group by its columns.",
+    {"import": fields.import_fields, "list": fields.list_fields, "clear": fields.clear_fields},
+)
+_add_group(
+    "learn",
+    "Learn a model for `inspect` or `segment` from examples.",
+    {"defects": defects.learn_defects, "regions": regions.learn_regions},
+)
+_add_group(
+    "video",
+    "Find a clip's shots, its background, or what moves in it.",
+    {"shots": video.shots, "background": video.background, "foreground": video.foreground},
+)
 
 
 def _print_version(asked: bool) -> None:
@@ -105,7 +96,11 @@ def _start(
         bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Search, classify and browse textures by example."""
+    """Search, classify and browse textures by example.
+
+    To look around, run `graindex demo`. For your own images, run `graindex index FOLDER` and then
+    `graindex ui` or `graindex search IMAGE`. Every command has a --help.
+    """
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -1,6 +1,6 @@
-"""Messages that both the command line and the app show."""
+"""Messages and file names that the command line and the app share."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import graindex
 
@@ -104,7 +104,7 @@ def still_waiting(files: int) -> str:
 
 
 def still_lacking(descriptor: str, images: int, download_bytes: int) -> str:
-    """What one of `Info.lacking` would bring, and cost."""
+    """The offer to add a descriptor of `Info.lacking`: what it is for, and its download."""
     return (
         f"The {descriptor} descriptor is missing from {counted(images, 'image')}. It tells kinds "
         f"of material apart and lets you search by words, with a model of "
@@ -116,3 +116,19 @@ def tuning_outcome(report: "graindex.TuneReport") -> str:
     scores = f"mAP among held-out images: {report.before:.2%} untuned, {report.after:.2%} tuned."
     verdict = "The tuning is kept." if report.kept else "That is no clear gain: search is untuned."
     return f"{scores} {verdict}"
+
+
+def distinct_names(stems: Iterable[str], ending: str, taken: Iterable[str] = ()) -> list[str]:
+    """Each stem with `ending`, numbered where a file system that ignores case would see a clash."""
+    names, used = [], {name.casefold() for name in taken}
+    for stem in stems:
+        name, number = stem + ending, 1
+        while name.casefold() in used:
+            name = f"{stem}-{(number := number + 1)}{ending}"
+        names.append(name)
+        used.add(name.casefold())
+    return names
+
+
+def mask_name(frame: int) -> str:
+    return f"mask-{frame:06}.png"

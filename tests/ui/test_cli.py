@@ -3,6 +3,8 @@
 import csv
 import json
 import os
+import re
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -11,14 +13,39 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from PIL import Image
+from typer.main import get_command
 
 import graindex
 from graindex import Collection, Filter
+from graindex.ui.cli import cli
 
 
 def rows_of(path):
     with open(path, encoding="utf-8-sig", errors="surrogateescape", newline="") as file:  # noqa: PTH123
         return list(csv.DictReader(file))
+
+
+def commands(group, *path):
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from commands(command, name)
+        else:
+            yield [*path, name], command
+
+
+def test_help_lists_every_command_once_and_the_main_ones_first(run):
+    listed = re.findall(r"^  ([a-z][a-z-]*)  +[A-Z]", run("--help").out, re.MULTILINE)
+    assert listed[:5] == ["demo", "index", "search", "classify", "ui"]
+    assert sorted(listed) == sorted(get_command(cli).commands)
+
+
+def test_help_explains_every_parameter_and_its_examples_parse(run):
+    for words, command in commands(get_command(cli)):
+        done = run(*words, "--help")
+        assert all(one.help for one in command.params), words
+        assert (done.code, re.search(r"<(path|list)|x>=", done.out)) == (0, None)
+        for example in re.findall(r"^ +graindex (.*)", done.out, re.MULTILINE):
+            assert run(*shlex.split(example), "--help").code == 0, example
 
 
 def test_a_contact_sheet_tells_labels_apart_in_any_script(own_library, textures):
@@ -280,8 +307,9 @@ def test_files_of_other_kinds_are_never_passed_over_in_silence(run, textures, tm
     assert ["2", ".dng"] in map(str.split, run("info", "-c", "new").out.splitlines())
     assert "holds no images, only 2 .dng, 1 .zip" in run("classify", raw).err
     shutil.copy(min((textures / "brick").iterdir()), raw)
-    done = run("classify", raw)
-    assert (done.code, "not read as images: 2 .dng, 1 .zip" in done.err) == (0, True)
+    for command in (["classify"], ["search"], ["segment", "-o", "out", "--regions", 2]):
+        done = run(*command, raw)
+        assert (done.code, "not read as images: 2 .dng, 1 .zip" in done.err) == (0, True)
 
 
 def test_info_says_how_many_files_wait(run, textures):

@@ -9,7 +9,6 @@ from playwright.sync_api import expect
 
 from graindex import segment
 from graindex.data.demo import material_view
-from graindex.ui.cli import main
 from tests.ui.driving import choose_paint, png, settle
 
 
@@ -20,16 +19,8 @@ def photograph(tmp_path):
     return tmp_path / "photo.png"
 
 
-def test_the_command_writes_labels_and_overlay_but_never_over_its_input(
-    photograph, capsys, monkeypatch
-):
-    def run(*arguments):
-        with pytest.raises(SystemExit) as ending:
-            main(["segment", "photo.png", *arguments])
-        return ending.value.code, *capsys.readouterr()
-
-    monkeypatch.chdir(photograph.parent)
-    code, out, _ = run("-o", "labels.png", "--regions", "2", "--json")
+def test_the_command_writes_labels_and_overlay_but_never_over_its_input(photograph, run):
+    code, out, _ = run("segment", "photo.png", "-o", "labels.png", "--regions", "2", "--json")
     assert code == 0
     assert [round(one["share"], 1) for one in json.loads(out)["regions"]] == [0.5, 0.5]
     assert (np.asarray(Image.open("labels.png")) == segment(photograph, regions=2).labels).all()
@@ -40,9 +31,9 @@ def test_the_command_writes_labels_and_overlay_but_never_over_its_input(
         (["-o", "photo.png"], "one of the inputs"),
         (["-o", "labels.png", "--marks", "labels.png"], "one of the inputs"),
         (["-o", "a.png", "--overlay", "a.png"], "a name of its own"),
-        (["-o", "a.jpg"], "save a label map as"),
+        (["-o", "a.jpg"], "must end in .png"),
     ]:
-        code, _, err = run(*arguments)
+        code, _, err = run("segment", "photo.png", *arguments)
         assert (code, message in err) == (1, True)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 

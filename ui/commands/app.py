@@ -6,47 +6,51 @@ from typing import Annotated, TypeAlias
 from typer import Exit, Option
 
 import graindex
-from graindex.ui.commands.options import CollectionOption, JsonOption
+from graindex.ui.commands import options
 from graindex.ui.commands.output import print_json, progress_bar, say
 from graindex.ui.wording import counted
 
-PortOption: TypeAlias = Annotated[
-    int | None, Option(min=1, max=65535, metavar="N", help="By default a free one.")
+_Port: TypeAlias = Annotated[
+    int | None, Option(min=1, max=65535, metavar="N", help="The port. By default a free one.")
 ]
-HostOption: TypeAlias = Annotated[
-    str, Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs a token.")
+_Host: TypeAlias = Annotated[
+    str,
+    Option(
+        metavar="ADDRESS", help="Where to listen: 0.0.0.0 lets other machines read, with a token."
+    ),
 ]
-TokenOption: TypeAlias = Annotated[
+_Token: TypeAlias = Annotated[
     str | None,
     Option(
         metavar="SECRET",
         envvar="GRAINDEX_TOKEN",
-        help="What clients must show. By default one is made, if other machines can connect.",
+        help="What clients must show; also $GRAINDEX_TOKEN. By default one is made, if other "
+        "machines can connect.",
     ),
 ]
-BrowserOption: TypeAlias = Annotated[bool, Option(help="Whether to open a browser.")]
+_Browser: TypeAlias = Annotated[bool, Option(help="Open a browser.")]
 
 
 def ui(
-    port: PortOption = None,
-    host: HostOption = "127.0.0.1",
-    token: TokenOption = None,
-    browser: BrowserOption = True,
-    collection: CollectionOption = None,
+    port: _Port = None,
+    host: _Host = "127.0.0.1",
+    token: _Token = None,
+    browser: _Browser = True,
+    collection: options.Collection = None,
 ) -> None:
-    """Open a collection in the browser."""
+    """Search, classify and browse in your web browser."""
     _open_app(collection, port, host, token, browser)
 
 
 def demo(
-    port: PortOption = None,
-    host: HostOption = "127.0.0.1",
-    token: TokenOption = None,
-    browser: BrowserOption = True,
-    app: Annotated[bool, Option(help="Whether to start the app once the demo is built.")] = True,
-    as_json: JsonOption = False,
+    port: _Port = None,
+    host: _Host = "127.0.0.1",
+    token: _Token = None,
+    browser: _Browser = True,
+    app: Annotated[bool, Option(help="Start the app once the demo is built.")] = True,
+    as_json: options.Json = False,
 ) -> None:
-    """Try Graindex on a collection of sample materials. Nothing is downloaded."""
+    """Try Graindex on sample materials. Nothing is downloaded."""
     with progress_bar("drawing materials") as progress, graindex.demo_collection(progress) as built:
         if as_json:
             print_json(built.info())
@@ -57,9 +61,9 @@ def demo(
 
 
 def serve(
-    port: PortOption = None,
-    host: HostOption = "127.0.0.1",
-    token: TokenOption = None,
+    port: _Port = None,
+    host: _Host = "127.0.0.1",
+    token: _Token = None,
     allow_origin: Annotated[
         list[str] | None,
         Option(metavar="URL", help="A site whose pages may call the API. May be repeated."),
@@ -68,9 +72,12 @@ def serve(
         list[str] | None,
         Option(metavar="NAME", help="A further name of this server, as behind a proxy."),
     ] = None,
-    collection: CollectionOption = None,
+    collection: options.Collection = None,
 ) -> None:
-    """Answer searches over HTTP, as a read-only JSON API."""
+    """Answer searches over HTTP, as a read-only JSON API.
+
+    Its page /docs describes every route.
+    """
     from graindex.ui.http import server
 
     origins, names = allow_origin or (), allow_host or ()

@@ -1,48 +1,37 @@
 """The commands that learn from good samples and inspect images for defects."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import Annotated
 
-from typer import Argument, BadParameter, Exit, Option
+from typer import Argument, BadParameter, Option
 
 import graindex
-from graindex.ui.commands.classify import ImagesArgument, answered
-from graindex.ui.commands.options import CsvOption, JsonOption, make_folder, writable_as
-from graindex.ui.commands.output import note, print_json, print_table, progress_bar, say
-from graindex.ui.wording import counted
-
-FalseAlarmsOption: TypeAlias = Annotated[
-    str | None,
-    Option(metavar="SHARE", help="Of good images, such as 0.01 or 1%. A model starts with 5%."),
-]
+from graindex.ui.commands import options
+from graindex.ui.commands.batches import answered
+from graindex.ui.commands.destinations import make_folder
+from graindex.ui.commands.output import box_text, note, print_json, print_table, progress_bar, say
+from graindex.ui.wording import counted, distinct_names
 
 _MISTAKES_PRINTED = 10
 
 
 def learn_defects(
     good: Annotated[list[Path], Argument(metavar="GOOD", help="Good images, or folders of them.")],
-    output: Annotated[
-        Path,
-        Option(
-            "--output",
-            "-o",
-            metavar="MODEL.npz",
-            callback=writable_as(".npz"),
-            help="Save it here.",
-        ),
-    ],
-    false_alarms: FalseAlarmsOption = None,
+    output: options.ModelOutput,
+    false_alarms: options.FalseAlarms = None,
     features: Annotated[
         str | None,
         Option(
-            metavar="NAME", help="network or filters. By default the network, if it can be had."
+            metavar="NAME", help="network or filters. By default the network, if its weights load."
         ),
     ] = None,
-    as_json: JsonOption = False,
+    as_json: options.Json = False,
 ) -> None:
-    """Learn what a material looks like from good samples alone, for `inspect`."""
+    """Learn a material from good samples alone, for `inspect`.
+
+    By default its threshold allows 5% false alarms.
+    """
     rate = _parse_share(false_alarms)
     with progress_bar() as progress:
         model = graindex.learn_defects(good, **rate, features=features, progress=progress)
@@ -61,21 +50,27 @@ def learn_defects(
 
 
 def inspect(
-    images: ImagesArgument,
+    images: options.Images,
     model: Annotated[
         Path | None,
         Option(
-            metavar="MODEL.npz", help="From `learn defects`. By default an image's own texture."
+            metavar="MODEL.npz",
+            help="From `learn defects`. Without one, each image is compared with itself.",
         ),
     ] = None,
-    false_alarms: FalseAlarmsOption = None,
+    false_alarms: options.FalseAlarms = None,
     overlays: Annotated[
         Path | None, Option(metavar="DIR", help="Save each heat map here, as NAME-defects.jpg.")
     ] = None,
-    csv: CsvOption = None,
-    as_json: JsonOption = False,
+    csv: options.Csv = None,
+    as_json: options.Json = False,
 ) -> None:
-    """Score images for defects, and give each defect's box and area."""
+    """Find defects in images of a material.
+
+    \b
+      graindex learn defects good/ -o cloth.npz
+      graindex inspect new/ --model cloth.npz --csv verdicts.csv
+    """
     rate, inspect_all = _parse_share(false_alarms), graindex.inspect_all
     if model:
         learnt = graindex.load_model(model, kind="defects")
@@ -86,21 +81,15 @@ def inspect(
         make_folder(overlays)
     with progress_bar() as progress:
         found = inspect_all(images, progress=progress)
-    inspected = answered(images, found)
-    if csv:
-        graindex.save_bytes(csv, graindex.inspections_csv(found.items()))
-    if overlays and inspected:
-        _save_overlays(overlays, inspected)
-    if as_json:
-        print_json([{"path": path, **one.to_dict()} for path, one in inspected.items()])
-    elif inspected:
-        header = ("verdict", "score", "defects", "worst box", "its area", "path")
-        print_table(header, [_row(*pair) for pair in inspected.items()])
-        defective = sum(one.defective for one in inspected.values())
-        threshold = next(iter(inspected.values())).threshold
-        note(f"{defective:,} of {len(inspected):,} defective, with a score above {threshold:.2f}")
-    if len(inspected) < len(found):
-        raise Exit(1)
+    with answered(images, found) as inspected:
+        if csv:
+            graindex.save_bytes(csv, graindex.inspections_csv(found.items()))
+        if overlays and inspected:
+            _save_overlays(overlays, inspected)
+        if as_json:
+            print_json([{"path": path, **one.to_dict()} for path, one in inspected.items()])
+        elif inspected:
+            _print_verdicts(inspected)
 
 
 def evaluate_defects(
@@ -138,31 +127,26 @@ def _parse_share(text: str | None) -> dict[str, float]:
 
 def _note_features(model: "graindex.DefectModel") -> None:
     if model.features == "filters":
-        note("the network's weights are not to be had, so filter banks were used; they find less")
+        note("the network's weights are unavailable, so filter banks were used; they find less")
 
 
-def _row(path: Path, found: "graindex.Inspection") -> Sequence[object]:
-    if not found.regions:
-        return "good", f"{found.score:.2f}", 0, None, None, path
-    box, area, _ = found.regions[0]
-    return (
-        "defective",
-        f"{found.score:.2f}",
-        len(found.regions),
-        ",".join(map(str, box)),
-        area,
-        path,
-    )
+def _print_verdicts(inspected: "Mapping[Path, graindex.Inspection]") -> None:
+    rows = []
+    for path, found in inspected.items():
+        verdict, score = "defective" if found.regions else "good", f"{found.score:.2f}"
+        worst = found.regions[0] if found.regions else None
+        place = (box_text(worst.box), worst.area) if worst else (None, None)
+        rows.append((verdict, score, len(found.regions), *place, path))
+    print_table(("verdict", "score", "defects", "worst box", "its area", "path"), rows)
+    defective = sum(one.defective for one in inspected.values())
+    threshold = next(iter(inspected.values())).threshold
+    note(f"{defective:,} of {len(inspected):,} defective, with a score above {threshold:.2f}")
 
 
 def _save_overlays(folder: Path, inspected: "Mapping[Path, graindex.Inspection]") -> None:
-    """Save each as NAME-defects.jpg, and number those whose names would clash."""
-    taken, inputs = set(), {os.path.realpath(path) for path in inspected}
-    for path, found in inspected.items():
-        target, number = folder / f"{path.stem}-defects.jpg", 1
-        while target.name.casefold() in taken or os.path.realpath(target) in inputs:
-            number += 1
-            target = folder / f"{path.stem}-{number}-defects.jpg"
-        taken.add(target.name.casefold())
-        graindex.save_image(target, found.overlay())
+    """Save each as NAME-defects.jpg, numbered if another overlay or an input has that name."""
+    inputs = [one.name for one in map(Path.resolve, inspected) if one.parent == folder.resolve()]
+    names = distinct_names([path.stem for path in inspected], "-defects.jpg", taken=inputs)
+    for name, found in zip(names, inspected.values(), strict=True):
+        graindex.save_image(folder / name, found.overlay())
     note(f"{counted(len(inspected), 'overlay')} saved in {folder}")

@@ -6,17 +6,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import graindex
-from graindex.ui.commands.defects import FalseAlarmsOption, evaluate_defects
-from graindex.ui.commands.options import (
-    CollectionOption,
-    DescriptorsOption,
-    JsonOption,
-    MetricOption,
-    SeedOption,
-    WorkersOption,
-    open_collection,
-    writable_as,
-)
+from graindex.ui.commands import options
+from graindex.ui.commands.defects import evaluate_defects
+from graindex.ui.commands.destinations import writable_as
 from graindex.ui.commands.output import note, print_json, print_table, progress_bar, say
 
 
@@ -26,31 +18,38 @@ def evaluate(
         Argument(help="Labelled images, to index on their own. By default the collection."),
     ] = None,
     protocol: Annotated[
-        str | None, Option(metavar="NAME", help="brodatz, uiuc, kth-tips, fmd or coil20.")
+        str | None,
+        Option(metavar="NAME", help="A published one: brodatz, uiuc, kth-tips, fmd or coil20."),
     ] = None,
     by: Annotated[
         list[str] | None,
         Option(
             metavar="NAMES",
-            help="default, spin, texton,spin, texton:chi2 or mine.py. Repeat it to compare.",
+            help='What to rank by, such as "default", "texton,spin", "texton:chi2" or "mine.py". '
+            "Repeat it to compare.",
         ),
     ] = None,
-    metric: MetricOption = None,
+    metric: options.Metric = None,
     classifier: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="Repeat it to compare; none for no classifier."),
+        Option(metavar="NAME", help="As for `classify`, or none. Repeat it to compare."),
     ] = None,
     train: Annotated[
         float | None,
         Option(
-            metavar="N", help="Images per class, or a share. By default the protocol's, or 0.5."
+            metavar="N",
+            help="Training images per class, or a share. By default the protocol's, or 0.5.",
         ),
     ] = None,
     splits: Annotated[int, Option(metavar="N", help="How many random splits.")] = 10,
-    seed: SeedOption = 0,
+    seed: options.Seed = 0,
     groups: Annotated[
         str | None,
-        Option(metavar="subfolder|FIELD|REGEX", help="Images to keep together, as a specimen's."),
+        Option(
+            metavar="RULE",
+            help="Never split these, such as one specimen's images: subfolder, a field, or a "
+            "regular expression.",
+        ),
     ] = None,
     images: Annotated[
         int | None,
@@ -63,21 +62,21 @@ def evaluate(
             help="The most queries; 0 for none. By default 5,000, or 1,000 in a sample.",
         ),
     ] = None,
-    curve: Annotated[bool, Option(help="Whether to train on fewer images too.")] = True,
+    curve: Annotated[bool, Option(help="Also train on fewer images, for a learning curve.")] = True,
     per_class: Annotated[bool, Option("--per-class", help="Print each class's scores.")] = False,
     halves: Annotated[bool, Option("--halves", help="Score each half of the classes.")] = False,
     report: Annotated[
         Path | None,
         Option(metavar="FILE.html", callback=writable_as(".html"), help="Save a full report."),
     ] = None,
-    false_alarms: FalseAlarmsOption = None,
-    descriptors: DescriptorsOption = None,
+    false_alarms: options.FalseAlarms = None,
+    descriptors: options.Descriptors = None,
     work: Annotated[
         Path | None, Option(metavar="DIR", help="Keep FOLDER's index here, for the next run.")
     ] = None,
-    workers: WorkersOption = None,
-    collection: CollectionOption = None,
-    as_json: JsonOption = False,
+    workers: options.Workers = None,
+    collection: options.Collection = None,
+    as_json: options.Json = False,
 ) -> None:
     """Score retrieval and classification on labelled images.
 
@@ -95,7 +94,7 @@ def evaluate(
         )
     if not folder and (descriptors or work):
         raise graindex.GraindexError("--descriptors and --work need a FOLDER to index")
-    options: dict[str, Any] = {
+    plan: dict[str, Any] = {
         "by": by,
         "metric": metric,
         "classifier": classifier,
@@ -108,14 +107,14 @@ def evaluate(
         "queries": queries,
         "curve": curve,
     }
-    with progress_bar() as options["progress"]:
+    with progress_bar() as plan["progress"]:
         if folder:
             evaluation = graindex.evaluate_folder(
-                folder, descriptors=descriptors, work=work, workers=workers, **options
+                folder, descriptors=descriptors, work=work, workers=workers, **plan
             )
         else:
-            with open_collection(collection) as library:
-                evaluation = library.evaluate(**options)
+            with options.open_collection(collection) as library:
+                evaluation = library.evaluate(**plan)
     if report:
         graindex.save_bytes(report, evaluation.html(halves=halves).encode())
     if as_json:

@@ -3,20 +3,18 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 import graindex
-from graindex.ui.commands.options import CollectionOption, JsonOption, open_collection
+from graindex.ui import wording
+from graindex.ui.commands import options
 from graindex.ui.commands.output import note, print_json, print_table, progress_bar, say
-from graindex.ui.wording import counted, field_counts
-
-app = Typer(help="Import a sheet's columns, to filter by and to group by.", no_args_is_help=True)
+from graindex.ui.wording import counted
 
 _MOST_UNMATCHED = 20
 _SHOWN_VALUES, _SHOWN_LETTERS = 5, 24
 
 
-@app.command("import")
 def import_fields(
     sheet: Annotated[Path, Argument(help="A CSV file, with images named in some columns.")],
     item: Annotated[
@@ -25,16 +23,21 @@ def import_fields(
     label: Annotated[str | None, Option(metavar="COLUMN", help="Use this as the label.")] = None,
     images: Annotated[
         list[str] | None,
-        Option(metavar="COLUMN", help="It names images. By default such columns are found."),
+        Option(metavar="COLUMN", help="This column names images. By default that is detected."),
     ] = None,
     decimal: Annotated[
         str | None, Option(metavar=".|,", help="The decimal mark, if the numbers leave a doubt.")
     ] = None,
-    collection: CollectionOption = None,
-    as_json: JsonOption = False,
+    collection: options.Collection = None,
+    as_json: options.Json = False,
 ) -> None:
-    """Give images the values of their rows. Run it again whenever the sheet changes."""
-    with open_collection(collection) as library, progress_bar("importing"):
+    """Give images the values of their rows. Run it again whenever the sheet changes.
+
+    \b
+      graindex fields import catalog.csv --item sku
+      graindex search --item TILE-042 --where "price<40"
+    """
+    with options.open_collection(collection) as library, progress_bar("importing"):
         report = library.import_fields(
             sheet, item=item, label=label, images=images or (), decimal=decimal
         )
@@ -47,13 +50,12 @@ def import_fields(
     if as_json:
         print_json(report)
     else:
-        say(field_counts(report))
+        say(wording.field_counts(report))
 
 
-@app.command("list")
-def list_fields(collection: CollectionOption = None, as_json: JsonOption = False) -> None:
+def list_fields(collection: options.Collection = None, as_json: options.Json = False) -> None:
     """List the fields with their values, and the sheets that they came from."""
-    with open_collection(collection) as library:
+    with options.open_collection(collection) as library:
         fields, sheets = list(library.fields().values()), library.sheets()
     if as_json:
         print_json({"fields": fields, "sheets": sheets})
@@ -66,14 +68,13 @@ def list_fields(collection: CollectionOption = None, as_json: JsonOption = False
         say("No fields yet; `graindex fields import` reads them from a CSV file.")
 
 
-@app.command("clear")
 def clear_fields(
     sheet: Annotated[Path | None, Argument(help="An imported sheet. By default all.")] = None,
-    collection: CollectionOption = None,
-    as_json: JsonOption = False,
+    collection: options.Collection = None,
+    as_json: options.Json = False,
 ) -> None:
     """Take back the fields, items and labels of a sheet."""
-    with open_collection(collection) as library:
+    with options.open_collection(collection) as library:
         cleared = library.clear_fields(sheet)
     if as_json:
         print_json({"cleared": cleared})

@@ -1,5 +1,7 @@
-"""The commands that build and inspect a collection: index, info and forget."""
+"""The commands that build and keep a collection."""
 
+import dataclasses
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -7,23 +9,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 import graindex
-from graindex.ui.commands.options import (
-    CollectionOption,
-    DescriptorsOption,
-    JsonOption,
-    WorkersOption,
-    open_collection,
-)
+from graindex.ui import wording
+from graindex.ui.commands import options
 from graindex.ui.commands.output import note, print_json, print_table, progress_bar, say
-from graindex.ui.wording import (
-    counted,
-    index_counts,
-    index_warnings,
-    indexed_by,
-    orphan_warnings,
-    still_lacking,
-    still_waiting,
-)
+from graindex.ui.wording import counted
 
 _SKIPPED_SHOWN = 50
 
@@ -33,16 +22,14 @@ def index(
         list[Path] | None,
         Argument(metavar="FOLDER", help="By default those that are indexed already."),
     ] = None,
-    descriptors: DescriptorsOption = None,
+    descriptors: options.Descriptors = None,
     add: Annotated[
         str | None,
         Option(metavar="NAMES", help="Descriptors to compute beside those of the collection."),
     ] = None,
     videos: Annotated[
         bool | None,
-        Option(
-            show_default=False, help="Whether each shot of a clip is an entry. It is remembered."
-        ),
+        Option(help="Index each shot of a clip too. The collection remembers it."),
     ] = None,
     model: Annotated[
         Path | None, Option(metavar="FILE.npz", help="What `learn regions` saved, for --region.")
@@ -52,18 +39,23 @@ def index(
         Option(metavar="NAME", help="Describe only this class of the model. It is remembered."),
     ] = None,
     no_region: Annotated[bool, Option("--no-region", help="Describe whole images again.")] = False,
-    workers: WorkersOption = None,
+    workers: options.Workers = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
     ] = None,
-    collection: CollectionOption = None,
-    as_json: JsonOption = False,
+    collection: options.Collection = None,
+    as_json: options.Json = False,
 ) -> None:
-    """Add folders of images to a collection, or bring it up to date."""
+    """Add folders of images to a collection, or update it.
+
+    Subfolders become labels. Your files are never changed, and after Ctrl-C the next run carries
+    on. The first run downloads two vision models, unless --descriptors leaves out learned and
+    semantic.
+    """
     if no_region and (model or region):
         raise graindex.GraindexError("--no-region takes no --model or --region")
-    with open_collection(collection, create=bool(folders)) as library:
-        with progress_bar() as progress:
+    with options.open_collection(collection, create=bool(folders)) as library:
+        with progress_bar(download_hint="--descriptors can leave a model out") as progress:
             report = library.index(
                 folders or (),
                 descriptors,
@@ -79,17 +71,18 @@ def index(
             note(f"skipped {path}: {cause}")
         if (more := len(report.skipped) - _SKIPPED_SHOWN) > 0:
             note(f"skipped {more:,} more, which `graindex info` lists")
-        for warning in index_warnings(report):
+        for warning in wording.index_warnings(report):
             note(warning)
         if as_json:
             print_json(report)
         else:
-            say(f"{index_counts(report)}: {counted(len(library), 'image')} in {library.folder}")
+            total = counted(len(library), "image")
+            say(f"{wording.index_counts(report)}: {total} in {library.folder}")
 
 
-def info(collection: CollectionOption = None, as_json: JsonOption = False) -> None:
+def info(collection: options.Collection = None, as_json: options.Json = False) -> None:
     """Show the folders, descriptors, labels and skipped files."""
-    with open_collection(collection) as library:
+    with options.open_collection(collection) as library:
         held = library.info()
     if as_json:
         print_json(held)
@@ -100,11 +93,11 @@ def info(collection: CollectionOption = None, as_json: JsonOption = False) -> No
     if held.videos:
         say("Each shot of a clip counts as an image.")
     if held.region:
-        say(indexed_by(held.region))
+        say(wording.indexed_by(held.region))
     if held.waiting:
-        say(f"{still_waiting(held.waiting)} Run `graindex index` to finish it.")
+        say(f"{wording.still_waiting(held.waiting)} Run `graindex index` to finish it.")
     for one in held.lacking:
-        say(still_lacking(*one))
+        say(wording.still_lacking(*one))
         when = "" if all(root.online for root in held.roots) else ", once their folders are online"
         say(f"Run `graindex index --add {one.descriptor}` to add it{when}.")
     tables: dict[tuple[str, ...], Sequence[Sequence[object]]] = {
@@ -131,16 +124,66 @@ def info(collection: CollectionOption = None, as_json: JsonOption = False) -> No
 
 def forget(
     folder: Annotated[Path, Argument(help="A folder that was given to `index`.")],
-    collection: CollectionOption = None,
-    as_json: JsonOption = False,
+    collection: options.Collection = None,
+    as_json: options.Json = False,
 ) -> None:
     """Drop an indexed folder from the collection. Its files are not touched."""
-    with open_collection(collection) as library:
+    with options.open_collection(collection) as library:
         known = set(library.orphaned_labels())
         dropped = library.forget(folder)
-        for warning in orphan_warnings(set(library.orphaned_labels()) - known):
+        for warning in wording.orphan_warnings(set(library.orphaned_labels()) - known):
             note(warning)
     if as_json:
         print_json({"forgotten": dropped})
     else:
         say(f"forgot {counted(dropped, 'file')}")
+
+
+def duplicates(
+    label: options.Label = None,
+    folder: options.Folder = None,
+    where: options.Where = None,
+    csv: options.Csv = None,
+    collection: options.Collection = None,
+    as_json: options.Json = False,
+) -> None:
+    """List files that show the same picture. None is deleted."""
+    with options.open_collection(collection) as library, progress_bar("comparing"):
+        groups = library.duplicates(options.parse_filter(label, folder, fields=where))
+    has_shots = any(one.shot for group in groups for one in group)
+    header = "group", "width", "height", "page", *["time"] * has_shots, "label", "path"
+    rows = [
+        [(n, *(getattr(one, name) for name in header[1:-1]), os.fspath(one.path)) for one in group]
+        for n, group in enumerate(groups, 1)
+    ]
+    every = [row for group in rows for row in group]
+    if csv:
+        graindex.save_bytes(csv, graindex.csv_bytes([header, *every]))
+    if as_json:
+        print_json([[dict(zip(header, row, strict=True)) for row in group] for group in rows])
+    elif groups:
+        print_table(header, every)
+    else:
+        say("No duplicates.")
+
+
+def tune(
+    undo: Annotated[bool, Option("--undo", help="Go back to the untuned ranking.")] = False,
+    collection: options.Collection = None,
+    as_json: options.Json = False,
+) -> None:
+    """Fit the default search to the labels, if that helps."""
+    with options.open_collection(collection) as library, progress_bar("tuning") as progress:
+        if undo:
+            library.untune()
+        report = None if undo else library.tune(progress=progress)
+        roots = [root.path for root in library.info().roots]
+    if as_json:
+        scores = {**dataclasses.asdict(report), "gain": report.gain} if report else {}
+        print_json({"kept": bool(report and report.kept), "roots": roots, **scores})
+    elif report:
+        source = ", ".join(map(str, roots))
+        say(f"{report.images:,} images in {report.classes:,} classes, from {source}")
+        say(wording.tuning_outcome(report))
+    else:
+        say("Search is untuned.")

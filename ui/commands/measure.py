@@ -3,21 +3,25 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 import graindex
-from graindex.ui.commands.options import JsonOption, writable_as
+from graindex.ui.commands import options
+from graindex.ui.commands.batches import note_omissions
 from graindex.ui.commands.output import note, print_json, print_table, progress_bar, say
-from graindex.ui.wording import counted, passed_over
+from graindex.ui.wording import counted
 
 _SHOWN = ("grain_size", "period", "unit", "direction", "direction_strength", "contrast", "path")
 
 
 def measure(
-    images: Annotated[list[Path], Argument(metavar="IMAGE", help="Images, or folders of them.")],
+    images: options.Images,
     labels: Annotated[
         Path | None,
-        Option(metavar="MAP|DIR", help="A row per region of this label map, or of maps by stem."),
+        Option(
+            metavar="MAP|DIR",
+            help="A row per region of this label map, or of maps named as the images.",
+        ),
     ] = None,
     window: Annotated[
         str | None, Option(metavar="SIZE", help="A row per window, such as 128, 128x64 or 50um.")
@@ -33,13 +37,13 @@ def measure(
         int | None,
         Option(metavar="BITS", min=1, max=16, help="Those in use in 16-bit files, such as 12."),
     ] = None,
-    csv: Annotated[
-        Path | None,
-        Option(metavar="FILE.csv", callback=writable_as(".csv"), help="Save all the columns."),
-    ] = None,
-    as_json: JsonOption = False,
+    csv: options.Csv = None,
+    as_json: options.Json = False,
 ) -> None:
-    """Measure grain size, direction, period and more, for each image, region or window."""
+    """Measure grain size, direction, period and more.
+
+    There is a row for each image, region or window. --csv and --json give every column.
+    """
     with progress_bar() as progress:
         found = graindex.measure(
             images,
@@ -50,11 +54,7 @@ def measure(
             bit_depth=bit_depth,
             progress=progress,
         )
-    for folder in filter(Path.is_dir, images):
-        for line in passed_over(graindex.other_files(folder)):
-            note(f"{folder}: {line}")
-    for error in found.errors:
-        note(f"error: {error}")
+    note_omissions(images, found.errors)
     in_pixels = {row["path"] for row in found.rows if row["unit"] == "px"}
     if in_pixels and any(row["unit"] != "px" for row in found.rows):
         note(

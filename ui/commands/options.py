@@ -1,146 +1,113 @@
-"""Options that several commands share, with their checks and parsers."""
+"""The arguments and options that several commands share, and the parsers of their values."""
 
-import os
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
-from typer import BadParameter, Option
+from typer import Argument, BadParameter, Option
 
 import graindex
+from graindex.ui.commands.destinations import writable, writable_as
 
-
-def writable(path: Path | None) -> Path | None:
-    """Check that an output file can be written, so that a command fails before doing its work."""
-    if path is None:
-        return None
-    if os.path.isdir(path):  # noqa: PTH112 (`Path.is_dir` raises on a name that is too long)
-        raise graindex.GraindexError(f"{path}: is a folder; name a file")
-    if not os.path.isdir(path.parent):  # noqa: PTH112
-        raise graindex.GraindexError(f"{path}: its folder does not exist")
-    if not graindex.may_write(path if os.path.exists(path) else path.parent):  # noqa: PTH110
-        raise graindex.GraindexError(f"{path}: no permission to write")
-    return path
-
-
-def writable_as(*suffixes: str) -> Callable[[Path | None], Path | None]:
-    """Make a `writable` check that also requires a suffix, so a typo cannot overwrite an image."""
-
-    def check(path: Path | None) -> Path | None:
-        if writable(path) and path and path.suffix.lower() not in suffixes:
-            raise graindex.GraindexError(f"{path}: the name must end in {' or '.join(suffixes)}")
-        return path
-
-    return check
-
-
-def make_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise graindex.GraindexError(f"{folder}: {error.strerror}") from error
-
-
-def label_map_file(path: Path | None) -> Path | None:
-    """A `writable` check that also requires a lossless format."""
-    if writable(path) and path and path.suffix.lower() not in (".png", ".tif", ".tiff"):
-        raise graindex.GraindexError(f"{path}: save a label map as .png or .tif")
-    return path
-
-
-CollectionOption: TypeAlias = Annotated[
+Images: TypeAlias = Annotated[
+    list[Path], Argument(metavar="IMAGE", help="Images, or folders of them.")
+]
+Collection: TypeAlias = Annotated[
     Path | None,
     Option(
         "--collection",
         "-c",
         metavar="DIR",
-        help="The collection's folder. By default $GRAINDEX_COLLECTION, or your own.",
+        help="The collection. By default $GRAINDEX_COLLECTION, or the one in your data folder.",
     ),
 ]
-JsonOption: TypeAlias = Annotated[bool, Option("--json", help="Print JSON.")]
-CsvOption: TypeAlias = Annotated[
-    Path | None,
-    Option(metavar="FILE.csv", callback=writable_as(".csv"), help="Also save the results."),
+Count: TypeAlias = Annotated[int, Option("-k", metavar="N", help="How many results.")]
+By: TypeAlias = Annotated[
+    list[str] | None, Option(metavar="NAMES", help="Descriptors to use. By default all.")
 ]
-CountOption: TypeAlias = Annotated[int, Option("-k", metavar="N", help="How many results.")]
-ByOption: TypeAlias = Annotated[
-    list[str] | None,
-    Option(metavar="NAMES", help="Descriptors to use. By default all."),
+Metric: TypeAlias = Annotated[
+    str | None, Option(metavar="l2|chi2|emd", help="The distance. By default a descriptor's own.")
 ]
-MetricOption: TypeAlias = Annotated[
-    str | None, Option(metavar="l2|chi2|emd", help="By default each descriptor's own.")
-]
-BoxOption: TypeAlias = Annotated[
-    str | None, Option(metavar="X,Y,W,H", help="Use only this part of the image, in pixels.")
-]
-MaskOption: TypeAlias = Annotated[
-    Path | None, Option(metavar="IMAGE", help="Use only the part where this image is not black.")
-]
-LabelOption: TypeAlias = Annotated[
-    list[str] | None, Option(metavar="NAME", help='Only this label; "" for none. May be repeated.')
-]
-FolderOption: TypeAlias = Annotated[
-    Path | None, Option(metavar="DIR", help="Only files below this folder.")
-]
-WordsOption: TypeAlias = Annotated[
-    str | None, Option(metavar="TEXT", help="Only files with these words in their name or label.")
-]
-WhereOption: TypeAlias = Annotated[
-    list[str] | None,
-    Option(
-        metavar="CONDITION", help='On a field: "price<40", "finish=matt,satin". May be repeated.'
-    ),
-]
-MinSideOption: TypeAlias = Annotated[
-    int | None, Option(min=1, max=2**31, metavar="PIXELS", help="No side is shorter.")
-]
-MaxSideOption: TypeAlias = Annotated[
-    int | None, Option(min=1, max=2**31, metavar="PIXELS", help="No side is longer.")
-]
-FocalLengthOption: TypeAlias = Annotated[
-    str | None,
-    Option(metavar="LENGTH", help="Pixels, or a 35 mm equivalent such as 26mm. By default EXIF's."),
-]
-OverlayOption: TypeAlias = Annotated[
-    Path | None,
-    Option(metavar="FILE", callback=writable, help="Save what was found, drawn over the image."),
-]
-CornersOption: TypeAlias = Annotated[
-    str | None,
-    Option(
-        metavar="X,Y,X,Y,X,Y,X,Y",
-        help="The corners of a rectangle on the surface, clockwise from its top left.",
-    ),
-]
-AspectOption: TypeAlias = Annotated[
-    str | None,
-    Option(metavar="W:H", help="That rectangle's true proportions. By default they are estimated."),
-]
-DescriptorsOption: TypeAlias = Annotated[
+Descriptors: TypeAlias = Annotated[
     str | None,
     Option(
         metavar="NAMES",
-        help="With commas: texton, spectral, spin, colour, learned, semantic, or your .py files.",
+        help="What to compute, with commas: texton, spectral, spin, colour, learned, semantic, or "
+        "your .py files. By default what the collection has, or else all six.",
     ),
 ]
-WorkersOption: TypeAlias = Annotated[
+Workers: TypeAlias = Annotated[
     int | None, Option(min=1, metavar="N", help="Processes. By default one per core.")
 ]
-SeedOption: TypeAlias = Annotated[
+Seed: TypeAlias = Annotated[
     int, Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same result.")
 ]
+FalseAlarms: TypeAlias = Annotated[
+    str | None,
+    Option(metavar="SHARE", help="The share of good images to call defective, such as 0.01 or 1%."),
+]
 
+Box: TypeAlias = Annotated[
+    str | None, Option(metavar="X,Y,W,H", help="Use only this part of the image, in pixels.")
+]
+Mask: TypeAlias = Annotated[
+    Path | None, Option(metavar="IMAGE", help="Use only the part where this image is not black.")
+]
+Corners: TypeAlias = Annotated[
+    str | None,
+    Option(
+        metavar="X,Y,...",
+        help="The four corners of a rectangle on the surface, clockwise from its top left.",
+    ),
+]
+Aspect: TypeAlias = Annotated[
+    str | None,
+    Option(metavar="W:H", help="That rectangle's true proportions. By default they are estimated."),
+]
+FocalLength: TypeAlias = Annotated[
+    str | None,
+    Option(metavar="LENGTH", help="Pixels, or a 35 mm equivalent such as 26mm. By default EXIF's."),
+]
 
-def check_outputs(output: Path | None, overlay: Path | None, *, inputs: list[Path | None]) -> None:
-    """Refuse output files that would overwrite each other or an input."""
-    if output and overlay and output.resolve() == overlay.resolve():
-        raise graindex.GraindexError(f"{overlay}: the overlay needs a name of its own")
-    for path in filter(None, (output, overlay)):
-        graindex.check_destination(path, inputs=inputs)
+Label: TypeAlias = Annotated[
+    list[str] | None, Option(metavar="NAME", help='Only this label; "" for none. May be repeated.')
+]
+Folder: TypeAlias = Annotated[
+    Path | None, Option(metavar="DIR", help="Only files below this folder.")
+]
+Where: TypeAlias = Annotated[
+    list[str] | None,
+    Option(
+        metavar="CONDITION",
+        help='Only if a field meets this: "price<40", "finish=matt,satin". May be repeated.',
+    ),
+]
+MinSide: TypeAlias = Annotated[
+    int | None, Option(min=1, max=2**31, metavar="PIXELS", help="Only if no side is shorter.")
+]
+MaxSide: TypeAlias = Annotated[
+    int | None, Option(min=1, max=2**31, metavar="PIXELS", help="Only if no side is longer.")
+]
+
+Json: TypeAlias = Annotated[bool, Option("--json", help="Print JSON.")]
+Csv: TypeAlias = Annotated[
+    Path | None,
+    Option(metavar="FILE.csv", callback=writable_as(".csv"), help="Also save the results."),
+]
+Overlay: TypeAlias = Annotated[
+    Path | None,
+    Option(metavar="FILE", callback=writable, help="Save what was found, drawn over the image."),
+]
+ModelOutput: TypeAlias = Annotated[
+    Path,
+    Option(
+        "--output", "-o", metavar="MODEL.npz", callback=writable_as(".npz"), help="Save it here."
+    ),
+]
 
 
 def open_collection(folder: Path | None, *, create: bool = False) -> "graindex.Collection":
+    """Open a collection. By default it must exist, so that a mistyped name creates nothing."""
     return graindex.Collection(folder, create=create)
 
 
@@ -165,15 +132,17 @@ def parse_filter(
     return None if where == graindex.Filter() else where
 
 
+def parse_integers(text: str, option: str, form: str) -> Any:
+    """Parse whole numbers between commas, as many as in one of the alternatives of `form`."""
+    with suppress(ValueError):
+        numbers = tuple(map(int, text.split(",")))
+        if any(len(numbers) == len(one.split(",")) for one in form.split(" or ")):
+            return numbers
+    raise BadParameter(f"give whole numbers, as {form}", param_hint=option)
+
+
 def parse_box(text: str | None) -> tuple[int, int, int, int] | None:
-    """Parse "X,Y,W,H"."""
-    if text is None:
-        return None
-    try:
-        x, y, width, height = map(int, text.split(","))
-    except ValueError:
-        raise BadParameter("give four whole numbers, as X,Y,W,H", param_hint="--box") from None
-    return x, y, width, height
+    return None if text is None else parse_integers(text, "--box", "X,Y,W,H")
 
 
 def parse_corners(text: str | None) -> list[tuple[float, float]] | None:

@@ -77,13 +77,16 @@ def print_paths(paths: Iterable[Path], *, null: bool) -> None:
 
 
 @contextmanager
-def progress_bar(first: str = "starting") -> Iterator[Callable[[Step], None]]:
+def progress_bar(
+    first: str = "starting", download_hint: str = ""
+) -> Iterator[Callable[[Step], None]]:
     """Give a `progress` callback that draws a bar on standard error, if that is a terminal.
 
     The size of a download is stated on standard error in any case.
 
     Args:
         first: The text to show until the first report.
+        download_hint: How the user could do without a download.
     """
     with _bar(first) if sys.stderr.isatty() else nullcontext(lambda _: None) as draw:
         is_stated = False
@@ -94,18 +97,16 @@ def progress_bar(first: str = "starting") -> Iterator[Callable[[Step], None]]:
             if stage == "downloading" and not is_stated:
                 is_stated = True
                 # Not `note`, which would write past the bar's redirection, and into the bar.
-                print(_download_note(done, total or 0), file=sys.stderr)
+                print(_download_note(done, total or 0, download_hint), file=sys.stderr)
             draw(step)
 
         yield show
 
 
-def _download_note(done: int, total: int) -> str:
+def _download_note(done: int, total: int, hint: str) -> str:
     size = f"the last {total - done:,} of {total:,}" if done else f"{total:,}"
-    return (
-        f"downloading {size} MB of model weights from the Hugging Face hub, once; "
-        "`index --descriptors` can leave a model out"
-    )
+    line = f"downloading {size} MB of model weights from the Hugging Face hub, once"
+    return f"{line}; {hint}" if hint else line
 
 
 @contextmanager

@@ -4,18 +4,12 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 import graindex
-from graindex.ui.commands.options import (
-    CsvOption,
-    JsonOption,
-    OverlayOption,
-    check_outputs,
-    label_map_file,
-    make_folder,
-    writable_as,
-)
+from graindex.ui.commands import options
+from graindex.ui.commands.batches import answered
+from graindex.ui.commands.destinations import LOSSLESS, check_outputs, make_folder, writable_as
 from graindex.ui.commands.output import box_text, note, print_json, print_table, progress_bar
 from graindex.ui.wording import counted
 
@@ -32,17 +26,12 @@ class _Saved(NamedTuple):
     parts: list[dict[str, Any]]
 
 
-def learn(
-    examples: Annotated[Path, Argument(metavar="EXAMPLES", help="A folder of images, or one.")],
+def learn_regions(
+    examples: Annotated[Path, Argument(help="A folder of images, or one.")],
     labels: Annotated[
-        Path, Argument(metavar="LABELS", help="Their label maps or strokes, named as they are.")
+        Path, Argument(help="Their label maps or strokes, with the same file stems.")
     ],
-    output: Annotated[
-        Path,
-        Option(
-            "--output", "-o", metavar="MODEL.npz", callback=writable_as(".npz"), help="The model."
-        ),
-    ],
+    output: options.ModelOutput,
     method: Annotated[
         str,
         Option(metavar="NAME", help="pixels, or parts to learn the layout of one object as well."),
@@ -57,10 +46,10 @@ def learn(
         float | None,
         Option(metavar="PIXELS", help="The side of a cell of features. By default it is learnt."),
     ] = None,
-    network: Annotated[bool, Option(help="Whether to use the network or only filters.")] = True,
-    as_json: JsonOption = False,
+    network: Annotated[bool, Option(help="Use a network's features, and not only filters.")] = True,
+    as_json: options.Json = False,
 ) -> None:
-    """Learn regions from images with label maps or strokes, for `segment --model`."""
+    """Learn regions from label maps or strokes, for `segment --model`."""
     with progress_bar("reading labels") as progress:
         model = graindex.learn_regions(
             examples,
@@ -74,7 +63,7 @@ def learn(
         )
     model.save(output)
     if network and model.features == "filters":
-        note("the network's weights are not to be had, so the model uses filter banks alone")
+        note("the network's weights are unavailable, so the model uses filter banks alone")
     if as_json:
         kind = {"model": output, "method": model.method, "features": model.features}
         learnt = {"scale": model.scale.pixels, "smoothness": model.smoothness}
@@ -103,7 +92,7 @@ def _parse_names(text: str) -> dict[int, str]:
 
 
 def segment(
-    images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Files or folders.")],
+    images: options.Images,
     output: Annotated[
         Path,
         Option(
@@ -126,27 +115,29 @@ def segment(
         Path | None,
         Option(metavar="MARKS.png", help="Strokes of one value in each region, and 0 elsewhere."),
     ] = None,
-    overlay: OverlayOption = None,
+    overlay: options.Overlay = None,
     masks: Annotated[
         bool, Option("--masks", help="Also save each region as LABELS-mask-N.png, for --mask.")
     ] = False,
-    csv: CsvOption = None,
-    as_json: JsonOption = False,
+    csv: options.Csv = None,
+    as_json: options.Json = False,
 ) -> None:
-    """Divide images into regions of one texture each, or into the classes of a model.
+    """Divide images into regions of one texture each.
 
-    The overlay is always saved, by default as LABELS-overlay.jpg.
+    With --model, the regions are its classes. An overlay is always saved, by default as
+    LABELS-overlay.jpg.
     """
     if model and (regions, method, marks) != (None, None, None):
         raise graindex.GraindexError("--model sets the regions; drop --regions, --method, --marks")
-    is_batch = len(images) > 1 or _is_folder(images[0]) or (model and _names_folder(output))
+    names_folder = _is_folder(output) or not output.suffix
+    is_batch = len(images) > 1 or _is_folder(images[0]) or (model and names_folder)
     if is_batch and (marks or overlay):
         raise graindex.GraindexError("--marks and --overlay take one image and one label map")
     if is_batch:
         outputs = _batch_outputs(images, output)
     else:
         outputs = {images[0]: output}
-        label_map_file(output)
+        writable_as(*LOSSLESS)(output)
         check_outputs(output, overlay or _beside(output, "overlay.jpg"), inputs=[*images, marks])
     learnt = model and graindex.load_model(model, kind="regions")
 
@@ -157,32 +148,20 @@ def segment(
             found = graindex.segment(image, regions=regions, method=method, marks=marks)
         return _save(found, outputs[image], overlay, masks=masks, inputs=[image, marks])
 
-    if is_batch:
-        with progress_bar() as progress:
-            results = graindex.for_each_file(run, outputs, "segmenting", progress)
-    else:
-        results = {images[0]: run(images[0])}
-    done = {image: one for image, one in results.items() if isinstance(one, _Saved)}
-    if csv:
-        rows = [(str(i), r["label"], r["share"], *r["box"]) for i in done for r in done[i].regions]
-        header = ("image", "label", "share", "x", "y", "width", "height")
-        graindex.save_bytes(csv, graindex.csv_bytes([header, *rows]))
     if not is_batch:
-        _print_one(done[images[0]], as_json=as_json)
+        saved = run(images[0])
+        _save_csv(csv, {images[0]: saved})
+        _print_one(saved, as_json=as_json)
         return
-    _print_batch(done, output, as_json=as_json)
-    if errors := [one for one in results.values() if not isinstance(one, _Saved)]:
-        for error in errors:
-            note(f"error: {error}")
-        raise Exit(1)
+    with progress_bar() as progress:
+        results = graindex.for_each_file(run, outputs, "segmenting", progress)
+    with answered(images, results) as done:
+        _save_csv(csv, done)
+        _print_batch(done, output, as_json=as_json)
 
 
 def _is_folder(path: Path) -> bool:
     return os.path.isdir(path)  # noqa: PTH112 (`Path.is_dir` raises on a name that is too long)
-
-
-def _names_folder(output: Path) -> bool:
-    return _is_folder(output) or not output.suffix
 
 
 def _beside(labels: Path, ending: str) -> Path:
@@ -190,8 +169,11 @@ def _beside(labels: Path, ending: str) -> Path:
 
 
 def _batch_outputs(images: list[Path], folder: Path) -> dict[Path, Path]:
-    """Each image's label map, in subfolders like its own. Earlier results are not segmented."""
-    if not _is_folder(folder) and (folder.suffix.lower() in (".png", ".tif", ".tiff")):
+    """The path of each image's label map, in subfolders like its own.
+
+    Images inside `folder` are earlier results, and are left out.
+    """
+    if not _is_folder(folder) and folder.suffix.lower() in LOSSLESS:
         raise graindex.GraindexError(f"{folder}: name a folder, to hold a label map for each image")
     outputs, target = dict[Path, Path](), folder.resolve()
     for given in images:
@@ -231,6 +213,13 @@ def _save(
     regions = [one._asdict() for one in found.regions]
     parts = [{**one._asdict(), "corners": one.corners.tolist()} for one in found.parts]
     return _Saved(labels, overlay, found.method, regions, parts)
+
+
+def _save_csv(file: Path | None, done: dict[Path, _Saved]) -> None:
+    if file:
+        rows = [(str(i), r["label"], r["share"], *r["box"]) for i in done for r in done[i].regions]
+        header = ("image", "label", "share", "x", "y", "width", "height")
+        graindex.save_bytes(file, graindex.csv_bytes([header, *rows]))
 
 
 def _print_one(saved: _Saved, *, as_json: bool) -> None:

@@ -5,31 +5,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 import graindex
-from graindex.ui.commands.options import (
-    BoxOption,
-    ByOption,
-    CollectionOption,
-    CountOption,
-    CsvOption,
-    FocalLengthOption,
-    FolderOption,
-    JsonOption,
-    LabelOption,
-    MaskOption,
-    MaxSideOption,
-    MetricOption,
-    MinSideOption,
-    WhereOption,
-    WordsOption,
-    open_collection,
-    parse_box,
-    parse_filter,
-    writable_as,
-)
+from graindex.ui.commands import options
+from graindex.ui.commands.batches import answered
+from graindex.ui.commands.destinations import writable_as
 from graindex.ui.commands.output import (
+    box_text,
     note,
     print_json,
     print_paths,
@@ -49,17 +32,17 @@ def search(
         Option(metavar="WORDS", help="What it looks like, or how it differs from the examples."),
     ] = None,
     item: Annotated[
-        str | None, Option(metavar="NAME", help="Use this item's images, and leave it out.")
+        str | None, Option(metavar="NAME", help="Search with an item of an imported sheet.")
     ] = None,
     each: Annotated[bool, Option("--each", help="Every IMAGE is a query of its own.")] = False,
-    k: CountOption = 10,
+    k: options.Count = 10,
     min_score: Annotated[
         float, Option(metavar="0..1", help="Leave out weaker matches. From 0.5 up they are close.")
     ] = 0,
-    by: ByOption = None,
-    metric: MetricOption = None,
-    box: BoxOption = None,
-    mask: MaskOption = None,
+    by: options.By = None,
+    metric: options.Metric = None,
+    box: options.Box = None,
+    mask: options.Mask = None,
     time: Annotated[
         float | None,
         Option(
@@ -78,29 +61,38 @@ def search(
     direction: Annotated[bool, Option("--direction", help="Grain must run the same way.")] = False,
     size: Annotated[bool, Option("--size", help="Grain must be as coarse, in pixels.")] = False,
     flatten: Annotated[bool, Option("--flatten", help="First undo the surface's slant.")] = False,
-    focal_length: FocalLengthOption = None,
-    label: LabelOption = None,
-    folder: FolderOption = None,
-    where: WhereOption = None,
-    words: WordsOption = None,
-    min_side: MinSideOption = None,
-    max_side: MaxSideOption = None,
+    focal_length: options.FocalLength = None,
+    label: options.Label = None,
+    folder: options.Folder = None,
+    where: options.Where = None,
+    words: Annotated[
+        str | None,
+        Option(metavar="TEXT", help="Only files with these words in their name or label."),
+    ] = None,
+    min_side: options.MinSide = None,
+    max_side: options.MaxSide = None,
     every_image: Annotated[
-        bool, Option("--every-image", help="List each image of an item, and each page.")
+        bool, Option("--every-image", help="List each image of an item, and each page of a file.")
     ] = False,
     paths: Annotated[bool, Option("--paths", help="Print only the paths.")] = False,
     null: Annotated[
         bool, Option("--null", "-0", help="Print only the paths, each ended by NUL, for xargs -0.")
     ] = False,
-    csv: CsvOption = None,
+    csv: options.Csv = None,
     sheet: Annotated[
         Path | None,
         Option(metavar="FILE.png", callback=writable_as(".png"), help="Save a contact sheet."),
     ] = None,
-    collection: CollectionOption = None,
-    as_json: JsonOption = False,
+    collection: options.Collection = None,
+    as_json: options.Json = False,
 ) -> None:
-    """Find the images most like an example, a text or an item."""
+    """Find the images most like an example, a text or an item.
+
+    \b
+      graindex search oak.jpg -k 5
+      graindex search room.jpg --box 200,300,160,160
+      graindex search --text "dark herringbone oak"
+    """
     images = images or []
     each = each or any(map(os.path.isdir, images))
     if as_json and (paths or null):
@@ -109,10 +101,10 @@ def search(
         raise graindex.GraindexError("many queries need images, and take no --sheet or --paths")
     if time is not None and (each or not images):
         raise graindex.GraindexError("--time applies to one query, whose first example is a clip")
-    options: dict[str, Any] = {
+    query: dict[str, Any] = {
         "by": by,
         "metric": metric,
-        "box": parse_box(box),
+        "box": options.parse_box(box),
         "text": text,
         "item": item,
         "mask": mask,
@@ -120,17 +112,17 @@ def search(
         "colour": colour,
         "direction": direction,
         "size": size,
-        "where": parse_filter(label, folder, min_side, max_side, words=words, fields=where),
+        "where": options.parse_filter(label, folder, min_side, max_side, words=words, fields=where),
         "min_score": min_score,
         "every_image": every_image,
         "flatten": flatten,
         "focal_length": focal_length,
     }
-    with open_collection(collection) as library:
+    with options.open_collection(collection) as library:
         if each:
             with progress_bar() as progress:
-                answers = library.search_all(images, k, progress=progress, **options)
-            _report_each(answers, csv, as_json=as_json)
+                answers = library.search_all(images, k, progress=progress, **query)
+            _report_each(images, answers, csv, as_json=as_json)
             return
         if sheet and sheet.exists():
             inputs = [one for one in (*images, *(unlike or ()), mask) if one and one.exists()]
@@ -139,7 +131,7 @@ def search(
         examples: list[Any] = list(images)
         if time is not None:
             examples[0] = _shot_at(library, images[0], time)
-        matches = library.search(examples, k, **options)
+        matches = library.search(examples, k, **query)
         if sheet:
             graindex.save_bytes(sheet, graindex.contact_sheet(library, matches))
     if matches.remark:
@@ -167,25 +159,22 @@ def _shot_at(library: "graindex.Collection", clip: Path, time: float) -> "graind
 
 
 def _report_each(
-    answers: "Mapping[Path, graindex.Matches | graindex.ImageError]",
+    images: list[Path],
+    found: "Mapping[Path, graindex.Matches | graindex.ImageError]",
     csv: Path | None,
     *,
     as_json: bool,
 ) -> None:
-    """Print the matches of many queries. If any could not be read, exit with status 1."""
-    if csv:
-        graindex.save_bytes(csv, graindex.matches_csv(answers))
-    if as_json:
-        print_json(graindex.query_records(answers))
-    for query, found in answers.items():
-        if isinstance(found, graindex.ImageError):
-            note(f"error: {found}")
-        elif not as_json:
-            say(f"{query}  ({found.remark})" if found.remark else query)
-            _print_matches(found)
+    with answered(images, found) as answers:
+        if csv:
+            graindex.save_bytes(csv, graindex.matches_csv(found))
+        if as_json:
+            print_json(graindex.query_records(found))
+            return
+        for query, matches in answers.items():
+            say(f"{query}  ({matches.remark})" if matches.remark else query)
+            _print_matches(matches)
             say()
-    if any(isinstance(found, graindex.ImageError) for found in answers.values()):
-        raise Exit(1)
 
 
 def _print_matches(matches: "graindex.Matches") -> None:
@@ -208,7 +197,7 @@ def _remarked(match: "graindex.Match") -> str:
     remarks = {
         f"page {entry.page + 1}": entry.page and not entry.shot,
         f"shot {entry.shot}": entry.shot,
-        f"at {','.join(map(str, match.box))}": match.box != (0, 0, entry.width, entry.height),
+        f"at {box_text(match.box)}": match.box != (0, 0, entry.width, entry.height),
         counted(sum(role != "preview" for role, _ in entry.maps), "map"): entry.maps,
         f"ranked without {', '.join(match.missing)}": match.missing,
         "offline": not entry.online,

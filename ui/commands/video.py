@@ -4,29 +4,30 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, TypeAlias
 
-from typer import Argument, BadParameter, Option, Typer
+from typer import Argument, BadParameter, Option
 
 import graindex
-from graindex.ui.commands.options import CsvOption, JsonOption, make_folder, writable
+from graindex.ui.commands import options
+from graindex.ui.commands.destinations import make_folder, writable
 from graindex.ui.commands.output import Step, note, print_json, print_table, progress_bar
-from graindex.ui.wording import counted
+from graindex.ui.wording import counted, mask_name
 
-app = Typer(help="Find a clip's shots, its background, or what moves in it.", no_args_is_help=True)
-
-ClipArgument: TypeAlias = Annotated[Path, Argument(metavar="CLIP")]
+_Clip: TypeAlias = Annotated[Path, Argument(help="A video file.")]
 
 
-@app.command()
 def shots(
-    clip: ClipArgument,
+    clip: _Clip,
     output: Annotated[
         Path | None,
         Option("--output", "-o", metavar="DIR", help="Save each key frame, as CLIP-shot-N.png."),
     ] = None,
-    csv: CsvOption = None,
-    as_json: JsonOption = False,
+    csv: options.Csv = None,
+    as_json: options.Json = False,
 ) -> None:
-    """List the shots between a clip's cuts and fades. Frames count from 0; times are in seconds."""
+    """List the shots between a clip's cuts and fades.
+
+    Frames count from 0, and times are in seconds.
+    """
     video = graindex.Video(clip)
     if output:
         make_folder(output)
@@ -41,18 +42,20 @@ def shots(
     rows = [(n, *one[:3], *(round(time, 3) for time in one[3:])) for n, one in enumerate(found, 1)]
     if csv:
         graindex.save_bytes(csv, graindex.csv_bytes([header, *rows]))
-    print_json(found) if as_json else print_table(header, rows)
+    if as_json:
+        print_json(found)
+    else:
+        print_table(header, rows)
 
 
-@app.command()
 def background(
-    clip: ClipArgument,
+    clip: _Clip,
     output: Annotated[
         Path, Option("--output", "-o", metavar="FILE", callback=writable, help="Save it here.")
     ],
     shot: Annotated[
         int | None,
-        Option(metavar="N", help="As `video shots` numbers them. By default the longest."),
+        Option(metavar="N", help="A number from `video shots`. By default the longest."),
     ] = None,
 ) -> None:
     """Save a still camera's view with nothing passing through it. No frame need be empty."""
@@ -64,14 +67,13 @@ def background(
     note(f"saved in {output}")
 
 
-@app.command()
 def foreground(
-    clip: ClipArgument,
+    clip: _Clip,
     output: Annotated[
         Path, Option("--output", "-o", metavar="DIR", help="Save the masks, as mask-FRAME.png.")
     ],
     shot: Annotated[
-        int | None, Option(metavar="N", help="As `video shots` numbers them. By default all.")
+        int | None, Option(metavar="N", help="A number from `video shots`. By default all.")
     ] = None,
 ) -> None:
     """Save a mask for every frame, white where something moves. The camera may move too."""
@@ -81,7 +83,7 @@ def foreground(
         make_folder(output)
         first, saved = chosen.first if chosen else 0, 0
         for mask in video.foreground(chosen, progress=progress):
-            graindex.save_image(output / f"mask-{first + saved:06}.png", 255 * mask.view("uint8"))
+            graindex.save_image(output / mask_name(first + saved), 255 * mask.view("uint8"))
             saved += 1
     note(f"{counted(saved, 'mask')} saved in {output}")
 
