@@ -18,7 +18,7 @@ Value = TypeVar("Value")
 Report: TypeAlias = Callable[[Progress], None]
 
 _RATE_SECONDS, _REPORT_SECONDS = 30, 0.2
-_UNEXPECTED = "Something went wrong in Graindex. The terminal has the details."
+UNEXPECTED = "Something went wrong in Graindex. The terminal has the details."
 
 
 class _Cancelled(BaseException):
@@ -26,12 +26,14 @@ class _Cancelled(BaseException):
 
 
 class Limits(NamedTuple):
-    """How many jobs may run. A cancelled one runs on until its next report, which may never come.
+    """The semaphores that a job acquires before it works.
+
+    A cancelled job keeps its thread until its next progress report, so threads and turns differ.
 
     Attributes:
-        alike: Counts the threads of one slot, so that quick changes do not each start work.
-        threads: Counts all threads.
-        turns: Counts those that are not cancelled.
+        alike: Limits the threads of one slot, so that quick changes do not each start work.
+        threads: Limits all working threads, cancelled or not.
+        turns: Limits the jobs that work and are not cancelled.
     """
 
     alike: threading.Semaphore
@@ -106,7 +108,7 @@ class Job(Generic[Value]):
             self.error = "There is not enough memory for this."
         except Exception:
             logging.getLogger(__name__).exception("A background job failed")
-            self.error = _UNEXPECTED
+            self.error = UNEXPECTED
 
     def _wait_for(self, limit: threading.Semaphore, *, is_queue: bool = True) -> None:
         while not limit.acquire(timeout=_REPORT_SECONDS):

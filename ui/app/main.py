@@ -6,6 +6,7 @@ import streamlit as st
 
 from graindex import GraindexError
 from graindex.ui.app import links
+from graindex.ui.app.jobs import UNEXPECTED
 from graindex.ui.app.pages import (
     browse,
     classify,
@@ -50,8 +51,7 @@ PAGES = [
     Page("why", "Why this match", "help", why.show),
 ]
 
-_HERE = Path(__file__).parent
-_STYLE, _ICON = ((_HERE / name).read_text("utf-8") for name in ("style.css", "icon.svg"))
+_STYLE = Path(__file__).with_name("style.css").read_text("utf-8")
 
 
 def run(workspace: Workspace) -> None:
@@ -66,7 +66,7 @@ def run(workspace: Workspace) -> None:
         st.query_params.clear()
         links.go("search")
 
-    st.set_page_config(f"{page.title} · Graindex", _ICON, layout="wide")
+    st.set_page_config(f"{page.title} · Graindex", menu.ICON, layout="wide")
     st.html(f"<style>{_STYLE}</style>")
     is_empty = not workspace.collection.entries(limit=1)
     with st.container(gap=None):
@@ -74,7 +74,7 @@ def run(workspace: Workspace) -> None:
         with st.container(gap="small"):
             progress.show(workspace, in_full=is_empty or page.show is library.show)
         words.show_waiting()
-        mount("drop", "drop", {}, lambda _: None)
+        mount("drop", "drop", {})
     try:
         start.show() if is_empty and page.needs_images else page.show()
     except GraindexError as error:
@@ -86,10 +86,7 @@ def run(workspace: Workspace) -> None:
 
 def apologise(error: Exception) -> bool:
     """Show a short message for an uncaught exception. Its traceback goes only to the terminal."""
-    if isinstance(error, GraindexError):
-        words.problem(error)
-    else:
-        words.problem("Something went wrong in Graindex. The terminal has the details.")
+    words.problem(error if isinstance(error, GraindexError) else UNEXPECTED)
     st.button("Go on")
     return True
 

@@ -4,7 +4,6 @@ A URL names an entry and never a path. Nothing is held in memory but one frame.
 """
 
 import asyncio
-import io
 import math
 import time
 from collections.abc import AsyncIterator, Generator
@@ -19,6 +18,7 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, Response, StreamingResponse
 
 from graindex import Entry, GraindexError
+from graindex.ui.app.previews import encoded
 from graindex.ui.app.workspace import Workspace
 
 _SIDE = 1024
@@ -74,8 +74,8 @@ async def _paced(
 
 
 def _part(pixels: NDArray[np.uint8]) -> bytes:
-    """It ends with the boundary, since a browser shows a frame only when it has seen that."""
+    """A frame as a part of the stream. A browser shows it only on seeing the boundary after it."""
     image = Image.fromarray(pixels)
     image.thumbnail((_SIDE, _SIDE), Image.Resampling.BILINEAR, reducing_gap=1)
-    image.save(file := io.BytesIO(), "JPEG", quality=85)
-    return b"content-type: image/jpeg\r\n\r\n%b\r\n%b" % (file.getvalue(), _BOUNDARY)
+    jpeg = encoded(image, "jpeg", quality=85)
+    return b"content-type: image/jpeg\r\n\r\n%b\r\n%b" % (jpeg, _BOUNDARY)

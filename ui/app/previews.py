@@ -5,6 +5,7 @@ import io
 import threading
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,15 +26,15 @@ def preview_url(subject: Subject, *, map_number: int | None = None) -> str:
     return f"/preview/{subject.token}" + ("" if map_number is None else f"?map={map_number}")
 
 
-def data_url(thumbnail: bytes) -> str:
-    """A `data:` URL of a WebP file."""
-    return "data:image/webp;base64," + base64.b64encode(thumbnail).decode()
+def data_url(content: bytes, kind: str = "webp") -> str:
+    """A `data:` URL that holds an image file."""
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def as_webp(pixels: NDArray[np.uint8]) -> bytes:
-    """An overlay as a small file to show."""
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "WEBP", method=0)
+def encoded(image: Image.Image | NDArray[np.uint8], kind: str = "webp", **options: Any) -> bytes:
+    """An image as a file to show, compressed as quickly as possible. The options are Pillow's."""
+    image = image if isinstance(image, Image.Image) else Image.fromarray(image)
+    image.save(file := io.BytesIO(), kind, method=0, compress_level=1, **options)
     return file.getvalue()
 
 
@@ -55,17 +56,15 @@ def preview_response(workspace: Workspace, request: Request) -> Response:
         path, page, pixels = subject.path, subject.entry.page if subject.entry else 0, _PIXELS
         if subject.entry and (number := request.query_params.get("map")):
             path, page, pixels = subject.entry.maps[int(number)].path, 0, _MAP_PIXELS
-        content = _encoded(path, page, pixels, subject.bit_depth, path.stat().st_mtime_ns)
+        content = _preview(path, page, pixels, subject.bit_depth, path.stat().st_mtime_ns)
     except (GraindexError, OSError, ValueError, IndexError):
         return Response(status_code=204)  # The page keeps the thumbnail.
     return Response(content, media_type="image/webp", headers={"cache-control": "no-cache"})
 
 
 @lru_cache(maxsize=128)
-def _encoded(path: Path, page: int, max_pixels: int, bit_depth: int | None, modified: int) -> bytes:
+def _preview(path: Path, page: int, max_pixels: int, bit_depth: int | None, modified: int) -> bytes:
     """An image as WebP. `modified` is only for the cache key, so an edited file is read again."""
     with _DECODERS:
         image = as_image(load(path, page=page, max_pixels=max_pixels, bit_depth=bit_depth))
-    file = io.BytesIO()
-    image.save(file, "WEBP", quality=92, method=0)
-    return file.getvalue()
+    return encoded(image, quality=92)

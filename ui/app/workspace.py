@@ -6,8 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from pathlib import Path, PureWindowsPath
 from typing import Any, ParamSpec, TypeVar, cast
 
 import streamlit as st
@@ -77,6 +76,14 @@ class Subject:
     @property
     def path(self) -> Path:
         return self.source.path if isinstance(self.source, Entry) else self.source
+
+    @property
+    def stem(self) -> str:
+        """The start of the name of a file that is made from it."""
+        if not self.entry:
+            return PureWindowsPath(self.name).stem  # A browser may send either kind of slash.
+        place = f"-{self.entry.page + 1}" if self.entry.page and not self.entry.shot else ""
+        return printable(self.entry.material or self.entry.path.stem) + place
 
     @property
     def title(self) -> str:
@@ -214,11 +221,6 @@ class Workspace:
         self._require_owner()
         return self.collection.clear_fields(sheet)
 
-    def exported_labels(self) -> bytes:
-        with TemporaryDirectory(prefix="graindex-") as folder:
-            self.collection.export_labels(path := Path(folder, "labels.csv"))
-            return path.read_bytes()
-
     def tune(self, progress: Report) -> TuneReport:
         self._require_owner()
         return self.collection.tune(progress=progress)
@@ -307,5 +309,5 @@ def info(collection: Collection) -> Info:
 
 @remembered(2)
 def label_counts(collection: Collection) -> dict[str, int]:
-    """As in `info`, which is too slow to read again after every label edit."""
+    """The number of images with each label. `info` has it too, but is too slow for every edit."""
     return collection.label_counts()

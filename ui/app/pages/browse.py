@@ -8,6 +8,7 @@ from graindex import Collection, Entry, Filter, Selection, SimilarityMap
 from graindex.ui.app import links
 from graindex.ui.app.parts import filters, grid, labelling, picker, words
 from graindex.ui.app.parts.grid import Action, Tile
+from graindex.ui.app.parts.layout import row
 from graindex.ui.app.workspace import collection, label_counts, remembered, workspace
 from graindex.ui.wording import counted
 
@@ -32,7 +33,7 @@ _GROUPS_PER_PAGE, _SHOWN_OF_GROUP = 6, 16
 
 def show() -> None:
     where = filters.current()
-    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="toolbar"):
+    with row(gap="xsmall", key="toolbar"):
         view = links.views("view", _VIEWS, resets=["part"])
         filters.controls(labelled=False)
         if view == "grid":
@@ -123,7 +124,7 @@ def _title(place: int, group: Selection) -> str:
 def _show_part(view: str, parts: list[Selection]) -> None:
     """Show the images of one group, or of one cell of the map."""
     images = parts[min(max(1, links.number("part")), len(parts)) - 1]
-    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+    with row(gap="xsmall"):
         back = {"part": None}
         st.button(_VIEWS[view], icon=":material/arrow_back:", on_click=links.change, kwargs=back)
         if images.name:

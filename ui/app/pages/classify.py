@@ -23,6 +23,7 @@ from graindex.ui.app.jobs import Report
 from graindex.ui.app.parts import grid, picker, words
 from graindex.ui.app.parts.canvas import canvas
 from graindex.ui.app.parts.charts import shares
+from graindex.ui.app.parts.layout import row
 from graindex.ui.app.parts.query import example
 from graindex.ui.app.parts.tab import kept
 from graindex.ui.app.parts.tasks import Task
@@ -31,8 +32,8 @@ from graindex.ui.wording import counted
 
 _Result: TypeAlias = Prediction | ImageError
 
-_LONGEST_LABELS = 1000
-_MOST_IMAGES, _PER_PAGE = 200, 10
+_LONGEST_LABELS, _PER_PAGE = 1000, 10
+_MOST_IMAGES = 200
 """The URL holds every image's token, and a longer one would be refused."""
 
 
@@ -79,7 +80,7 @@ def _show_batch(
         if isinstance(error, ImageError):
             words.problem(error if name in str(error) else f"{name}: {error}")
     counts = Counter(prediction.label for _, prediction in found)
-    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+    with row(gap="xsmall"):
         titles = {"": f"All {counted(len(found), 'image')}"}
         titles |= {_key(label): f"{_title(label)} ({n})" for label, n in counts.most_common()}
         only = links.menu(
@@ -113,7 +114,7 @@ def _typed_labels() -> str:
 
 
 def _problem_with(typed: str) -> str | None:
-    """Why some labels cannot be used, if so. A visit to this page never starts a download."""
+    """Why typed labels cannot be used, or None. A visit to this page never starts a download."""
     if size := WordClassifier.download_bytes():
         return (
             f"Classifying by words needs a model of {size / 1e6:,.0f} MB. Adding the semantic "

@@ -6,16 +6,17 @@ import streamlit as st
 
 from graindex import Collection, Concept, Entry, GraindexError, printable
 from graindex.ui.app import links
-from graindex.ui.app.parts import grid, labelling, words
-from graindex.ui.app.parts.backdrop import backdrop
+from graindex.ui.app.parts import footage, grid, labelling, words
 from graindex.ui.app.parts.canvas import canvas
 from graindex.ui.app.parts.charts import shares
+from graindex.ui.app.parts.layout import row
 from graindex.ui.app.parts.player import player
 from graindex.ui.app.parts.query import images_of
 from graindex.ui.app.previews import preview_url
 from graindex.ui.app.workspace import Subject, collection, remembered, workspace
 
 _VIEWS = {"tiled": "Tiled 3 × 3", "single": "Single"}
+_MOTION = {"background": "Background", "foreground": "What moves"}
 
 
 def show() -> None:
@@ -29,7 +30,9 @@ def show() -> None:
         if view == "clip":
             player("player", subject, height="66vh")
         elif view == "background":
-            backdrop(subject)
+            footage.background(subject)
+        elif view == "foreground":
+            footage.foreground(subject)
         elif view == "tiled":
             canvas("detail", subject, repeat=3, height="72vh")
         else:
@@ -47,8 +50,7 @@ def show() -> None:
 def _views(subject: Subject, entry: Entry) -> dict[str, str]:
     """The ways to show an entry. The first suits it best."""
     if entry.shot and entry.path.exists():
-        cleared = {"background": "Background"} if workspace().may_download(subject) else {}
-        return {"clip": "Clip", **cleared, **_VIEWS}
+        return {"clip": "Clip", **(_MOTION if workspace().may_download(subject) else {}), **_VIEWS}
     return dict(reversed(_VIEWS.items())) if entry.region_box or entry.shot else _VIEWS
 
 
@@ -94,7 +96,7 @@ def _variants(entry: Entry) -> None:
         rows = [{name: str(v) for name, v in one.fields.items()} for one in entry.variants]
         st.dataframe(rows, hide_index=True)
     if item := entry.item:
-        with st.container(horizontal=True, vertical_alignment="center"):
+        with row():
             words.strong(f"Item {item}")
             st.button("Find similar items", on_click=lambda: links.go("search", item=item))
         if others := [one for one in images_of(collection(), item) if one.id != entry.id]:
@@ -117,7 +119,7 @@ def _maps(subject: Subject, entry: Entry) -> None:
 
 @remembered(32)
 def _concepts(collection: Collection, subject: Subject) -> list[Concept]:
-    """None if the collection has no descriptor that knows words, or this image cannot get it."""
+    """An image's concepts: none if no indexed descriptor knows words, or the image lacks it."""
     with suppress(GraindexError):
         return collection.concepts(subject.source)
     return []

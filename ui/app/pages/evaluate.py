@@ -10,6 +10,7 @@ from graindex import CLASSIFIERS, Classification, Collection, Evaluation, printa
 from graindex.ui.app import links
 from graindex.ui.app.jobs import Report
 from graindex.ui.app.parts import charts, grid, tab, words
+from graindex.ui.app.parts.layout import row
 from graindex.ui.app.parts.query import descriptor_title
 from graindex.ui.app.parts.tasks import Task
 from graindex.ui.app.workspace import collection, label_counts
@@ -30,7 +31,7 @@ def show() -> None:
     if not (evaluation := task.show("Scoring")):
         words.aside("Your labels are the right answers. Nothing in the collection is changed.")
         return
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with row():
         view = links.views("view", {"search": "Search", "classes": "Classification"})
         st.space("stretch")
         task.download(
@@ -149,7 +150,7 @@ def _confusion(result: Classification, classes: tuple[str, ...]) -> None:
 
 
 def _images_by_cell(result: Classification, classes: int) -> NDArray[np.intp]:
-    """How many images each `result.cell` holds. `result.confusion` counts one in every split."""
+    """The confusion matrix in distinct images. `result.confusion` counts each once per split."""
     predicted = result.predicted[-1]
     splits, images = np.nonzero(predicted >= 0)
     images, given = np.divmod(np.unique(images * classes + predicted[splits, images]), classes)

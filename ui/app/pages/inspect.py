@@ -6,17 +6,17 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, cast
 
-import numpy as np
 import streamlit as st
 
 import graindex
 from graindex import ImageError, Progress
 from graindex.ui.app.jobs import Report
 from graindex.ui.app.parts import batch, files, grid, models, tab, words
+from graindex.ui.app.parts.layout import gallery, row
 from graindex.ui.app.parts.tasks import Task
-from graindex.ui.app.previews import as_image, as_webp
+from graindex.ui.app.previews import as_image, encoded
 from graindex.ui.app.workspace import Subject, remembered, workspace
-from graindex.ui.wording import counted
+from graindex.ui.wording import counted, distinct_names
 
 _GOOD, _BATCH = 200, 300
 _PAGE_SIZE, _PIXELS = 12, 800 * 800
@@ -65,7 +65,7 @@ def _show_results(task: Task[_Inspected], inspected: _Inspected) -> None:
     threshold = _threshold(inspected)
     found = [(subject, replace(one, threshold=threshold)) for subject, one in inspected.found]
     failed = [(one, ImageError(words.plainly(why, [one]))) for one, why in inspected.failed]
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with row():
         words.heading(f"{sum(one.defective for _, one in found):,} of {len(found):,} defective")
         every: list[tuple[Subject, graindex.Inspection | ImageError]] = [*found, *failed]
         rows = [(subject.title, one) for subject, one in every]
@@ -81,7 +81,7 @@ def _show_results(task: Task[_Inspected], inspected: _Inspected) -> None:
         words.aside(
             "The worst come first. Amber is unusual, red is a defect, and blue is left out."
         )
-        _gallery(found[grid.page_of(len(found), _PAGE_SIZE)])
+        _show_heat_maps(found[grid.page_of(len(found), _PAGE_SIZE)])
         grid.pager(len(found), _PAGE_SIZE)
 
 
@@ -102,15 +102,13 @@ def _threshold(inspected: _Inspected) -> float:
     return threshold
 
 
-def _gallery(found: Sequence[tuple[Subject, "graindex.Inspection"]]) -> None:
+def _show_heat_maps(found: Sequence[tuple[Subject, "graindex.Inspection"]]) -> None:
     widest = max(subject.size[0] / subject.size[1] for subject, _ in found)
     across = 1 if widest > 5 else 2 if widest > 2 else 4
-    for place, (subject, one) in enumerate(found):
-        if place % across == 0:
-            columns = st.columns(across)
-        with columns[place % across], st.container(key=f"inspected-{place}", gap="xxsmall"):
+    for place, (subject, one), column in gallery(found, across):
+        with column, st.container(key=f"inspected-{place}", gap="xxsmall"):
             st.image(_heat_map(subject, one.threshold, one.score, one), width="stretch")
-            with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+            with row(gap="xsmall"):
                 verdict = counted(len(one.regions), "defect") if one.defective else "Good"
                 st.badge(f"{verdict} · {one.score:.2f}", color="red" if one.defective else "green")
                 words.aside(subject.name)
@@ -125,7 +123,7 @@ def _heat_map(
 
 
 def _heat_maps(found: Sequence[tuple[Subject, "graindex.Inspection"]]) -> bytes:
-    names = batch.file_names([subject for subject, _ in found], "-defects.jpg")
+    names = distinct_names([subject.stem for subject, _ in found], "-defects.jpg")
     pictures = (graindex.encode_image(one.overlay(), ".jpg") for _, one in found)
     return files.zipped(zip(names, pictures, strict=True))
 
@@ -149,7 +147,7 @@ def _inspected(
             found = model.inspect(batch.as_source(subject))
             # On a small copy, heat maps follow the threshold at once.
             small = as_image(subject.picture(max_pixels=_PIXELS)).convert("L")
-            result.found.append((subject, replace(found, image=as_webp(np.asarray(small)))))
+            result.found.append((subject, replace(found, image=encoded(small))))
         except graindex.GraindexError as error:
             result.failed.append((subject, str(error)))
     result.found.sort(key=lambda pair: -pair[1].score)

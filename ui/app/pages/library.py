@@ -6,8 +6,9 @@ from pathlib import Path
 import streamlit as st
 
 from graindex import Info, printable
-from graindex.ui.app.parts import clips, labelling, progress, sheets, words
+from graindex.ui.app.parts import clips, files, labelling, progress, sheets, words
 from graindex.ui.app.parts.charts import shares
+from graindex.ui.app.parts.layout import row
 from graindex.ui.app.parts.query import descriptor_title
 from graindex.ui.app.parts.removal import removable
 from graindex.ui.app.parts.tasks import Task
@@ -60,7 +61,7 @@ def show() -> None:
 def _lacking(held: Info, owner: Workspace) -> None:
     """Offer each descriptor that a new collection would have, unless a run may be adding it."""
     for one in () if owner.is_indexing else held.lacking:
-        with st.container(horizontal=True, vertical_alignment="center", border=True):
+        with row(border=True):
             st.text(still_lacking(*one), width="stretch")
             if not owner.read_only:
                 name = one.descriptor
@@ -121,9 +122,8 @@ def _labels(owner: Workspace) -> None:
     sheets.label_form()
     tuning = Task("tune", owner.tune)
     with st.container(horizontal=True, gap="xsmall"):
-        st.download_button(
-            "Export labels", owner.exported_labels, "labels.csv", icon=":material/download:"
-        )
+        labels = partial(files.written, owner.collection.export_labels, "labels.csv")
+        st.download_button("Export labels", labels, "labels.csv", icon=":material/download:")
         is_tuned, is_busy = owner.collection.is_tuned, owner.is_indexing or tuning.is_running
         if is_tuned:
             st.button("Undo the tuning", on_click=owner.untune, disabled=is_busy)
@@ -140,7 +140,7 @@ def _recent_edits(owner: Workspace) -> None:
     if edits := list(reversed(owner.edits)):
         with st.expander("Recent label edits"):
             for edit in edits:
-                with st.container(horizontal=True, vertical_alignment="center"):
+                with row():
                     st.text(printable(edit.summary), width="stretch")
                     st.button("Undo", f"undo-{id(edit)}", on_click=labelling.undo, args=[edit])
 

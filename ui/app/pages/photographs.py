@@ -9,6 +9,7 @@ from graindex.ui.app import links
 from graindex.ui.app.jobs import Report
 from graindex.ui.app.parts import picker, surface, words
 from graindex.ui.app.parts.canvas import Point, canvas
+from graindex.ui.app.parts.layout import gallery, row
 from graindex.ui.app.parts.legend import legend
 from graindex.ui.app.parts.tasks import Task
 from graindex.ui.app.workspace import Subject, collection
@@ -23,11 +24,10 @@ _FOUND, _COLUMNS = 9, 3
 
 
 def show() -> None:
-    if not (
-        subject := picker.chosen_image("Pick a surface in a photograph, or name its materials")
-    ):
+    subject = picker.chosen_image("Pick a surface in a photograph, or name its materials")
+    if not subject:
         return
-    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+    with row(gap="xsmall"):
         words.heading(subject.name)
         view = links.views("view", _VIEWS)
         st.button("Another image", on_click=picker.choose, args=[None])
@@ -60,16 +60,14 @@ def _show_finds(found: list[tuple[Find, bytes | None]]) -> None:
         return
     marks = " Red marks where it is found." if any(overlay for _, overlay in found) else ""
     words.aside(f"The images likeliest to contain this swatch.{marks}")
-    for place, (one, overlay) in enumerate(found):
-        if place % _COLUMNS == 0:
-            columns = st.columns(_COLUMNS)
+    for place, (one, overlay), column in gallery(found, _COLUMNS):
         other = Subject.of(one.entry)
-        with columns[place % _COLUMNS], st.container(gap="xxsmall"):
+        with column, st.container(gap="xxsmall"):
             if overlay:
                 st.image(overlay, width="stretch")
             else:
                 canvas(f"found-{place}", other)
-            with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+            with row(gap="xsmall"):
                 unmarked = "" if overlay else " · its file cannot be read, so nothing is marked"
                 words.aside(f"{other.name} · score {one.score:.2f}{unmarked}")
                 details = partial(links.go, "detail", image=other.token)

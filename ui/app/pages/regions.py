@@ -12,10 +12,12 @@ from graindex.ui.app import links
 from graindex.ui.app.jobs import Report
 from graindex.ui.app.parts import batch, files, grid, marks, models, tab, words
 from graindex.ui.app.parts.canvas import Stroke, canvas
+from graindex.ui.app.parts.layout import gallery, row
 from graindex.ui.app.parts.legend import legend
 from graindex.ui.app.parts.tasks import Task
-from graindex.ui.app.previews import as_webp, data_url
+from graindex.ui.app.previews import data_url, encoded
 from graindex.ui.app.workspace import Subject, workspace
+from graindex.ui.wording import distinct_names
 
 _IMAGES, _PAGE_SIZE, _COLUMNS = 200, 9, 3
 _PIXELS = 900 * 900
@@ -60,7 +62,7 @@ def show() -> None:
     if saved:
         task.keep_current()
     with others:
-        with st.container(horizontal=True, vertical_alignment="center"):
+        with row():
             if not saved and st.button("Learn and apply", type="primary", disabled=len(labels) < 2):
                 task.start()
             is_shown = tab.control(st.toggle, "Show the result", "show-regions", True)
@@ -72,7 +74,7 @@ def show() -> None:
         shown = learnt.images if learnt and is_shown else {}
         for left_out, problem in learnt.problems if learnt else ():
             words.problem(problem, [left_out])
-        _gallery(images, strokes, shown)
+        _show_images(images, strokes, shown)
     with controls:
         names = {label: _class_name(label) for label in labels}
     with easel:
@@ -108,14 +110,13 @@ def _easel(subject: Subject, strokes: list[Stroke], found: _Labelled | None) -> 
         words.aside(subject.name)
 
 
-def _gallery(
+def _show_images(
     images: Sequence[Subject], strokes: Mapping[str, list[Stroke]], found: Mapping[str, _Labelled]
 ) -> None:
     words.aside("Click an image to open it.")
-    for place, subject in enumerate(images[grid.page_of(len(images), _PAGE_SIZE)]):
-        if place % _COLUMNS == 0:
-            columns = st.columns(_COLUMNS, gap="xsmall")
-        with columns[place % _COLUMNS]:
+    shown = images[grid.page_of(len(images), _PAGE_SIZE)]
+    for place, subject, column in gallery(shown, _COLUMNS, gap="xsmall"):
+        with column:
             canvas(
                 f"other-{place}",
                 subject,
@@ -136,7 +137,7 @@ def _exports(task: Task[_Learnt], learnt: _Learnt, names: Mapping[int, str]) -> 
     with st.container(horizontal=True, gap="xsmall"):
         is_allowed = all(workspace().may_download(one.subject) for one in found)
         models.download(task, learnt.model, "regions.npz", is_allowed=is_allowed)
-        titles = batch.file_names([one.subject for one in found], ".png")
+        titles = distinct_names([one.subject.stem for one in found], ".png")
         maps = list(zip(titles, (one.labels for one in found), strict=True))
         task.download("Label maps", partial(files.zipped, maps), "label-maps.zip")
     hint = "By default a TIFF file's own, and otherwise lengths are in pixels."
@@ -181,7 +182,7 @@ def _learnt(
         learnt.images[subject.token] = _Labelled(
             subject,
             graindex.encode_image(found.labels),
-            data_url(as_webp(found.overlay(max_pixels=_PIXELS))),
+            data_url(encoded(found.overlay(max_pixels=_PIXELS))),
             {region.label: region.share for region in found.regions},
         )
     return learnt

@@ -19,6 +19,7 @@ from graindex.ui.app import links
 from graindex.ui.app.parts import filters, grid, picker, words
 from graindex.ui.app.parts.canvas import canvas
 from graindex.ui.app.parts.grid import Action, Tile
+from graindex.ui.app.parts.layout import row
 from graindex.ui.app.parts.query import (
     COLOUR_STEPS,
     MOST_RESULTS,
@@ -65,7 +66,7 @@ def _search_box(search: Search | None) -> None:
         hint = "Like this, but… blue, darker, mossy"
     else:
         hint = "Describe a texture, such as dark herringbone oak, or drop or paste an image"
-    with st.container(key="search-box", horizontal=True, vertical_alignment="center", gap=None):
+    with row(key="search-box", gap=None):
         if search and search.subject:
             st.html(f'<img src="{preview_url(search.subject)}" alt="">', width="content")
         if has_example:
@@ -198,7 +199,7 @@ def _results(search: Search, side: str) -> None:
         words.problem(error)
         st.button("New search", key=f"new{side}", on_click=links.go, args=["search"])
         return
-    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+    with row(gap="xsmall"):
         words.heading(_title(search))
         if not links.text("compare") or side:
             st.button(

@@ -18,8 +18,9 @@ from graindex.ui.app import links
 from graindex.ui.app.jobs import Report
 from graindex.ui.app.parts import grid, marks, picker, words
 from graindex.ui.app.parts.canvas import Point, Stroke, canvas
+from graindex.ui.app.parts.layout import row
 from graindex.ui.app.parts.tasks import Task
-from graindex.ui.app.previews import as_webp, data_url
+from graindex.ui.app.previews import data_url, encoded
 from graindex.ui.app.workspace import Subject, collection, remembered
 from graindex.ui.wording import counted
 
@@ -42,7 +43,7 @@ def show() -> None:
     is_marked = len({stroke.colour for stroke in strokes}) > 1
     photograph, results = st.columns([1.15, 1], gap="medium")
     with photograph:
-        with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        with row(gap="xsmall"):
             words.heading(subject.name)
             st.button("Another image", on_click=links.go, args=["segment"])
         is_painting = links.views("tool", _TOOLS) == "paint"
@@ -65,7 +66,7 @@ def show() -> None:
     label = _clicked_label(found) if found and not paint else 0
     overlay = None
     if found and (is_marked or not paint):
-        overlay = data_url(as_webp(found.overlay(only=label or None, max_pixels=_PIXELS)))
+        overlay = data_url(encoded(found.overlay(only=label or None, max_pixels=_PIXELS)))
     draw = partial(canvas, "segments", subject, overlay=overlay, height="62vh")
     with picture:
         if paint:
@@ -112,7 +113,7 @@ def _clicked_label(found: Segmentation) -> int:
 
 
 def _results(subject: Subject, found: Segmentation, label: int) -> None:
-    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+    with row(gap="xsmall"):
         words.heading(f"Closest to region {label}")
         st.button("Show all regions", on_click=links.change, kwargs={"x": None, "y": None})
     try:

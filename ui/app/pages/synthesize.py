@@ -12,6 +12,7 @@ from graindex.ui.app import links
 from graindex.ui.app.jobs import Report
 from graindex.ui.app.parts import marks, picker, textures, words
 from graindex.ui.app.parts.canvas import Point, Stroke, canvas
+from graindex.ui.app.parts.layout import row
 from graindex.ui.app.parts.tasks import Task
 from graindex.ui.app.workspace import Subject, workspace
 
@@ -39,7 +40,7 @@ _HOLE = "#ff2d78"
 def show() -> None:
     if not (subject := picker.chosen_image("Which texture will you use?", "Use")):
         return
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with row():
         view = links.views("view", _VIEWS)
         words.aside(f"{subject.name} · {subject.size[0]:,} × {subject.size[1]:,} pixels")
         st.button("Another image", on_click=picker.choose, args=[None], type="tertiary")
@@ -65,10 +66,11 @@ def _enlarge(subject: Subject) -> None:
             method = links.menu(
                 st.selectbox, "Method", "method", _METHODS, resets=resets, width=275
             )
-            block = _side("Block") if method in ("auto", "quilt") else None
+            block = _count("Block") if method in ("auto", "quilt") else None
+            steps = _count("Steps") if method == "gram" else None
         with st.container(horizontal=True):
-            sides, seed = [side for side in map(_side, ("Width", "Height")) if side], _seed()
-        with st.container(horizontal=True, vertical_alignment="center"):
+            sides, seed = [side for side in map(_count, ("Width", "Height")) if side], _seed()
+        with row():
             pressed = st.button("Make", type="primary")
             tileable = _switch("Tileable", "tileable")
             flatten = bool(corners) or _switch(
@@ -84,12 +86,11 @@ def _enlarge(subject: Subject) -> None:
                 else "With no size, the result is twice as wide and high."
             )
     with result:
-        task = Task(
-            "enlarge",
-            textures.made,
+        textures.offer(
             _enlarged,
             subject,
             "tile" if tileable else "enlarged",
+            pressed,
             size=sides or None,
             method=method,
             tileable=tileable,
@@ -99,9 +100,9 @@ def _enlarge(subject: Subject) -> None:
             focal_length=(flatten and links.text("lens")) or None,
             even_light=False if keep_light else None,
             block=block,
+            steps=steps,
             seed=seed,
         )
-        textures.offer(task, subject, pressed)
 
 
 def _vary(subject: Subject) -> None:
@@ -112,24 +113,23 @@ def _vary(subject: Subject) -> None:
         with st.container(horizontal=True):
             own = box[2:] if box else subject.size
             size = [
-                _side(label) or side for label, side in zip(("Width", "Height"), own, strict=True)
+                _count(label) or side for label, side in zip(("Width", "Height"), own, strict=True)
             ]
             seed = _seed()
         pressed = st.button("Make", type="primary")
     with result:
         options = {"size": size, "variation": variation, "box": box, "seed": seed}
-        task = Task("vary", textures.made, _enlarged, subject, "varied", **options)
-        textures.offer(task, subject, pressed)
+        textures.offer(_enlarged, subject, "varied", pressed, **options)
 
 
 def _blend(subject: Subject) -> None:
     controls, result = st.columns([2, 3], gap="large")
     with controls:
         words.aside("Take a piece of this image, or add another to take it from.")
-        piece = _second_image("piece", box=None) or subject
+        piece = _second_image("piece", cut=None) or subject
         left, right = st.columns(2)
         with left:
-            box = _sample(piece)
+            box = _sample(piece, parameter="box" if piece is subject else "cut")
         width, height = box[2:] if box else piece.size
         middle = links.points("at", 1)
         at = middle and (middle[0][0] - width // 2, middle[0][1] - height // 2)
@@ -146,8 +146,7 @@ def _blend(subject: Subject) -> None:
         seed, pressed = _seed(), st.button("Make", type="primary", disabled=not at)
     with result:
         options = {"piece": piece, "at": at, "box": box, "strength": strength, "seed": seed}
-        task = Task("blend", textures.made, _blended, subject, "blended", **options)
-        textures.offer(task, subject, pressed)
+        textures.offer(_blended, subject, "blended", pressed, **options)
 
 
 def _fill(subject: Subject) -> None:
@@ -166,8 +165,7 @@ def _fill(subject: Subject) -> None:
             marks.undo_button(strokes)
     with result:
         options = {"strokes": tuple(strokes), "extend": extend, "seed": seed}
-        task = Task("fill", textures.made, _filled, subject, "filled", **options)
-        textures.offer(task, subject, pressed)
+        textures.offer(_filled, subject, "filled", pressed, **options)
 
 
 def _paint(subject: Subject) -> None:
@@ -186,11 +184,11 @@ def _paint(subject: Subject) -> None:
         with st.container(horizontal=True, vertical_alignment="bottom"):
             methods = {name: _METHODS[name] for name in ("quilt", "gram")}
             method, seed = links.menu(st.selectbox, "Method", "by", methods, width=200), _seed()
+            steps = _count("Steps") if method == "gram" else None
         pressed = st.button("Make", type="primary")
     with result:
         options = {"picture": picture, "box": box, "strength": strength, "seed": seed}
-        task = Task("paint", textures.made, _painted, subject, "painted", method=method, **options)
-        textures.offer(task, subject, pressed)
+        textures.offer(_painted, subject, "painted", pressed, method=method, steps=steps, **options)
 
 
 def _enlarged(subject: Subject, **options: Any) -> "graindex.Texture":
@@ -249,14 +247,16 @@ def _sees(subject: Subject) -> None:
     textures.show_errors(view.errors)
 
 
-def _sample(subject: Subject, corners: Sequence[Point] | None = None) -> "graindex.Box | None":
-    """Show the texture with a box to drag, and return the box. It has none if it has corners."""
-    box = None if corners else links.box()
+def _sample(
+    subject: Subject, corners: Sequence[Point] | None = None, parameter: str = "box"
+) -> "graindex.Box | None":
+    """Show an image with a box to drag, or else with its corners, and return the box."""
+    box = None if corners else links.box(parameter)
     canvas(
         "sample",
         subject,
         box=box,
-        on_box=lambda new: links.change(box=new, corners=None),
+        on_box=lambda new: links.change(**{parameter: new}, corners=None),
         corners=corners,
         on_corners=lambda new: links.change(corners=links.of_points(new)),
         height=_CANVAS,
@@ -298,8 +298,8 @@ def _number(label: str, most: int, hint: str) -> int:
     return links.control(st.number_input, label, label.lower(), value, 0, **options)
 
 
-def _side(label: str) -> int | None:
-    """Show an input for a length in pixels. Left empty it gives None, which means automatic."""
+def _count(label: str) -> int | None:
+    """Show an input for pixels or steps. Left empty it gives None, which means automatic."""
     options: dict[str, Any] = {
         "min_value": 1,
         "max_value": _MAX_SIDE,

@@ -10,6 +10,7 @@ from graindex import Collection, Entry, Suggestion
 from graindex.ui.app import links
 from graindex.ui.app.parts import grid, labelling, words
 from graindex.ui.app.parts.grid import Action, Tile
+from graindex.ui.app.parts.layout import gallery, row
 from graindex.ui.app.parts.tab import kept
 from graindex.ui.app.parts.tasks import Task
 from graindex.ui.app.workspace import collection, label_counts, workspace
@@ -25,7 +26,7 @@ _GROUPS_PER_PAGE = 12
 
 
 def show() -> None:
-    top = st.container(horizontal=True, vertical_alignment="center")
+    top = row()
     with top:
         view = links.views("view", _VIEWS)
     if view != "copies" and len(label_counts(collection())) < 2:
@@ -118,12 +119,9 @@ def _show_duplicates(groups: list[list[Entry]]) -> None:
         f"{counted(len(groups), 'picture')} in more than one file, at any size, format, turn "
         "or flip. The largest comes first. Graindex never deletes a file."
     )
-    places = range(len(groups))[grid.page_of(len(groups), _GROUPS_PER_PAGE)]
-    for start in places[::3]:
-        for column, place in zip(st.columns(3), range(start, places.stop), strict=False):
-            group = groups[place]
-            with column.container(border=True, gap="xsmall", height="stretch"):
-                words.aside(counted(len(group), "file"))
-                tiles = list(map(Tile.of_copy, group[: grid.PAGE_SIZE]))
-                grid.grid(f"copies-{place}", tiles, layout="small")
+    for place, group, column in gallery(groups[grid.page_of(len(groups), _GROUPS_PER_PAGE)], 3):
+        with column.container(border=True, gap="xsmall", height="stretch"):
+            words.aside(counted(len(group), "file"))
+            tiles = list(map(Tile.of_copy, group[: grid.PAGE_SIZE]))
+            grid.grid(f"copies-{place}", tiles, layout="small")
     grid.pager(len(groups), _GROUPS_PER_PAGE)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from graindex import Filter, GraindexError, ImageError, printable
 from graindex.ui.app.parts import picker, tab, words
+from graindex.ui.app.parts.layout import row
 from graindex.ui.app.workspace import Subject, collection, label_counts
 
 
@@ -23,10 +24,10 @@ def gathered(name: str, title: str, most: int) -> list[Subject]:
         for subject in subjects:
             if len(held) == most and subject.token not in held:
                 refusal = f"{title}: only the first {most} are taken. The command line takes more."
-                return words.tell(refusal, is_problem=True)
+                words.tell(refusal, is_problem=True)
+                break
             held[subject.token] = subject
             unreadable.pop(subject.name, None)
-        return None
 
     def add_label() -> None:
         label, st.session_state[label_key] = st.session_state[label_key], None
@@ -49,7 +50,7 @@ def gathered(name: str, title: str, most: int) -> list[Subject]:
     names = {token: one.name for token, one in held.items()} | {file: file for file in unreadable}
 
     with st.container(key=f"batch-{name}", gap="xsmall"):
-        with st.container(horizontal=True, vertical_alignment="center"):
+        with row():
             words.strong(f"{title}: {len(held)}" if held else title)
             with st.popover("Remove", key=f"removing-{name}", disabled=not names):
                 st.selectbox(
@@ -83,19 +84,7 @@ def refused(name: str) -> dict[str, ImageError]:
 
 
 def as_source(subject: Subject) -> Path | NDArray[np.floating]:
-    """An image for the functions that read only a file's first page: its file, or its pixels."""
+    """An image's file, or its pixels if it is a later page, which a path alone cannot name."""
     if subject.entry and subject.entry.page:
         return subject.picture(max_pixels=math.prod(subject.size)).pixels
     return subject.path
-
-
-def file_names(subjects: Sequence[Subject], ending: str) -> list[str]:
-    """A name for a file made from each image: its stem and `ending`, numbered if it is taken."""
-    names: dict[str, str] = {}
-    for subject in subjects:
-        stem = Path(subject.name.replace("\\", "/")).stem
-        name, number = stem + ending, 1
-        while name.casefold() in names:
-            name = f"{stem}-{(number := number + 1)}{ending}"
-        names[name.casefold()] = name
-    return list(names.values())

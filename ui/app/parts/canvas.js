@@ -3,12 +3,6 @@
 const LEAST_DRAG = 8; // In screen pixels. Less is a click.
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-function shape(tag, attributes) {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  return element;
-}
-
 const line = ({ points, width, colour }) =>
   shape("path", { class: "stroke", d: `M${points.join("L")}h0`, stroke: colour, "stroke-width": width });
 
@@ -21,7 +15,7 @@ export default function (component) {
     const show = (url) => (root.style.backgroundImage = url ? `url("${url}")` : "none");
     Object.assign(root, { url: data.url, unsent: [] });
     show(data.thumbnail);
-    const sharp = Object.assign(new Image(), { src: data.url });
+    const sharp = make("img", { src: data.url });
     sharp.decode().then(() => root.url === data.url && show(data.url), () => {});
   }
   Object.assign(root, { role: data.hasHandles ? "group" : "img", ariaLabel: data.name, className: data.tool ?? "" });
@@ -57,7 +51,7 @@ export default function (component) {
 
   if (data.hasHandles) {
     root.handles ??= [1, 2, 3, 4].map((number) =>
-      root.appendChild(Object.assign(document.createElement("button"), { ariaLabel: `Corner ${number}` })));
+      root.appendChild(make("button", { ariaLabel: `Corner ${number}` })));
     root.handles.forEach(listenTo);
   }
   draw(data.box);

@@ -11,7 +11,7 @@ from graindex.ui.app.parts.component import mount
 def shares(key: str, values: Mapping[str, float], style: str = "{:.0%}") -> None:
     """Show a labelled bar for each value from 0 to 1. `style` formats the number beside it."""
     rows = [[printable(name), value, style.format(value)] for name, value in values.items()]
-    mount("shares", key, {"rows": rows}, lambda _: None)
+    mount("shares", key, {"rows": rows})
 
 
 def curves(lines: Mapping[str, tuple[Iterable[float], Iterable[float]]], x: str, y: str) -> None:

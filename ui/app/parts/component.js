@@ -3,6 +3,19 @@
 const AT_REST = "[data-test-connection-state=CONNECTED][data-test-script-state=notRunning]";
 const RETRY_MS = 1000;
 
+function make(tag, properties = {}, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+}
+
+function shape(tag, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.append(...children);
+  return element;
+}
+
 // Gives the function that sends an event to the app. Streamlit drops one that is sent while the app
 // is away, or that another overtakes, so each stays in `root.unsent` and goes again until it arrives.
 function sender({ data, parentElement, setTriggerValue }) {

@@ -12,7 +12,12 @@ from streamlit.components.v2.types import ComponentRenderer
 from graindex.ui.app.parts import words
 
 
-def mount(name: str, key: str, data: Mapping[str, object], on_event: Callable[[Any], None]) -> None:
+def mount(
+    name: str,
+    key: str,
+    data: Mapping[str, object],
+    on_event: Callable[[Any], None] = lambda _: None,
+) -> None:
     """Show the component `name`, and pass `data` to its script.
 
     `on_event` is called back once with each event that the script sends through its `sender`.

@@ -16,8 +16,8 @@ def zipped(files: Iterable[tuple[str, bytes]]) -> bytes:
     return content.getvalue()
 
 
-def saved_model(save: Callable[[Path], None]) -> bytes:
-    """What a model's `save` writes."""
+def written(save: Callable[[Path], object], name: str) -> bytes:
+    """What a function that saves to a path writes to a file of this name."""
     with TemporaryDirectory(prefix="graindex-") as folder:
-        save(path := Path(folder, "model.npz"))
+        save(path := Path(folder, name))
         return path.read_bytes()

@@ -11,21 +11,7 @@ const ICONS = {
   copy: "M9 9h11v11H9zM5 15H4V4h11v1",
 };
 
-function make(tag, properties = {}, ...children) {
-  const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children);
-  return element;
-}
-
-function drawing(viewBox, path) {
-  const [svg, shape] = ["svg", "path"].map((tag) =>
-    document.createElementNS("http://www.w3.org/2000/svg", tag));
-  svg.setAttribute("viewBox", viewBox);
-  shape.setAttribute("d", path);
-  svg.append(shape);
-  return svg;
-}
-
+const drawing = (viewBox, d) => shape("svg", { viewBox }, shape("path", { d }));
 const icon = (name) => drawing("0 0 24 24", ICONS[name]);
 
 function iconButton(title, name, onclick) {

@@ -54,7 +54,7 @@ class Tile:
     is_done: bool = False
 
     @classmethod
-    def of(cls, match: Match, badge: str = "") -> "Tile":
+    def of(cls, match: Match) -> "Tile":
         """The tile of a search result, with its item, its score and the part that matched."""
         is_whole = match.box[2:] == (match.entry.width, match.entry.height)
         note = f"ranked without {', '.join(match.missing)}" if match.missing else None
@@ -63,11 +63,12 @@ class Tile:
         return cls(
             match.entry,
             note,
-            f"{match.score:.2f}",
-            badge,
-            None if is_whole else match.box,
-            match.item,
-            " · ".join([text for text in values if len(text) <= _LONGEST_VALUE][:_VALUES_SHOWN]),
+            figure=f"{match.score:.2f}",
+            box=None if is_whole else match.box,
+            name=match.item,
+            detail=" · ".join(
+                [text for text in values if len(text) <= _LONGEST_VALUE][:_VALUES_SHOWN]
+            ),
         )
 
     @classmethod

@@ -3,7 +3,6 @@
 export default function (component) {
   const { data: { names, counts }, parentElement } = component;
   const send = sender(component);
-  const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
   const heading = (name, className) => make("span", { textContent: name, title: name, className });
   const rows = counts.flatMap((row, i) => {
     const total = row.reduce((sum, count) => sum + count, 0);

@@ -61,15 +61,10 @@ function link(text, address, isCurrent) {
     event.preventDefault();
     open(address);
   };
-  const properties = { href: address, textContent: text, ariaCurrent: isCurrent || null, onclick };
-  return Object.assign(document.createElement("a"), properties);
+  return make("a", { href: address, textContent: text, ariaCurrent: isCurrent || null, onclick });
 }
 
-function row(className, ariaLabel, links) {
-  const element = Object.assign(document.createElement("nav"), { className, ariaLabel });
-  element.append(...links);
-  return element;
-}
+const row = (className, ariaLabel, links) => make("nav", { className, ariaLabel }, ...links);
 
 export default function ({ data, parentElement }) {
   const { pages, move } = data;
@@ -106,8 +101,7 @@ export default function ({ data, parentElement }) {
     ? siblings.map((one) => link(one.title, addressOf(one), one === page))
     : [link(`← ${back.title}`, back.address)];
 
-  const logo = Object.assign(new Image(), { alt: "" });
-  logo.src = `data:image/svg+xml,${encodeURIComponent(data.icon)}`;
+  const logo = make("img", { alt: "", src: `data:image/svg+xml,${encodeURIComponent(data.icon)}` });
   const rows = [row("jobs", "Menu", [logo, ...entries])];
   if (siblings.length > 1 || !page.job) rows.push(row("pages", page.job ?? "Way back", below));
   // Replacing a link between the press and the release of a click would lose that click.

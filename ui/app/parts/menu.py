@@ -12,7 +12,7 @@ from graindex.ui.app import links
 from graindex.ui.app.parts.component import mount
 from graindex.ui.app.workspace import collection
 
-_ICON = Path(__file__).parents[1].joinpath("icon.svg").read_text("utf-8")
+ICON = Path(__file__).parents[1].joinpath("icon.svg").read_text("utf-8")
 
 
 class Page(NamedTuple):
@@ -48,9 +48,9 @@ def show(pages: Sequence[Page], current: Page) -> None:
         "move": links.latest_move(),
         # An address names images by their ids, which mean nothing in another collection.
         "collection": hashlib.sha256(os.fsencode(collection().folder)).hexdigest()[:12],
-        "icon": _ICON,
+        "icon": ICON,
     }
-    mount("menu", "menu", data, lambda _: None)
+    mount("menu", "menu", data)
     _rerun_on_reconnecting()
 
 

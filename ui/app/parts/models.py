@@ -8,6 +8,7 @@ import streamlit as st
 
 import graindex
 from graindex.ui.app.parts import files, tab, words
+from graindex.ui.app.parts.layout import row
 from graindex.ui.app.parts.tasks import Task
 from graindex.ui.app.uploads import as_file
 from graindex.ui.app.workspace import workspace
@@ -41,7 +42,7 @@ def opened(kind: str) -> Saved | None:
             held[:] = [Saved(file.name, kind, file.getvalue())]
 
     if held:
-        with st.container(horizontal=True, vertical_alignment="center"):
+        with row():
             words.strong(f"Model: {held[0].name}")
             st.button("Close", f"close-{key}", on_click=held.clear)
         return held[0]
@@ -53,5 +54,5 @@ def opened(kind: str) -> Saved | None:
 def download(task: Task[Any], model: Any, name: str, *, is_allowed: bool) -> None:
     """Show the button that saves a task's model. If that is not allowed, it is off and says why."""
     why = None if is_allowed else "In a shared app, only if it was learnt from your own uploads."
-    content = partial(files.saved_model, model.save) if is_allowed else bytes
+    content = partial(files.written, model.save, name) if is_allowed else bytes
     task.download("Model", content, name, disabled=not is_allowed, help=why)

@@ -7,6 +7,7 @@ import streamlit as st
 from graindex import Collection, Filter, GraindexError, Selection
 from graindex.ui.app import links
 from graindex.ui.app.parts import grid, words
+from graindex.ui.app.parts.layout import row
 from graindex.ui.app.workspace import Subject, collection, label_counts, remembered, workspace
 
 _OF_ONE_IMAGE = (
@@ -34,7 +35,7 @@ def chosen_image(invitation: str, action: str = "Choose") -> Subject | None:
 
 def from_collection(action: str) -> None:
     """Show a grid of the collection's images, in which a click called `action` chooses one."""
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with row():
         st.markdown("Or start from one in the collection.", width="stretch")
         labels = list(label_counts(collection()))
         label = links.choice("from", labels, None)

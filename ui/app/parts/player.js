@@ -1,10 +1,8 @@
 // A clip, from one of its shots; see player.py.
 
-const made = (tag, properties) => Object.assign(document.createElement(tag), properties);
-
 // Each of the two ways of playing gives the element to show, `play(isShot)` and `stop()`.
 function fromFile(data, onFailure) {
-  const video = made("video", { controls: true, playsInline: true, ariaLabel: data.name, poster: data.still });
+  const video = make("video", { controls: true, playsInline: true, ariaLabel: data.name, poster: data.still });
   let end = Infinity;
   // A browser may play the sound of a clip whose pictures it cannot decode.
   video.onloadedmetadata = () => video.videoWidth || onFailure();
@@ -33,7 +31,7 @@ function fromFile(data, onFailure) {
 }
 
 function fromFrames(data, onFailure) {
-  const image = made("img", { src: data.still, alt: data.name });
+  const image = make("img", { src: data.still, alt: data.name });
   const stop = () => (image.src = data.still);
   image.onerror = () => image.src.includes(data.frames) && (stop(), onFailure());
   return {
@@ -48,9 +46,9 @@ export default function ({ data, parentElement }) {
   if (root.url !== data.frames) {
     root.screen?.stop();
     root.url = data.frames;
-    const note = made("span", { role: "status" });
-    const button = (textContent, onclick) => made("button", { textContent, onclick });
-    const bar = made("div");
+    const note = make("span", { role: "status" });
+    const button = (textContent, onclick) => make("button", { textContent, onclick });
+    const bar = make("div");
     bar.append(
       button(`▶ Play from ${data.clock}`, () => root.screen.play(false)),
       button("▶ Play the shot", () => root.screen.play(true)),

@@ -24,4 +24,4 @@ def player(key: str, subject: Subject, *, height: str) -> None:
         "shot": entry.shot,
         "height": height,
     }
-    mount("player", key, data, lambda _: None)
+    mount("player", key, data)

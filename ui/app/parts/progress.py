@@ -11,6 +11,7 @@ from graindex import printable
 from graindex.ui.app import links
 from graindex.ui.app.jobs import Job
 from graindex.ui.app.parts import words
+from graindex.ui.app.parts.layout import row
 from graindex.ui.app.workspace import Workspace, workspace
 from graindex.ui.wording import still_waiting
 
@@ -41,7 +42,7 @@ def show(workspace: Workspace, *, in_full: bool) -> None:
         else:
             words.notice(run.value or "Stopped. What was done is kept.")
     if workspace.collection.is_unfinished:
-        with st.container(horizontal=True, vertical_alignment="center", border=True):
+        with row(border=True):
             waiting = workspace.collection.waiting
             st.text(
                 still_waiting(waiting) if waiting else "Indexing is unfinished.", width="stretch"
@@ -80,7 +81,7 @@ def follow(job: Job[Any], title: str, key: str) -> None:
     """Show a job's progress bar and keep it fresh. The whole page reruns when the job ends."""
     if job.is_cancelled or not job.is_running:
         words.redraw()
-    with st.container(horizontal=True, vertical_alignment="center", border=True):
+    with row(border=True):
         if job.is_queued:
             title = "Waiting for other work to finish"
         elif (progress := job.progress) and progress.stage in ("downloading", "preparing"):
@@ -96,12 +97,12 @@ def _follow_indexing(run: Job[str]) -> None:
         words.redraw()
     text = "Getting ready"
     if progress := run.progress:
-        text = _STAGES[progress.stage]
+        text = _STAGES.get(progress.stage, progress.stage.capitalize())
         if progress.done or progress.total:
             text += f": {progress.done:,}"
         if progress.total:
             text += f" of {progress.total:,}"
-    with st.container(horizontal=True, vertical_alignment="center", border=True):
+    with row(border=True):
         st.progress(_share(run), "Stopping" if run.is_cancelled else text + _time_left(run))
         if progress and progress.stage != "scanning" and st.button("Show what is ready"):
             st.rerun()

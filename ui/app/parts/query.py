@@ -78,7 +78,7 @@ class Search:
         return bool(self.subject or self.item)
 
     def idle_controls(self) -> dict[str, str]:
-        """Why each control that does not apply to this search does not. It is then left out."""
+        """The options that do not apply to this search, each with the reason. They are ignored."""
         with suppress(GraindexError):  # The search itself will fail too, and say why.
             if self.has_example:
                 return _idle_controls(collection(), repr(self), self)
@@ -107,7 +107,7 @@ def descriptor_title(name: str) -> str:
 
 
 def example(collection: Collection, subject: Subject, box: Box | None = None) -> Described | Entry:
-    """What to pass to the collection for a subject. Pixels are described once, in any thread."""
+    """A subject as a query: its entry, or else its descriptors, which are cached for all tabs."""
     if subject.entry and box is None:
         return subject.entry
     subject.require_file()

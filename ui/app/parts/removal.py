@@ -7,6 +7,7 @@ import streamlit as st
 
 from graindex import printable
 from graindex.ui.app.parts import words
+from graindex.ui.app.parts.layout import row
 from graindex.ui.app.workspace import workspace
 
 
@@ -26,7 +27,7 @@ def removable(name: object, question: str, remove: Callable[[], str]) -> Iterato
             words.tell(remove())
 
     with st.container(border=True, gap="xsmall"):
-        with st.container(horizontal=True, vertical_alignment="center"):
+        with row():
             yield
             if workspace().read_only:
                 return
@@ -38,7 +39,7 @@ def removable(name: object, question: str, remove: Callable[[], str]) -> Iterato
                 disabled=is_asking or workspace().is_indexing,
             )
         if is_asking:
-            with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+            with row(gap="xsmall"):
                 words.notice(question)
                 st.button("Remove it", f"confirm-{key}", on_click=confirm, type="primary")
                 st.button("Keep it", f"keep-{key}", on_click=lambda: state.update(removing=None))

@@ -1,9 +1,9 @@
 // Labelled bars; see charts.py.
 
 export default function ({ data, parentElement }) {
-  const span = (textContent) => Object.assign(document.createElement("span"), { textContent });
+  const span = (textContent) => make("span", { textContent });
   const cells = data.rows.flatMap(([name, share, figure]) => {
-    const bar = document.createElement("div");
+    const bar = make("div");
     bar.style.setProperty("--share", `${100 * share}%`);
     return [span(name), bar, span(figure)];
   });

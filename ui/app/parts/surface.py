@@ -13,6 +13,7 @@ from graindex.ui.app import links
 from graindex.ui.app.jobs import Report
 from graindex.ui.app.parts import grid, textures, words
 from graindex.ui.app.parts.canvas import Point, canvas
+from graindex.ui.app.parts.layout import row
 from graindex.ui.app.parts.tasks import Task
 from graindex.ui.app.workspace import Subject, collection, workspace
 
@@ -98,7 +99,7 @@ def _show_swatch(task: Task[_Surface], subject: Subject, found: _Surface) -> Non
     across, down = flat.picture.size
     width = max(1, round(_SWATCH_HEIGHT * across / down))  # Streamlit caps it at the column's.
     st.image(flat.picture.pixels.clip(0, 1), width=width)
-    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+    with row(gap="xsmall"):
         if workspace().may_download(subject):
             sample = {
                 "box": found.box,

@@ -10,6 +10,7 @@ import streamlit as st
 from graindex import Collection
 from graindex.ui.app.jobs import Job, Result, Slot
 from graindex.ui.app.parts import progress, words
+from graindex.ui.app.parts.layout import row
 from graindex.ui.app.parts.tab import this_tab
 from graindex.ui.app.workspace import Subject, workspace
 
@@ -43,7 +44,7 @@ class Task(Generic[Value]):
         self._inputs = _frozen([arguments, options]), revisions
         self._slot = this_tab().slots.setdefault(name, Slot())
         self._job: Job[None] | None
-        self._look()
+        self._read_slot()
 
     @property
     def is_current(self) -> bool:
@@ -56,7 +57,7 @@ class Task(Generic[Value]):
             if self._slot.job:
                 self._slot.job.cancel()
             self._slot = this_tab().slots[self._name] = Slot(owner, threads=self._slot.threads)
-            self._look()
+            self._read_slot()
         return self
 
     def start(self) -> None:
@@ -67,7 +68,7 @@ class Task(Generic[Value]):
             self._slot, lambda report: self._work(progress=report), self._inputs
         )
         job.wait(_QUICK_SECONDS)
-        self._look()
+        self._read_slot()
 
     def keep_current(self) -> None:
         """For work that needs no button: start it, unless it was tried with these arguments."""
@@ -76,7 +77,7 @@ class Task(Generic[Value]):
             if job and job.inputs != self._inputs:
                 job.cancel()
                 self._job = self._slot.job = None
-        elif self._was_let_go or not (job and self._is_about(job)):
+        elif self._is_evicted or not (job and self._has_these_inputs(job)):
             self.start()
 
     def show(self, title: str, *, mark: bool = True) -> Value | None:
@@ -91,8 +92,8 @@ class Task(Generic[Value]):
         with st.container(key=f"task-{self._name}", gap="xsmall"):
             if job and self.is_running:
                 progress.follow(job, title, self._name)
-            elif job and self._is_about(job) and (job.error or job.is_cancelled):
-                with st.container(horizontal=True, vertical_alignment="center"):
+            elif job and self._has_these_inputs(job) and (job.error or job.is_cancelled):
+                with row():
                     if job.error:
                         words.problem(job.error, _subjects_in(self._work.args))
                     else:
@@ -100,8 +101,8 @@ class Task(Generic[Value]):
                     if st.button("Try again", f"again-{self._name}"):
                         self.start()
                         st.rerun()
-            elif self._was_let_go:
-                words.notice("The last result was let go, to free memory for newer ones.")
+            elif self._is_evicted:
+                words.notice("The last result was dropped, to free memory for newer ones.")
             if mark and self.result and not self.is_current:
                 st.badge("Out of date: this was made before the latest change", color="orange")
         return self.result.value if self.result else None
@@ -114,17 +115,18 @@ class Task(Generic[Value]):
         options = {"icon": ":material/download:", "on_click": "ignore"} | options
         st.download_button(label, make, name, **options)
 
-    def _is_about(self, job: Job[None]) -> bool:
+    def _has_these_inputs(self, job: Job[None]) -> bool:
         """Whether a job had these arguments. Revisions do not count while indexing makes them."""
         compared = 1 if workspace().is_indexing else 2
         return isinstance(job.inputs, tuple) and job.inputs[:compared] == self._inputs[:compared]
 
     @property
-    def _was_let_go(self) -> bool:
+    def _is_evicted(self) -> bool:
+        """Whether the job finished, but its result has since been dropped to free memory."""
         job = self._job
         return bool(job and not (self.is_running or job.error or job.is_cancelled or self.result))
 
-    def _look(self) -> None:
+    def _read_slot(self) -> None:
         """Note the slot's state, so that one drawing of the page sees one state throughout."""
         self._job = job = self._slot.job
         self.is_running = bool(job and job.is_running and not job.is_cancelled)
@@ -142,7 +144,7 @@ def _subjects_in(value: object) -> list[Subject]:
 
 
 def _frozen(value: object) -> object:
-    """A value as it is now, to compare with later, when its lists may have been changed."""
+    """A comparable snapshot of arguments, which later changes to their lists do not affect."""
     if isinstance(value, Task):
         return value._inputs
     if isinstance(value, Collection):

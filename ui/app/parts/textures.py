@@ -1,10 +1,7 @@
 """Makes a texture in the background, and shows it whole or at its actual size, with downloads."""
 
-import base64
-import io
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,14 +11,15 @@ from PIL import Image
 import graindex
 from graindex.ui.app import links
 from graindex.ui.app.parts import words
+from graindex.ui.app.parts.layout import row
 from graindex.ui.app.parts.tasks import Task
-from graindex.ui.app.previews import as_image
+from graindex.ui.app.previews import as_image, data_url, encoded
 from graindex.ui.app.workspace import Subject, workspace
 
 _SHOWN_SIDE, _FRAME = 1024, 680
 
 
-class Made(NamedTuple):
+class _Made(NamedTuple):
     """A texture, ready to be shown.
 
     Attributes:
@@ -39,27 +37,26 @@ class Made(NamedTuple):
     detail: bytes
 
 
-def made(
-    make: Callable[..., "graindex.Texture"], subject: Subject, kind: str, **options: object
-) -> Made:
-    """The work of a task: `make(subject, **options)`. `kind`, such as "tile", ends its name."""
-    texture, is_tile = make(subject, **options), kind == "tile"
-    content, repeats = texture.encode(), 2 if is_tile else 1
-    whole = as_image(graindex.load(content, max_pixels=(_SHOWN_SIDE // repeats) ** 2))
-    preview = Image.fromarray(np.tile(np.asarray(whole), (repeats, repeats, 1)))
-    name = (subject.entry and subject.entry.material) or Path(subject.name).stem
-    detail = _png(_detail(texture, is_tile))
-    return Made(texture, is_tile, f"{name}-{kind}", content, _png(preview), detail)
-
-
 def open_tile(subject: Subject, **sample: object) -> None:
     """From a callback, open Synthesize and make a tile of a sample, given as URL parameters."""
     st.session_state["make-at-once"] = subject.token
     links.go("synthesize", image=subject.token, tileable=True, **sample)
 
 
-def offer(task: Task[Made], subject: Subject, pressed: bool) -> None:
-    """Start the task if `pressed` or sent by `open_tile`, and show its latest texture."""
+def offer(
+    make: Callable[..., "graindex.Texture"],
+    subject: Subject,
+    kind: str,
+    pressed: bool,
+    **options: object,
+) -> None:
+    """Show the latest texture of `make(subject, **options)`, and start that if `pressed`.
+
+    Args:
+        kind: Ends the name of its file. A "tile" is shown repeated.
+    """
+    # Making a tile and enlarging share one view, and so one result.
+    task = Task("enlarged" if kind == "tile" else kind, _made, make, subject, kind, **options)
     if not workspace().may_download(subject):
         words.notice("This app is shared, so it makes textures only from images that you upload.")
         return
@@ -69,7 +66,7 @@ def offer(task: Task[Made], subject: Subject, pressed: bool) -> None:
         words.aside("The result will appear here. Your file is never changed.")
         return
     texture, stem = result.texture, result.stem
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with row():
         task.download("Download", lambda: result.content, stem + texture.suffix)
         if texture.maps:
             title = f"All {len(texture.maps) + 1} maps"
@@ -96,6 +93,19 @@ def show_errors(errors: Sequence[float]) -> None:
     words.aside("Histogram error after each sweep: " + ", ".join(f"{one:.3f}" for one in errors))
 
 
+def _made(
+    make: Callable[..., "graindex.Texture"], subject: Subject, kind: str, **options: object
+) -> _Made:
+    texture, is_tile = make(subject, **options), kind == "tile"
+    content, repeats = texture.encode(), 2 if is_tile else 1
+    whole = as_image(graindex.load(content, max_pixels=(_SHOWN_SIDE // repeats) ** 2))
+    preview = np.tile(np.asarray(whole), (repeats, repeats, 1))
+    detail = encoded(_detail(texture, is_tile), "png")
+    return _Made(
+        texture, is_tile, f"{subject.stem}-{kind}", content, encoded(preview, "png"), detail
+    )
+
+
 def _detail(texture: "graindex.Texture", is_tile: bool) -> Image.Image:
     pixels = texture.pixels
     for axis, length in enumerate(pixels.shape[:2]):
@@ -106,12 +116,6 @@ def _detail(texture: "graindex.Texture", is_tile: bool) -> Image.Image:
 
 def _show_unscaled(png: bytes, *, repeat: bool) -> None:
     """Show an image as a background, since `st.image` shrinks it to fit."""
-    url = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    url = data_url(png, "png")
     style = f"aspect-ratio: 1; background: url({url}) center {'' if repeat else 'no-'}repeat"
     st.html(f'<div role="img" aria-label="At its actual size" style="{style}"></div>')
-
-
-def _png(image: Image.Image) -> bytes:
-    file = io.BytesIO()
-    image.save(file, "PNG", compress_level=1)
-    return file.getvalue()

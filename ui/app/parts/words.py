@@ -8,6 +8,7 @@ from typing import NoReturn
 import streamlit as st
 
 from graindex import GraindexError, printable
+from graindex.ui.app.parts.layout import row
 from graindex.ui.app.workspace import Subject, workspace
 
 _IN_THE_APPS_TERMS = {
@@ -15,7 +16,7 @@ _IN_THE_APPS_TERMS = {
     r"^(?:image|mask|marks): ": "",
     r"run `index` again": "choose Re-index on the Collection page",
     r"run `graindex index --add semantic`": "add it on the Collection page",
-    r"`graindex label orphans` lists them": "the Collection page lists them",
+    r"`graindex (label orphans|info)` lists them": "the Collection page lists them",
     r"(`fields import --item` makes them|see `fields import`)": "import a product sheet",
     r"give the decimal mark, as --decimal \. or --decimal ,": "choose the decimal mark",
 }
@@ -80,7 +81,7 @@ def reporting() -> Iterator[None]:
 
 def show_waiting() -> None:
     """Show the message that `tell` left, if any."""
-    with st.container(key="message", horizontal=True, vertical_alignment="center", gap="xsmall"):
+    with row(key="message", gap="xsmall"):
         st.session_state["told"] = waiting = st.session_state.pop("waiting", None)
         if waiting:
             show, text, undo = waiting
