@@ -4,6 +4,7 @@ Streamlit's own launchers are avoided because they look up the machine's public 
 e-mail address and put the script's folder on `sys.path`.
 """
 
+import os
 import threading
 import webbrowser
 from functools import partial
@@ -88,5 +89,8 @@ def serve(
         if open_browser:
             threading.Thread(target=webbrowser.open, args=[listener.link()], daemon=True).start()
         status = listener.run(app, grace=2)
-        workspace.tabs.cancel_all()
+    if not workspace.tabs.cancel_all(seconds=1):
+        # OpenBLAS's exit handler can wait for ever if another thread is still computing.
+        workspace.uploads.close()
+        os._exit(status)
     return status

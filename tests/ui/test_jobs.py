@@ -89,6 +89,16 @@ def test_cancelled_work_that_never_reports_holds_up_no_other_and_does_not_pile_u
     assert (began, slot.result.value) == ([0, 1, 5], 5)
 
 
+def test_cancelling_all_says_whether_any_work_runs_on():
+    tabs, began, release = Tabs(), threading.Event(), threading.Event()
+    tabs.start(slot_of(tabs, "a"), Endless(), 0)
+    tabs.start(slot_of(tabs, "b"), lambda _: began.set() or release.wait(), 0)
+    began.wait()
+    assert not tabs.cancel_all(0.05)
+    release.set()
+    assert tabs.cancel_all(30)
+
+
 def test_the_tabs_used_longest_ago_lose_their_results_and_then_their_jobs():
     tabs, slots = Tabs(tabs=4, memory=2500), {}
     for name in "abcd":

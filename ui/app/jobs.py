@@ -218,9 +218,14 @@ class Tabs:
             self._jobs.append(job)
         return job
 
-    def cancel_all(self) -> None:
-        for job in self._jobs:
+    def cancel_all(self, seconds: float) -> bool:
+        """Cancel every job, and return whether all have ended within `seconds`."""
+        jobs, deadline = list(self._jobs), time.monotonic() + seconds
+        for job in jobs:
             job.cancel()
+        for job in jobs:
+            job.wait(deadline - time.monotonic())
+        return not any(job.is_running for job in jobs)
 
     def _free_memory(self, sparing: Slot) -> None:
         taken = 0

@@ -51,6 +51,11 @@ class Uploads:
             self._held[token] = upload
         return upload
 
+    def close(self) -> None:
+        """Delete all of them now, and not only when Python exits."""
+        with suppress(OSError):
+            self._folder.cleanup()
+
     def named_in(self, message: str) -> str:
         """A message in which each image or sheet has its own name, and not its temporary path."""
 
