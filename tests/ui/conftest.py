@@ -3,11 +3,9 @@
 import os
 import re
 import shutil
-import subprocess
-import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from types import SimpleNamespace
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import pytest
@@ -19,12 +17,18 @@ from graindex import Collection
 from graindex.data.demo import material_view
 from graindex.ui.cli import main
 from tests.indexer.test_downloading import hub as hub
-from tests.ui.driving import MARKUP
+from tests.ui.driving import MARKUP, move, settle, started
 
 PATIENCE = 60_000
 
 
-@pytest.fixture(scope="module")
+class Done(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture(scope="session")
 def browser():
     with sync_playwright() as playwright:
         paths = [*map(shutil.which, ["chromium", "chromium-browser"])]
@@ -37,9 +41,9 @@ def browser():
         launched.close()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def window(browser):
-    """Its first tab stays open, which spares each test loading Streamlit's scripts."""
+    """Its first tab stays open on `app`, which spares each test loading Streamlit's scripts."""
     permissions = ["clipboard-read", "clipboard-write"]
     context = browser.new_context(viewport={"width": 1366, "height": 900}, permissions=permissions)
     context.set_default_timeout(PATIENCE)
@@ -48,8 +52,11 @@ def window(browser):
 
 
 @pytest.fixture
-def page(window):
-    """A tab. The test fails if any tab hits a script error or turns to another host."""
+def page(window, request):
+    """The first tab for a test that uses `visit`, and else a new one.
+
+    The test fails if any tab hits a script error or turns to another host.
+    """
     faults = []
 
     def on_request(request):
@@ -68,7 +75,7 @@ def page(window):
     }
     for event, listener in listeners.items():
         window.on(event, listener)
-    yield window.pages[0]
+    yield window.pages[0] if "visit" in request.fixturenames else window.new_page()
     for tab in window.pages[1:]:
         tab.close()
     for event, listener in listeners.items():
@@ -78,17 +85,11 @@ def page(window):
 
 @pytest.fixture
 def visit(page, app):
-    """Goes to a path of the module's `app`: by the history once that is loaded, which is quick."""
-
-    def go(path):
-        if not page.url.startswith(app):
-            page.goto(app + path)
-            return
-        page.wait_for_selector("[data-testid=stApp][data-test-script-state=notRunning]")
-        page.evaluate("path => history.pushState(null, '', path)", path)
-        page.evaluate("dispatchEvent(new PopStateEvent('popstate'))")
-
-    return go
+    """Goes to a path of `app`. The menu forgets how earlier tests left each page."""
+    if page.url.startswith(app):
+        settle(page)
+        page.evaluate("Object.assign(graindexHistory.memory, {addresses: {}, scrolls: {}})")
+    return lambda path: move(page, path) if page.url.startswith(app) else page.goto(app + path)
 
 
 @pytest.fixture
@@ -97,7 +98,7 @@ def switch_on(page):
 
     def switch(label, parameter):
         for _ in range(10):
-            page.wait_for_selector("[data-testid=stApp][data-test-script-state=notRunning]")
+            settle(page)
             if f"{parameter}=" in page.url:
                 return
             page.get_by_text(label, exact=True).click()
@@ -117,23 +118,8 @@ def serving(tmp_path_factory):
         home = tmp_path_factory.mktemp("working")
         for name in ("search", "main", "streamlit"):
             (home / f"{name}.py").write_text("raise SystemExit('a module of the user was run')")
-        main = "from graindex.ui.cli import main; main()"
-        command = [sys.executable, "-P", "-c", main, "ui", "--no-browser"]
-        with (home / "log").open("w") as log:
-            server = subprocess.Popen(
-                [*command, "-c", collection, *options],
-                cwd=home,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                text=True,
-            )
-        with server:
-            try:
-                port = re.search(r"http://\S+:(\d+)", server.stdout.readline())
-                assert port, (home / "log").read_text()
-                yield f"http://127.0.0.1:{port[1]}"
-            finally:
-                server.terminate()
+        with started(home, "ui", "--no-browser", "-c", collection, *options) as (url, _):
+            yield url
         assert "Traceback" not in (text := (home / "log").read_text()), text
 
     return serve
@@ -175,6 +161,6 @@ def run(capsysbinary, monkeypatch, library, tmp_path):
         with pytest.raises(SystemExit) as ending:
             main(list(map(str, arguments)))
         out, err = (os.fsdecode(stream) for stream in capsysbinary.readouterr())
-        return SimpleNamespace(code=ending.value.code, out=out, err=err)
+        return Done(ending.value.code, out, err)
 
     return run

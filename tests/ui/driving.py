@@ -1,7 +1,11 @@
-"""What a user does in the app, as steps for the browser tests."""
+"""What a user does, as steps for the tests: starting a server, and using the app."""
 
 import io
-from contextlib import suppress
+import os
+import re
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
@@ -13,9 +17,10 @@ from playwright.sync_api import expect
 from graindex.ui.app.workspace import Subject
 
 MARKUP = "<img src=x onerror=f()> **a** [b](c) :smile: $d$"
-
-
+SCRIPT = [sys.executable, "-P", "-c", "from graindex.ui.cli import main; main()"]
 IDLE = "[data-testid=stApp][data-test-script-state=notRunning]"
+NO_SPINNING = {"OPENBLAS_THREAD_TIMEOUT": "4", "OMP_WAIT_POLICY": "passive"}
+"""Idle threads of a server would otherwise take the processor from the browser."""
 
 
 SLOW_DESCRIPTOR = """
@@ -30,6 +35,36 @@ def compute(picture):
 
 DESCRIPTOR = Descriptor("slow", compute, Vector(3))
 """
+
+
+@contextmanager
+def started(home, *arguments, **environment):
+    """Gives the URL and the process of a command that serves. Its errors go to `home/log`."""
+    with (home / "log").open("w") as log:
+        pipes = {"stdout": subprocess.PIPE, "stderr": log, "text": True}
+        process = subprocess.Popen(
+            [*SCRIPT, *arguments], cwd=home, env=os.environ | NO_SPINNING | environment, **pipes
+        )
+    with process:
+        try:
+            port = re.search(r"http://\S+:(\d+)", process.stdout.readline())
+            assert port, (home / "log").read_text()
+            yield f"http://127.0.0.1:{port[1]}", process
+        finally:
+            process.terminate()
+            try:
+                process.wait(60)
+            finally:
+                process.kill()  # One that hangs fails its test, and does not hold up the others.
+        with (home / "log").open("a") as log:
+            log.write(process.stdout.read())
+
+
+def move(page, path):
+    """Go to another address of the app that is open, by the history, which spares loading it."""
+    settle(page)
+    page.evaluate("path => history.pushState(null, '', path)", path)
+    page.evaluate("dispatchEvent(new PopStateEvent('popstate'))")
 
 
 def token(collection, ending):
@@ -50,7 +85,7 @@ def expect_tiles(page, found, key=None):
             break
         page.wait_for_timeout(100)
     assert seen == paths
-    page.wait_for_selector(IDLE)
+    settle(page)
 
 
 def press(page, place, title):

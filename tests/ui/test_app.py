@@ -11,7 +11,7 @@ from graindex import GraindexError
 from graindex.data.demo import material_view
 from graindex.ui.app.parts import words
 from graindex.ui.app.workspace import Edit, Workspace
-from tests.ui.driving import choose, open_page, png, press, token
+from tests.ui.driving import choose, move, open_page, png, press, token
 
 UPGRADE = {
     "Connection": "Upgrade",
@@ -66,10 +66,10 @@ def test_visitors_get_a_read_only_app(page, serving, library, tmp_path):
 
         image, (script, ran) = token(library, "knit/0.png"), (tmp_path / n for n in ("a.py", "ran"))
         script.write_text(f"open({str(ran)!r}, 'w').close()")
-        page.goto(f"{url}/?image={image}&by={script}")
+        move(page, f"/?image={image}&by={script}")
         expect(page.get_by_text("Closest matches")).to_be_visible()
         assert not ran.exists()
-        page.goto(f"{url}/synthesize?image={image}")
+        move(page, f"/synthesize?image={image}")
         expect(page.get_by_text("only from images that you upload")).to_be_visible()
 
         open_page(page, "Analyse", "Inspect")

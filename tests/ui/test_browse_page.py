@@ -14,6 +14,7 @@ from tests.ui.driving import (
     enter,
     expect_tiles,
     expect_told,
+    move,
     open_page,
     press,
     token,
@@ -74,7 +75,7 @@ def test_copies_are_counted_a_selection_spans_pages_and_a_typo_is_corrected(
 
         groups = collection.groups(4, Filter(labels=[None]))
         members = list(groups[0].with_copies())
-        page.goto(f"{url}/browse?view=groups&groups=4&label=&part=1")
+        move(page, "/browse?view=groups&groups=4&label=&part=1")
         for label in "nosie", "noise":
             expect_tiles(page, members)
             enter(page, "Label for all", label)

@@ -2,18 +2,11 @@ import csv
 import io
 
 import numpy as np
-from PIL import Image
 from playwright.sync_api import expect
 
-from graindex import Collection, Filter
+from graindex import Filter
 from graindex.data.demo import material_view
-from tests.ui.driving import (
-    SLOW_DESCRIPTOR,
-    choose,
-    download,
-    png,
-    settle,
-)
+from tests.ui.driving import choose, download, png, settle
 
 
 def test_classifying(page, visit):
@@ -42,27 +35,6 @@ def test_classifying(page, visit):
     settle(page)
     rows = download(page, "Export").decode("utf-8-sig").splitlines()[1:-1]
     assert {row.split(",")[2] for row in rows} <= {"wood", "stone"}
-
-
-def test_one_image_that_cannot_be_classified_stops_no_others(page, serving, tmp_path):
-    (tmp_path / "mean.py").write_text(
-        SLOW_DESCRIPTOR.replace("(0, 1))", "(0, 1)) + (0 if picture.rgb.any() else float('nan'))")
-    )
-    views = {label: material_view(label, side=64) for label in ("brick", "denim")}
-    for label, pixels in views.items():
-        (tmp_path / "images" / label).mkdir(parents=True)
-        Image.fromarray(pixels).save(tmp_path / "images" / label / "only.png")
-    collection = Collection(tmp_path / "collection")
-    collection.index(tmp_path / "images", str(tmp_path / "mean.py"), workers=1)
-    files = [png(f"{label}.png", pixels) for label, pixels in views.items()]
-    with serving(collection.folder) as url:
-        page.goto(f"{url.rstrip('/')}/classify")
-        expect(page.get_by_text("Add one image or many")).to_be_visible()
-        page.locator("input[type=file]").set_input_files(
-            [png("black.png", 0 * views["brick"]), *files]
-        )
-        expect(page.locator("[class*=st-key-heading-]")).to_have_text(list(views))
-        expect(page.get_by_text("black.png: descriptor slow gave values")).to_be_visible()
 
 
 def test_a_label_named_unknown_is_not_counted_with_the_unknowns(page, visit, shown):

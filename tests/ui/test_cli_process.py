@@ -11,9 +11,8 @@ from importlib.metadata import version
 import pytest
 
 from graindex import Collection
+from tests.ui.driving import SCRIPT
 from tests.ui.test_cli import rows_of
-
-SCRIPT = [sys.executable, "-c", "from graindex.ui.cli import main; main()"]
 
 
 def output_and_imports(*arguments):

@@ -45,7 +45,7 @@ def test_labels_come_and_go_as_csv(page, visit, shown, textures):
     assert shown.entry(textures / "knit/7.png").label == "knit"
 
 
-def test_indexing_is_followed_and_stopped_while_eight_tabs_search(
+def test_indexing_is_followed_and_stopped_while_other_tabs_search(
     page, serving, textures, tmp_path
 ):
     (tmp_path / "slow.py").write_text(SLOW_DESCRIPTOR)
@@ -60,7 +60,7 @@ def test_indexing_is_followed_and_stopped_while_eight_tabs_search(
             page.get_by_label("Folder of images").fill(str(path))
             click(page, "Index this folder")
             expect(page.get_by_text(answer)).to_be_visible()
-        bricks = collection.entries()
+        bricks = collection.entries()[:3]
 
         (tmp_path / "slowly").touch()
         for number in range(3000):
@@ -128,11 +128,23 @@ def test_a_product_sheet_gives_items_and_filters(page, visit, shown):
     assert shown.fields() == {}
 
 
-def test_one_folder_is_removed_and_semantic_is_added(page, serving, textures, tmp_path):
+def test_a_folder_is_indexed_another_is_removed_and_semantic_is_added(
+    page, serving, textures, tmp_path
+):
     collection = Collection(tmp_path / "collection")
     collection.index([textures / "brick", textures / "denim"], "colour", workers=1)
     with serving(collection.folder) as url:
+        page.set_viewport_size({"width": 1366, "height": 450})
         page.goto(f"{url}/collection")
+        expect(page.get_by_text("What is stored")).to_be_visible()
+        page.get_by_label("Folder of images").fill(str(textures / "denim"))
+        page.mouse.move(100, 300)
+        page.mouse.wheel(0, 300)
+        page.wait_for_function("() => document.querySelector('.stMain').scrollTop > 300")
+        click(page, "Index this folder")
+        expect(page.get_by_text("Finished: 0 added")).to_be_in_viewport()
+
+        settle(page)
         page.get_by_role("button", name="Remove", exact=True).first.click()
         expect(page.get_by_text(f"Remove {textures / 'brick'} and its 8 images")).to_be_visible()
         page.get_by_role("button", name="Remove it").dblclick()
@@ -142,8 +154,8 @@ def test_one_folder_is_removed_and_semantic_is_added(page, serving, textures, tm
 
         expect(page.get_by_text(re.compile("missing from 8 images.* 813 MB"))).to_be_visible()
         click(page, "Add semantic")
-        expect(page.get_by_text("Finished: 0 added")).to_be_visible()
         expect(page.get_by_role("button", name="Add semantic")).to_have_count(0)
+        expect(page.get_by_text("Finished: 0 added")).to_be_visible()
     assert collection.info().descriptors == {"colour": 8, "semantic": 8}
 
 

@@ -113,19 +113,3 @@ def test_a_label_that_is_set_while_the_app_restarts_is_kept(page, serving, textu
             page.locator(".bar input").press("Enter")
         expect(page.locator(".note", has_text="wool")).to_have_count(4)
     assert collection.label_counts()["wool"] == 4
-
-
-def test_indexing_a_folder_brings_its_progress_into_view(page, serving, textures, tmp_path):
-    collection = Collection(tmp_path / "collection")
-    collection.index(textures / "knit", "colour", workers=1)
-    with serving(collection.folder) as url:
-        page = page.context.new_page()
-        page.set_viewport_size({"width": 1366, "height": 450})
-        page.goto(f"{url}/collection")
-        expect(page.get_by_text("What is stored")).to_be_visible()
-        page.get_by_label("Folder of images").fill(str(textures / "knit"))
-        page.mouse.move(100, 300)
-        page.mouse.wheel(0, 300)
-        page.wait_for_function("() => document.querySelector('.stMain').scrollTop > 300")
-        click(page, "Index this folder")
-        expect(page.get_by_text("Finished: 0 added")).to_be_in_viewport()

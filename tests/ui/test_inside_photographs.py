@@ -1,7 +1,6 @@
 import io
 import json
 import re
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +11,8 @@ from playwright.sync_api import expect
 import graindex
 from graindex.data.demo import material_view
 from graindex.data.planes import slanted_view
-from graindex.ui.cli import main
 from tests.cameras import PHONE, camera_jpeg
-from tests.ui.driving import choose, click, download, drag, parameters, settle
+from tests.ui.driving import MARKUP, choose, click, download, drag, parameters, png, settle
 
 
 @pytest.fixture
@@ -25,50 +23,49 @@ def floor(tmp_path):
     return tmp_path / "floor.png"
 
 
-def test_the_commands(floor, own_library, capsys, monkeypatch):
-    def run(command, *options):
-        with pytest.raises(SystemExit) as ending:
-            main([command, "floor.png", *options])
-        return ending.value.code, *capsys.readouterr()
+def test_the_commands(floor, own_library, run, monkeypatch):
+    def on_floor(command, *options):
+        return run(command, floor.name, *options)
 
-    monkeypatch.chdir(floor.parent)
     monkeypatch.setenv("GRAINDEX_COLLECTION", str(own_library.folder))
-    best, _ = json.loads(run("find", "-k", "2", "--json", "--overlays", "heat")[1])
+    best, _ = json.loads(on_floor("find", "-k", "2", "--json", "--overlays", "heat").out)
     assert (best["label"], np.max(best["heat"])) == ("terrazzo", 1)
     assert sorted(path.name for path in Path("heat").iterdir()) == ["heat-01.jpg", "heat-02.jpg"]
-    found = json.loads(run("find", "-k", "2", "--json", "--heat-maps", "1")[1])
+    found = json.loads(on_floor("find", "-k", "2", "--json", "--heat-maps", "1").out)
     assert [one["heat"] is None for one in found] == [False, True]
 
-    table = run("name-materials", "-o", "labels.png", "--overlay", "named.jpg")[1]
+    table = on_floor("name-materials", "-o", "labels.png", "--overlay", "named.jpg").out
     assert table.splitlines()[1].endswith("terrazzo")
-    printed = json.loads(run("flatten", "-o", "flat.png", "--overlay", "pins.jpg", "--json")[1])
+    printed = json.loads(
+        on_floor("flatten", "-o", "flat.png", "--overlay", "pins.jpg", "--json").out
+    )
     plane = printed["plane"]
     assert (plane["slant"], plane["tilt"]) == pytest.approx((50, 90), abs=10)
     for name in ("labels.png", "named.jpg", "pins.jpg"):
         assert Image.open(name).size == (256, 256)
     corners = ",".join(str(number) for point in printed["corners"] for number in point)
-    assert "2.00" in run("flatten", "-o", "wide.png", "--corners", corners, "--aspect", "2:1")[1]
+    assert (
+        "2.00" in on_floor("flatten", "-o", "wide.png", "--corners", corners, "--aspect", "2:1").out
+    )
     assert np.divide(*Image.open("wide.png").size) == pytest.approx(2, abs=0.02)
-    assert "four points" in run("flatten", "--corners", "1,2,3")[2]
-    assert "such as 3:2" in run("flatten", "--corners", corners, "--aspect", "1:0")[2]
-    assert "flattened from" in run("search", "--flatten")[2]
+    assert "four points" in on_floor("flatten", "--corners", "1,2,3").err
+    assert "such as 3:2" in on_floor("flatten", "--corners", corners, "--aspect", "1:0").err
+    assert "flattened from" in on_floor("search", "--flatten").err
 
     for command in ("name-materials", "flatten"):
-        code, _, err = run(command, "-o", "floor.png")
+        code, _, err = on_floor(command, "-o", "floor.png")
         assert (code, "one of the inputs" in err) == (1, True)
 
 
-def test_the_command_tells_unknown_from_a_label(own_library, tmp_path, capsys):
-    def run(*options):
-        with pytest.raises(SystemExit):
-            main(["name-materials", str(image), "--collection", str(own_library.folder), *options])
-        return capsys.readouterr().out
+def test_the_command_tells_unknown_from_a_label(own_library, tmp_path, run):
+    def named(*options):
+        return run("name-materials", image, "-c", own_library.folder, *options).out
 
     image, stripes = tmp_path / "stripes.png", np.arange(256) // 3 % 2 * 255
     Image.fromarray(np.tile(stripes.astype(np.uint8), (256, 1))).save(image)
-    assert json.loads(run("--json")) == [{"number": 0, "label": None, "share": 1}]
-    assert run().splitlines()[1].split() == ["0", "100.0%", "(unknown)"]
-    assert all(row["label"] for row in json.loads(run("--json", "--no-unknown")))
+    assert json.loads(named("--json")) == [{"number": 0, "label": None, "share": 1}]
+    assert named().splitlines()[1].split() == ["0", "100.0%", "(unknown)"]
+    assert all(row["label"] for row in json.loads(named("--json", "--no-unknown")))
 
 
 def test_a_click_selects_a_surface_whose_handles_lead_to_a_tile(page, visit, floor, tmp_path):
@@ -103,22 +100,20 @@ def test_a_click_selects_a_surface_whose_handles_lead_to_a_tile(page, visit, flo
     page.wait_for_url("**/photographs")
 
 
-def test_finding_and_naming(page, serving, own_library, floor, tmp_path, switch_on):
-    (drive := tmp_path / "drive").mkdir()
-    Image.fromarray(material_view("terrazzo", seed=20, side=160)).save(drive / "gone.png")
-    own_library.index(drive, workers=1)
-    own_library.set_label(drive / "gone.png", "terrazzo")
-    shutil.rmtree(drive)
-    with serving(own_library.folder) as url:
-        page.goto(f"{url}/photographs?view=find")
-        page.locator("input[type=file]").set_input_files(floor)
-        expect(page.locator("[data-testid=stImage] img")).to_have_count(8)
-        expect(page.get_by_text(re.compile("gone.png.* nothing is marked"))).to_be_visible()
-        page.get_by_role("radio", name="Name materials").click()
-        expect(page.locator(".st-key-materials")).to_contain_text(re.compile(r"terrazzo[\d.]+%"))
-        assert Image.open(io.BytesIO(download(page, "Picture"))).height > 256  # With its key.
+def test_finding_and_naming(page, visit, shown, floor, switch_on):
+    visit("/photographs?view=find")
+    expect(page.get_by_text("Pick a surface in a photograph")).to_be_visible()
+    swatch = png("knit.png", material_view("knit", seed=20, side=160))
+    page.locator("input[type=file]").set_input_files(swatch)
+    expect(page.locator("[data-testid=stImage] img")).to_have_count(8)
+    expect(page.get_by_text("nothing is marked")).to_contain_text(MARKUP)  # It is offline.
 
-        page.goto(f"{url}/?image={parameters(page)['image'][0]}")
-        switch_on("Flatten: seen at an angle", "flatten")
-        best = own_library.search(floor, 1, flatten=True)[0]
-        expect(page.locator("figcaption").first).to_contain_text(f"{best.score:.2f}")
+    visit("/photographs?view=name-materials")
+    page.locator("input[type=file]").set_input_files(floor)
+    expect(page.locator(".st-key-materials")).to_contain_text(re.compile(r"terrazzo[\d.]+%"))
+    assert Image.open(io.BytesIO(download(page, "Picture"))).height > 256  # With its key.
+
+    visit(f"/?image={parameters(page)['image'][0]}")
+    switch_on("Flatten: seen at an angle", "flatten")
+    best = shown.search(floor, 1, flatten=True)[0]
+    expect(page.locator("figcaption").first).to_contain_text(f"{best.score:.2f}")

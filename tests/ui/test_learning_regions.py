@@ -7,27 +7,17 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from graindex.ui.cli import main
 from tests.analysis import test_regions
 from tests.analysis.test_regions import IMAGES, NUMBERS, TRUTHS, UNSEEN, UNSEEN_TRUTH, least_iou
 
 MODEL = str(Path(test_regions.__file__).with_name("regions-filters-1.npz"))
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command beside `new/a.png` and `new/b/a.png`, and gives its status and output."""
-    monkeypatch.chdir(tmp_path)
-    Path("new/b").mkdir(parents=True)
-    Image.fromarray(UNSEEN).save("new/a.png")
-    Image.fromarray(IMAGES[0]).save("new/b/a.png")
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as ending:
-            main(arguments)
-        return ending.value.code, *capsys.readouterr()
-
-    return run
+@pytest.fixture(autouse=True)
+def _new_images(tmp_path):
+    (tmp_path / "new/b").mkdir(parents=True)
+    Image.fromarray(UNSEEN).save(tmp_path / "new/a.png")
+    Image.fromarray(IMAGES[0]).save(tmp_path / "new/b/a.png")
 
 
 def test_colour_maps_are_learnt_without_the_weights(run, monkeypatch, tmp_path):

@@ -6,24 +6,16 @@ import json
 import re
 
 import numpy as np
-import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
 import graindex
 from graindex.data.demo import material_view
 from graindex.ui.app.workspace import Subject
-from graindex.ui.cli import main
 from tests.ui.driving import IDLE, click, open_page, parameters, settle
 
 
-def test_the_commands_write_what_the_functions_give(tmp_path, monkeypatch, capsys):
-    def run(line):
-        with pytest.raises(SystemExit) as ending:
-            main(line.split())
-        return ending.value.code, *capsys.readouterr()
-
-    monkeypatch.chdir(tmp_path)
+def test_the_commands_write_what_the_functions_give(run, monkeypatch):
     monkeypatch.setattr("graindex.synthesis.gibbs._ROUNDS", (5,))
     sample = material_view("knit", side=64)[..., 0].astype(np.uint16) * 255
     hole = np.pad(np.ones((16, 16), bool), 24)
@@ -48,31 +40,32 @@ def test_the_commands_write_what_the_functions_give(tmp_path, monkeypatch, capsy
         ),
     }.items():
         remarks = "".join(f"{remark}\n" for remark in expected.remarks)
-        assert run(f"{line} -o größer.png") == (0, "größer.png\n", remarks)
+        assert run(*line.split(), "-o", "größer.png") == (0, "größer.png\n", remarks)
         np.testing.assert_array_equal(Image.open("größer.png"), expected.pixels, strict=True)
 
-    _, out, err = run("synthesize knit.png -o a.tif --method gibbs --size 32 --sweeps 2 --json")
+    line = "synthesize knit.png -o a.tif --method gibbs --size 32 --sweeps 2 --json"
+    _, out, err = run(*line.split())
     assert f"sweep 2: histogram error {json.loads(out)['errors'][1]:.4f}" in err
     for line, cause in {
         "fill knit.png --mask hole.png -o hole.png": "is one of the inputs",
         "synthesize knit.png -o a.jpg": "would lose depth",
         "synthesize knit.png -o a.png --size large": "whole pixels",
+        "blend knit.png hole.png -o a.png --at 5": "as X,Y",
         "transfer knit.png knit.png -o a.png --method gram --steps 0": "steps must be",
     }.items():
-        code, _, err = run(line)
+        code, _, err = run(*line.split())
         assert code != 0
         assert cause in err
 
 
-def test_a_materials_folder_becomes_a_tile_in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_a_materials_folder_becomes_a_tile_in_a_new_folder(tmp_path, run):
     (tmp_path / "Oak").mkdir()
     colour = Image.fromarray(material_view("cork", side=128))
     colour.save("Oak/Oak_1K_Color.png")
     colour.convert("L").save("Oak/Oak_1K_Displacement.png")
     for folder, status in ("Oak", 0), (".", 1):
-        with pytest.raises(SystemExit, match=str(status)):
-            main(["synthesize", folder, "-o", "new/Floor_Color.png", "--size", "1Kx200"])
+        done = run("synthesize", folder, "-o", "new/Floor_Color.png", "--size", "1Kx200")
+        assert done.code == status
     made = {path.name: Image.open(path).size for path in (tmp_path / "new").iterdir()}
     assert made == {"Floor_Color.png": (1024, 200), "Floor_Displacement.png": (1024, 200)}
 
@@ -113,6 +106,11 @@ def test_a_texture_stays_until_the_next_and_says_when_it_is_out_of_date(
     shown = Image.open(io.BytesIO(base64.b64decode(re.search(r"base64,([^)]+)", style)[1])))
     assert (np.asarray(shown) == np.roll(tile, 128, (0, 1))).all()
     address = page.url
+    page.get_by_test_id("stNumberInput").filter(has_text="Seed").locator("button").last.click()
+    page.wait_for_url("**seed=1*")
+    expect(stale).to_be_visible()
+    page.go_back()
+    expect(stale).to_have_count(0)
 
     other = page.context.new_page()
     other.goto(address.replace("width=256", "width=64"))

@@ -1,6 +1,7 @@
 import csv
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,31 +10,23 @@ import tifffile
 from PIL import Image
 
 from graindex import Measurements
-from graindex.ui.cli import main
 
 STRIPES = np.tile(np.uint8([40] * 4 + [200] * 4), (64, 8))
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def measure(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "skimage.feature", None)
     Path("=lab").mkdir()
     Image.fromarray(STRIPES).save("=lab/plain.png")
     tifffile.imwrite("=lab/scan.tif", STRIPES, resolution=(1e4, 1e4), resolutionunit="CENTIMETER")
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as ending:
-            main(["measure", *arguments])
-        return ending.value.code, *capsys.readouterr()
-
-    return run
+    return partial(run, "measure")
 
 
-def test_a_batch_goes_on_past_a_broken_file_and_writes_only_the_csv(run):
+def test_a_batch_goes_on_past_a_broken_file_and_writes_only_the_csv(measure):
     Path("=lab/broken.png").write_bytes(b"no picture")
     before = set(Path().rglob("*"))
-    code, out, notes = run("=lab", "--csv", "out.csv")
+    code, out, notes = measure("=lab", "--csv", "out.csv")
     assert (code, out) == (1, "wrote 2 rows to out.csv\n")
     assert "broken.png" in notes
     assert "the units are mixed" in notes
@@ -43,20 +36,20 @@ def test_a_batch_goes_on_past_a_broken_file_and_writes_only_the_csv(run):
     assert [(row["path"][:5], row["unit"]) for row in rows] == [("'=lab", "px"), ("'=lab", "um")]
 
 
-def test_the_table_and_json_hold_the_same_numbers(run):
+def test_the_table_and_json_hold_the_same_numbers(measure):
     arguments = "=lab/plain.png", "--pixel-size", "0.25µm", "--window", "64x32"
-    rows = json.loads(run(*arguments, "--json")[1])
+    rows = json.loads(measure(*arguments, "--json")[1])
     assert [(row["y"], row["period"]) for row in rows] == [
         (y, pytest.approx(2, 0.01)) for y in (0, 32)
     ]
-    header, first, _ = (line.split() for line in run(*arguments)[1].splitlines())
+    header, first, _ = (line.split() for line in measure(*arguments)[1].splitlines())
     shown = dict(zip(header, first, strict=True))
     assert (shown["unit"], shown["direction"]) == ("um", "90")
     assert float(shown["period"]) == round(rows[0]["period"], 3)
 
 
-def test_a_pixel_size_needs_its_unit(run):
-    code, _, notes = run("=lab", "--pixel-size", "0.25")
+def test_a_pixel_size_needs_its_unit(measure):
+    code, _, notes = measure("=lab", "--pixel-size", "0.25")
     assert code == 1
     assert "such as 0.25um" in notes
 

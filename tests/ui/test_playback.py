@@ -1,5 +1,8 @@
 """Shots in the app: the switch that indexes them, and the player."""
 
+import io
+import zipfile
+
 import pytest
 from playwright.sync_api import expect
 from starlette.requests import Request
@@ -9,7 +12,7 @@ from graindex.ui.app import playback
 from graindex.ui.app.workspace import Subject, Workspace
 from tests.edited_clips import SIDE, write_clip
 from tests.indexer.conftest import Shelf
-from tests.ui.driving import click
+from tests.ui.driving import click, download, move
 
 
 @pytest.fixture(scope="module")
@@ -23,26 +26,34 @@ def footage(tmp_path_factory):
     return library
 
 
-def test_a_shot_plays_from_its_time_whatever_the_codec(page, serving, footage):
+def test_a_shot_plays_whatever_the_codec_and_gives_masks_and_a_background(page, serving, footage):
     with serving(footage.folder) as url:
         page.goto(url)
         page.get_by_text("Index the shots of clips").click()
         expect(page.get_by_text("2 added")).to_be_visible()
         _, native, _, _, other = footage.entries()
 
-        page.goto(f"{url}/detail?image={Subject.of(native).token}")
+        move(page, f"/detail?image={Subject.of(native).token}")
         video = page.locator("video")
         expect(video).to_have_js_property("videoWidth", SIDE)
         assert video.evaluate("v => v.currentTime") == pytest.approx(native.time, abs=0.01)
         click(page, "Play from")
         expect(video).to_have_js_property("ended", True)
 
-        page.goto(f"{url}/detail?image={Subject.of(other).token}")
+        move(page, f"/detail?image={Subject.of(other).token}")
         expect(page.get_by_text("lacks its codec")).to_be_visible()
         with page.expect_request("**/frames/*") as asked:
             click(page, "Play the shot")
         assert page.request.get(asked.value.url).body().count(b"image/jpeg") == 15
-        page.goto("about:blank")
+
+        page.get_by_role("radio", name="What moves").click()
+        masks = zipfile.ZipFile(io.BytesIO(download(page, "15 masks")))
+        assert masks.namelist() == [f"mask-{frame:06}.png" for frame in range(15, 30)]
+        expect(page.get_by_alt_text("What moves")).to_have_js_property("naturalWidth", SIDE)
+        page.get_by_role("radio", name="Background").click()
+        expect(page.get_by_alt_text("The background")).to_have_js_property("naturalWidth", SIDE)
+        click(page, "Search with it")
+        expect(page.locator(".name").first).to_contain_text(other.clock_time)
 
 
 def test_visitors_get_frames_but_no_file_and_a_url_names_only_shots(footage):
@@ -58,14 +69,3 @@ def test_visitors_get_frames_but_no_file_and_a_url_names_only_shots(footage):
     assert status(playback.file_response, token, is_shared=True) == 404
     assert status(playback.frames_response, token, is_shared=True) == 200
     assert status(playback.file_response, str(shot.path), is_shared=False) == 404
-
-
-def test_a_shots_background_can_be_searched_with(page, serving, footage):
-    footage.index(videos=True, workers=2)
-    knit = footage.entries()[-1]
-    with serving(footage.folder) as url:
-        page.goto(f"{url}/detail?image={Subject.of(knit).token}&view=background")
-        expect(page.locator("img.backdrop")).to_have_js_property("naturalWidth", SIDE)
-        click(page, "Search with it")
-        expect(page.locator(".name").first).to_contain_text(knit.clock_time)
-        page.goto("about:blank")

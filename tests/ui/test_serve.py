@@ -3,13 +3,9 @@
 import http.client
 import io
 import json
-import os
-import re
 import shutil
 import signal
 import socket
-import subprocess
-import sys
 import threading
 import time
 from contextlib import closing, contextmanager
@@ -29,9 +25,9 @@ from schemathesis.specs.openapi import checks
 
 from graindex import Collection, Filter, GraindexError, match_records
 from graindex.data.demo import material_view
-from graindex.ui.cli import main
 from graindex.ui.http import schemas
 from graindex.ui.http.listening import listening
+from tests.ui.driving import started
 
 TOKEN = "s3cret+of/the&tests"
 BEARER = {"authorization": f"Bearer {TOKEN}"}
@@ -56,26 +52,14 @@ DESCRIPTOR = graindex.Descriptor("fickle", compute, graindex.Vector(3))
 
 
 @contextmanager
-def started(library, *options, **environment):
-    command = [sys.executable, "-P", "-c", "from graindex.ui.cli import main; main()", "serve"]
-    with (log := library.folder.with_suffix(".log")).open("w") as errors:
-        process = subprocess.Popen(
-            [*command, "-c", library.folder, *options],
-            env=os.environ | environment,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            text=True,
-        )
-    with process:
-        try:
-            port = re.search(r"http://\S+:(\d+)", process.stdout.readline())
-            assert port, log.read_text()
-            url = f"http://127.0.0.1:{port[1]}"
-            with httpx.Client(base_url=url, headers=BEARER, timeout=90, trust_env=False) as client:
-                yield SimpleNamespace(url=url, client=client, process=process, port=int(port[1]))
-        finally:
-            process.terminate()
-        assert TOKEN not in process.stdout.read() + log.read_text()
+def served(library, *options, **environment):
+    home = library.folder.parent
+    with (
+        started(home, "serve", "-c", library.folder, *options, **environment) as (url, process),
+        httpx.Client(base_url=url, headers=BEARER, timeout=90, trust_env=False) as client,
+    ):
+        yield SimpleNamespace(url=url, client=client, process=process, port=client.base_url.port)
+    assert TOKEN not in (home / "log").read_text()
 
 
 def png(side=None, label="marble"):
@@ -121,9 +105,9 @@ def site(tmp_path_factory):
 @pytest.fixture(scope="module")
 def server(shop, site):
     options = "--allow-origin", f"http://LOCALHOST:{site}/", "--allow-host", "search.test"
-    with started(shop, *options, GRAINDEX_TOKEN=TOKEN) as running:
+    with served(shop, *options, GRAINDEX_TOKEN=TOKEN) as running:
         yield running
-    assert "Traceback" not in shop.folder.with_suffix(".log").read_text()
+    assert "Traceback" not in shop.folder.with_name("log").read_text()
 
 
 @pytest.fixture
@@ -131,12 +115,10 @@ def client(server):
     return server.client
 
 
-def test_a_search_by_item_gives_what_the_command_prints(client, shop, capsys):
+def test_a_search_by_item_gives_what_the_command_prints(client, shop, run):
     found = client.get("/search?item=brick-0&k=8&where=price<40").json()
     arguments = ["search", "--item=brick-0", "-k8", "--where=price<40", "--json", "-c"]
-    with pytest.raises(SystemExit):
-        main([*arguments, str(shop.folder)])
-    printed = json.loads(capsys.readouterr().out)
+    printed = json.loads(run(*arguments, shop.folder).out)
     assert [one["path"] for one in found] == [one["path"] for one in printed]
     assert [one["score"] for one in found] == pytest.approx([m["score"] for m in printed], abs=1e-4)
     assert (len(found), found[0]["item"]) == (8, "brick-1")
@@ -312,7 +294,7 @@ def test_answers_keep_to_the_schema(server, client):
 
 def test_from_an_empty_collection_through_faults_to_sigterm(tmp_path):
     library, folder = Collection(tmp_path / "collection"), tmp_path / "images"
-    with started(library) as server:
+    with served(library) as server:
         client = server.client
         del client.headers["authorization"]
         assert client.get("/health").json()["entries"] == 0

@@ -1,11 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.ui.driving import (
-    click,
-    expect_tiles,
-    expect_told,
-    settle,
-)
+from tests.ui.driving import click, expect_tiles, expect_told, settle
 
 
 def test_doubts_are_accepted_or_dismissed_in_place_and_spare_later_edits(
