@@ -27,7 +27,7 @@ class Describers:
         self._workers: WeakSet[_Worker] = WeakSet()
 
     def describe(self, content: bytes, box: graindex.Box | None) -> "graindex.Described":
-        """What `Collection.example` gives for a file's content.
+        """Decode a file's content and compute its descriptors, as `Collection.example` does.
 
         Raises:
             ImageError: The image is unreadable or too large, or its decoder crashed or hung.

@@ -175,7 +175,7 @@ class Routes:
         raise HTTPException(HTTPStatus.NOT_FOUND, f"no indexed image has the id {image_id}")
 
     def _indexed(self, by: str | None) -> list[str] | None:
-        """The names in `by`. The collection would run any other that ends in .py as a file."""
+        """Parse `by`, and allow only indexed descriptors: the collection would run a .py file."""
         if not by:
             return None
         names = [name.strip() for name in by.split(",")]
