@@ -1,7 +1,5 @@
 """Opens a port, settles who may use it, and serves an application there with uvicorn."""
 
-import ctypes
-import platform
 import re
 import secrets
 import signal
@@ -17,12 +15,12 @@ from starlette.types import ASGIApp
 
 from graindex import GraindexError
 from graindex.ui.http.guard import Access
+from graindex.ui.http.heap import return_freed_memory
 
 _TOKEN = re.compile(r"[!-~]+")
 _NAME = r"[a-z0-9_.-]+|\[[0-9a-f:]+\]"
 _ORIGIN = re.compile(rf"(https?)://({_NAME})(?::(\d+))?/?")
 _DEFAULT_PORTS = {"http": "80", "https": "443"}
-_M_ARENA_MAX = -8
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class Listener:
         Args:
             grace: The seconds that requests then get to finish.
         """
-        _share_one_heap()
+        return_freed_memory()
         config = uvicorn.Config(
             app,
             http="h11",  # Unlike httptools, it limits the size of a request's head.
@@ -91,7 +89,7 @@ def listening(
         raise GraindexError("a token consists of ASCII letters, digits and signs, with no spaces")
     sites, proxied = frozenset(map(_origin, origins)), set(map(_host_name, names))
     with _opened(host, port, usual_ports) as listener:
-        # Connections inherit it. Without it, an answer's body waits 40 ms for its head's receipt.
+        # Connections inherit it. Without it, Nagle's algorithm delays each body by 40 ms.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         bound, port = listener.getsockname()[:2]
         address, machine = ip_address(bound), socket.gethostname().lower()
@@ -106,15 +104,6 @@ def listening(
         )
         name = machine if address.is_unspecified else f"[{host}]" if ":" in host else host
         yield Listener(listener, f"http://{name}:{port}", access)
-
-
-def _share_one_heap() -> None:
-    """Stop glibc from giving each thread a heap of its own, which it seldom shrinks.
-
-    Any thread may refit the index or a classifier, so in time every heap would be as large as that.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _opened(host: str, port: int | None, usual_ports: range) -> socket.socket:
