@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from graindex.core.arrays import Flags, Floats, Integers, batches
@@ -26,6 +27,7 @@ RIDGE = 0.03
 
 _JITTER = 1e-3
 _BATCH = 1000
+_BAND = 256
 _CACHED_ROWS = 128
 """This many rows of kernel values stay in the processor's cache while their facets are summed."""
 
@@ -46,14 +48,19 @@ class Kernel(NamedTuple):
         blocks: where each facet lies in a vector.
         widths: each facet's mean squared distance between training images.
         shares: each facet's weight.
+        factors: for each facet, (its dimensions + 2, landmarks). Times (x, |x|², 1), it gives
+            log(share) − d² / width, where d is the distance from x to each landmark.
     """
 
     blocks: Sequence[slice]
     widths: Floats
     shares: Floats
+    factors: Sequence[Floats]
 
     @classmethod
-    def fit(cls, embedder: Embedder, vectors: Floats, targets: Integers) -> "Kernel":
+    def fit(
+        cls, embedder: Embedder, vectors: Floats, targets: Integers, landmarks: Floats
+    ) -> "Kernel":
         """Weigh each facet by its prior, and by how little it varies within classes.
 
         Brightness or grain size thus decides between classes that differ in nothing else.
@@ -73,39 +80,34 @@ class Kernel(NamedTuple):
             ]
         )
         shares *= np.maximum(1 - within / overall, 0.01) ** 2 * overall / (within + _LEAST_SPREAD)
-        return cls(embedder.blocks, 2 * overall, shares / shares.sum())
+        widths, shares, factors = 2 * overall, shares / shares.sum(), []
+        for block, width, share in zip(embedder.blocks, widths, shares, strict=True):
+            centres, rate = landmarks[:, block], np.float32(1 / width)
+            offsets = math.log(share) - rate * _squares(centres)
+            factors.append(np.vstack([2 * rate * centres.T, np.full_like(offsets, -rate), offsets]))
+        return cls(embedder.blocks, widths, shares, factors)
 
-    def __call__(self, rows: Floats, columns: Floats) -> Floats:
-        """The (rows, columns) kernel values of two sets of vectors."""
-        total = np.zeros((len(rows), len(columns)), np.float32)
-        terms = np.empty_like(total[:_CACHED_ROWS])
-        factors = [
-            _exponent_factors(rows[:, block], columns[:, block], float(width), float(share))
-            for block, width, share in zip(*self, strict=True)
-        ]
-        for batch in batches(len(rows), _CACHED_ROWS):
+    def __call__(self, vectors: Floats) -> Floats:
+        """The kernel's values, (vectors, landmarks)."""
+        total = np.zeros((len(vectors), self.factors[0].shape[1]), np.float32)
+        terms, ones = np.empty_like(total[:_CACHED_ROWS]), np.ones(len(vectors), np.float32)
+        parts = (vectors[:, block] for block in self.blocks)
+        extended = [np.column_stack([part, _squares(part), ones]) for part in parts]
+        for batch in batches(len(vectors), _CACHED_ROWS):
             sums = total[batch]
-            for left, right in factors:
-                term = np.matmul(left[batch], right.T, out=terms[: len(sums)])
-                sums += np.exp(term, out=term)
+            for rows, factor in zip(extended, self.factors, strict=True):
+                term = np.matmul(rows[batch], factor, out=terms[: len(sums)])
+                cv2.exp(term, term)  # Without AVX-512, NumPy's takes four times as long.
+                sums += term
         return total
-
-
-def _exponent_factors(
-    rows: Floats, columns: Floats, width: float, share: float
-) -> tuple[Floats, Floats]:
-    """Append two coordinates to both sets, so that their product is log(share) − d² / width."""
-    ours, theirs = (_squares(one)[:, None] / -width for one in (rows, columns))
-    left = np.hstack([rows, ours + math.log(share), np.ones_like(ours)])
-    return left, np.hstack([columns * (2 / width), np.ones_like(theirs), theirs])
 
 
 class Solution(NamedTuple):
     """The fitted regression.
 
     Attributes:
-        whitener: (landmarks, landmarks), from kernel values to Nyström features.
-        influence: the same shape, from kernel values to a vector whose square is the leverage.
+        whitener: (landmarks, landmarks), upper triangular, from kernel values to Nyström features.
+        influence: likewise, from kernel values to a vector whose square is the leverage.
         coefficients: (landmarks, classes + hinted), from kernel values to scores, then to hints.
         trust: (hinted,), the weight of each hint.
     """
@@ -145,9 +147,9 @@ class Ridge:
         self._hinted = hints.classes if hints else np.empty(0, np.int64)
         self._own_hints = self._hints_for(training)
         self._class_sizes = np.bincount(targets)
-        self._kernel = Kernel.fit(self._embedder, self._vectors, targets)
         self._chosen = balanced_sample(targets, max(LANDMARKS, len(self._class_sizes)))
         self._landmarks = self._vectors[self._chosen]
+        self._kernel = Kernel.fit(self._embedder, self._vectors, targets, self._landmarks)
 
     @property
     def separation(self) -> float:
@@ -167,14 +169,14 @@ class Ridge:
     def solution(self) -> Solution:
         """Solves the regression, which is nearly all of a fit. A cached one may be assigned."""
         identity = np.eye(len(self._landmarks), dtype=np.float32)
-        among = self._kernel(self._landmarks, self._landmarks) + _JITTER * identity
+        among = self._kernel(self._landmarks) + _JITTER * identity
         whitener = _inverse_root(among)
         gram = RIDGE * identity.astype(np.float64)
         classes = len(self._class_sizes)
         sums = np.zeros((classes + len(self._hinted), len(identity)), np.float32)
 
         def summed(batch: slice) -> tuple[Floats, Floats]:
-            features = self._kernel(self._vectors[batch], self._landmarks) @ whitener
+            features = _times_triangle(self._kernel(self._vectors[batch]), whitener)
             by_class = class_sums(features, self._targets[batch], classes)
             return features.T @ features, np.vstack([by_class, self._own_hints[batch].T @ features])
 
@@ -182,7 +184,7 @@ class Ridge:
             gram += squares
             sums += products
         root = _inverse_root(gram)
-        influence = whitener @ root
+        influence = _times_triangle(whitener, root)
         coefficients = influence @ (sums @ root).T
         solution = Solution(whitener, influence, coefficients, np.empty(0, np.float32))
         return solution._replace(trust=self._trust(solution)) if self._hints else solution
@@ -202,7 +204,7 @@ class Ridge:
 
     def best_classes(self, images: ImageSet, left_out: Flags | None = None) -> Integers:
         """The class that `scores` puts first for each of a batch of images, at less cost."""
-        kernel = self._kernel(images.vectors(self._embedder), self._landmarks)
+        kernel = self._kernel(images.vectors(self._embedder))
         hints = self._hints_for(images)
         found = self._regressed(self.solution, kernel, hints, left_out, every_leverage=False)
         levelled = _levelled(found.scores, found.class_sizes)
@@ -215,19 +217,20 @@ class Ridge:
     def _trust(self, solution: Solution) -> Floats:
         """Weigh the hints by cross-validation, leaving out each landmark with its copies."""
         copies = are_copies(self._landmarks, self._vectors)
-        kernel = self._kernel(self._landmarks, self._landmarks)
+        kernel = self._kernel(self._landmarks)
         found = self._regressed(solution, kernel, self._own_hints[self._chosen], copies)
         indicators = np.equal.outer(self._targets[self._chosen], self._hinted)
         return trust_in_hints(indicators - found.scores[:, self._hinted], found.residuals)
 
     def _scores(self, vectors: Floats, hints: Floats, left_out: Flags | None) -> Scores:
-        kernel = self._kernel(vectors, self._landmarks)
+        kernel = self._kernel(vectors)
         found = self._regressed(self.solution, kernel, hints, left_out)
         levelled = self._with_hints(found, _levelled(found.scores, found.class_sizes))
         scores = self._with_hints(found, found.scores)
         best = scores[np.arange(len(scores)), levelled.argmax(axis=1)]
         # One less the variance of the Gaussian process that has this mean.
-        explained = _squares(kernel @ self.solution.whitener) - RIDGE * found.leverage
+        features = _times_triangle(kernel, self.solution.whitener)
+        explained = _squares(features) - RIDGE * found.leverage
         return Scores(levelled, best.clip(0, 1) * explained.clip(0, 1))
 
     def _with_hints(self, found: _Regressed, scores: Floats) -> Floats:
@@ -255,7 +258,7 @@ class Ridge:
             np.add.at(own, (image, self._targets[copy]), 1)
         copies, leverage = own.sum(axis=1), np.zeros(len(kernel), np.float32)
         needed = slice(None) if every_leverage else copies > 0
-        leverage[needed] = _squares(kernel[needed] @ solution.influence)
+        leverage[needed] = _squares(_times_triangle(kernel[needed], solution.influence))
         fitted = kernel @ solution.coefficients
         if left_out is not None:  # By the Sherman–Morrison formula, as copies share one vector.
             rest = np.maximum(1 - leverage * copies, 1e-6)
@@ -267,7 +270,7 @@ class Ridge:
 
 
 def _inverse_root(matrix: Floats) -> Floats:
-    """The float32 R for which R Rᵀ is the inverse of a positive definite matrix."""
+    """An upper triangular float32 R such that R Rᵀ inverts a positive definite matrix."""
     lower = np.asarray(np.linalg.cholesky(matrix), np.float64)
     return np.asarray(_inverse_of_triangle(lower).T, np.float32)
 
@@ -279,6 +282,14 @@ def _inverse_of_triangle(lower: Floats) -> Floats:
     first, second = map(_inverse_of_triangle, (lower[:half, :half], lower[half:, half:]))
     below = -second @ lower[half:, :half] @ first
     return np.block([[first, np.zeros_like(below.T)], [below, second]])
+
+
+def _times_triangle(rows: Floats, upper: Floats) -> Floats:
+    """`rows @ upper` for an upper triangular matrix, skipping most of its zeros."""
+    product = np.empty((len(rows), len(upper)), np.float32)
+    for band in batches(len(upper), _BAND):
+        np.matmul(rows[:, : band.stop], upper[: band.stop, band], out=product[:, band])
+    return product
 
 
 def _squares(vectors: Floats) -> Floats:

@@ -337,3 +337,10 @@ def test_the_inverse_root_at_any_size(size):
     points = np.random.default_rng(0).normal(size=(size, 2 * size))
     root = ridge._inverse_root(matrix := points @ points.T)
     np.testing.assert_allclose(root.T @ matrix @ root, np.eye(size), atol=1e-5)
+
+
+@pytest.mark.parametrize("size", [1, 256, 600])
+def test_a_product_with_a_triangle_is_the_plain_product(size):
+    rng = np.random.default_rng(0)
+    rows, upper = rng.random((7, size), "f4"), np.triu(rng.random((size, size), "f4"))
+    np.testing.assert_allclose(ridge._times_triangle(rows, upper), rows @ upper, rtol=1e-5)

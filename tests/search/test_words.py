@@ -90,7 +90,7 @@ def test_hints_are_the_prior_mean_also_when_an_example_is_left_out():
     model = ridge.Ridge(training, targets, hints)
     assert model.solution.trust.min() > 0.3
     means = model.solution.trust * hints.probabilities(training)
-    kernel = model._kernel(training.own_vectors, training.own_vectors)
+    kernel = model._kernel(training.own_vectors)
     solved = np.linalg.solve(kernel[1:, 1:] + ridge.RIDGE * np.eye(17), kernel[1:, 0])
     expected = means[0] + solved @ (np.eye(6)[targets] - means)[1:]
     first = training.take(np.array([0]))
