@@ -105,6 +105,8 @@ class Labeller:
 
     def suggestions(self, where: Filter | None, limit: int | None) -> list[Suggestion]:
         """A prediction for each unlabelled entry: the surest first, and the unknown last."""
+        if not self._catalogue.count(Filter(labels=[None])):
+            return []  # With no fit, which for a large collection takes seconds.
         return _surest(self._judged(where, labelled=False), limit)
 
     def mislabels(self, where: Filter | None, limit: int | None) -> list[Suggestion]:

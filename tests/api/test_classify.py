@@ -136,6 +136,11 @@ def test_mislabels_are_found_among_more_images_than_are_learnt_from(
     assert own_library.likely_mislabels(Filter(labels=["no such"])) == []
 
 
+def test_with_every_image_labelled_suggesting_fits_nothing(own_library, monkeypatch):
+    monkeypatch.setattr(labeller, "fit_classifier", None)
+    assert own_library.suggest_labels() == []
+
+
 def test_one_example_per_class_labels_the_rest(textures, tmp_path):
     names = ("brick", "knit", "terrazzo")
     (root := tmp_path / "flat").mkdir()
