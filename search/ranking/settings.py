@@ -18,7 +18,8 @@ class RankingSettings:
         facet_weights: by name, in place of those that descriptors declare.
         shortlist: how many images FAISS returns for the later stages.
         effort: multiplies the share of a large index that FAISS reads.
-        look_alikes: how many more it returns when concepts are left out of the query.
+        look_alikes: how many more it returns when concepts are left out of the query. They count
+            only where more images share the query's concepts than the shortlist holds.
         broad_boost: multiplies the broad facets' weights in that search, since after sharpening
             they decide among all but close matches. It must be above 0.
         sharpening: how many times the fine facets' similarity is squared; 0 switches it off.
@@ -34,7 +35,8 @@ class RankingSettings:
         neighbours: of each node in the diffusion's graph; 0 switches diffusion off.
         edge_sharpness: how fast an edge's weight falls with its length.
         alpha: the share of its score that a node passes on at each step of the diffusion.
-        least_factor: the smallest factor by which diffusion multiplies a distance.
+        least_factor: the smallest factor by which diffusion multiplies a distance. Nearer to 0,
+            the order within a tight cluster would hang on which far images the shortlist holds.
         colour_power: times the palette's share, the power of the colour distance in that factor.
         shared_nodes: the most images in a graph that several queries share.
         copy_distance: an image this near is the query itself, but for rounding.
