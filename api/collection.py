@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import graindex
 import graindex.analysis
 import graindex.search
-from graindex.core.errors import QueryError
 from graindex.core.files import AnyPath
 from graindex.core.locations import default_collection
 from graindex.core.progress import silently
@@ -20,7 +19,7 @@ from graindex.indexer.catalogue.stored_values import held_descriptors
 from graindex.indexer.descriptors.base.registry import descriptor_names
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Mapping, Sequence
+    from collections.abc import Iterable, Mapping, Sequence
     from pathlib import Path
 
     from graindex.core.progress import OnProgress
@@ -337,7 +336,8 @@ class Collection:
             classifier: One of `CLASSIFIERS`: "ridge" (the default), "nearest", "svm", or a
                 subspace method such as "fisher".
         """
-        return self._classifying(labels, classifier, by, None)(image, box=box)
+        ask = graindex.search.classifying(self._catalogue, self._labeller, labels, classifier, by)
+        return ask(image, box=box)
 
     def classify_all(
         self,
@@ -358,10 +358,16 @@ class Collection:
         Returns:
             For each file its prediction, or its `ImageError` if it cannot be read.
         """
-        classify = self._classifying(labels, classifier, by, progress, neighbours=neighbours)
-        return graindex.search.for_each_file(
-            partial(classify, box=box), images, "classifying", progress
+        ask = graindex.search.classifying(
+            self._catalogue,
+            self._labeller,
+            labels,
+            classifier,
+            by,
+            neighbours=neighbours,
+            progress=progress,
         )
+        return graindex.search.for_each_file(partial(ask, box=box), images, "classifying", progress)
 
     def concepts(self, image: Example, *, box: AnyBox | None = None) -> list[graindex.Concept]:
         """Return words for an image's material, pattern, finish and colour, where it is confident.
@@ -627,26 +633,6 @@ class Collection:
     def info(self) -> graindex.Info:
         """Return the collection's size, folders, labels, descriptors and skipped files."""
         return info.Info.of(self._catalogue)
-
-    def _classifying(
-        self,
-        labels: Names | None,
-        classifier: str | None,
-        by: Names | None,
-        progress: OnProgress | None,
-        *,
-        neighbours: bool = True,
-    ) -> Callable[..., graindex.Prediction]:
-        """The function that classifies an image and a `box`, by examples or by words."""
-        if labels is None:
-            names = descriptor_names(by)
-            return partial(
-                self._labeller.classify, name=classifier, by=names, neighbours=neighbours
-            )
-        if classifier or by:
-            raise QueryError("labels are matched by words alone, with no `classifier` or `by`")
-        words = graindex.WordClassifier(labels, progress=progress, catalogue=self._catalogue)
-        return words.classify
 
     def _compact(self) -> None:
         self._ranker.cache.compact()

@@ -1,5 +1,6 @@
 from .browsing.browser import Browser as Browser
 from .browsing.neighbours import neighbours as neighbours
+from .classification.choosing import classifying as classifying
 from .classification.concepts import concepts_of as concepts_of
 from .classification.each_file import for_each_file as for_each_file
 from .classification.labeller import Labeller as Labeller
