@@ -86,12 +86,13 @@ def test_fields_filter_everything_that_takes_a_filter(shop, textures, tmp_path):
     where, query = Filter(fields=["score>=50"]), textures / "knit/0.png"
     for entries in (
         [one.entry for one in shop.search(query, 20, where=where, every_image=True)],
-        [one.entry for one in shop.find(query, 20, where=where, heat_maps=0)],
         shop.shuffled(where),
         shop.sorted_by("contrast", where),
         [entry for group in shop.groups(2, where) for entry in group],
     ):
         assert sorted(entry.path.stem for entry in entries) == ["6"] * 6 + ["7"] * 6
+    found = [one.entry.item for one in shop.find(query, 20, where=where, heat_maps=0)]
+    assert sorted(found) == [f"{label}-1" for label in shop.label_counts()]
     assert shop.export(tmp_path / "some.npz", by="colour", where=where) == 12
     cheap = Filter(fields=["score<8"])
     assert shop.search(query, where=cheap)[0].item == shop.shuffled(cheap)[0].item == "knit-2"
