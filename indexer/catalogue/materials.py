@@ -2,7 +2,7 @@
 
 A name splits into a *stem*, which a material's files share, and a *suffix*, which gives the file's
 *role*: `Wood049_2K_Color.jpg` is the colour map of `Wood049`. `pipeline.confirmation` then checks
-each proposed group against its pixels. docs/collection.md has the rules.
+each proposed group against its pixels. docs/materials.md has the rules.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""A pool of workers on Dask distributed. docs/scale.md says how to set one up.
+"""A pool of workers on Dask distributed. docs/cluster.md says how to set one up.
 
 A local worker sees the same files as the indexing process, so a failure there is put down to the
 file. A remote worker may lack a mount, a descriptor or its weights. Such a failure ends the run,

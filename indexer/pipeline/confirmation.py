@@ -1,7 +1,7 @@
 """Decide from their pixels which of the files that names propose as a material are one.
 
 Indexing runs this in its workers, and synthesis on a file outside any collection. A file that is
-not confirmed is an ordinary image. docs/collection.md states the rules.
+not confirmed is an ordinary image. docs/materials.md states the rules.
 """
 
 import math

@@ -61,7 +61,7 @@ def shared_ending(name, other):
 
 
 class LabelModel:
-    """The rule in docs/collection.md, by brute force, told the truth about every picture."""
+    """The rule in docs/labels.md, by brute force, told the truth about every picture."""
 
     def __init__(self):
         self.indexed, self.known, self.labels = {}, set(), []
