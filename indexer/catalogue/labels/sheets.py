@@ -19,6 +19,7 @@ from graindex.indexer.catalogue.labels.from_folders import clean_label
 from graindex.indexer.catalogue.labels.matching import IndexedFiles
 from graindex.indexer.catalogue.materials import normalise_name
 from graindex.indexer.catalogue.queries import LABEL, LABELLED, read_variants
+from graindex.indexer.catalogue.records import Variant
 from graindex.indexer.catalogue.schema import files, labels
 from graindex.indexer.catalogue.spreadsheet import read_spreadsheet
 from graindex.indexer.catalogue.sql import among, plain_rows
@@ -79,7 +80,8 @@ def export_labels(database: Database, path: AnyPath) -> int:
     with database.reading() as transaction:
         by_id = {id_: shown for id_, *shown in plain_rows(transaction, query)}
         variants = read_variants(transaction, by_id)
-    listed = [(shown, one) for id_, shown in by_id.items() for one in variants.get(id_) or [None]]
+    blank = [Variant(None, {})]
+    listed = [(shown, one) for id_, shown in by_id.items() for one in variants.get(id_, blank)]
     headings, values = field_table([variant for _, variant in listed], ("path", "label"))
     rows = (
         [os.fsdecode(file), label, *more]
