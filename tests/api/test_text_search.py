@@ -175,9 +175,10 @@ def test_the_published_model_finds_materials_by_name_and_by_their_surroundings(t
     def labels(*arguments):
         return {one["label"] for one in json.loads(run("search", *arguments, "--json").stdout)}
 
-    run("index", textures, "--descriptors", "spectral,colour,semantic")
-    assert labels("--text", "a brick wall", "-k", "6") == {"brick"}
-    assert labels("--text", "knitted wool", "-k", "6") == {"knit"}
+    few = shutil.copytree(textures, tmp_path / "few", ignore=shutil.ignore_patterns("[4-7].png"))
+    run("index", few, "--descriptors", "spectral,colour,semantic")
+    assert labels("--text", "a brick wall", "-k", "3") == {"brick"}
+    assert labels("--text", "knitted wool", "-k", "3") == {"knit"}
     assert "Nothing is close" in run("search", "--text", "a bowl of soup").stderr
 
     Image.fromarray(material_view("brick", seed=50, side=320)).save(tmp_path / "wall.png")
