@@ -159,7 +159,8 @@ def _periods(planes: Floats) -> tuple[float, float]:
 def _log_contrast(tones: Floats, rows: int, columns: int) -> Floats:
     """The logarithm of the local mean of a plane's finest detail, on a (rows, columns) grid."""
     detail = resize(np.abs(tones - cv2.blur(tones, (3, 3))), columns, rows)
-    return np.log(cv2.GaussianBlur(detail, (0, 0), math.sqrt(rows * columns) / 24) + 1e-3)
+    mean = cv2.GaussianBlur(detail, (0, 0), math.sqrt(rows * columns) / 24)
+    return np.asarray(np.log(mean + 1e-3))
 
 
 def _variation_with(field: Floats, other: Floats) -> float:

@@ -75,8 +75,8 @@ def own_motion(frame: Pixels, neighbours: Sequence[Pixels]) -> Motion:
 
 def warped(image: Image, flow: Floats, border: int = cv2.BORDER_REPLICATE) -> Image:
     """Read an image at each pixel's own position plus its (height, width, 2) flow, an (x, y)."""
-    y, x = np.indices(flow.shape[:2], np.float32, sparse=True)
-    across, down = x + flow[..., 0], y + flow[..., 1]
+    y, x = (np.arange(side, dtype=np.float32) for side in flow.shape[:2])
+    across, down = x + flow[..., 0], y[:, None] + flow[..., 1]
     return cast(Image, cv2.remap(image, across, down, cv2.INTER_LINEAR, borderMode=border))
 
 
