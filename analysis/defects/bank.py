@@ -102,20 +102,22 @@ class GrowingBank:
     """Reduces any number of cells to a coreset, whenever it holds `slack` times as many."""
 
     def __init__(self, whitening: Whitening, slack: int = 10) -> None:
-        self._whitening, self._slack = whitening, slack
+        self.whitening, self._slack = whitening, slack
         self._parts: list[Bank] = []
 
     def add(self, part: Bank) -> None:
         self._parts.append(part)
         if sum(len(one.cells) for one in self._parts) > self._slack * BANK_CELLS:
-            self._parts = [self.finish()]
+            self.reduce()
 
     def held(self) -> Bank:
         """The cells that it holds now."""
         return Bank.joined(self._parts)
 
-    def finish(self) -> Bank:
-        return self.held().coreset(self._whitening)
+    def reduce(self) -> Bank:
+        """Keep only a coreset of those cells, and return it."""
+        self._parts = [self.held().coreset(self.whitening)]
+        return self._parts[0]
 
 
 def nearest_distances(cells: Floats, good: Floats) -> Floats:

@@ -8,14 +8,12 @@ import cv2
 import numpy as np
 
 from graindex.analysis.defects.surface import OVERVIEW_PIXELS
-from graindex.analysis.overlays import Rgb
-from graindex.core.arrays import Floats
+from graindex.core.arrays import Floats, Pixels
 from graindex.indexer.decoding.picture import Box, resize
 from graindex.indexer.loader import ImageSource, load
 
 _EXTENT = 0.85
-"""A defect extends over the adjoining cells that score above this share of the threshold, or
-of the mean of that and the higher bar that its peak has passed."""
+"""A defect extends over adjoining cells above this share of the mean of threshold and bar."""
 
 _RED, _AMBER, _BLUE = (255, 32, 32), (255, 190, 0), (0, 114, 178)
 
@@ -77,7 +75,8 @@ class Inspection:
         """The defects, the worst first. There are none unless the image is `defective`.
 
         A piece from another batch scores somewhat high all over, and its grain would count as
-        dozens of defects. So the bar rises by the median cell, unless that is itself defective.
+        dozens of defects. So every defect but the worst must reach a higher bar: the threshold plus
+        the median cell's score. Nothing is added if the median is itself above the threshold.
         """
         if not self.defective:
             return []
@@ -106,7 +105,7 @@ class Inspection:
         inside[:] = resize(self.cells, inside.shape[1], inside.shape[0])
         return heat
 
-    def overlay(self, max_pixels: int = 2 * OVERVIEW_PIXELS) -> Rgb:
+    def overlay(self, max_pixels: int = 2 * OVERVIEW_PIXELS) -> Pixels:
         """The image in grey, with high scores amber, margins blue and defects boxed in red."""
         grey = load(self.image, max_pixels=max_pixels).grey
         size = grey.shape[1], grey.shape[0]
@@ -118,7 +117,7 @@ class Inspection:
             self.heat_at(size)[inside] / self.threshold, (0.7, 1.3), (0, 0.4)
         )
         blend = 255 * (grey * (1 - opacity))[..., None] + tint * opacity[..., None]
-        overlay: Rgb = blend.round().astype(np.uint8)
+        overlay: Pixels = blend.round().astype(np.uint8)
         for defect in self.regions:
             rows, columns = self._window(defect.box, size)
             corners = (columns.start, rows.start), (columns.stop - 1, rows.stop - 1)

@@ -1,21 +1,23 @@
 """Learns a model of defects from good samples alone.
 
-Three passes fit the whitening, fill the banks, and score each sample against the others' cells.
+Samples are taken in rounds. The cells of a round join the banks, and then each of its samples is
+scored against the cells of the others. So features are computed once, and few are held at a time.
+The first round is spread over all samples, and also gives the whitening and the scales of the cues.
 """
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
-from itertools import cycle
+from itertools import accumulate, cycle
 from operator import add
-from typing import NamedTuple, Self, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from graindex.analysis.defects.bank import Bank, GrowingBank, Moments, Whitening, nearest_distances
 from graindex.analysis.defects.model import DefectModel, Reference
-from graindex.analysis.defects.samples import Sample, Samples
+from graindex.analysis.defects.samples import Sample, read_samples
 from graindex.analysis.defects.scoring import (
     DEFAULT_FALSE_ALARMS,
     Scales,
@@ -23,20 +25,22 @@ from graindex.analysis.defects.scoring import (
     threshold_for,
 )
 from graindex.analysis.defects.views import VIEWS, View
+from graindex.analysis.network import why_no_network
 from graindex.core.arrays import Floats, batches
 from graindex.core.errors import DescriptorError, ImageError, QueryError
 from graindex.core.progress import OnProgress, Progress, silently
-from graindex.core.threads import FILES_AT_ONCE, in_threads
+from graindex.core.threads import each_in_threads
 from graindex.indexer.decoding.picture import resize
-from graindex.indexer.descriptors.learned import DESCRIPTOR as LEARNED
 from graindex.indexer.loader import ImageSource
-from graindex.indexer.pipeline.preparation import Preparation
 from graindex.search.classification.each_file import files_of
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_FITTED_SAMPLES = 64
-"""The whitening and the scales of the cues are fitted to at most this many samples."""
+_ROUND_SAMPLES = 64
+
+_KEPT_CELLS = 100_000
+"""The features of so many take about 420 MB. Past that, a round computes them for each pass."""
 
 _FOLDS = 5
 """A sample is scored under a whitening that was fitted without its fold, given this many samples.
@@ -46,15 +50,20 @@ otherwise score unlike new good images, and set the threshold too high or too lo
 """
 
 
-class _Whitened(NamedTuple):
-    """For each view, a whitening and the bank under it."""
+@dataclass
+class _Passes:
+    """Runs passes over samples in threads, and reports all their steps as a share of `samples`."""
 
-    whitenings: Sequence[Whitening]
-    banks: Sequence[Bank]
+    steps: int
+    samples: int
+    report: OnProgress
+    done: int = 0
 
-    @classmethod
-    def of(cls, whitenings: Sequence[Whitening], banks: Sequence[Bank]) -> Self:
-        return cls(whitenings, list(map(Bank.whitened, banks, whitenings)))
+    def each(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        for result in each_in_threads(work, items):
+            self.done += 1
+            self.report(Progress("learning", self.samples * self.done // self.steps, self.samples))
+            yield result
 
 
 def learn_defects(
@@ -81,43 +90,31 @@ def learn_defects(
     if not images:
         raise ImageError("learning needs at least one good image")
     features = _available(features, report)
-    samples = Samples(images, VIEWS[features], report)
-    fitted = samples.spread(_FITTED_SAMPLES)
+    views = VIEWS[features]
+    samples = read_samples(images, views, report)
+    first, *later = _rounds(samples)
+    passes = _Passes(3 * len(samples) + len(first), len(samples), report)
 
-    count = _FOLDS if len(fitted) >= _FOLDS else 1
-    folds = [[Moments() for _ in samples.views] for _ in range(count)]
-    for index, added in enumerate(_each(_moments, fitted, "describing", report)):
-        folds[index % count] = list(map(add, folds[index % count], added))
-    whitenings = _whitenings(samples.views, folds)
+    first = _in_memory(first, passes)
+    whitenings, unseen = _fit_whitenings(views, passes.each(_moments, first), len(first))
+    banks = list(map(GrowingBank, whitenings))
+    cues = _learn_round(first, banks, unseen, passes)
+    del first  # Its features make room for the next round's.
+    scales = Scales.of(list(cues.values()))
 
-    growing = list(map(GrowingBank, whitenings))
-    for parts in _each(partial(_banks, whitenings), samples.all, "learning", report):
-        for bank, part in zip(growing, parts, strict=True):
-            bank.add(part)
-    banks = [bank.finish() for bank in growing]
-    if any(len(np.unique(bank.owners)) < 2 for bank in banks):
-        raise ImageError("the good images are too small or too plain; add more, or larger ones")
+    def peaks(cues: dict[str, Floats]) -> dict[str, float]:
+        return {name: float(scales.scores(one).max()) for name, one in cues.items()}
 
-    final = _Whitened.of(whitenings, banks)
-    unseen = [
-        _Whitened.of(_whitenings(samples.views, folds[:out] + folds[out + 1 :]), banks)
-        for out in range(count if count > 1 else 0)
+    scores = peaks(cues)
+    for some in later:
+        scores |= peaks(_learn_round(_in_memory(some, passes), banks, [whitenings], passes))
+
+    references = [
+        Reference(view, bank.whitening, bank.whitening(bank.held().cells))
+        for view, bank in zip(views, banks, strict=True)
     ]
-    by_sample = dict(zip(fitted, cycle(unseen)))
-
-    def cues_of(sample: Sample) -> Floats:
-        return _left_out_cues(*by_sample.get(sample, final), sample)
-
-    cues = list(_each(cues_of, fitted, "leaving each out", report))
-    scales = Scales.of(cues)
-    others = [sample for sample in samples.all if sample not in fitted]
-    scores = [float(scales.scores(one).max()) for one in cues]
-    scores += (float(scales.scores(one).max()) for one in _each(cues_of, others, "scoring", report))
-
-    references = list(map(Reference, samples.views, whitenings, (one.cells for one in final.banks)))
-    by_name = {sample.name: score for sample, score in zip(fitted + others, scores, strict=True)}
-    threshold = threshold_for(np.array(scores), false_alarms)
-    return DefectModel(features, references, scales, by_name, false_alarms, threshold)
+    threshold = threshold_for(np.fromiter(scores.values(), float), false_alarms)
+    return DefectModel(features, references, scales, scores, false_alarms, threshold)
 
 
 def _images(good: ImageSource | Iterable[ImageSource]) -> Iterator[ImageSource]:
@@ -134,20 +131,49 @@ def _available(features: str | None, report: OnProgress) -> str:
         raise QueryError(f"unknown features {features!r}: choose {' or '.join(VIEWS)}")
     if features == "filters":
         return features
-    with closing(Preparation({LEARNED.name: LEARNED}, report)) as preparation:
-        preparation.start()
-    if features and preparation.left_out:
-        raise DescriptorError(preparation.left_out[LEARNED.name])
-    return "filters" if preparation.left_out else "network"
+    cause = why_no_network(report)
+    if cause and features:
+        raise DescriptorError(cause)
+    return "filters" if cause else "network"
 
 
-def _each(
-    work: Callable[[Sample], Result], samples: Sequence[Sample], stage: str, report: OnProgress
-) -> Iterator[Result]:
-    """Apply `work` in threads, a few samples at a time, so that results do not pile up."""
-    for some in batches(len(samples), 2 * FILES_AT_ONCE):
-        report(Progress(stage, some.start, len(samples)))
-        yield from in_threads(work, samples[some], threads=FILES_AT_ONCE)
+def _rounds(samples: Sequence[Sample]) -> list[list[Sample]]:
+    """Divide the samples into rounds. Those of the first are evenly spaced among all."""
+    places = np.linspace(0, len(samples) - 1, min(_ROUND_SAMPLES, len(samples)))
+    first = [samples[round(place)] for place in places]
+    others = [sample for sample in samples if sample not in first]
+    return [first, *(others[some] for some in batches(len(others), _ROUND_SAMPLES))]
+
+
+def _in_memory(samples: Sequence[Sample], passes: _Passes) -> list[Sample]:
+    """The samples, with the features kept of those within the first `_KEPT_CELLS`."""
+    totals = dict(zip(samples, accumulate(one.cells for one in samples), strict=True))
+    return list(
+        passes.each(lambda one: one.in_memory() if totals[one] <= _KEPT_CELLS else one, samples)
+    )
+
+
+def _learn_round(
+    samples: Sequence[Sample],
+    growing: Sequence[GrowingBank],
+    by_fold: Sequence[Sequence[Whitening]],
+    passes: _Passes,
+) -> dict[str, Floats]:
+    """Add the samples' cells to each view's bank, and give their `_left_out_cues` by name.
+
+    Args:
+        by_fold: each view's whitening to score under, for the samples in turn.
+    """
+    for parts in passes.each(partial(_banks, [bank.whitening for bank in growing]), samples):
+        for bank, part in zip(growing, parts, strict=True):
+            bank.add(part)
+    banks = list(each_in_threads(GrowingBank.reduce, growing))
+    if any(len(np.unique(bank.owners)) < 2 for bank in banks):
+        raise ImageError("the good images are too small or too plain; add more, or larger ones")
+    folds = [(whitenings, list(map(Bank.whitened, banks, whitenings))) for whitenings in by_fold]
+    fold_of = dict(zip(samples, cycle(folds)))
+    cues = passes.each(lambda sample: _left_out_cues(*fold_of[sample], sample), samples)
+    return dict(zip((sample.name for sample in samples), cues, strict=True))
 
 
 def _moments(sample: Sample) -> list[Moments]:
@@ -159,10 +185,26 @@ def _moments(sample: Sample) -> list[Moments]:
     return moments
 
 
-def _whitenings(views: Sequence[View], folds: Sequence[Sequence[Moments]]) -> list[Whitening]:
-    """For each view, the whitening of all these folds' features."""
-    by_view = zip(views, zip(*folds, strict=True), strict=True)
-    return [sum(moments, Moments()).whitening(view.whitening) for view, moments in by_view]
+def _fit_whitenings(
+    views: Sequence[View], moments: Iterable[list[Moments]], samples: int
+) -> tuple[list[Whitening], list[list[Whitening]]]:
+    """Each view's whitening from all samples' `_moments`, and those without each fold in turn.
+
+    Sample i is in fold i modulo `_FOLDS`. Fewer samples than that are one fold, and not left out.
+    """
+    folds = [[Moments() for _ in views] for _ in range(_FOLDS)]
+    for fold, added in zip(cycle(folds), moments):
+        fold[:] = map(add, fold, added)
+
+    def of(chosen: list[list[Moments]]) -> list[Whitening]:
+        by_view = zip(views, zip(*chosen, strict=True), strict=True)
+        return [sum(parts, Moments()).whitening(view.whitening) for view, parts in by_view]
+
+    if samples < _FOLDS:
+        return (whole := of(folds)), [whole]
+    without = [folds[:out] + folds[out + 1 :] for out in range(_FOLDS)]
+    whole, *unseen = each_in_threads(of, [folds, *without])
+    return whole, unseen
 
 
 def _banks(whitenings: Sequence[Whitening], sample: Sample) -> list[Bank]:

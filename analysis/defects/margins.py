@@ -19,6 +19,9 @@ _FOREIGN = 5.0
 
 _LEAST_UNIT = 0.05
 _BLURRED_PIXELS = 2
+_CLEAN_CUT = 0.15
+"""A border is straight if the pixels past its end keep under this share of its contrast."""
+
 _INNER = slice(2, 7)
 """The columns past a margin's last that stand for the material beside it."""
 
@@ -68,12 +71,19 @@ def _between_margins(cells: Floats, image: Floats, width: int) -> tuple[int, int
 def _left_share(cells: Floats, image: Floats) -> float:
     """The share of the width that is dropped on the left."""
     columns = _left_margin(cells)
-    if columns == 1:  # A thin border is cut to the pixel, since defects are common at an edge.
-        profile = np.median(image[:, : 2 * CELL], axis=0)
-        unlike = np.abs(profile[:CELL] - np.median(profile[CELL:]))
-        last = int(np.flatnonzero(unlike >= unlike.max() / 2)[-1])
-        return (last + 1 + _BLURRED_PIXELS) / int(image.shape[1])
-    # A wide margin wanders and fades into the material, so up to two more columns go with it.
+    if not columns:
+        return 0
+    # A thin or straight border is cut to the pixel, since defects are common at an edge.
+    start = (columns - 1) * image.shape[1] // cells.shape[1]
+    end = image[:, start : start + 2 * CELL]
+    profile = np.median(end, axis=0)
+    unlike = np.abs(profile[:CELL] - np.median(profile[CELL:]))
+    first = int(np.flatnonzero(unlike >= unlike.max() / 2)[-1]) + 1 + _BLURRED_PIXELS
+    material = np.median(end[:, CELL:], axis=1, keepdims=True)
+    remainder = np.abs(end[:, first : first + CELL] - material).mean(axis=0)
+    if columns == 1 or remainder.max() < _CLEAN_CUT * unlike.max():
+        return int(start + first) / int(image.shape[1])
+    # Any other margin wanders and fades into the material, so up to two more columns go with it.
     return (columns + min(columns // 2, 2)) / int(cells.shape[1])
 
 

@@ -9,18 +9,18 @@ from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from graindex.analysis.defects import own_texture
 from graindex.analysis.defects.bank import Whitening, nearest_distances
 from graindex.analysis.defects.inspection import Inspection
-from graindex.analysis.defects.own_texture import histogram_distances, spots
 from graindex.analysis.defects.scoring import Scales, threshold_for
 from graindex.analysis.defects.surface import Surface
 from graindex.analysis.defects.views import VIEWS, View
 from graindex.analysis.model_file import StoredModel, save_model
-from graindex.core.arrays import Floats
+from graindex.core.arrays import Flags, Floats
 from graindex.core.errors import ImageError
 from graindex.core.files import AnyPath
 from graindex.core.progress import OnProgress
-from graindex.core.threads import cores_are_busy, in_threads
+from graindex.core.threads import each_in_threads
 from graindex.indexer.decoding.picture import Grid, Picture, resize
 from graindex.indexer.loader import ImageSource
 from graindex.indexer.networks.dinov2 import DINOV2_SMALL
@@ -28,11 +28,6 @@ from graindex.search.classification.each_file import for_each_file
 
 Cue: TypeAlias = Callable[[Picture, Grid], Floats]
 """Gives (rows, columns) positive values over a picture, higher where it is more unusual."""
-
-_OWN_SCALES = Scales(usual=np.log([3.0, 0.9]), peak=np.log([6.7, 1.8]))
-"""Of `spots` and `histogram_distances` in good woven cloth."""
-
-_OWN_THRESHOLD = 1.3
 
 
 class Reference(NamedTuple):
@@ -72,7 +67,9 @@ class DefectModel:
     def inspect(self, image: ImageSource) -> Inspection:
         """Score every part of an image. Raises `ImageError` if it is unreadable or tiny."""
         cues = [reference.distances for reference in self.references]
-        return _inspect(image, [*cues, spots], self.scales, self.threshold)
+        surface = Surface.of(image)
+        cells, _ = _cell_scores(surface, [*cues, own_texture.spots], self.scales)
+        return Inspection(image, surface.size, surface.box, cells, self.threshold)
 
     def inspect_all(
         self, images: AnyPath | Iterable[AnyPath], *, progress: OnProgress | None = None
@@ -122,9 +119,13 @@ class DefectModel:
 def inspect(image: ImageSource) -> Inspection:
     """Mark what breaks an image's own texture, with no good samples and no network.
 
-    The threshold is fixed, and suits an even texture such as cloth.
+    The less even the texture, the more a defect must stand out. In an image that is not one
+    texture, little does.
     """
-    return _inspect(image, [spots, histogram_distances], _OWN_SCALES, _OWN_THRESHOLD)
+    surface, cues = Surface.of(image), [own_texture.spots, own_texture.histogram_distances]
+    cells, opaque = _cell_scores(surface, cues, own_texture.SCALES)
+    cells /= own_texture.irregularity(cells, opaque)
+    return Inspection(image, surface.size, surface.box, cells, own_texture.THRESHOLD)
 
 
 def inspect_all(
@@ -134,13 +135,11 @@ def inspect_all(
     return for_each_file(inspect, images, "inspecting", progress)
 
 
-def _inspect(
-    image: ImageSource, cues: Sequence[Cue], scales: Scales, threshold: float
-) -> Inspection:
-    surface = Surface.of(image)
-    cells = np.zeros(surface.shape, np.float32)
+def _cell_scores(surface: Surface, cues: Sequence[Cue], scales: Scales) -> tuple[Floats, Flags]:
+    """The (rows, columns) scores, and which cells are opaque. The others score 0."""
+    scores, opaque = np.zeros(surface.shape, np.float32), np.zeros(surface.shape, np.bool_)
     for picture, shape, core, place in surface.sections():
-        tasks = [partial(cue, picture, shape) for cue in cues]
-        maps = [task() for task in tasks] if cores_are_busy() else in_threads(call, tasks)
-        cells[place] = (scales.scores(np.stack(maps, axis=-1)) * picture.mask_at(shape))[core]
-    return Inspection(image, surface.overview.size, surface.box, cells, threshold)
+        maps = list(each_in_threads(call, [partial(cue, picture, shape) for cue in cues]))
+        scores[place] = scales.scores(np.stack(maps, axis=-1))[core]
+        opaque[place] = picture.mask_at(shape)[core]
+    return scores * opaque, opaque

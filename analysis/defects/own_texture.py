@@ -1,15 +1,27 @@
 """Cues that compare each cell with the rest of its own picture, and so need no good samples.
 
-Each gives (rows, columns) ratios to what is usual in that picture.
+Each gives (rows, columns) ratios to what is usual in that picture. `SCALES`, `THRESHOLD` and
+`irregularity` turn them into a verdict when there is no model.
 """
 
 import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from graindex.analysis.defects.scoring import Scales
 from graindex.analysis.defects.views import filter_responses, log_channels
-from graindex.core.arrays import Floats
+from graindex.core.arrays import Flags, Floats
 from graindex.indexer.decoding.picture import Grid, Picture, resize
+
+SCALES = Scales(usual=np.log([3.0, 0.9]), peak=np.log([6.7, 1.8]))
+"""Of `spots` and `histogram_distances` in good woven cloth, which is as even as textures are."""
+
+THRESHOLD = 1.2
+
+_PROMINENCE, _BACKGROUND_QUANTILE = 3.4, 0.95
+"""A defect scores this many times as high as this quantile of the rest of its image."""
+
+_NEARLY_PEAK = 0.7
 
 _SPOT_SAMPLES = 7
 """Samples along the side of a cell, and so two pixels apart."""
@@ -67,6 +79,19 @@ def histogram_distances(picture: Picture, shape: Grid) -> Floats:
         distances = np.abs(local - np.median(local[inside], axis=0)).mean(axis=-1)
         ratios.append(distances / (np.median(distances[inside]) + _NOISE))
     return np.asarray(np.mean(ratios, axis=0), np.float32)
+
+
+def irregularity(scores: Floats, opaque: Flags) -> float:
+    """The divisor, at least 1, after which only a prominent peak of scores exceeds `THRESHOLD`.
+
+    Grain, streaks and objects raise cells all over an image, and defects only those around them.
+    So the peak is compared with the cells that do not touch one of nearly its height. If those are
+    the lesser part of the image, nothing stands out, and all cells count.
+    """
+    high = (scores > _NEARLY_PEAK * scores.max()).view(np.uint8)
+    rest = opaque & (cv2.dilate(high, np.ones((3, 3), np.uint8)) == 0)
+    background = scores[rest if 2 * rest.sum() > opaque.sum() else opaque]
+    return max(1, _PROMINENCE * float(np.quantile(background, _BACKGROUND_QUANTILE)) / THRESHOLD)
 
 
 def _blurred(image: Floats, sigma: float) -> Floats:

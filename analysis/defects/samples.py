@@ -1,26 +1,21 @@
-"""The good samples and their features, for the passes of learning.
-
-Features are kept between passes up to a fixed size. Beyond it they are computed again.
-"""
+"""The good samples, and their features for the passes of learning."""
 
 import hashlib
-import threading
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from graindex.analysis.defects.own_texture import spots
-from graindex.analysis.defects.surface import Section, Surface, load_overview, name_of
-from graindex.analysis.defects.views import View
+from graindex.analysis.defects.surface import Section, Surface, load_overview
+from graindex.analysis.defects.views import CELL, View
+from graindex.analysis.segmentation.paints import source_name
 from graindex.core.arrays import Flags, Floats, Integers
 from graindex.core.progress import OnProgress
 from graindex.core.threads import FILES_AT_ONCE, in_threads
 from graindex.indexer.loader import ImageSource
-
-_KEPT_CELLS = 100_000
-"""Their features take about 420 MB."""
 
 
 class ViewCells(NamedTuple):
@@ -45,43 +40,33 @@ class DescribedSection(NamedTuple):
     scored: Flags
 
 
-class _Allowance:
-    """A count of cells that threads draw from."""
-
-    def __init__(self, cells: int) -> None:
-        self._cells, self._lock = cells, threading.Lock()
-
-    def take(self, cells: int) -> bool:
-        with self._lock:
-            is_granted = cells <= self._cells
-            self._cells -= cells * is_granted
-            return is_granted
-
-
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Sample:
     """One good image.
 
     Attributes:
         owner: its number, or None if it is the only sample. Its halves are then owners 0 and 1.
+        cells: about how many it has.
+        kept: its sections, if they are held in memory.
     """
 
     name: str
     image: ImageSource
     owner: int | None
+    cells: int
     views: Sequence[View]
-    allowance: _Allowance
-    _kept: list[DescribedSection] | None = None
+    kept: list[DescribedSection] | None = None
 
     def sections(self) -> Iterator[DescribedSection]:
         """Describe each section, or give those that were kept."""
-        if self._kept is None:
-            surface = Surface.of(self.image)
-            described = (self._describe(one, surface) for one in surface.sections())
-            if not self.allowance.take(surface.shape[0] * surface.shape[1]):
-                return described
-            self._kept = list(described)
-        return iter(self._kept)
+        if self.kept is not None:
+            return iter(self.kept)
+        surface = Surface.of(self.image)
+        return (self._describe(one, surface) for one in surface.sections())
+
+    def in_memory(self) -> Self:
+        """This sample with its sections kept."""
+        return replace(self, kept=list(self.sections()))
 
     def _describe(self, section: Section, surface: Surface) -> DescribedSection:
         picture, shape, core, _ = section
@@ -104,28 +89,26 @@ class Sample:
         return np.asarray(along > surface.shape[axis] / 2, np.intp)
 
 
-class Samples:
-    """The distinct good images. Each is read at once, so that a bad file is reported early."""
-
-    def __init__(
-        self, images: Sequence[ImageSource], views: Sequence[View], progress: OnProgress
-    ) -> None:
-        digests = in_threads(_digest, images, "reading", progress, threads=FILES_AT_ONCE)
-        first: dict[bytes, int] = {}
-        for index, digest in enumerate(digests):
-            first.setdefault(digest, index)
-        allowance, is_alone = _Allowance(_KEPT_CELLS), len(first) == 1
-        self.views = views
-        self.all = [
-            Sample(name_of(images[i], i + 1), images[i], None if is_alone else i, views, allowance)
-            for i in first.values()
-        ]
-
-    def spread(self, count: int) -> list[Sample]:
-        """At most `count` samples, evenly spaced among all."""
-        places = np.linspace(0, len(self.all) - 1, min(count, len(self.all)))
-        return [self.all[round(place)] for place in places]
+def read_samples(
+    images: Sequence[ImageSource], views: Sequence[View], progress: OnProgress
+) -> list[Sample]:
+    """The distinct images. All are decoded here, so that a bad file is reported early."""
+    found = in_threads(_digest_and_cells, images, "reading", progress, threads=FILES_AT_ONCE)
+    first: dict[bytes, int] = {}
+    for index, (digest, _) in enumerate(found):
+        first.setdefault(digest, index)
+    return [
+        Sample(
+            source_name(images[index], f"image {index + 1}"),
+            images[index],
+            index if len(first) > 1 else None,
+            found[index][1],
+            views,
+        )
+        for index in first.values()
+    ]
 
 
-def _digest(image: ImageSource) -> bytes:
-    return hashlib.sha256(load_overview(image).pixels.tobytes()).digest()
+def _digest_and_cells(image: ImageSource) -> tuple[bytes, int]:
+    overview = load_overview(image)
+    return hashlib.sha256(overview.pixels.tobytes()).digest(), math.prod(overview.size) // CELL**2

@@ -3,10 +3,9 @@
 Margins are left out, and the light is evened out.
 """
 
-import math
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple, Self
@@ -15,7 +14,9 @@ from graindex.analysis.defects.lighting import Lighting, exposed
 from graindex.analysis.defects.margins import inside_margins
 from graindex.analysis.defects.views import CELL
 from graindex.analysis.grid import Cutting, window_spans
+from graindex.analysis.segmentation.paints import source_name
 from graindex.core.errors import ImageError
+from graindex.indexer.decoding.large_image import LargeImage
 from graindex.indexer.decoding.picture import Box, Grid, Picture
 from graindex.indexer.loader import ImageSource, load
 
@@ -46,12 +47,10 @@ class Surface:
     """An image within its margins.
 
     Attributes:
-        overview: the whole image, shrunk to `OVERVIEW_PIXELS` if it is larger.
         box: the part within the margins, in pixels of the original.
     """
 
-    image: ImageSource
-    overview: Picture
+    image: LargeImage
     box: Box
     lighting: Lighting
 
@@ -60,7 +59,13 @@ class Surface:
         """Find an image's margins and lighting. Raises `ImageError` if it is unreadable or tiny."""
         overview = load_overview(image)
         box = inside_margins(exposed(overview))
-        return cls(image, overview, box, Lighting.of(overview, box))
+        large = LargeImage(overview, partial(load, image, bit_depth=overview.bit_depth))
+        return cls(large, box, Lighting.of(overview, box))
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The (width, height) of the whole image."""
+        return self.image.overview.size
 
     @property
     def shape(self) -> Grid:
@@ -71,43 +76,21 @@ class Surface:
         """The sections that are not wholly transparent. One row of them is decoded at a time."""
         x, y, width, height = self.box
         spans = window_spans((width, height), self.shape, _SECTIONS)
-        for down, row in groupby(spans, key=itemgetter(0)):
-            band = self._read(Box(x, y + down.first_pixel, width, down.pixels))
-            if band is None:
-                continue
-            for _, across in row:
-                part = band.crop(Box(across.first_pixel, 0, across.pixels, down.pixels))
-                if part.mask is None or part.mask.any():
-                    shape = down.cells, across.cells
-                    core, place = (down.core, across.core), (down.place, across.place)
-                    even = self.lighting.evened(part, across.first_pixel, down.first_pixel)
-                    yield Section(even, shape, core, place)
-            del band  # Or two would be held while the next is read.
-
-    def _read(self, box: Box) -> Picture | None:
-        """The pixels under a box at the original's resolution; None if all are transparent."""
-        if math.prod(self.overview.size) <= OVERVIEW_PIXELS:
-            return self.overview.crop(box)
-        mask = self.overview.mask
-        if mask is not None and not mask[self.overview.window(box)].any():
-            return None
-        depth = self.overview.bit_depth
-        return load(self.image, box=box, max_pixels=box.width * box.height, bit_depth=depth)
+        for down, pairs in groupby(spans, key=itemgetter(0)):
+            row = [across for _, across in pairs]
+            top = y + down.first_pixel
+            boxes = [Box(x + one.first_pixel, top, one.pixels, down.pixels) for one in row]
+            for index, part in self.image.row(boxes):
+                across = row[index]
+                even = self.lighting.evened(part, across.first_pixel, down.first_pixel)
+                core, place = (down.core, across.core), (down.place, across.place)
+                yield Section(even, (down.cells, across.cells), core, place)
 
 
 def load_overview(image: ImageSource) -> Picture:
     """The image, shrunk to `OVERVIEW_PIXELS`. Raises `ImageError` if it is unreadable or tiny."""
     overview = load(image, max_pixels=OVERVIEW_PIXELS)
     if min(overview.size) < _LEAST_SIDE:
-        size = "{}×{}".format(*overview.size)
-        raise ImageError(
-            f"{name_of(image)}: {size} is too small; a side needs {_LEAST_SIDE} pixels"
-        )
+        name, size = source_name(image, "image"), "{}×{}".format(*overview.size)
+        raise ImageError(f"{name}: {size} is too small; a side needs {_LEAST_SIDE} pixels")
     return overview
-
-
-def name_of(image: ImageSource, number: int | None = None) -> str:
-    """An image's path, or else "image" and its number."""
-    if isinstance(image, str | os.PathLike):
-        return os.fspath(image)
-    return f"image {number}" if number else "image"

@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 
 import graindex
 from graindex import GraindexError, learn_defects, load_model
-from graindex.analysis.defects import bank, own_texture, samples, surface
+from graindex.analysis.defects import bank, learning, own_texture, samples, surface
 from graindex.analysis.defects.scoring import threshold_for
 from graindex.analysis.defects.views import filter_responses
 from graindex.analysis.grid import Cutting
@@ -96,6 +96,27 @@ def test_positions_count_from_the_image_and_not_from_its_margin(inspect):
     assert not found.heat[:, :60].any()
 
 
+def test_a_straight_border_hides_no_defect_beside_it():
+    found = graindex.inspect(np.pad(stained(cloth(11), (140, 12)), 20, constant_values=8))
+    assert found.box == (22, 22, 276, 164)
+    assert is_at(found, (160, 32))
+
+
+def test_without_a_model_an_uneven_texture_passes_and_a_blot_on_it_does_not():
+    noise = np.random.default_rng(0).standard_normal((2, 280, 280))
+    grain, roughness = (cv2.GaussianBlur(noise[n], (0, 0), sigma) for n, sigma in enumerate((1, 8)))
+    uneven = (140 + 8 * grain * np.exp(0.4 * roughness / roughness.std())).astype(np.uint8)
+    assert not graindex.inspect(uneven).defective
+    assert is_at(graindex.inspect(stained(uneven)))
+
+
+def test_without_a_model_several_stains_do_not_hide_each_other():
+    pixels = cloth(10)
+    for centre in (FLAW, (50, 40), (60, 130), (240, 30)):
+        pixels = stained(pixels, centre)
+    assert len(graindex.inspect(pixels).regions) == 4
+
+
 def test_the_wrong_material_is_a_defect_only_to_a_model(by_network, by_filters):
     other = np.random.default_rng(0).integers(60, 180, (168, 280), np.uint8)
     assert by_network.inspect(other).defective
@@ -129,9 +150,20 @@ def test_a_good_samples_score_is_that_of_a_model_without_it():
 
 
 def test_features_that_are_not_kept_give_the_same_model(by_filters, monkeypatch):
-    monkeypatch.setattr(samples, "_KEPT_CELLS", 500)
+    monkeypatch.setattr(learning, "_KEPT_CELLS", 500)
     again = learn_defects(map(cloth, range(6)), features="filters")
     assert again.good_scores == pytest.approx(by_filters.good_scores)
+
+
+def test_many_samples_are_described_once_and_all_scored(monkeypatch):
+    described = []
+    monkeypatch.setattr(learning, "_ROUND_SAMPLES", 3)
+    monkeypatch.setattr(
+        samples, "spots", lambda *section: described.append(1) or own_texture.spots(*section)
+    )
+    images = [*map(cloth, range(6)), stained(cloth(6)), cloth(7)]
+    scores = learn_defects(images, features="filters").good_scores
+    assert (len(described), len(scores), max(scores, key=scores.get)) == (8, 8, "image 7")
 
 
 def test_a_large_image_is_inspected_at_its_own_resolution_in_bounded_memory(
@@ -183,7 +215,7 @@ def test_the_bank_stays_small_and_keeps_rare_cells(monkeypatch):
     for owner, part in enumerate(np.split(cells, 30)):
         growing.add(bank.Bank(part, np.full(100, owner)))
         assert len(growing.held().cells) <= 400
-    kept = growing.finish().cells
+    kept = growing.reduce().cells
     nearest = bank.nearest_distances(cells, kept)
     assert (len(kept), nearest[77] < 0.1) == (40, True)
     assert nearest == pytest.approx(cdist(cells, kept).min(axis=1), abs=0.05)
