@@ -4,12 +4,12 @@ A token tells not only what a cell shows, but where in the cell a border runs. S
 a fragment of `SIDE`×`SIDE` labels, like the fragments of Levin and Weiss (2006).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from graindex.analysis.label_maps import coverage, resampled
+from graindex.analysis.label_maps import coverage
 from graindex.analysis.regions.folds import FOLDS, LabelledTile, assign_folds
 from graindex.core.arrays import Floats, Integers
 from graindex.indexer.decoding.picture import resize
@@ -21,7 +21,7 @@ _DEVIATION_FLOOR = 0.1  # Of the mean deviation, so that a rare feature is not b
 
 
 class Fragments(NamedTuple):
-    """A linear map from a cell's features to its fragment.
+    """A linear map from the first `length` of a cell's features to its fragment.
 
     Attributes:
         mean, deviation: (length,), which standardise the features.
@@ -36,7 +36,7 @@ class Fragments(NamedTuple):
         """Class scores near [0, 1], (classes, SIDE × rows, SIDE × columns), from cell features."""
         return _as_planes(_design(features, self.mean, self.deviation) @ self.weights)
 
-    def strangeness(self, features: Floats) -> float:
+    def novelty(self, features: Floats) -> float:
         """The squared standardised distance of these cells' mean from that of the examples."""
         return float(np.square((features.mean(axis=(0, 1)) - self.mean) / self.deviation).mean())
 
@@ -57,8 +57,12 @@ class Fit(NamedTuple):
     explained: float
 
 
-def fit_fragments(tiles: Sequence[LabelledTile], classes: int) -> Fit:
-    """Fit the regression, with the penalty of least squared error on the folds left out."""
+def fit_fragments(tiles: Sequence[LabelledTile], classes: int, lengths: Iterable[int]) -> Fit:
+    """Fit the regression, with the settings of least squared error on the folds left out.
+
+    Args:
+        lengths: numbers of leading features to try besides all of them, since fewer cost less.
+    """
     shares = [
         coverage(t.labels, classes, (SIDE * t.tile.grid[0], SIDE * t.tile.grid[1])) for t in tiles
     ]
@@ -77,7 +81,15 @@ def fit_fragments(tiles: Sequence[LabelledTile], classes: int) -> Fit:
             grams[part] += rows.T @ rows
             products[part] += rows.T @ _targets(cells[chosen])
 
-    penalty, by_fold = _cross_validated(grams, products)
+    error, penalty, by_fold = _cross_validated(grams, products)
+    for length in sorted(lengths, reverse=True):
+        kept = np.r_[:length, -1]
+        fewer = grams[:, kept][:, :, kept], products[:, kept]
+        if (tried := _cross_validated(*fewer))[0] > error:
+            break
+        (grams, products), (error, penalty, by_fold) = fewer, tried
+        mean, deviation = mean[:length], deviation[:length]
+
     held_out = []
     for tile, fold in zip(tiles, folds, strict=True):
         predicted = np.empty((*fold.shape, classes * SIDE**2), np.float32)
@@ -90,11 +102,6 @@ def fit_fragments(tiles: Sequence[LabelledTile], classes: int) -> Fit:
     return Fit(fragments, tiles, folds, held_out, _explained(tiles, held_out))
 
 
-def fold_of_pixels(fold: Integers, labels: Integers) -> Integers:
-    """The (rows, columns) folds of a tile's cells, at the size of its labels."""
-    return resampled(fold, (labels.shape[1], labels.shape[0]))
-
-
 def _moments(features: Sequence[Floats]) -> tuple[Floats, Floats]:
     """The mean and the floored deviation of each feature, from a quarter of the cells."""
     cells = np.vstack([one[::2, ::2].reshape(-1, one.shape[-1]) for one in features], dtype="f4")
@@ -103,9 +110,9 @@ def _moments(features: Sequence[Floats]) -> tuple[Floats, Floats]:
 
 
 def _design(features: Floats, mean: Floats, deviation: Floats) -> Floats:
-    """Standardised (..., length) features, and a constant one after them."""
+    """The features that `mean` covers, standardised, and a constant one after them."""
     rows = np.ones((*features.shape[:-1], len(mean) + 1), np.float32)
-    rows[..., :-1] = (features - mean) / deviation
+    rows[..., :-1] = (features[..., : len(mean)] - mean) / deviation
     return rows
 
 
@@ -129,20 +136,20 @@ def _targets(cells: Floats) -> Floats:
     return np.asarray(filled / filled.sum(axis=1, keepdims=True)).reshape(len(cells), -1)
 
 
-def _cross_validated(grams: Floats, products: Floats) -> tuple[float, list[Floats]]:
-    """The best penalty, and its weights without each fold, from each fold's XᵀX and XᵀY.
+def _cross_validated(grams: Floats, products: Floats) -> tuple[float, float, list[Floats]]:
+    """The least error, its penalty, and the weights without each fold, from their XᵀX and XᵀY.
 
     But for a constant, a fold's squared error is tr(WᵀXᵀXW) − 2 tr(WᵀXᵀY).
     """
     gram, product = grams.sum(axis=0), products.sum(axis=0)
     parts = list(zip(grams, products, strict=True))
-    least, best = np.inf, (0.0, list[Floats]())
+    best = np.inf, 0.0, list[Floats]()
     for penalty in _PENALTIES:
         weights = [_solve(gram - g, product - p, penalty) for g, p in parts]
         error = sum(np.vdot(w, g @ w - 2 * p) for w, (g, p) in zip(weights, parts, strict=True))
-        if error >= least:
+        if error >= best[0]:
             break
-        least, best = error, (penalty, weights)
+        best = error, penalty, weights
     return best
 
 

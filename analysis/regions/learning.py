@@ -11,12 +11,8 @@ from graindex.analysis.regions import energy
 from graindex.analysis.regions.examples import Example, Sources, read_examples
 from graindex.analysis.regions.features import FILTERS, best_available
 from graindex.analysis.regions.fragments import Fit, fit_fragments
-from graindex.analysis.regions.model import RegionClass, RegionModel, Scale
-from graindex.analysis.regions.tiles import (
-    COARSEST_SCALE,
-    FINEST_SCALE,
-    framing_scale,
-)
+from graindex.analysis.regions.model import RegionClass, RegionModel
+from graindex.analysis.regions.tiles import COARSEST_SCALE, FINEST_SCALE, Scale, framing_scale
 from graindex.analysis.regions.training_pixels import draw_samples, fit_perceptrons
 from graindex.analysis.regions.training_tiles import TileReader
 from graindex.core.arrays import Integers
@@ -73,7 +69,7 @@ def learn_regions(
     reader = TileReader(images, len(numbers), features, bit_depth, progress)
 
     def fitted(candidate: Scale) -> tuple[Scale, Fit]:
-        return candidate, fit_fragments(reader.read(candidate), len(numbers))
+        return candidate, fit_fragments(reader.read(candidate), len(numbers), features.shallower)
 
     def merit(tried: tuple[Scale, Fit]) -> float:
         return tried[1].explained - _SHRINKING_HANDICAP * (tried[0].pixels > COARSEST_SCALE)

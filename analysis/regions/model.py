@@ -16,12 +16,20 @@ from graindex.analysis.regions.features import BY_NAME, CellFeatures
 from graindex.analysis.regions.fragments import SIDE, Fragments
 from graindex.analysis.regions.layouts import look_twice
 from graindex.analysis.regions.perceptron import Perceptron
-from graindex.analysis.regions.tiles import Tile, TiledImage, framing_scale, tiling
+from graindex.analysis.regions.tiles import (
+    Scale,
+    Tile,
+    framing_scale,
+    open_image,
+    read_tiles,
+    tiling,
+)
 from graindex.analysis.segmentation.paints import source_name
 from graindex.analysis.segmentation.segments import Segmentation, check_size
 from graindex.core.arrays import Floats, Integers
 from graindex.core.files import AnyPath
-from graindex.core.threads import FILES_AT_ONCE, cores_are_busy, in_threads
+from graindex.core.threads import each_in_threads
+from graindex.indexer.decoding.large_image import LargeImage
 from graindex.indexer.decoding.picture import Grid, Picture
 from graindex.indexer.loader import ImageSource
 
@@ -44,18 +52,6 @@ class RegionClass(NamedTuple):
     colour: str
     iou: float
     name: str = ""
-
-
-class Scale(NamedTuple):
-    """The size of a cell of the feature grid.
-
-    Attributes:
-        pixels: along a cell, in a typical example.
-        framed: if each example filled one window, the least and the most pixels that this gave.
-    """
-
-    pixels: float
-    framed: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,25 +106,29 @@ class RegionModel:
         Raises:
             ImageError: The image is unreadable or too large.
         """
-        tiled = TiledImage.open(image, self.bit_depth or None)
-        width, height = size = tiled.preview.size
+        large = open_image(image, self.bit_depth or None)
+        width, height = size = large.overview.size
         check_size(size, source_name(image, "image"))
         labels = np.zeros((height, width), np.min_scalar_type(self.classes[-1].label))
         numbers = np.array([one.label for one in self.classes], labels.dtype)
-        parts: list[Part] = []
 
-        def label(read: tuple[Tile, Picture]) -> None:
+        def label(read: tuple[Tile, Picture]) -> list[Part]:
             tile, picture = read
-            classes, in_tile = self._classify(tile, picture)
-            parts.extend(in_tile)
+            classes, parts = self._classify(tile, picture)
             found = numbers[classes]
             if picture.mask is not None:
                 found *= resampled(picture.mask.view(np.uint8), picture.size)
             labels[tile.place] = found[tile.core]
+            return parts
 
-        for row in tiled.rows(tiling(size, self._scale_for(tiled))):
-            in_threads(label, row, threads=1 if cores_are_busy() else FILES_AT_ONCE)
-        return Segmentation(labels, "model", tiled.preview, parts)
+        tiles = read_tiles(large, tiling(size, self._scale_for(large)))
+        parts = [part for in_tile in each_in_threads(label, tiles) for part in in_tile]
+        return Segmentation(labels, "model", large.overview, parts)
+
+    def _features(self, picture: Picture, grid: Grid) -> Floats:
+        """As many of the cells' features as the fragments read."""
+        kind = self.cell_features
+        return kind.shallower.get(len(self.fragments.mean), kind.compute)(picture, grid)
 
     def _logits(self, picture: Picture, grid: Grid | None = None) -> Floats:
         """The evidence for each class at a picture's pixels, (classes, height, width).
@@ -137,7 +137,7 @@ class RegionModel:
             grid: of the features' cells. By default one window frames the picture.
         """
         grid = grid or tiling(picture.size, framing_scale(picture.size))[0].grid
-        scores = self.fragments.scores(self.cell_features.compute(picture, grid))
+        scores = self.fragments.scores(self._features(picture, grid))
         filters = self.perceptrons[0].inputs > CUES_PER_CLASS * len(self.classes)
         cues = pixel_cues(lab_colours(picture), scores, filters=filters)
         logits = np.mean([one.logits(cues) for one in self.perceptrons], axis=0)
@@ -155,13 +155,13 @@ class RegionModel:
         found = minimise(logits, lab_colours(picture), self.smoothness)
         return found if found.shape[::-1] == picture.size else enlarged(found, picture.size), parts
 
-    def _scale_for(self, tiled: TiledImage) -> float:
+    def _scale_for(self, image: LargeImage) -> float:
         """The pixels along a cell for an image.
 
         One much larger than the examples may show more at their magnification, or the same in more
         pixels. Its central tile is tried both ways, and the more familiar features decide.
         """
-        size, (pixels, framed) = tiled.preview.size, self.scale
+        size, (pixels, framed) = image.overview.size, self.scale
         whole = framing_scale(size)
         if self.structure:  # It finds the object's size itself, and needs all of it in one tile.
             return whole
@@ -170,17 +170,16 @@ class RegionModel:
         if framed[0] / _SIZE_TOLERANCE <= whole <= framed[1] * _SIZE_TOLERANCE:
             return whole
 
-        def strangeness(scale: float) -> float:
+        def novelty(scale: float) -> float:
             centre = np.divide(size, 2)
             tile = min(
                 tiling(size, scale),
                 key=lambda t: math.dist(centre, np.add(t.box[:2], np.divide(t.box[2:], 2))),
             )
-            pictures = [picture for row in tiled.rows([tile]) for _, picture in row]
-            features = (self.cell_features.compute(picture, tile.grid) for picture in pictures)
-            return min(map(self.fragments.strangeness, features), default=math.inf)
+            features = (self._features(one, tile.grid) for _, one in read_tiles(image, [tile]))
+            return min(map(self.fragments.novelty, features), default=math.inf)
 
-        return min((pixels, whole), key=strangeness)
+        return min((pixels, whole), key=novelty)
 
     def save(self, path: AnyPath) -> None:
         """Write the model as an `.npz` file, for `load_model`."""
@@ -200,7 +199,7 @@ class RegionModel:
             arrays[f"biases{layer}"] = [one.biases[layer] for one in self.perceptrons]
         arrays |= {"names": names} if any(names) else {}
         arrays |= self.structure.arrays() if self.structure else {}
-        name, network, _ = self.cell_features
+        name, network = self.features, self.cell_features.network
         version = self.FORMAT if self.structure else 1
         save_model(path, StoredModel("regions", version, name, network, arrays))
 

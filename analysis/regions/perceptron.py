@@ -47,7 +47,8 @@ class Perceptron(NamedTuple):
         """The (inputs, pixels) themselves, and then what each layer makes of them."""
         layers = [inputs]
         for weight, bias in zip(self.weights, self.biases, strict=True):
-            layers.append(weight @ layers[-1] + bias)
+            layers.append(weight @ layers[-1])
+            layers[-1] += bias
             if weight is not self.weights[-1]:
                 np.maximum(layers[-1], 0, out=layers[-1])
         return layers

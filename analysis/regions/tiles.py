@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-from graindex.analysis.grid import WINDOW, Span, window_spans
+from graindex.analysis.grid import WINDOW, Cutting, Span, window_spans
+from graindex.indexer.decoding.large_image import LargeImage
 from graindex.indexer.decoding.picture import Box, Grid, Picture
 from graindex.indexer.loader import ImageSource, load
 
@@ -16,7 +17,20 @@ FINEST_SCALE = 4.0
 COARSEST_SCALE = 32.0
 """With more pixels than this along a cell, the image is shrunk until there are so many."""
 
+_CUTTING = Cutting(WINDOW, overlap=2)
 _PREVIEW_PIXELS = 2048 * 2048
+
+
+class Scale(NamedTuple):
+    """The size of a cell of the feature grid.
+
+    Attributes:
+        pixels: along a cell, in a typical example.
+        framed: if each example filled one window, the least and the most pixels that this gave.
+    """
+
+    pixels: float
+    framed: tuple[float, ...] = ()
 
 
 class Tile(NamedTuple):
@@ -63,47 +77,21 @@ def tiling(size: tuple[int, int], scale: float) -> list[Tile]:
     if scale >= framing_scale(size):  # Rounding up must not cut an image that fits one window.
         rows = min(rows, WINDOW**2)
         columns = min(columns, WINDOW**2 // rows)
-    return [Tile(*spans) for spans in window_spans(size, (rows, columns))]
+    return [Tile(*spans) for spans in window_spans(size, (rows, columns), _CUTTING)]
 
 
-@dataclass(frozen=True, eq=False)
-class TiledImage:
-    """An image whose pixels are decoded as they are needed.
-
-    Attributes:
-        preview: all of it, shrunk if it is large.
-    """
-
-    source: ImageSource | Picture
-    preview: Picture
-
-    @classmethod
-    def open(cls, source: ImageSource | Picture, bit_depth: int | None) -> Self:
-        """Decode the preview. `bit_depth` is that of `load`."""
-        if isinstance(source, Picture):
-            return cls(source, source)
-        return cls(source, load(source, max_pixels=_PREVIEW_PIXELS, bit_depth=bit_depth))
-
-    def rows(self, tiles: Sequence[Tile]) -> Iterator[list[tuple[Tile, Picture]]]:
-        """Each row of `tiles`, with their pixels. Transparent tiles are left out."""
-        for _, same_row in groupby(tiles, lambda tile: tile.down.first_pixel):
-            if row := [tile for tile in same_row if _is_visible(self.preview.crop(tile.box))]:
-                yield self._read(row)
-
-    def _read(self, row: list[Tile]) -> list[tuple[Tile, Picture]]:
-        """Decode the band that holds a row of tiles, and cut them out of it."""
-        first, last = row[0].box, row[-1].box
-        box = first._replace(width=last.x + last.width - first.x)
-        scale = math.sqrt(first.width * first.height / math.prod(row[0].grid))
-        reduction = max(1, scale / COARSEST_SCALE)
-        most = math.ceil(box.width * box.height / reduction**2)
-        if isinstance(self.source, Picture) or self.preview.reduction <= reduction:
-            band = self.preview.crop(box).shrunk(most)
-        else:
-            band = load(self.source, box=box, max_pixels=most, bit_depth=self.preview.bit_depth)
-        parts = ((tile, band.crop(tile.box._replace(x=tile.box.x - box.x, y=0))) for tile in row)
-        return [(tile, part) for tile, part in parts if _is_visible(part)]
+def open_image(source: ImageSource | Picture, bit_depth: int | None) -> LargeImage:
+    """Decode an image's overview. `bit_depth` is that of `load`."""
+    if isinstance(source, Picture):
+        return LargeImage(source)
+    overview = load(source, max_pixels=_PREVIEW_PIXELS, bit_depth=bit_depth)
+    return LargeImage(overview, partial(load, source, bit_depth=overview.bit_depth))
 
 
-def _is_visible(picture: Picture) -> bool:
-    return picture.mask is None or bool(picture.mask.any())
+def read_tiles(image: LargeImage, tiles: Sequence[Tile]) -> Iterator[tuple[Tile, Picture]]:
+    """Each tile that is not transparent, with its pixels. One row is decoded at a time."""
+    for _, same_row in groupby(tiles, lambda tile: tile.down.first_pixel):
+        row = list(same_row)
+        scale = math.sqrt(row[0].box.width * row[0].box.height / math.prod(row[0].grid))
+        for index, picture in image.row([tile.box for tile in row], scale / COARSEST_SCALE):
+            yield row[index], picture

@@ -8,7 +8,7 @@ import numpy as np
 
 from graindex.analysis.label_maps import resampled
 from graindex.analysis.regions import cues, energy
-from graindex.analysis.regions.fragments import Fit, fold_of_pixels
+from graindex.analysis.regions.fragments import Fit
 from graindex.analysis.regions.perceptron import Perceptron, train
 from graindex.core.arrays import Floats, Integers
 from graindex.core.progress import OnProgress
@@ -27,7 +27,7 @@ class CuePatch(NamedTuple):
     labels: Integers
 
 
-class Samples(NamedTuple):
+class PixelSamples(NamedTuple):
     """Labelled pixels, with cues from held-out scores.
 
     Attributes:
@@ -45,7 +45,7 @@ class Samples(NamedTuple):
     patches: list[CuePatch]
 
 
-def draw_samples(fit: Fit, classes: int, progress: OnProgress | None) -> Samples:
+def draw_samples(fit: Fit, classes: int, progress: OnProgress | None) -> PixelSamples:
     """Draw about `_SAMPLES` pixels, from each class in proportion to the root of its area."""
     counts = np.array([np.bincount(t.labels.ravel(), minlength=classes + 1) for t in fit.tiles])
     labelled = counts[:, 1:].sum(axis=0).clip(1)
@@ -54,11 +54,11 @@ def draw_samples(fit: Fit, classes: int, progress: OnProgress | None) -> Samples
     rates, weights = quotas / labelled, areas / quotas
     patched = np.linspace(0, len(fit.tiles), _PATCHES, endpoint=False).astype(int)
 
-    def of_tile(index: int) -> Samples:
+    def of_tile(index: int) -> PixelSamples:
         tile, rng = fit.tiles[index], np.random.default_rng(index)
         colours = cues.lab_colours(tile.picture)
         planes = cues.pixel_cues(colours, fit.held_out[index], filters=True)
-        halves = fold_of_pixels(fit.folds[index] % 2, tile.labels)
+        halves = resampled(fit.folds[index] % 2, tile.labels.shape[::-1])
         drawn = [
             rng.choice(np.flatnonzero(tile.labels == label), math.ceil(count * rates[label - 1]))
             for label, count in enumerate(counts[index])
@@ -73,10 +73,10 @@ def draw_samples(fit: Fit, classes: int, progress: OnProgress | None) -> Samples
             patches.append(CuePatch(copied, halves[square], colours[square], tile.labels[square]))
         at = np.sort(np.concatenate(drawn))
         sampled = planes.reshape(len(planes), -1)[:, at].T
-        return Samples(sampled, tile.labels.take(at) - 1, halves.take(at), weights, patches)
+        return PixelSamples(sampled, tile.labels.take(at) - 1, halves.take(at), weights, patches)
 
     each = in_threads(of_tile, range(len(counts)), "learning", progress, threads=FILES_AT_ONCE)
-    return Samples(
+    return PixelSamples(
         np.vstack([one.cues for one in each]),
         np.concatenate([one.truth for one in each]),
         np.concatenate([one.halves for one in each]),
@@ -116,7 +116,7 @@ def _held_out_logits(perceptrons: list[Perceptron], planes: Floats, halves: Inte
     return np.where(halves, even, odd)
 
 
-def fit_perceptrons(samples: Samples, classes: int) -> PixelClassifier:
+def fit_perceptrons(samples: PixelSamples, classes: int) -> PixelClassifier:
     """Train with the filter responses and without, and keep whichever does better held out."""
     varied = cues.with_varied_light(samples.cues, np.random.default_rng(0))
 

@@ -9,11 +9,12 @@ from graindex.analysis.label_maps import coverage
 from graindex.analysis.regions.examples import Example
 from graindex.analysis.regions.features import CellFeatures
 from graindex.analysis.regions.folds import LabelledTile
-from graindex.analysis.regions.model import Scale
 from graindex.analysis.regions.tiles import (
+    Scale,
     Tile,
-    TiledImage,
     framing_scale,
+    open_image,
+    read_tiles,
     tiling,
 )
 from graindex.core.arrays import Integers
@@ -56,7 +57,7 @@ class TileReader(NamedTuple):
     def _of_example(self, job: tuple[int, list[Tile]]) -> list[LabelledTile]:
         index, tiles = job
         example = self.examples[index]
-        labels, tiled = example.labels(), TiledImage.open(example.image, self.bit_depth or None)
+        labels, image = example.labels(), open_image(example.image, self.bit_depth or None)
         return [
             LabelledTile(
                 index,
@@ -65,8 +66,7 @@ class TileReader(NamedTuple):
                 self.features.compute(picture, tile.grid).astype(np.float16),
                 self._labels_under(tile, picture, labels),
             )
-            for row in tiled.rows(tiles)
-            for tile, picture in row
+            for tile, picture in read_tiles(image, tiles)
         ]
 
     def _labels_under(self, tile: Tile, picture: Picture, labels: Integers) -> Integers:

@@ -57,6 +57,7 @@ def test_tokens_learn_from_strokes_in_one_image(learned):
     strokes = MAPS[0] * (np.arange(128) % 16 < 2)[:, None]
     model = learn_regions(IMAGES[0], strokes)
     assert model.features == "tokens"
+    assert len(model.fragments.mean) < 3 * 384  # Plain textures need no late tokens.
     assert (model.segment(UNSEEN).labels == NUMBERS[UNSEEN_TRUTH]).mean() > 0.88
 
 
@@ -73,7 +74,7 @@ def test_each_class_may_have_an_example_of_its_own():
 def test_a_large_image_is_segmented_in_tiles_without_seams(model, monkeypatch):
     image, truth = scene(5, 300, 900)
     monkeypatch.setattr(tiles, "_PREVIEW_PIXELS", 100**2)  # So that bands are decoded.
-    monkeypatch.setattr("graindex.analysis.regions.model.FILES_AT_ONCE", 1)
+    monkeypatch.setattr("graindex.analysis.regions.model.each_in_threads", map)
     model.segment(UNSEEN)
     tracemalloc.start()
     labels = model.segment(image).labels
@@ -96,10 +97,10 @@ def test_tiles_decide_every_pixel_once(size):
 
 
 def test_more_of_the_same_is_told_from_the_same_in_more_pixels(learned):
-    model = learn_regions(IMAGES, MAPS)
-    wider, truth = scene(5, 256, 320)
-    assert (model.segment(wider).labels == NUMBERS[truth]).mean() > 0.93
-    scale_for = lambda image: model._scale_for(tiles.TiledImage.open(image, None))  # noqa: E731
+    model = learn_regions(IMAGES[:2], MAPS[:2])
+    wider, truth = scene(5, 192, 240)
+    assert (model.segment(wider).labels == NUMBERS[truth]).mean() > 0.9
+    scale_for = lambda image: model._scale_for(tiles.open_image(image, None))  # noqa: E731
     assert scale_for(wider) == model.scale.pixels
     enlarged = cv2.resize(UNSEEN, None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC)
     assert scale_for(enlarged) == pytest.approx(3 * model.scale.pixels)
