@@ -1,4 +1,4 @@
-"""Runs Graindex and its peers, and writes the tables into docs/benchmarks.md.
+"""Runs Graindex and its peers, and writes the tables into docs/benchmarks/.
 
 python -m benchmarks DATASETS [SECTION...] [--work FOLDER]
 """
@@ -31,8 +31,11 @@ SECTIONS = (
     "by_region.quality",
     "footage.shots",
     "footage.foreground",
-    "photographs.quality",
-    "photographs.real",
+    "photographs.finding_in_fmd",
+    "photographs.finding",
+    "photographs.naming_rooms",
+    "photographs.naming",
+    "photographs.unknown",
     "defects.quality",
     "class_maps.quality",
     "flattening.quality",
@@ -50,12 +53,11 @@ SECTIONS = (
     "scale.upkeep",
     "million.ranking",
     "neighbours.speed",
-    "classification.speed",
-    "commands.speed",
-    "bulk.speed",
-    "bulk.formats",
+    "commands.on_collections",
+    "commands.on_files",
     "app.speed",
     "app.pages",
+    "serving.routes",
     "serving.speed",
     "segmentation.speed",
     "regions.speed",
@@ -67,7 +69,10 @@ SECTIONS = (
     "synthesis_structure.speed",
     "footage.speed",
 )
-"""Each is a function in this package that takes a `Bench` and gives Markdown."""
+"""Each is a function in this package that takes a `Bench` and gives Markdown.
+
+The manual has a place for each but `ablation.stages`, whose large table is only printed.
+"""
 
 
 def main() -> None:

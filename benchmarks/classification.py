@@ -6,7 +6,6 @@ Scores run from 0 to 1 and are means over seeded splits. No collection is change
 import re
 import shutil
 import tempfile
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,13 +19,11 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.harness import Bench, table
 from benchmarks.inputs import indexed
-from benchmarks.mixtures import large_collection
 from graindex import Collection, Entry, Filter, Prediction, WordClassifier, csv_bytes, load
 from graindex.core.arrays import Flags, Floats
 from graindex.indexer.descriptors.base.registry import find_descriptor
 from graindex.indexer.descriptors.concepts.labels import LABEL_PROMPTS, label_logits
 from graindex.indexer.descriptors.concepts.word_list import text_vectors
-from graindex.search.classification import labeller
 from graindex.search.classification.classifiers import Classifier, Unlabelled, fit_classifier
 from graindex.search.classification.image_set import ImageSet
 from graindex.search.classification.subspaces import SUBSPACES
@@ -183,15 +180,6 @@ def few_examples(collection: Collection) -> dict[str, list[float]]:
     }
 
 
-def speed(bench: Bench) -> str:
-    library = large_collection(bench)
-    (library.folder / labeller.FILE_NAME).unlink(missing_ok=True)
-    figures = retraining_time(library)
-    header = ("Labelled images", "First `classify`, s", "After a label edit, s", "After that, ms")
-    row = [f"{figures['images']:,}", figures["first"], figures["after_edit"]]
-    return table(header, [[*row, 1000 * figures["unchanged"]]])
-
-
 def unknown_detection(
     collection: Collection, *, withheld: int = 5, train: int = 20, splits: int = SPLITS
 ) -> dict[str, float]:
@@ -275,21 +263,6 @@ def tuning_gain(collection: Collection, *, unlabelled: slice | None = None) -> d
         copy.tune()
         after = float(np.mean([precision(query) for query in asked]))
     return {"before": before, "after": after}
-
-
-def retraining_time(collection: Collection) -> dict[str, float]:
-    """Seconds for `classify`: the first time, after a label has changed, and after that."""
-    entries = [entry for entry in collection.entries() if entry.label]
-    figures: dict[str, float] = {"images": len(entries)}
-    with _copied(collection) as copy:
-        copy.search(entries[0])  # Loading the vectors and the compiled code is search's cost.
-        for step in ("first", "after_edit", "unchanged"):
-            if step == "after_edit":
-                copy.set_label(entries[1].path, entries[-1].label)
-            start = time.perf_counter()
-            copy.classify(entries[0])
-            figures[step] = time.perf_counter() - start
-    return figures
 
 
 def subspace_comparison(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+PAGES = Path(__file__).parents[1] / "docs" / "benchmarks"
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,10 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def publish(section: str, text: str) -> None:
-    """Replace what stands between the section's two marks in the benchmarks page."""
+    """Replace what stands between the section's two marks, in whichever page has them."""
     start, end = f"<!-- {section} -->", f"<!-- /{section} -->"
     pattern = re.compile(f"{re.escape(start)}.*?{re.escape(end)}", re.DOTALL)
-    page, found = pattern.subn(lambda _: f"{start}\n{text}\n{end}", PAGE.read_text("utf-8"))
-    if not found:
-        raise SystemExit(f"{PAGE} has no place marked {start}")
-    PAGE.write_text(page, "utf-8")
+    for page in PAGES.glob("*.md"):
+        content, found = pattern.subn(lambda _: f"{start}\n{text}\n{end}", page.read_text("utf-8"))
+        if found:
+            page.write_text(content, "utf-8")

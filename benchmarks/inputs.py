@@ -1,5 +1,6 @@
 """Folders and collections that the speed benchmarks need. Each is made once, under `work`."""
 
+import os
 import shutil
 from collections.abc import Callable, Iterable
 from itertools import cycle
@@ -9,11 +10,12 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from benchmarks.harness import Bench
-from graindex import Collection
+from graindex import Collection, csv_bytes
 from graindex.core.walk import image_files
 from graindex.data.datasets import read_data_set
 from graindex.indexer.descriptors.base.registry import DEFAULT_DESCRIPTORS
 from graindex.search.evaluation.protocols import find_protocol
+from graindex.search.index import cache
 
 _FOLDERS = {"kth": "kth-tips", "fmd": "fmd/image"}
 """The sets whose images do not lie in the folder of their name."""
@@ -35,6 +37,23 @@ def collection_of(folder: Path, place: Path) -> Collection:
     library = Collection(place)
     library.index(folder, DEFAULT_DESCRIPTORS)
     return library
+
+
+def without_caches(library: Collection, place: Path) -> Path:
+    """A copy of a collection as `index` leaves it: the catalogue and the search index alone."""
+    library.close()  # This makes its file complete.
+    place.mkdir(parents=True)
+    for name in ("catalogue.sqlite", cache.FILE_NAME):
+        shutil.copy2(library.folder / name, place)
+    os.sync()  # Or the disk would still be busy with the copy.
+    return place
+
+
+def product_sheet(library: Collection, sheet: Path) -> list[str]:
+    """Write a sheet in which each two files are one product, and return the products' names."""
+    rows = [(f"S{n // 2}", n // 2 % 100, entry.path) for n, entry in enumerate(library.entries())]
+    sheet.write_bytes(csv_bytes([("sku", "price", "image"), *rows]))
+    return list(dict.fromkeys(row[0] for row in rows))
 
 
 def images(bench: Bench, name: str) -> list[Path]:

@@ -26,14 +26,6 @@ _WITHHELD, _WITHHELD_STEP = slice(2, None, 5), 4
 _SWATCHES_PER_CLASS, _SWATCH_SIDES, _FIRST = 10, (128, 257), 9
 
 
-def quality(bench: Bench) -> str:
-    return "\n\n".join([finding(bench), naming(bench), unknown(bench)])
-
-
-def real(bench: Bench) -> str:
-    return "\n\n".join([finding_in_fmd(bench), naming_rooms(bench)])
-
-
 def speed(bench: Bench) -> str:
     report, large, folder = costs.Report(), photograph(bench), _training(bench).folder
     small = bench.work / "twelve-megapixels-shrunk.jpg"
@@ -182,10 +174,10 @@ def naming(bench: Bench) -> str:
     tagged = _written(bench, "tagged-mosaics", slice(_TRAINING_VIEWS), range(1000, 1000 + MOSAICS))
     tags = {path: one.labels for path, one in tagged.items()}
     right = [_accuracy(training.name_materials(path), one) for path, one in truth.items()]
-    rows = [("Cells, strong, after (the default)", MOSAICS, float(np.mean(right)), "≥ 90")]
-    rows.append(("The same, second half", MOSAICS // 2, float(np.mean(right[MOSAICS // 2 :])), ""))
-    right = [_accuracy(training.name_materials(p, unknown=False), one) for p, one in truth.items()]
-    rows.append(("The default, with `unknown=False`", MOSAICS, float(np.mean(right)), ""))
+    rows = [
+        ("**The default**: cells, strong, after", MOSAICS, float(np.mean(right)), "≥ 90", ""),
+        ("The same, second half", MOSAICS // 2, float(np.mean(right[MOSAICS // 2 :])), "", ""),
+    ]
 
     sample, areas = list(truth.items())[::_ROC_STEP], {}
     for method in ("cells", "regions"):
@@ -199,17 +191,17 @@ def naming(bench: Bench) -> str:
                     (name(path, relax=stage == "after", unknown=False), one) for path, one in sample
                 ]
                 title = f"{method.capitalize()}, {supervision}, {stage}"
-                rows.append((title, len(maps), float(np.mean([_accuracy(*m) for m in maps])), ""))
                 areas[title] = _roc_areas(maps)
+                accuracy = _mean([_accuracy(*pair) for pair in maps])
+                rows.append((title, len(maps), accuracy, "", _mean([*areas[title].values()])))
     by_class = [(label, *(one[label] for one in areas.values())) for label in areas[title]]
-    by_class.append(("Mean", *(float(np.mean(list(one.values()))) for one in areas.values())))
+    print(table(("Area under the ROC curve, %", *areas), by_class), end="\n\n")
     return "\n\n".join(
         [
             "Naming, before and after relaxation. Strong supervision is by the labels of views 1 "
             "to 20, and weak by the tags of mosaics of those views. An unknown pixel counts as "
             f"wrong. The comparisons use every {_ROC_STEP}th mosaic, and `unknown=False`.",
-            table(("Method", "Mosaics", "Pixels right, %", "Target"), rows),
-            table(("Area under the ROC curve, %", *areas), by_class),
+            table(("Method", "Mosaics", "Pixels right, %", "Target", "Mean AUROC, %"), rows),
         ]
     )
 

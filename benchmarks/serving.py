@@ -1,4 +1,4 @@
-"""`graindex serve` under eight clients: idle against the Python API, and while indexing runs."""
+"""`graindex serve`: the latency of each route, and the throughput under eight clients."""
 
 import http.client
 import shutil
@@ -11,20 +11,24 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from itertools import cycle, islice
 from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
 from threading import Event
 from typing import NamedTuple
 
 import psutil
 
+from benchmarks.costs import timed
 from benchmarks.harness import Bench, table
-from benchmarks.inputs import copied, images, indexed, photographs
-from graindex import Collection, Filter, csv_bytes
+from benchmarks.inputs import copied, images, indexed, photographs, product_sheet, without_caches
+from benchmarks.mixtures import large_collection
+from graindex import Collection, Filter
 from graindex.core.threads import in_threads
 
 CLIENTS = 8
 
 _COMMAND = sys.executable, "-c", "from graindex.ui.cli import main; main()"
-_ROUNDS, _PARTS, _BATCH = 3, 5, 40
+_ROUNDS, _PARTS, _BATCH, _ASKED = 3, 5, 40, 10
 
 
 class Call(NamedTuple):
@@ -36,11 +40,8 @@ class Call(NamedTuple):
 
 def speed(bench: Bench, requests: int = 10_000) -> str:
     shutil.rmtree(work := bench.work / "serving", ignore_errors=True)
-    with indexed(bench, "fmd") as original:
-        folder = original.folder
-    with Collection(shutil.copytree(folder, work / "collection")) as library:
-        items = _make_items(library, work / "catalog.csv")
-        uploads = [path.read_bytes() for path in sorted(photographs(bench).glob("*.jpg"))]
+    with _as_a_shop(indexed(bench, "fmd"), work) as (library, items):
+        uploads = _uploads(bench)
         with _server(library.folder) as (port, process):
             idle = _idle(library, port, items[: requests // 70], uploads[: requests // 800 or 1])
             calls = list(islice(_mixture(library, items, uploads), requests))
@@ -48,11 +49,55 @@ def speed(bench: Bench, requests: int = 10_000) -> str:
     return f"{idle}\n\n{busy}"
 
 
-def _make_items(library: Collection, sheet: Path) -> list[str]:
-    rows = [(f"S{n // 2}", n // 2 % 100, entry.path) for n, entry in enumerate(library.entries())]
-    sheet.write_bytes(csv_bytes([("sku", "price", "image"), *rows]))
-    library.import_fields(sheet, item="sku")
-    return list(dict.fromkeys(row[0] for row in rows))
+def routes(bench: Bench) -> str:
+    """Each route's first answer from a new server, and the median of the later ones."""
+    collections = [indexed(bench, "fmd"), large_collection(bench)]
+    columns = [_latencies(bench, one) for one in collections]
+    rows = ([f"`{route}`", *(column[route] for column in columns)] for route in columns[0])
+    return table(["First / later, ms", *(f"{len(one):,} images" for one in collections)], rows)
+
+
+def _latencies(bench: Bench, original: Collection) -> dict[str, str]:
+    """One client asks, and never for the same thing twice."""
+    with (
+        TemporaryDirectory(dir=bench.work) as work,
+        _as_a_shop(original, Path(work)) as (library, items),
+        _server(library.folder) as (port, _),
+    ):
+        uploads, entries = _uploads(bench), library.entries(limit=_ASKED)
+        calls: dict[str, Callable[[int], Call]] = {
+            "GET /health": lambda _: Call("/health"),
+            "GET /fields": lambda _: Call("/fields"),
+            "GET /entries?where=": lambda n: Call(f"/entries?where=price%3C{40 + n}"),
+            "GET /thumbnails/ID": lambda n: Call(f"/thumbnails/{entries[n].image_id}"),
+            "GET /search?item=": lambda n: Call(f"/search?item={items[n]}"),
+            "GET /search?item=&where=": lambda n: Call(f"/search?item=S9&where=price%3C{40 + n}"),
+            "GET /search?text=": lambda n: Call(f"/search?text=dark+wood+{n}"),
+            "POST /search": lambda n: Call("/search", uploads[n]),
+            "POST /classify": lambda n: Call("/classify", uploads[-1 - n]),
+        }
+        found = {}
+        for route, call in calls.items():
+            seconds, statuses = zip(
+                *(timed(_ask, port, [call(n)]) for n in range(_ASKED)), strict=True
+            )
+            if any(one.keys() != {200} for one in statuses):
+                raise SystemExit(f"{route} was answered with {statuses}")
+            found[route] = f"{1000 * seconds[0]:,.0f} / {1000 * median(seconds[1:]):,.0f}"
+    return found
+
+
+@contextmanager
+def _as_a_shop(original: Collection, work: Path) -> Iterator[tuple[Collection, list[str]]]:
+    """A copy of a collection with a product sheet imported, and the names of its items."""
+    with Collection(without_caches(original, work / "collection")) as library:
+        items = product_sheet(library, work / "catalog.csv")
+        library.import_fields(work / "catalog.csv", item="sku")
+        yield library, items
+
+
+def _uploads(bench: Bench) -> list[bytes]:
+    return [path.read_bytes() for path in sorted(photographs(bench).glob("*.jpg"))]
 
 
 @contextmanager
