@@ -18,8 +18,9 @@ from PIL import Image
 from benchmarks.harness import Bench
 from benchmarks.inputs import collection_of, copied, images, indexed, made
 from graindex import Collection, Described, Entry
+from graindex.core.arrays import Pixels
 from graindex.core.threads import in_threads
-from graindex.data.views import Pixels, as_jpeg, light_gradient, view
+from graindex.data.views import as_jpeg, light_gradient, view
 from graindex.search.evaluation.measures import average_precision
 
 ROOM_ANSWERS = {

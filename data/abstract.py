@@ -3,8 +3,7 @@
 import cv2
 import numpy as np
 
-from graindex.core.arrays import Floats
-from graindex.data.views import Pixels
+from graindex.core.arrays import Floats, Pixels
 
 
 def abstract_texture(rng: np.random.Generator, side: int) -> Pixels:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
+from graindex.core.arrays import Pixels
 from graindex.core.files import replacing
 from graindex.data.camera import views
 from graindex.data.materials import MATERIALS
@@ -19,7 +19,7 @@ SIDE = 320
 VIEWS_PER_COLOURWAY = 3
 
 
-def demo_images(*, seed: int = 0, side: int = SIDE) -> Iterator[tuple[str, str, NDArray[np.uint8]]]:
+def demo_images(*, seed: int = 0, side: int = SIDE) -> Iterator[tuple[str, str, Pixels]]:
     """Yield (label, file stem, (side, side, 3) RGB image) for several views of every material.
 
     Another seed gives other swatches, views and light. A larger `side` shows more of a procedural
@@ -30,7 +30,7 @@ def demo_images(*, seed: int = 0, side: int = SIDE) -> Iterator[tuple[str, str, 
             yield label, stem, image
 
 
-def material_view(label: str, *, seed: int = 0, side: int = SIDE) -> NDArray[np.uint8]:
+def material_view(label: str, *, seed: int = 0, side: int = SIDE) -> Pixels:
     """One (side, side, 3) RGB view of one of the `LABELS`. The seed also picks the colourway."""
     colourways = list(MATERIALS[label].colourways)
     return next(_views(label, colourways[seed % len(colourways)], seed, side))
@@ -57,7 +57,7 @@ def _swatches() -> Iterator[tuple[str, str, list[str]]]:
             yield label, colourway, stems
 
 
-def _views(label: str, colourway: str, seed: int, side: int) -> Iterator[NDArray[np.uint8]]:
+def _views(label: str, colourway: str, seed: int, side: int) -> Iterator[Pixels]:
     """Endless photographs of one swatch, which the label, colourway and seed determine."""
     rng = np.random.default_rng([seed, *f"{label} {colourway}".encode()])
     make, palettes = MATERIALS[label]

@@ -15,10 +15,11 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
+from graindex.core.arrays import Pixels
 from graindex.core.kmeans import kmeans
 from graindex.data.abstract import abstract_texture
 from graindex.data.demo import demo_images
-from graindex.data.views import Pixels, as_jpeg, light_gradient, view
+from graindex.data.views import as_jpeg, light_gradient, view
 from graindex.indexer.descriptors import spin, texton
 from graindex.indexer.descriptors.base.declaration import facets_of
 from graindex.indexer.descriptors.base.described import describe

@@ -5,7 +5,8 @@ from typing import Literal
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
+
+from graindex.core.arrays import Pixels
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Shot:
     falloff: float = 0
     angle: float = 0
 
-    def of(self, texture: NDArray[np.uint8], seed: int = 0) -> NDArray[np.uint8]:
+    def of(self, texture: Pixels, seed: int = 0) -> Pixels:
         """The shot of the middle of an RGB texture, at its own scale: RGB, or RGBA."""
         width = min(texture.shape[:2])
         height = width * 2 // 3 if self.outline == "wide" else width

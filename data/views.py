@@ -4,12 +4,9 @@ import io
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
-from graindex.core.arrays import Floats
-
-Pixels = NDArray[np.uint8]
+from graindex.core.arrays import Floats, Pixels
 
 
 def view(
