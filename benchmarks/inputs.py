@@ -41,7 +41,8 @@ def collection_of(folder: Path, place: Path) -> Collection:
 
 def without_caches(library: Collection, place: Path) -> Path:
     """A copy of a collection as `index` leaves it: the catalogue and the search index alone."""
-    library.close()  # This makes its file complete.
+    with library:
+        pass  # Closing it makes its file complete.
     place.mkdir(parents=True)
     for name in ("catalogue.sqlite", cache.FILE_NAME):
         shutil.copy2(library.folder / name, place)
