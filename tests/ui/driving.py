@@ -63,8 +63,13 @@ def started(home, *arguments, **environment):
 def move(page, path):
     """Go to another address of the app that is open, by the history, which spares loading it."""
     settle(page)
+    is_elsewhere = not page.url.endswith(f":{urlsplit(page.url).port}{path}")
+    noted = "graindexHistory.memory.addresses[location.pathname]"  # The menu sets it.
     page.evaluate("path => history.pushState(null, '', path)", path)
-    page.evaluate("dispatchEvent(new PopStateEvent('popstate'))")
+    page.evaluate(f"delete {noted}; dispatchEvent(new PopStateEvent('popstate'))")
+    if is_elsewhere:  # Until then the last page is still there, and would take a click or a file.
+        page.wait_for_function(f"() => {noted}")
+    settle(page)
 
 
 def token(collection, ending):

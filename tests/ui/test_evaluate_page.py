@@ -16,6 +16,9 @@ def test_an_evaluation_outlives_a_reload_and_says_when_it_is_out_of_date(page, v
     expect(page.get_by_text("splits: 10")).to_be_visible()
     expect(stale).to_have_count(0)
     assert b"<html" in download(page, "Download the report")
+    for effort, badges in ("Quick", 1), ("Thorough", 0), ("Quick", 1):
+        choose(page, "Effort", effort)
+        expect(stale).to_have_count(badges)
 
     page.get_by_role("radio", name="Classification").click()
     cell = page.get_by_role("button", name="planks taken for planks")
@@ -38,10 +41,6 @@ def test_an_evaluation_outlives_a_reload_and_says_when_it_is_out_of_date(page, v
     expect(opened.value.get_by_text("Your labels are the right answers")).to_be_visible()
     opened.value.close()
 
-    choose(page, "Effort", "Quick")
-    expect(stale).to_be_visible()
-    choose(page, "Effort", "Thorough")
-    expect(stale).to_have_count(0)
     planks = next(entry.path for entry in shown.entries() if entry.label == "planks")
     shown.set_label(planks, "brick")
     shown.set_label(planks, None)

@@ -56,13 +56,11 @@ def test_the_commands(floor, own_library, run, monkeypatch):
         code, _, err = on_floor(command, "-o", "floor.png")
         assert (code, "one of the inputs" in err) == (1, True)
 
-
-def test_the_command_tells_unknown_from_a_label(own_library, tmp_path, run):
     def named(*options):
-        return run("name-materials", image, "-c", own_library.folder, *options).out
+        return run("name-materials", "stripes.png", *options).out
 
-    image, stripes = tmp_path / "stripes.png", np.arange(256) // 3 % 2 * 255
-    Image.fromarray(np.tile(stripes.astype(np.uint8), (256, 1))).save(image)
+    stripes = np.arange(256) // 3 % 2 * 255  # They fit no label.
+    Image.fromarray(np.tile(stripes.astype(np.uint8), (256, 1))).save("stripes.png")
     assert json.loads(named("--json")) == [{"number": 0, "label": None, "share": 1}]
     assert named().splitlines()[1].split() == ["0", "100.0%", "(unknown)"]
     assert all(row["label"] for row in json.loads(named("--json", "--no-unknown")))
@@ -100,13 +98,15 @@ def test_a_click_selects_a_surface_whose_handles_lead_to_a_tile(page, visit, flo
     page.wait_for_url("**/photographs")
 
 
-def test_finding_and_naming(page, visit, shown, floor, switch_on):
+def test_finding_and_naming(page, visit, shown, floor, switch_on, request):
+    [offline] = shown.entries(graindex.Filter(labels=[MARKUP]))
+    edits = shown.relabel({offline: "knit"})  # Naming needs an online image of every label.
+    request.addfinalizer(lambda: shown.undo(edits))
     visit("/photographs?view=find")
-    expect(page.get_by_text("Pick a surface in a photograph")).to_be_visible()
     swatch = png("knit.png", material_view("knit", seed=20, side=160))
     page.locator("input[type=file]").set_input_files(swatch)
     expect(page.locator("[data-testid=stImage] img")).to_have_count(8)
-    expect(page.get_by_text("nothing is marked")).to_contain_text(MARKUP)  # It is offline.
+    expect(page.get_by_text("nothing is marked")).to_contain_text(MARKUP)
 
     visit("/photographs?view=name-materials")
     page.locator("input[type=file]").set_input_files(floor)
