@@ -11,26 +11,32 @@ import cv2
 import numpy as np
 
 from graindex.analysis.segmentation.agglomeration import BAND, border_lengths
-from graindex.analysis.segmentation.statistics import regularised
+from graindex.analysis.segmentation.statistics import means, regularised
 from graindex.core.arrays import Flags, Floats, Integers
 
 _PARALLELS = 12  # How many lines on each side a border is compared with, one cell apart.
-_LEAST_PROMINENCE = 3.2
-"""Between two halves of a picture, this is a step of 6.4 times those at the parallel lines."""
+_SPREADS, _LEAST_PROMINENCES = (7.0, 9.0), (4.2, 3.2)
+"""As the variance between the regions' means rises over this range, a border needs less prominence.
+
+Between two halves of a picture, the step must be twice its prominence times those at the parallels.
+"""
 
 
 def is_one_material(vectors: Floats, labels: Integers) -> bool:
     """Whether no border between two regions stands out from the lines parallel to it.
 
     One prominent border keeps all the others. A true border can be faint, as between two kinds of
-    foliage, and is the more believable in a picture that is known to hold several materials.
+    foliage, and is the more believable in a picture that is known to hold several materials. So is
+    a border in a picture whose regions differ much, as those of a room do.
 
     Args:
         vectors: (rows, columns, dimensions).
         labels: (rows, columns), from 0 without gaps.
     """
+    centres = means(vectors, labels)[labels]
+    least = np.interp(centres.var(axis=(0, 1)).sum(), _SPREADS, _LEAST_PROMINENCES)
     return all(
-        _prominence(vectors, labels == one, labels == other) < _LEAST_PROMINENCE
+        _prominence(vectors, labels == one, labels == other) < least
         for one, neighbours in enumerate(border_lengths(labels))
         for other in neighbours
         if one < other

@@ -6,6 +6,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics.cluster import contingency_matrix
 
 from graindex import SEGMENTATION_METHODS, GraindexError, segment
+from graindex.analysis.segmentation.homogeneity import is_one_material
 from graindex.data.demo import LABELS, material_view
 from graindex.data.planes import slanted_view
 
@@ -81,6 +82,14 @@ def test_a_second_material_is_still_found(ground, inlay, side):
     labels = segment(np.choose(truth[..., None], views)).labels
     found = labels == labels[192, 192]
     assert (found & truth).sum() > 0.8 * (found | truth).sum()
+
+
+@pytest.mark.parametrize(("contrast", "is_split"), [(5, False), (20, True)])
+def test_a_doubtful_border_counts_only_between_regions_that_differ_much(contrast, is_split):
+    profile = np.repeat([0, 5], 32) + np.tile([0.6, 0.6, -0.6, -0.6], 16)  # A step among ripples.
+    vectors = np.tile(contrast * profile[:, None] / 10, (64, 1, 1))
+    labels = np.tile(np.arange(64) // 32, (64, 1))
+    assert is_one_material(vectors, labels) != is_split
 
 
 def test_texture_alone_tells_regions_apart():
