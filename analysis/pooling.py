@@ -6,6 +6,7 @@ A pooled vector is comparable with the descriptor's facet of a whole image or of
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -39,6 +40,12 @@ class Cells:
     dense: DenseFeatures
     grid: Grid
     features: Floats
+
+    @classmethod
+    def of(cls, grid: FeatureGrid) -> Self:
+        """Compute all the features of a grid."""
+        features = grid.features()
+        return cls(grid.dense, grid.shape, features.reshape(-1, features.shape[2]))
 
     @property
     def inside(self) -> Flags:
@@ -93,9 +100,7 @@ class Cells:
 def read_cells(picture: Picture, dense: DenseFeatures, *, most: int = MOST_CELLS) -> Cells:
     """Compute a picture's features on cells of 14 pixels, or on `FEWEST_CELLS` to `most` cells."""
     count = min(max(picture.grey.size // _PIXELS_PER_CELL, FEWEST_CELLS), most)
-    grid = FeatureGrid(picture, dense, patch_grid(picture, count))
-    features = grid.features()
-    return Cells(dense, grid.shape, features.reshape(-1, features.shape[2]))
+    return Cells.of(FeatureGrid(picture, dense, patch_grid(picture, count)))
 
 
 def require_texture(picture: Picture, name: str) -> None:

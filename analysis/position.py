@@ -12,6 +12,7 @@ import numpy as np
 
 from graindex.core.arrays import Flags, Floats
 from graindex.core.pca import principal_axes
+from graindex.core.threads import each_in_threads
 from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors.base.declaration import DenseFeatures
 
@@ -43,7 +44,8 @@ def position_axes(dense: DenseFeatures) -> Floats:
     The probe pictures are alike everywhere, so their mean varies from cell to cell only by place.
     Features that do not depend on place, such as histograms, have no such axes.
     """
-    probes = np.array([dense.compute(_dead_leaves(seed), _PROBE_GRID) for seed in range(_PROBES)])
+    pictures = map(_dead_leaves, range(_PROBES))
+    probes = np.array([*each_in_threads(lambda one: dense.compute(one, _PROBE_GRID), pictures)])
     probes = probes.reshape(_PROBES, -1, probes.shape[-1]).astype(np.float32)
     probes -= probes.mean(axis=1, keepdims=True)
     axes, by_place = principal_axes(probes.mean(axis=0), _MOST_AXES)

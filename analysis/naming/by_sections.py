@@ -24,12 +24,13 @@ from graindex.analysis.naming import by_cells
 from graindex.analysis.naming.material_map import FIRST_CODE
 from graindex.analysis.naming.mixtures import Mixtures
 from graindex.analysis.naming.review import Reviewer, segments_of
-from graindex.analysis.naming.scale import CELL_PIXELS, Source
+from graindex.analysis.naming.scale import CELL_PIXELS
 from graindex.analysis.naming.step_edges import StepEdges
 from graindex.analysis.position import without_position
 from graindex.analysis.regions.tiles import Tile
 from graindex.analysis.segmentation.minimum_cut import expand
 from graindex.core.arrays import Flags, Floats, Integers, batches
+from graindex.indexer.decoding.large_image import LargeImage
 from graindex.indexer.decoding.picture import Grid, Picture
 from graindex.indexer.descriptors.base.declaration import DenseFeatures
 
@@ -60,21 +61,21 @@ class SectionNamer:
     mixtures: Mixtures
     reviewer: Reviewer | None
 
-    def name(self, source: Source, cell_size: float) -> tuple[Floats, Integers]:
+    def name(self, image: LargeImage, cell_size: float) -> tuple[Floats, Integers]:
         """Name an image on cells of `cell_size` pixels.
 
         Returns:
             The (rows, columns, classes) log-probabilities of the cells, or of every nth cell if
             those would be too many; and the (height, width) codes that `MaterialMap.coded` takes.
         """
-        (width, height), count = source.picture.size, len(self.mixtures.offsets)
+        (width, height), count = image.overview.size, len(self.mixtures.offsets)
         shape = max(1, round(height / cell_size)), max(1, round(width / cell_size))
         step = math.ceil(math.sqrt(math.prod(shape) * count / _MOST_SCORES))
         kept = [np.arange(min(step, cells) // 2, cells, step) for cells in shape]
         scores = np.full((*map(len, kept), count), -math.log(count), np.float32)
         # The codes wait compressed, since a decoder may need the whole image in memory meanwhile.
         dtype, packed = np.min_scalar_type(FIRST_CODE + count), []
-        for tile, picture in _sections(source, shape, cell_size):
+        for tile, picture in _sections(image, shape, cell_size):
             own_scores, own_codes = self._name_section(picture, tile.grid)
             core = resampled(own_codes.astype(dtype), picture.size)[tile.core]
             packed.append((tile.place, core.shape, zlib.compress(core.tobytes(), 1)))
@@ -105,20 +106,15 @@ class SectionNamer:
         return scores, codes * picture.mask_at(codes.shape)
 
 
-def _sections(source: Source, shape: Grid, cell_size: float) -> Iterator[tuple[Tile, Picture]]:
+def _sections(image: LargeImage, shape: Grid, cell_size: float) -> Iterator[tuple[Tile, Picture]]:
     """The sections that are not transparent, with their pixels. One read serves several."""
-    tiles = [Tile(*spans) for spans in window_spans(source.picture.size, shape, _SECTIONS)]
+    tiles = [Tile(*spans) for spans in window_spans(image.overview.size, shape, _SECTIONS)]
     pixels = math.prod(tiles[0].grid) * min(cell_size, CELL_PIXELS) ** 2
     for _, same_row in groupby(tiles, lambda tile: tile.down):
         row = list(same_row)
         for batch in batches(len(row), max(1, int(_PIXELS_PER_READ / pixels))):
-            first, last = row[batch][0].box, row[batch][-1].box
-            if band := source.part(first._replace(width=last.x + last.width - first.x), cell_size):
-                for tile in row[batch]:
-                    part = band.crop(tile.box._replace(x=tile.box.x - first.x, y=0))
-                    if part.mask is None or part.mask.any():
-                        yield tile, part
-            del band  # Or two would be held while the next is read.
+            for at, picture in image.row([one.box for one in row[batch]], cell_size / CELL_PIXELS):
+                yield row[batch][at], picture
 
 
 def _blurred(features: Floats) -> Floats:

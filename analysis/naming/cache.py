@@ -15,7 +15,7 @@ from graindex.analysis.naming import by_ellipses
 from graindex.analysis.naming.by_search import SearchOpinion
 from graindex.analysis.naming.material_map import MaterialMap
 from graindex.analysis.naming.mixtures import Mixtures
-from graindex.analysis.naming.models import MaterialModel, textured_source, train
+from graindex.analysis.naming.models import MaterialModel, open_textured, train
 from graindex.analysis.naming.training_images import (
     TrainingImage,
     check_method,
@@ -60,11 +60,11 @@ class ModelCache:
     ) -> MaterialMap:
         """Label every part of an image, after training the model if none is cached."""
         # The image comes first, so that a mistake in it is not reported only after the training.
-        source = textured_source(self._catalogue, image)
+        opened = open_textured(self._catalogue, image)
         model = self._model(method)
-        pixels = math.prod(source.picture.size)
+        pixels = math.prod(opened.picture.size)
         opinion = SearchOpinion(self._ranker, self._labeller, model.classes, pixels)
-        return model.name_source(source, relax=relax, unknown=unknown, opinion=opinion)
+        return model.name_opened(opened, relax=relax, unknown=unknown, opinion=opinion)
 
     def _model(self, method: str) -> MaterialModel:
         """The model of the present labels: from memory, from the file, or newly trained."""

@@ -14,7 +14,7 @@ from graindex.analysis.naming.by_segments import classes_by_segment
 from graindex.analysis.naming.material_map import MaterialMap, best_classes
 from graindex.analysis.naming.mixtures import Mixtures
 from graindex.analysis.naming.review import Reviewer
-from graindex.analysis.naming.scale import Source, matching_cell_size
+from graindex.analysis.naming.scale import OpenedImage, matching_cell_size
 from graindex.analysis.naming.training_images import (
     Tags,
     TrainingImage,
@@ -55,23 +55,28 @@ class MaterialModel:
         self, image: Example, *, relax: bool = True, unknown: bool = True
     ) -> MaterialMap:
         """Label every part of an image. The options are those of `Collection.name_materials`."""
-        return self.name_source(textured_source(None, image), relax=relax, unknown=unknown)
+        return self.name_opened(open_textured(None, image), relax=relax, unknown=unknown)
 
-    def name_source(
-        self, source: Source, *, relax: bool, unknown: bool, opinion: SearchOpinion | None = None
+    def name_opened(
+        self,
+        image: OpenedImage,
+        *,
+        relax: bool,
+        unknown: bool,
+        opinion: SearchOpinion | None = None,
     ) -> MaterialMap:
         """`name_materials` for an opened image: whole, or in sections if that matches better."""
-        picture = source.picture
+        picture = image.picture
         if not self.dense:
             scores = by_ellipses.scores(picture, self.mixtures, self.compatibilities, relax=relax)
             return MaterialMap.of(picture, self.classes, scores, best_classes(scores))
         cells = read_cells(picture, self.dense)
-        if cell_size := matching_cell_size(source, cells, self.mixtures, self.least_cosine):
+        if cell_size := matching_cell_size(image, cells, self.mixtures, self.least_cosine):
             classify = opinion.classify if opinion else None
             reviewer = Reviewer(self.dense, self.mixtures, self.least_cosine, unknown, classify)
             namer = SectionNamer(self.dense, self.mixtures, reviewer if relax else None)
-            scores, codes = namer.name(source, cell_size)
-            backdrop = source.overview.shrunk(_MAP_PIXELS)
+            scores, codes = namer.name(image.large, cell_size)
+            backdrop = image.large.overview.shrunk(_MAP_PIXELS)
             return MaterialMap.coded(backdrop, self.classes, scores, codes, cell_size)
         vectors = by_cells.pooled(cells, relax=relax)
         scores = by_cells.scores(vectors, self.mixtures)
@@ -106,11 +111,11 @@ def train(images: Sequence[TrainingImage], dense: DenseFeatures | None) -> Mater
     return MaterialModel(classes, None, *by_ellipses.fit(images, classes))
 
 
-def textured_source(catalogue: Catalogue | None, image: Example) -> Source:
+def open_textured(catalogue: Catalogue | None, image: Example) -> OpenedImage:
     """Load an image to be named, and refuse one of a flat tone."""
     picture = picture_of(catalogue, image)
     require_texture(picture, source_of(image).name)
-    return Source(picture, partial(picture_of, catalogue, image))
+    return OpenedImage(picture, partial(picture_of, catalogue, image))
 
 
 def _available_dense_features() -> DenseFeatures | None:

@@ -3,14 +3,18 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import TypeAlias
 
 import numpy as np
 
+from graindex.analysis.grid import FeatureGrid
 from graindex.analysis.naming.mixtures import Mixtures
 from graindex.analysis.pooling import Cells
 from graindex.core.arrays import Floats
-from graindex.indexer.decoding.picture import Box, Picture
+from graindex.core.threads import each_in_threads
+from graindex.indexer.decoding.large_image import LargeImage
+from graindex.indexer.decoding.picture import Box, Grid, Picture
 from graindex.indexer.descriptors.base.declaration import DenseFeatures
 
 CELL_PIXELS = 14
@@ -30,10 +34,12 @@ _LEAST_GAIN, _PAST_PEAK = 1.15, 0.85
 _BIAS = 0.25
 """Octaves by which the peak is too fine, since a finer probe crosses fewer borders."""
 
+_Probe: TypeAlias = tuple[Picture, Grid]
+
 
 @dataclass(frozen=True, eq=False)
-class Source:
-    """An image whose parts can be read at any resolution.
+class OpenedImage:
+    """An image to be named.
 
     Attributes:
         picture: all of it, at working size.
@@ -44,27 +50,17 @@ class Source:
     load: Callable[..., Picture]
 
     @cached_property
-    def overview(self) -> Picture:
-        """All of it: in full up to `_HELD_PIXELS`, and otherwise with a quarter as many."""
-        pixels = math.prod(self.picture.size)
+    def large(self) -> LargeImage:
+        """Its parts. The overview is in full up to `_HELD_PIXELS`, and else a quarter of that."""
         if self.picture.reduction == 1:
-            return self.picture
-        return self.load(max_pixels=pixels if pixels <= _HELD_PIXELS else _HELD_PIXELS // 4)
-
-    def is_held(self, cell_size: float) -> bool:
-        """Whether the overview is sharp enough for cells of this many pixels."""
-        return self.overview.reduction <= max(1, cell_size / CELL_PIXELS)
-
-    def part(self, box: Box, cell_size: float) -> Picture | None:
-        """The pixels in a box, enough for cells of `cell_size`; None if all are transparent."""
-        if not (part := _visible(self.overview.crop(box))):
-            return None
-        most = math.ceil(box.width * box.height / max(1, cell_size / CELL_PIXELS) ** 2)
-        return part.shrunk(most) if self.is_held(cell_size) else self.load(box=box, max_pixels=most)
+            return LargeImage(self.picture)
+        pixels = math.prod(self.picture.size)
+        held = pixels if pixels <= _HELD_PIXELS else _HELD_PIXELS // 4
+        return LargeImage(self.load(max_pixels=held), self.load)
 
 
 def matching_cell_size(
-    source: Source, whole: Cells, mixtures: Mixtures, least_cosine: float
+    image: OpenedImage, whole: Cells, mixtures: Mixtures, least_cosine: float
 ) -> float | None:
     """The side of a cell, in pixels of the original, at which cells best fit their classes.
 
@@ -81,13 +77,14 @@ def matching_cell_size(
     cosines = mixtures.best(whole.gaussian()[whole.inside])[1]
     if math.isfinite(least_cosine) and np.mean(cosines >= least_cosine) >= _MOSTLY:
         return None
-    coarsest = math.sqrt(math.prod(source.picture.size) / math.prod(whole.grid))
+    coarsest = math.sqrt(math.prod(image.picture.size) / math.prod(whole.grid))
     fits, best = [float(cosines.mean())], 0
-    probes = (_probe(source, whole.dense, number, coarsest) for number in range(_PROBES))
+    probes = (_probes(image.large, number, coarsest) for number in range(_PROBES))
     for octave, windows in enumerate(zip(*probes, strict=True), 1):
         if not (visible := [one for one in windows if one is not None]):
             break
-        cosines = mixtures.best(np.vstack(visible))[1]
+        vectors = each_in_threads(partial(_pooled, whole.dense), visible)
+        cosines = mixtures.best(np.vstack([*vectors]))[1]
         fits.append(float(cosines.mean()))
         is_familiar = np.mean(cosines >= least_cosine) >= _SOME
         if is_familiar and fits[-1] > max(fits[best], _LEAST_GAIN * fits[0]):
@@ -103,32 +100,26 @@ def matching_cell_size(
     return float(coarsest / 2**octaves)
 
 
-def _probe(
-    source: Source, dense: DenseFeatures, number: int, cell_size: float
-) -> Iterator[Floats | None]:
-    """A window's pooled (cells, length) vectors, or None if it is transparent, at each octave.
+def _probes(image: LargeImage, number: int, cell_size: float) -> Iterator[_Probe | None]:
+    """The nth window at each octave finer than `cell_size`, or None where it is transparent.
 
-    The first is an octave finer than `cell_size`. Each window lies within the one before, so the
-    file is read at most once.
+    Each window lies within the one before, so the file is read at most once.
     """
-    size, place = np.array(source.picture.size), (0.5 + number * _PROBE_STEP) % 1
-    held: Picture | None = source.overview
-    origin = np.zeros(2, int)
+    size, place = np.array(image.overview.size), (0.5 + number * _PROBE_STEP) % 1
+    held, origin = image, np.zeros(2, int)
     while (cell_size := cell_size / 2) >= _FINEST_CELL:
         sides = np.minimum(size, round(_PROBE_CELLS * cell_size))
-        corner = (place * (size - sides)).astype(int)
-        if held is source.overview and not source.is_held(cell_size):
-            held, origin = source.part(Box(*corner.tolist(), *sides.tolist()), 1), corner
-        part = held and _visible(held.crop(Box(*(corner - origin).tolist(), *sides.tolist())))
-        if part is None:
-            yield None
-            continue
+        corner, reduction = (place * (size - sides)).astype(int), cell_size / CELL_PIXELS
+        box = Box(*corner.tolist(), *sides.tolist())
+        is_blurred = held is image and image.overview.reduction > max(1, reduction)
+        if is_blurred and (sharp := image.part(box)):
+            held, origin = LargeImage(sharp), corner
+        part = held.part(Box(*(corner - origin).tolist(), *sides.tolist()), reduction)
         columns, rows = np.maximum(np.rint(sides / cell_size), 1).astype(int).tolist()
-        part = part.shrunk(rows * columns * CELL_PIXELS**2)
-        features = dense.compute(part, (rows, columns)) * part.mask_at((rows, columns))[..., None]
-        cells = Cells(dense, (rows, columns), features.reshape(rows * columns, -1))
-        yield cells.gaussian(_PROBE_SIGMA)[cells.inside]
+        yield part and (part, (rows, columns))
 
 
-def _visible(picture: Picture) -> Picture | None:
-    return picture if picture.mask is None or picture.mask.any() else None
+def _pooled(dense: DenseFeatures, probe: _Probe) -> Floats:
+    """The (cells, length) vectors of a window's cells that are not transparent."""
+    cells = Cells.of(FeatureGrid(probe[0], dense, probe[1]))
+    return np.asarray(cells.gaussian(_PROBE_SIGMA)[cells.inside])
