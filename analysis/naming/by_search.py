@@ -1,20 +1,29 @@
-"""A second opinion on a part of a photograph, from the collection's default ranking.
+"""A second opinion on parts of a photograph, from the collection's default ranking.
 
 Cells compare how a surface looks, which differs too much between a library's swatches and a real
 room. The ranking also compares what kind of material it is, at the cost of describing each part.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from graindex.analysis.naming.material_map import UNKNOWN
+from graindex.analysis.naming.shared_views import semantic_values
 from graindex.core.arrays import Flags, Floats, Integers
+from graindex.core.errors import DescriptorError
+from graindex.core.threads import FILES_AT_ONCE, in_threads
 from graindex.indexer.catalogue.reader import Filter
 from graindex.indexer.decoding.picture import Picture
-from graindex.indexer.descriptors.base.declaration import densest
+from graindex.indexer.descriptors import semantic
+from graindex.indexer.descriptors.base.declaration import Descriptor, densest
+from graindex.indexer.descriptors.base.described import Described
+from graindex.indexer.descriptors.base.forms import Value
 from graindex.search.classification.labeller import Labeller
+from graindex.search.classification.predictions import Prediction
 from graindex.search.ranking.examples import described
 from graindex.search.ranking.matches import matches_of
 from graindex.search.ranking.query import Query
@@ -29,12 +38,10 @@ _THOROUGH_PIXELS = 8192 * 8192
 
 
 class SearchOpinion:
-    """A `SecondOpinion`: the class of the best match, if that is close.
-
-    The collection's classifier, whose "unknown" is calibrated on its own images, has a veto.
+    """Names parts of one image by their best matches in a collection, and by its classifier.
 
     Args:
-        pixels: of the image whose parts it is asked about.
+        pixels: of that image.
     """
 
     def __init__(
@@ -43,18 +50,37 @@ class SearchOpinion:
         self._ranker, self._labeller, self._classes = ranker, labeller, classes
         self._pixels = pixels
 
-    def __call__(self, picture: Picture, mask: Flags) -> int:
-        catalogue = self._ranker.catalogue
-        example = described(catalogue, picture.pixels, self._ranker.descriptors(), mask=mask)
-        ranking = self._ranker.rank(Query(like=[example], among=self._labelled), 1)
-        for match in matches_of(catalogue, ranking):
-            name = match.entry.material if self._labelled is None else match.label
-            if name in self._classes and match.score >= CLOSE:
-                is_vetoed = (
-                    match.label and self._labeller.classify(example, None, (), None).is_unknown
-                )
-                return UNKNOWN if is_vetoed else self._classes.index(name)
-        return UNKNOWN
+    def name_parts(
+        self, picture: Picture, masks: Sequence[Flags], *, unknown: bool, is_scene: bool = False
+    ) -> list[int]:
+        """The class of the best match for the pixels under each (height, width) mask.
+
+        Args:
+            unknown: whether a part is `UNKNOWN` if its match is not close, or if the classifier
+                calls it unknown.
+            is_scene: whether the picture is of another kind than the collection's images, as a room
+                is beside swatches. The classifier, which is calibrated on those images, would
+                refuse most parts, and the finest descriptors match nothing. Neither is then used.
+        """
+        descriptors = self._ranker.descriptors()
+        concepts: list[dict[str, Value]] = [{}] * len(masks)
+        if semantic.DESCRIPTOR in descriptors:
+            descriptors.remove(semantic.DESCRIPTOR)
+            with suppress(DescriptorError):  # As in a search, the others then do without it.
+                values = semantic_values(picture, masks)
+                concepts = [{semantic.DESCRIPTOR.name: value} for value in values]
+        if is_scene:
+            descriptors = _coarse(descriptors)
+
+        def name(at: int) -> int:
+            part = described(self._ranker.catalogue, picture.pixels, descriptors, mask=masks[at])
+            values, in_context = ({**one, **concepts[at]} for one in (part.values, part.in_context))
+            part = replace(part, values=values, in_context=in_context)
+            best = self._best_match(part, CLOSE if unknown else 0)
+            may_veto = unknown and not is_scene and best != UNKNOWN and self._labelled is not None
+            return UNKNOWN if may_veto and self._predicted(part).is_unknown else best
+
+        return in_threads(name, range(len(masks)), threads=FILES_AT_ONCE)
 
     def classify(self, picture: Picture, mask: Flags) -> Floats | None:
         """A `PartClassifier`: the collection's classifier.
@@ -62,19 +88,43 @@ class SearchOpinion:
         Without labels there is no classifier, and the best match decides.
         """
         if self._labelled is None:
-            best = self(picture, mask)
+            [best] = self.name_parts(picture, [mask], unknown=True)
             return None if best == UNKNOWN else np.eye(1, len(self._classes), best)[0]
         descriptors = self._ranker.descriptors()
         if self._pixels > _THOROUGH_PIXELS:
             descriptors = [densest(descriptors)]
         example = described(self._ranker.catalogue, picture.pixels, descriptors, mask=mask)
-        found = self._labeller.classify(example, None, [one.name for one in descriptors], None)
+        found = self._predicted(example, [one.name for one in descriptors])
         if found.is_unknown and found.familiarity < _LEAST_FAMILIARITY:
             return None
         return np.array([found.probabilities.get(name, 0) for name in self._classes])
+
+    def _best_match(self, part: Described, least_score: float) -> int:
+        """The class of a part's best match, or `UNKNOWN` if that scores less or has none."""
+        ranking = self._ranker.rank(Query(like=[part], among=self._labelled), 1)
+        for match in matches_of(self._ranker.catalogue, ranking):
+            name = match.entry.material if self._labelled is None else match.label
+            if name in self._classes and match.score >= least_score:
+                return self._classes.index(name)
+        return UNKNOWN
+
+    def _predicted(self, part: Described, by: Sequence[str] = ()) -> Prediction:
+        return self._labeller.classify(part, None, by, None, neighbours=False)
 
     @cached_property
     def _labelled(self) -> Integers | None:
         """The ids of the labelled images; None if the classes are the names of PBR materials."""
         image_ids = self._ranker.catalogue.image_ids(Filter(labels=self._classes))
         return image_ids if len(image_ids) else None
+
+
+def _coarse(descriptors: list[Descriptor]) -> list[Descriptor]:
+    """The descriptors with a broad facet, and those of colour; all, if none is broad."""
+    broad = [one for one in descriptors if any(facet.broad for facet in one.facets)]
+    if not broad:
+        return descriptors
+    return [
+        one
+        for one in descriptors
+        if one in broad or any(facet.aspect == "colour" for facet in one.facets)
+    ]

@@ -4,21 +4,17 @@ A segmentation follows borders more closely than the grid of cells does, and a w
 more surely than one cell whether its material is known.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 
+from graindex.analysis.naming.by_search import SearchOpinion
 from graindex.analysis.naming.material_map import UNKNOWN
 from graindex.analysis.naming.mixtures import Mixtures
 from graindex.analysis.segmentation.segments import segment
-from graindex.core.arrays import Flags, Floats, Integers
-from graindex.core.threads import FILES_AT_ONCE, in_threads
+from graindex.analysis.shape.scene import is_varied
+from graindex.core.arrays import Floats, Integers
 from graindex.indexer.decoding.picture import Picture, resize
-
-SecondOpinion: TypeAlias = Callable[[Picture, Flags], int]
-"""Gives the class, or `UNKNOWN`, of the part of a picture under a mask of its pixels."""
 
 _FEWEST_SEGMENTS, _MOST_SEGMENTS = 12, 64
 _LEAST_PIXELS = 32 * 32
@@ -36,14 +32,18 @@ def classes_by_segment(
     vectors: Floats,
     mixtures: Mixtures,
     least_cosine: float,
-    second_opinion: SecondOpinion | None,
+    opinion: SearchOpinion | None,
+    *,
+    unknown: bool,
 ) -> Integers:
     """The class of each of a picture's pixels, or `UNKNOWN`: (height, width).
 
     Args:
         vectors: (rows, columns, length), the pooled cells.
-        least_cosine: a segment whose mean vector has less with its best class is unfamiliar. It is
-            unknown, unless the `second_opinion` names it.
+        least_cosine: a segment whose mean vector has less with its best class is unfamiliar, and
+            the `opinion` is asked about it.
+        unknown: whether an unfamiliar segment that gets no name there is `UNKNOWN`, and not of its
+            best class.
     """
     (rows, columns, _), points = vectors.shape, vectors.reshape(-1, vectors.shape[2])
     best, cosines = mixtures.best(points)
@@ -54,12 +54,14 @@ def classes_by_segment(
     masks = [segments == number for number in numbers]
     coverage = np.array([resize(mask.astype(np.float32), columns, rows).ravel() for mask in masks])
     best, cosines = mixtures.best(coverage @ points / coverage.sum(axis=1, keepdims=True))
-    classes = np.where(cosines >= least_cosine, best, UNKNOWN)
-    if second_opinion:
-        asked = np.flatnonzero((classes == UNKNOWN) & (coverage.mean(axis=1) >= _LEAST_SHARE))
-        classes[asked] = in_threads(
-            lambda at: second_opinion(picture, masks[at]), asked.tolist(), threads=FILES_AT_ONCE
-        )
+    is_familiar = cosines >= least_cosine
+    classes = np.where(is_familiar | (not unknown), best, UNKNOWN)
+    asked = np.flatnonzero(~is_familiar & (coverage.mean(axis=1) >= _LEAST_SHARE))
+    if opinion and len(asked):
+        is_scene = not is_familiar.any() and is_varied(picture)
+        parts = [masks[at] for at in asked]
+        named = np.array(opinion.name_parts(picture, parts, unknown=unknown, is_scene=is_scene))
+        classes[asked] = np.where(named == UNKNOWN, classes[asked], named)
     by_number = np.full(numbers.max() + 1, UNKNOWN)
     by_number[numbers] = classes
     return np.asarray(by_number[segments])

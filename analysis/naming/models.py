@@ -82,8 +82,9 @@ class MaterialModel:
         scores = by_cells.scores(vectors, self.mixtures)
         if not relax:
             return MaterialMap.of(picture, self.classes, scores, best_classes(scores))
-        least = self.least_cosine if unknown else -math.inf
-        best = classes_by_segment(picture, vectors, self.mixtures, least, opinion)
+        best = classes_by_segment(
+            picture, vectors, self.mixtures, self.least_cosine, opinion, unknown=unknown
+        )
         return MaterialMap.of(picture, self.classes, scores, best)
 
 

@@ -11,12 +11,14 @@ from PIL import Image
 
 from graindex import Collection, Filter, GraindexError, flatten, learn_materials
 from graindex.analysis.locating.detector import Parts, detect
-from graindex.analysis.naming import cache, models
+from graindex.analysis.naming import by_segments, cache, models
 from graindex.core.arrays import unit_length
 from graindex.core.errors import DescriptorError
 from graindex.data.demo import material_view
 from graindex.data.planes import slanted_view
 from graindex.indexer.descriptors.base.registry import default_descriptors, find_descriptor
+from graindex.search.classification.labeller import Labeller
+from graindex.search.classification.predictions import Prediction
 
 FLAT = np.full((64, 64), 90, np.uint8)
 
@@ -154,6 +156,27 @@ def test_search_names_what_the_cells_find_unfamiliar(own_library, monkeypatch):
     ]
     found = own_library.name_materials(np.hstack([half.rgb for half in halves]))
     assert {"knit", "terrazzo"} == set(found.shares)
+
+
+def test_without_unknown_the_names_of_the_search_still_stand(own_library, monkeypatch):
+    def misled(*given):
+        model = train(*given)
+        return replace(model, least_cosine=2, classes=model.classes[1:] + model.classes[:1])
+
+    train = cache.train
+    monkeypatch.setattr(cache, "train", misled)
+    found = own_library.name_materials(pair("knit", "terrazzo", side=96), unknown=False)
+    assert halves_right(found, "knit", "terrazzo") > 0.8
+
+
+@pytest.mark.parametrize("is_scene", [False, True])
+def test_the_classifier_has_no_veto_in_a_scene(own_library, textures, monkeypatch, is_scene):
+    train = cache.train
+    monkeypatch.setattr(cache, "train", lambda *given: replace(train(*given), least_cosine=2))
+    monkeypatch.setattr(by_segments, "is_varied", lambda _: is_scene)
+    monkeypatch.setattr(by_segments, "_FEWEST_SEGMENTS", 1)
+    monkeypatch.setattr(Labeller, "classify", lambda *_, **__: Prediction({}, True, 0))
+    assert own_library.name_materials(textures / "knit/0.png").unknown == (not is_scene)
 
 
 def test_materials_are_learnt_once_and_again_after_a_change(own_library, textures, monkeypatch):
