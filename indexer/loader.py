@@ -147,8 +147,7 @@ def load_surroundings(
 ) -> Picture | None:
     """A small view of a box or mask with a margin of the image around it, as `load` takes them.
 
-    The picture's mask marks the part, and the pixels outside it are the image's own. The margin is
-    half the side of a square of the part's area, so that a thin box gets a squarer view.
+    The picture's mask marks the part, and the pixels outside it are the image's own.
 
     Returns:
         None if the part is the whole image.
@@ -157,10 +156,7 @@ def load_surroundings(
         part, coverage = _window(box, *raster.size), np.ones((1, 1), np.float32)
         if mask is not None:
             part, coverage = _masked_window(load_mask(mask, raster.size), part, _VIEW_PIXELS)
-        margin = round(math.sqrt(part.width * part.height) / 2)
-        corner = np.maximum(np.subtract(part[:2], margin), 0)
-        size = np.minimum(np.add(part[:2], part[2:]) + margin, raster.size) - corner
-        view = Box(*corner.tolist(), *size.tolist())
+        view = part.with_surroundings(raster.size)
         if view == part and coverage.all():
             return None
         [small] = downsample(raster, view, _VIEW_PIXELS)

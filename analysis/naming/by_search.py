@@ -19,7 +19,7 @@ from graindex.core.threads import FILES_AT_ONCE, in_threads
 from graindex.indexer.catalogue.reader import Filter
 from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors import semantic
-from graindex.indexer.descriptors.base.declaration import Descriptor, densest
+from graindex.indexer.descriptors.base.declaration import densest
 from graindex.indexer.descriptors.base.described import Described
 from graindex.indexer.descriptors.base.forms import Value
 from graindex.search.classification.labeller import Labeller
@@ -50,17 +50,12 @@ class SearchOpinion:
         self._ranker, self._labeller, self._classes = ranker, labeller, classes
         self._pixels = pixels
 
-    def name_parts(
-        self, picture: Picture, masks: Sequence[Flags], *, unknown: bool, is_scene: bool = False
-    ) -> list[int]:
+    def name_parts(self, picture: Picture, masks: Sequence[Flags], *, unknown: bool) -> list[int]:
         """The class of the best match for the pixels under each (height, width) mask.
 
         Args:
             unknown: whether a part is `UNKNOWN` if its match is not close, or if the classifier
-                calls it unknown.
-            is_scene: whether the picture is of another kind than the collection's images, as a room
-                is beside swatches. The classifier, which is calibrated on those images, would
-                refuse most parts, and the finest descriptors match nothing. Neither is then used.
+                calls it unknown. Without that veto, a quarter of a room's surfaces are misnamed.
         """
         descriptors = self._ranker.descriptors()
         concepts: list[dict[str, Value]] = [{}] * len(masks)
@@ -69,15 +64,13 @@ class SearchOpinion:
             with suppress(DescriptorError):  # As in a search, the others then do without it.
                 values = semantic_values(picture, masks)
                 concepts = [{semantic.DESCRIPTOR.name: value} for value in values]
-        if is_scene:
-            descriptors = _coarse(descriptors)
 
         def name(at: int) -> int:
             part = described(self._ranker.catalogue, picture.pixels, descriptors, mask=masks[at])
             values, in_context = ({**one, **concepts[at]} for one in (part.values, part.in_context))
             part = replace(part, values=values, in_context=in_context)
             best = self._best_match(part, CLOSE if unknown else 0)
-            may_veto = unknown and not is_scene and best != UNKNOWN and self._labelled is not None
+            may_veto = unknown and best != UNKNOWN and self._labelled is not None
             return UNKNOWN if may_veto and self._predicted(part).is_unknown else best
 
         return in_threads(name, range(len(masks)), threads=FILES_AT_ONCE)
@@ -116,15 +109,3 @@ class SearchOpinion:
         """The ids of the labelled images; None if the classes are the names of PBR materials."""
         image_ids = self._ranker.catalogue.image_ids(Filter(labels=self._classes))
         return image_ids if len(image_ids) else None
-
-
-def _coarse(descriptors: list[Descriptor]) -> list[Descriptor]:
-    """The descriptors with a broad facet, and those of colour; all, if none is broad."""
-    broad = [one for one in descriptors if any(facet.broad for facet in one.facets)]
-    if not broad:
-        return descriptors
-    return [
-        one
-        for one in descriptors
-        if one in broad or any(facet.aspect == "colour" for facet in one.facets)
-    ]

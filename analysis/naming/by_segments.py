@@ -12,7 +12,6 @@ from graindex.analysis.naming.by_search import SearchOpinion
 from graindex.analysis.naming.material_map import UNKNOWN
 from graindex.analysis.naming.mixtures import Mixtures
 from graindex.analysis.segmentation.segments import segment
-from graindex.analysis.shape.scene import is_varied
 from graindex.core.arrays import Floats, Integers
 from graindex.indexer.decoding.picture import Picture, resize
 
@@ -58,9 +57,8 @@ def classes_by_segment(
     classes = np.where(is_familiar | (not unknown), best, UNKNOWN)
     asked = np.flatnonzero(~is_familiar & (coverage.mean(axis=1) >= _LEAST_SHARE))
     if opinion and len(asked):
-        is_scene = not is_familiar.any() and is_varied(picture)
         parts = [masks[at] for at in asked]
-        named = np.array(opinion.name_parts(picture, parts, unknown=unknown, is_scene=is_scene))
+        named = np.array(opinion.name_parts(picture, parts, unknown=unknown))
         classes[asked] = np.where(named == UNKNOWN, classes[asked], named)
     by_number = np.full(numbers.max() + 1, UNKNOWN)
     by_number[numbers] = classes

@@ -35,7 +35,9 @@ def semantic_values(picture: Picture, masks: Sequence[Flags]) -> Floats:
         inside = [replace(picture, mask=masks[at]).crop(view).mask_at(GRID) for at in members]
         values[members] = SIGLIP_IMAGE.pool(tokens, np.array(inside))
 
-    in_threads(read, shared_views([_view(mask) for mask in masks]), threads=FILES_AT_ONCE)
+    parts = [Box(*cv2.boundingRect(mask.view(np.uint8))) for mask in masks]
+    views = [part.with_surroundings(picture.size) for part in parts]
+    in_threads(read, shared_views(views), threads=FILES_AT_ONCE)
     return values
 
 
@@ -52,15 +54,6 @@ def shared_views(views: Sequence[Box]) -> list[tuple[Box, list[int]]]:
         else:
             groups.append([at])
     return [(_bounds([views[at] for at in group]), group) for group in groups]
-
-
-def _view(mask: Flags) -> Box:
-    """The bounds of a mask with the margin that `load_surroundings` gives it."""
-    x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
-    margin = round(math.sqrt(width * height) / 2)
-    corner = np.maximum([x - margin, y - margin], 0)
-    end = np.minimum([x + width + margin, y + height + margin], mask.shape[::-1])
-    return Box(*corner.tolist(), *(end - corner).tolist())
 
 
 def _bounds(boxes: Sequence[Box]) -> Box:

@@ -29,6 +29,16 @@ class Box(NamedTuple):
     width: int
     height: int
 
+    def with_surroundings(self, size: tuple[int, int]) -> "Box":
+        """The box and a margin around it, within an image of that (width, height).
+
+        The margin is half the side of a square of the box's area, so a thin box gets squarer.
+        """
+        margin = round(math.sqrt(self.width * self.height) / 2)
+        corner = np.maximum(np.subtract(self[:2], margin), 0)
+        end = np.minimum(np.add(self[:2], self[2:]) + margin, size)
+        return Box(*corner.tolist(), *(end - corner).tolist())
+
 
 @dataclass(frozen=True, eq=False)
 class Picture:

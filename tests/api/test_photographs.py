@@ -169,14 +169,13 @@ def test_without_unknown_the_names_of_the_search_still_stand(own_library, monkey
     assert halves_right(found, "knit", "terrazzo") > 0.8
 
 
-@pytest.mark.parametrize("is_scene", [False, True])
-def test_the_classifier_has_no_veto_in_a_scene(own_library, textures, monkeypatch, is_scene):
+def test_the_classifier_can_veto_a_close_match(own_library, textures, monkeypatch):
     train = cache.train
     monkeypatch.setattr(cache, "train", lambda *given: replace(train(*given), least_cosine=2))
-    monkeypatch.setattr(by_segments, "is_varied", lambda _: is_scene)
     monkeypatch.setattr(by_segments, "_FEWEST_SEGMENTS", 1)
+    assert own_library.name_materials(textures / "knit/0.png").unknown == 0
     monkeypatch.setattr(Labeller, "classify", lambda *_, **__: Prediction({}, True, 0))
-    assert own_library.name_materials(textures / "knit/0.png").unknown == (not is_scene)
+    assert own_library.name_materials(textures / "knit/0.png").unknown == 1
 
 
 def test_materials_are_learnt_once_and_again_after_a_change(own_library, textures, monkeypatch):
