@@ -59,8 +59,8 @@ def evaluate_folder(
     rankings = plan.rankings
     if all(split_metric(one)[0].endswith(".py") for one in rankings.values()):
         rankings[DEFAULT_RANKING] = DEFAULT_RANKING
-    sources = [split_metric(one)[0] for one in rankings.values()]
-    named = normalise_sources(",".join(one for one in sources if one != DEFAULT_RANKING))
+    sources = normalise_sources([split_metric(one)[0] for one in rankings.values()])
+    named = [one for one in sources if one != DEFAULT_RANKING]
     taken = descriptor_names([one for one in named if one.endswith(".py")])
     built_in = [one.name for one in default_descriptors() if one.name not in taken]
     defaults = normalise_sources(descriptors or (built_in if DEFAULT_RANKING in sources else ()))
@@ -75,9 +75,10 @@ def evaluate_folder(
             # "default" fuses all that a collection holds. Here that may include a descriptor that
             # is being compared with it, or one from an earlier call, which must stay out.
             names = [find_descriptor(one).name for one in defaults if one not in left_out]
-            if any(one.name not in names for one in held_descriptors(catalogue)):
-                rankings = _replace_default(rankings, ",".join(names))
-            evaluation = evaluate(open_ranker(catalogue), replace(plan, by=rankings), progress)
+            if all(one.name in names for one in held_descriptors(catalogue)):
+                names = []
+            plan = replace(plan, by=rankings)
+            evaluation = evaluate(open_ranker(catalogue), plan, progress, names)
     return replace(
         evaluation,
         roots=[Path(folder).expanduser().resolve()],
@@ -120,19 +121,6 @@ def index_data_set(
             raise CollectionError(f"{folder}: holds no readable images")
         _relabel(catalogue, labels)
     return IndexedDataSet(catalogue.folder, report.left_out)
-
-
-def _replace_default(rankings: Mapping[str, str], names: str) -> dict[str, str]:
-    """Put a list of descriptor names in place of "default" in rankings and their titles.
-
-    The titles change too, because the result differs: a ranking by names uses no tiles.
-    """
-
-    def replaced(text: str) -> str:
-        is_default = split_metric(text)[0] == DEFAULT_RANKING
-        return text.replace(DEFAULT_RANKING, names) if is_default else text
-
-    return {replaced(title): replaced(ranking) for title, ranking in rankings.items()}
 
 
 def _relabel(catalogue: Catalogue, labels: Mapping[Path, str]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -25,11 +26,12 @@ _RESULTS_KEPT = 5
 
 
 class Method(NamedTuple):
-    """A ranking to score: its title, and the `by` and `metric` that `search` would be given."""
+    """A ranking to score: its title, and those fields of its `Query`."""
 
     name: str
     by: Sequence[str]
     metric: Metric | None
+    tiles: bool
 
 
 class Outcome(NamedTuple):
@@ -177,12 +179,12 @@ def searched_order(
     needed = {one.name for one in ranker.descriptors(method.by, method.metric)}
     is_everything = len(images) == len(ranker.catalogue.image_ids())
     among = None if is_everything else np.sort(sample.image_ids)
+    ask = partial(Query, by=method.by, tiles=method.tiles, metric=method.metric, among=among)
 
     def order(image: int) -> Integers:
         if needed.isdisjoint(images[image].values):
             return np.empty(0, np.int64)
-        query = Query(like=[images[image]], by=method.by, metric=method.metric, among=among)
-        found = ranker.rank(query, len(images)).image_ids
+        found = ranker.rank(ask(like=[images[image]]), len(images)).image_ids
         return sample.indices(found[np.isin(found, sample.image_ids)])  # Others may be new.
 
     return order

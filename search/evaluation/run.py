@@ -12,7 +12,7 @@ from graindex.indexer.catalogue.reader import Catalogue, Entry
 from graindex.indexer.catalogue.stored_values import stored_images
 from graindex.indexer.descriptors.base.described import Described
 from graindex.indexer.descriptors.base.forms import Metric
-from graindex.indexer.descriptors.base.registry import descriptor_names
+from graindex.indexer.descriptors.base.registry import descriptor_names, normalise_sources
 from graindex.search.browsing.browser import Browser
 from graindex.search.classification import subspaces
 from graindex.search.classification.image_set import ImageSet
@@ -28,10 +28,16 @@ from graindex.search.ranking.query import Query
 from graindex.search.ranking.ranker import Ranker
 
 
-def evaluate(ranker: Ranker, plan: Plan, progress: OnProgress | None = None) -> Evaluation:
-    """Score the plan's rankings and classifiers on a collection's labelled images."""
+def evaluate(
+    ranker: Ranker, plan: Plan, progress: OnProgress | None = None, defaults: Sequence[str] = ()
+) -> Evaluation:
+    """Score the plan's rankings and classifiers on a collection's labelled images.
+
+    Args:
+        defaults: The descriptors that "default" stands for, if not all that the collection has.
+    """
     progress = progress or silently
-    methods = [_method(ranker, *pair, plan.metric) for pair in plan.rankings.items()]
+    methods = [_method(ranker, *pair, plan.metric, defaults) for pair in plan.rankings.items()]
     labelled, notes = _labelled_images(ranker.catalogue, plan.rules)
     if plan.queries != 0 and ranker.index().embedder.tuning.maps:
         ranker = ranker.untuned()
@@ -90,15 +96,23 @@ def evaluate(ranker: Ranker, plan: Plan, progress: OnProgress | None = None) -> 
     return replace(evaluation, notes=[*notes, *_caveats(evaluation, images)])
 
 
-def _method(ranker: Ranker, title: str, ranking: str, metric: Metric | None) -> Method:
+def _method(
+    ranker: Ranker, title: str, ranking: str, metric: Metric | None, defaults: Sequence[str]
+) -> Method:
     """Parse and check a ranking such as "texton:chi2". `metric` applies if it names none."""
     sources, own_metric = split_metric(ranking)
-    names = [] if sources == DEFAULT_RANKING else descriptor_names(sources)
-    if sources.endswith(".py") and title == ranking:
-        title = ",".join(names) + ranking.removeprefix(sources)
+    listed = normalise_sources(sources)
+    has_default = DEFAULT_RANKING in listed
+    names = descriptor_names([one for one in listed if one != DEFAULT_RANKING])
+    if title == ranking and any(one.endswith(".py") for one in listed):
+        title = ",".join([DEFAULT_RANKING] * has_default + names) + ranking.removeprefix(sources)
     if metric and not own_metric:
         title += f":{metric}"
-    method = Method(title, names, own_metric or metric)
+    metric = own_metric or metric
+    if has_default and (defaults or names):
+        usual = [one for one in ranker.descriptors(defaults) if metric in (None, *one.form.metrics)]
+        names = list(dict.fromkeys([*(one.name for one in usual), *names]))
+    method = Method(title, names, metric, tiles=has_default)
     ranker.descriptors(method.by, method.metric)  # Raises now, before any work is done.
     return method
 

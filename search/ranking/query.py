@@ -24,6 +24,7 @@ class Query:
         text: a description of what is wanted, alone or beside examples.
         unlike: examples to be far from. They and their copies are never returned.
         by: names of the descriptors to rank by; none for all.
+        tiles: whether tiles count although `by` is given, as they do without it.
         metric: None for each descriptor's own.
         colour: from 0, this pattern in any colour, to 1, these colours in any pattern. None leaves
             it to the settings.
@@ -36,6 +37,7 @@ class Query:
     text: str | None = None
     unlike: Sequence[Described] = ()
     by: Sequence[str] = ()
+    tiles: bool = False
     metric: Metric | None = None
     colour: float | None = None
     direction: bool = False

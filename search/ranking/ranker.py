@@ -113,7 +113,7 @@ class Ranker:
         if query.metric:
             query = replace(query, by=[one.name for one in descriptors])
             settings = settings.for_named_metric()
-        elif query.by:
+        elif query.by and not query.tiles:
             settings = settings.for_named_descriptors()
         return fused_ranking(self.index(), query, k, settings, self.catalogue)
 

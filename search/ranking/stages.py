@@ -120,6 +120,10 @@ def with_tiles(found: Candidates, index: SearchIndex, target: EmbeddedQuery) -> 
         return found
     tiled = [index.embedder.column(facet.name) for facet in index.tile_embedder.facets]
     shares = np.array([index.embedder.facets[column].weight for column in tiled], np.float32)
+    if target.query.by:
+        shares *= [index.embedder.owners[column] in target.query.by for column in tiled]
+    if not shares.any():
+        return found
     rows, tile_ids, by_facet, tile_shares = _best_tiles(index, target, tiled, shares)
     if not len(rows):
         return found

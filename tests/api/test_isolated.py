@@ -1,13 +1,16 @@
 import shutil
 import tempfile
 from contextlib import nullcontext
+from itertools import permutations
 
 import numpy as np
 import psutil
 import pytest
+from PIL import Image
 from sklearn.metrics import average_precision_score, pairwise_distances
 
 from graindex import Collection, GraindexError, evaluate_folder, load, prepare_folder
+from graindex.data.demo import material_view
 
 QUICK = {"descriptors": "spectral", "workers": 1, "splits": 1, "curve": False}
 MINE = """
@@ -93,9 +96,33 @@ def test_a_descriptor_on_trial_is_compared_with_ours_and_no_part_of_them(flat, t
     options = {"protocol": "uiuc", "classifier": [], **QUICK, "descriptors": "spectral,colour"}
     mine, default = evaluate_folder(flat, by=str(tmp_path / "mine.py"), **options).retrieval
     [alone] = evaluate_folder(flat, **options).retrieval
-    assert (mine.name, default.name) == ("mine", "spectral,colour")
+    assert (mine.name, default.name) == ("mine", "default")
     assert default.precision == pytest.approx(alone.precision)
     assert mine.mean_ap == pytest.approx(expected_mean_ap(flat, mean_and_deviation))
+
+
+def test_the_default_keeps_its_tiles_beside_a_descriptor_on_trial(tmp_path):
+    """Each large image holds its class in one corner, which only a tile finds."""
+    (mine := tmp_path / "mine.py").write_text(MINE)
+    for seed, (name, other) in enumerate(permutations(["brick", "knit", "marble"], 2)):
+        (folder := tmp_path / "set" / name).mkdir(parents=True, exist_ok=True)
+        swatch, scene = (
+            material_view(name, seed=seed, side=176),
+            material_view(other, seed=seed, side=528),
+        )
+        scene[:176, :176] = material_view(name, seed=seed + 9, side=176)
+        Image.fromarray(swatch).save(folder / f"swatch-{other}.png")
+        Image.fromarray(scene).save(folder / f"scene-{other}.png")
+    options = {**QUICK, "classifier": [], "descriptors": "texton,colour", "work": tmp_path / "work"}
+    alone, named = evaluate_folder(
+        tmp_path / "set", by=["default", "texton,colour"], **options
+    ).retrieval
+    by = ["default", f"default,{mine}"]
+    beside, joined = evaluate_folder(tmp_path / "set", by=by, **options).retrieval
+    assert beside.mean_ap == pytest.approx(alone.mean_ap)
+    assert beside.mean_ap != pytest.approx(named.mean_ap)
+    assert joined.name == "default,mine"
+    assert joined.mean_ap != pytest.approx(alone.mean_ap)
 
 
 def test_an_edited_descriptor_is_computed_again(flat, tmp_path):
