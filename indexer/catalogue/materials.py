@@ -21,16 +21,16 @@ _SUFFIXES = {
     "dif col coll alb bc",
     "height": "height displacement disp bump",
     "normal": "normal normals normalgl normalogl normaldx normalopengl normaldirectx normalbump "
-    "nor norgl nordx norm nrm nml",
+    "nor norgl nordx norm nrm nml nm ddn",
     "roughness": "roughness rough rgh",
     "occlusion": "ao ambientocclusion occlusion occ mixedao cavity curvature",
     "gloss": "gloss glossiness smoothness",
-    "specular": "specular spec specularlevel specior refl reflection",
+    "specular": "specular spec specularlevel specior refl reflection sm",
     "metalness": "metalness metallic metal metallicsmoothness",
     "packed": "arm orm rma mra ord ordp dpr mr occlusionroughnessmetallic metallicroughness "
     "roughao maskmap",
     "opacity": "opacity alpha mask alphamasked",
-    "emission": "emission emissive",
+    "emission": "emission emissive glow gm",
     "other": "translucency translucent transmission sss scattering fuzz thickness idmap objectid "
     "anisostrength anisorotation anisotropyangle anisotropylevel",
     "preview": "preview sphere cube thumb thumbnail render",

@@ -17,6 +17,7 @@ SETS = [
     "vlzraabfw_8K_Albedo.jpg vlzraabfw_8K_Cavity.jpg vlzraabfw_8K_Normal_LOD0.jpg",
     "Tiles01_COL_VAR1_3K_METALNESS.jpg Tiles01_NRM16_3K_METALNESS.tif Tiles01_Sphere.png",
     "T_Rock_D.png T_Rock_N.png T_Rock_R.png",
+    "floor002.jpg floor002_nm.png floor002_sm.png",
     "T_Rock_BC.png T_Rock_N.png T_Rock_ORM.png",
     "T_Rock_D.png T_Rock_N.png T_Rock_A.png T_Rock_ORM.png",
     "brick.png brick_n.png brick_s.png",
