@@ -287,7 +287,8 @@ def _window(box: tuple[int, int, int, int] | None, width: int, height: int) -> B
         raise RefusalError(f"the box {tuple(box)} is not x, y, width and height in whole pixels")
     x, y, across, down = map(int, box)
     if not (0 <= x < x + across <= width and 0 <= y < y + down <= height):
-        raise RefusalError(f"the box {x},{y},{across},{down} is empty or outside {width}×{height}")
+        box_text = f"{x},{y},{across},{down} (x, y, width, height)"
+        raise RefusalError(f"the box {box_text} is empty or reaches outside {width}×{height}")
     return Box(x, y, across, down)
 
 

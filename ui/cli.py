@@ -96,7 +96,7 @@ def _start(
         bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Search, classify and browse textures by example.
+    """Search, classify and browse textures by example or by words.
 
     To look around, run `graindex demo`. For your own images, run `graindex index FOLDER` and then
     `graindex ui` or `graindex search IMAGE`. Every command has a --help.

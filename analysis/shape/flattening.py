@@ -199,7 +199,8 @@ def _estimated(view: _View) -> Flattened:
         surface, evidence = find_surface(view.small, view.photograph, camera, box)
     except NoPlaneError as error:
         scaling = np.diag([*np.divide(view.picture.pixels.shape[1::-1], box[2:]), 1])
-        remark = f"{error}; the image is left as it is (four corners can set the plane by hand)"
+        advice = "try a box on one surface alone, or flatten it by four corners"
+        remark = f"{error}; the image is left as it is ({advice})"
         return view.result((view.picture, scaling), None, camera_prior(camera), remark)
     pose = surface.belief.mean
     to_places = np.column_stack([*axis_points(pose)[:2], camera.outline(box).mean(axis=0)])

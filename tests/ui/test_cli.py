@@ -148,6 +148,7 @@ def test_index_says_once_that_learned_was_left_out(run, textures, monkeypatch, t
     ("arguments", "cause"),
     [
         ("search absent.png", "absent.png: no such file"),
+        ("search dark oak", "dark oak: no such file; to search by words, use --text"),
         ("search text.png", "text.png: "),
         ("search a.png -c empty", "no images yet"),
         ("search a.png --box 500,500,9,9", "box"),

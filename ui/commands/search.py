@@ -101,6 +101,9 @@ def search(
         raise graindex.GraindexError("many queries need images, and take no --sheet or --paths")
     if time is not None and (each or not images):
         raise graindex.GraindexError("--time applies to one query, whose first example is a clip")
+    if images and not text and not any(one.suffix or os.path.lexists(one) for one in images):
+        typed = " ".join(map(str, images))
+        raise graindex.GraindexError(f"{typed}: no such file; to search by words, use --text")
     query: dict[str, Any] = {
         "by": by,
         "metric": metric,
