@@ -23,6 +23,18 @@ _PROMINENCE, _BACKGROUND_QUANTILE = 3.4, 0.95
 
 _NEARLY_PEAK = 0.7
 
+_LEAST_REST = 0.05
+"""The share of the cells that is enough to show what the texture between defects is like."""
+
+_ISLAND_LEVELS = 1.0, THRESHOLD
+"""Crowded stains come apart only at the higher one."""
+
+_FAINT_LEVEL, _PLAIN_PEAK = 0.8, 1.8
+"""Islands at this level are taken for faint stains, and not grain, in an image with such a peak."""
+
+_ISLAND_RIM = 3
+"""The most cells that an island has on the image's rim."""
+
 _SPOT_SAMPLES = 7
 """Samples along the side of a cell, and so two pixels apart."""
 
@@ -85,13 +97,34 @@ def irregularity(scores: Floats, opaque: Flags) -> float:
     """The divisor, at least 1, after which only a prominent peak of scores exceeds `THRESHOLD`.
 
     Grain, streaks and objects raise cells all over an image, and defects only those around them.
-    So the peak is compared with the cells that do not touch one of nearly its height. If those are
-    the lesser part of the image, nothing stands out, and all cells count.
+    So the peak is compared with the cells that do not touch one of nearly its height. Many stains
+    of unequal strength would still hide each other, so the divisor is also 1 if the texture between
+    all islands of high scores is even.
     """
-    high = (scores > _NEARLY_PEAK * scores.max()).view(np.uint8)
-    rest = opaque & (cv2.dilate(high, np.ones((3, 3), np.uint8)) == 0)
-    background = scores[rest if 2 * rest.sum() > opaque.sum() else opaque]
-    return max(1, _PROMINENCE * float(np.quantile(background, _BACKGROUND_QUANTILE)) / THRESHOLD)
+    high = scores > _NEARLY_PEAK * scores.max()
+    stains = high & (scores > 1)
+    for level in _ISLAND_LEVELS:
+        stains |= _islands(scores > level)
+    if scores.max() > _PLAIN_PEAK:
+        stains |= _islands(scores > _FAINT_LEVEL)
+    if _divisor(scores, opaque, stains) <= 1:
+        return 1
+    return max(1, _divisor(scores, opaque, high))
+
+
+def _divisor(scores: Floats, opaque: Flags, high: Flags) -> float:
+    """The one that the cells away from the high ones call for; all cells, if few are away."""
+    rest = opaque & (cv2.dilate(high.view(np.uint8), np.ones((3, 3), np.uint8)) == 0)
+    background = scores[rest if rest.sum() > _LEAST_REST * opaque.sum() else opaque]
+    return _PROMINENCE * float(np.quantile(background, _BACKGROUND_QUANTILE)) / THRESHOLD
+
+
+def _islands(raised: Flags) -> Flags:
+    """The connected areas that do not run along the rim, as a part's edge or a shadow does."""
+    count, found = cv2.connectedComponents(raised.view(np.uint8), connectivity=8)
+    labels = np.asarray(found, np.intp)
+    rim = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
+    return raised & (np.bincount(rim, minlength=count) <= _ISLAND_RIM)[labels]
 
 
 def _blurred(image: Floats, sigma: float) -> Floats:

@@ -117,6 +117,19 @@ def test_without_a_model_several_stains_do_not_hide_each_other():
     assert len(graindex.inspect(pixels).regions) == 4
 
 
+@pytest.mark.parametrize(
+    ("size", "radii", "depths"),
+    [((280, 168), (6, 7), (0.5, 0.5)), ((420, 280), (3, 9), (0.2, 0.6))],
+    ids=["alike", "unequal"],
+)
+def test_without_a_model_stains_all_over_are_defects(size, radii, depths):
+    random, shade = np.random.default_rng(0), np.zeros(size[::-1])
+    for centre in random.integers(size, size=(25, 2)).tolist():
+        cv2.circle(shade, centre, int(random.integers(*radii)), random.uniform(*depths), -1)
+    found = graindex.inspect((cloth(10, *size) * (1 - shade)).astype(np.uint8))
+    assert len(found.regions) >= 8
+
+
 def test_the_wrong_material_is_a_defect_only_to_a_model(by_network, by_filters):
     other = np.random.default_rng(0).integers(60, 180, (168, 280), np.uint8)
     assert by_network.inspect(other).defective
