@@ -91,7 +91,7 @@ def learn_defects(
         raise ImageError("learning needs at least one good image")
     features = _available(features, report)
     views = VIEWS[features]
-    samples = read_samples(images, views, report)
+    samples, margins = read_samples(images, views, report)
     first, *later = _rounds(samples)
     passes = _Passes(3 * len(samples) + len(first), len(samples), report)
 
@@ -114,7 +114,7 @@ def learn_defects(
         for view, bank in zip(views, banks, strict=True)
     ]
     threshold = threshold_for(np.fromiter(scores.values(), float), false_alarms)
-    return DefectModel(features, references, scales, scores, false_alarms, threshold)
+    return DefectModel(features, references, scales, margins, scores, false_alarms, threshold)
 
 
 def _images(good: ImageSource | Iterable[ImageSource]) -> Iterator[ImageSource]:

@@ -12,6 +12,7 @@ import numpy as np
 from graindex.analysis.defects import own_texture
 from graindex.analysis.defects.bank import Whitening, nearest_distances
 from graindex.analysis.defects.inspection import Inspection
+from graindex.analysis.defects.margins import WITHOUT_SAMPLES, Allowance, Allowances
 from graindex.analysis.defects.scoring import Scales, threshold_for
 from graindex.analysis.defects.surface import Surface
 from graindex.analysis.defects.views import VIEWS, View
@@ -60,6 +61,7 @@ class DefectModel:
     features: str
     references: Sequence[Reference] = field(repr=False)
     scales: Scales = field(repr=False)
+    margins: Allowances = field(repr=False)
     good_scores: Mapping[str, float] = field(repr=False)
     false_alarms: float
     threshold: float
@@ -67,7 +69,7 @@ class DefectModel:
     def inspect(self, image: ImageSource) -> Inspection:
         """Score every part of an image. Raises `ImageError` if it is unreadable or tiny."""
         cues = [reference.distances for reference in self.references]
-        surface = Surface.of(image)
+        surface = Surface.of(image, self.margins)
         cells, _ = _cell_scores(surface, [*cues, own_texture.spots], self.scales)
         return Inspection(image, surface.size, surface.box, cells, self.threshold)
 
@@ -95,6 +97,7 @@ class DefectModel:
             "scores": list(self.good_scores.values()),
             "false_alarms": self.false_alarms,
             "threshold": self.threshold,
+            "margins": self.margins,
             **self.scales._asdict(),
         }
         for number, (_, (mean, axes), cells) in enumerate(self.references):
@@ -113,7 +116,11 @@ class DefectModel:
         scales = Scales(arrays["usual"], arrays["peak"])
         scores = dict(zip(arrays["names"].tolist(), arrays["scores"].tolist(), strict=True))
         rate, threshold = float(arrays["false_alarms"]), float(arrays["threshold"])
-        return cls(stored.features, references, scales, scores, rate, threshold)
+        # A file from before margins were learnt has none.
+        across, down = map(
+            Allowance._make, np.array(arrays.get("margins", WITHOUT_SAMPLES)).tolist()
+        )
+        return cls(stored.features, references, scales, (across, down), scores, rate, threshold)
 
 
 def inspect(image: ImageSource) -> Inspection:
@@ -122,9 +129,13 @@ def inspect(image: ImageSource) -> Inspection:
     The less even the texture, the more a defect must stand out. In an image that is not one
     texture, little does.
     """
-    surface, cues = Surface.of(image), [own_texture.spots, own_texture.histogram_distances]
+    surface = Surface.of(image, WITHOUT_SAMPLES)
+    cues = [own_texture.spots, own_texture.histogram_distances]
     cells, opaque = _cell_scores(surface, cues, own_texture.SCALES)
     cells /= own_texture.irregularity(cells, opaque)
+    # A wide band shifts what is usual in its image, so the cues alone can miss it.
+    in_bands = surface.cells_in_bands() & opaque
+    cells[in_bands] = cells[in_bands].clip(2 * own_texture.THRESHOLD)
     return Inspection(image, surface.size, surface.box, cells, own_texture.THRESHOLD)
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from graindex.analysis.defects.margins import ANY_WIDTH, Allowance, Allowances, inside_margins
 from graindex.analysis.defects.own_texture import spots
 from graindex.analysis.defects.surface import Section, Surface, load_overview
 from graindex.analysis.defects.views import CELL, View
@@ -15,6 +16,7 @@ from graindex.analysis.segmentation.paints import source_name
 from graindex.core.arrays import Flags, Floats, Integers
 from graindex.core.progress import OnProgress
 from graindex.core.threads import FILES_AT_ONCE, in_threads
+from graindex.indexer.decoding.picture import Box
 from graindex.indexer.loader import ImageSource
 
 
@@ -61,7 +63,7 @@ class Sample:
         """Describe each section, or give those that were kept."""
         if self.kept is not None:
             return iter(self.kept)
-        surface = Surface.of(self.image)
+        surface = Surface.of(self.image, ANY_WIDTH)
         return (self._describe(one, surface) for one in surface.sections())
 
     def in_memory(self) -> Self:
@@ -91,24 +93,37 @@ class Sample:
 
 def read_samples(
     images: Sequence[ImageSource], views: Sequence[View], progress: OnProgress
-) -> list[Sample]:
-    """The distinct images. All are decoded here, so that a bad file is reported early."""
-    found = in_threads(_digest_and_cells, images, "reading", progress, threads=FILES_AT_ONCE)
+) -> tuple[list[Sample], Allowances]:
+    """The distinct images, and the margins that they show to be normal.
+
+    All are decoded here, so that a bad file is reported early.
+    """
+    found = in_threads(_outline, images, "reading", progress, threads=FILES_AT_ONCE)
     first: dict[bytes, int] = {}
-    for index, (digest, _) in enumerate(found):
-        first.setdefault(digest, index)
-    return [
+    for index, one in enumerate(found):
+        first.setdefault(one.digest, index)
+    samples = [
         Sample(
             source_name(images[index], f"image {index + 1}"),
             images[index],
             index if len(first) > 1 else None,
-            found[index][1],
+            math.prod(found[index].size) // CELL**2,
             views,
         )
         for index in first.values()
     ]
+    return samples, Allowance.of([(one.size, one.box) for one in found])
 
 
-def _digest_and_cells(image: ImageSource) -> tuple[bytes, int]:
+class _Outline(NamedTuple):
+    """The digest of an image's pixels, its (width, height), and the box within its margins."""
+
+    digest: bytes
+    size: tuple[int, int]
+    box: Box
+
+
+def _outline(image: ImageSource) -> _Outline:
     overview = load_overview(image)
-    return hashlib.sha256(overview.pixels.tobytes()).digest(), math.prod(overview.size) // CELL**2
+    digest = hashlib.sha256(overview.pixels.tobytes()).digest()
+    return _Outline(digest, overview.size, inside_margins(overview, ANY_WIDTH)[0])

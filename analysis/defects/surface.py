@@ -10,11 +10,14 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple, Self
 
-from graindex.analysis.defects.lighting import Lighting, exposed
-from graindex.analysis.defects.margins import inside_margins
+import numpy as np
+
+from graindex.analysis.defects.lighting import Lighting
+from graindex.analysis.defects.margins import Allowances, inside_margins
 from graindex.analysis.defects.views import CELL
 from graindex.analysis.grid import Cutting, window_spans
 from graindex.analysis.segmentation.paints import source_name
+from graindex.core.arrays import Flags
 from graindex.core.errors import ImageError
 from graindex.indexer.decoding.large_image import LargeImage
 from graindex.indexer.decoding.picture import Box, Grid, Picture
@@ -48,19 +51,21 @@ class Surface:
 
     Attributes:
         box: the part within the margins, in pixels of the original.
+        bands: those along a side that would be margins, but are too wide.
     """
 
     image: LargeImage
     box: Box
+    bands: list[Box]
     lighting: Lighting
 
     @classmethod
-    def of(cls, image: ImageSource) -> Self:
+    def of(cls, image: ImageSource, allowances: Allowances) -> Self:
         """Find an image's margins and lighting. Raises `ImageError` if it is unreadable or tiny."""
         overview = load_overview(image)
-        box = inside_margins(exposed(overview))
+        box, bands = inside_margins(overview, allowances)
         large = LargeImage(overview, partial(load, image, bit_depth=overview.bit_depth))
-        return cls(large, box, Lighting.of(overview, box))
+        return cls(large, box, bands, Lighting.of(overview, box))
 
     @property
     def size(self) -> tuple[int, int]:
@@ -71,6 +76,16 @@ class Surface:
     def shape(self) -> Grid:
         """(rows, columns) of cells over `box`."""
         return max(1, round(self.box.height / CELL)), max(1, round(self.box.width / CELL))
+
+    def cells_in_bands(self) -> Flags:
+        """(rows, columns), true for the cells whose centres lie in one of the `bands`."""
+        rows, columns = np.indices(self.shape) + 0.5
+        x = self.box.x + columns * self.box.width / self.shape[1]
+        y = self.box.y + rows * self.box.height / self.shape[0]
+        inside = np.zeros(self.shape, np.bool_)
+        for left, top, width, height in self.bands:
+            inside |= (left <= x) & (x < left + width) & (top <= y) & (y < top + height)
+        return inside
 
     def sections(self) -> Iterator[Section]:
         """The sections that are not wholly transparent. One row of them is decoded at a time."""

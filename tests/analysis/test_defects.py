@@ -96,6 +96,28 @@ def test_positions_count_from_the_image_and_not_from_its_margin(inspect):
     assert not found.heat[:, :60].any()
 
 
+def banded(pixels, share, level=0):
+    """The image with a plain band in place of a share of it, on the left."""
+    return np.where(np.arange(pixels.shape[1]) < share * pixels.shape[1], np.uint8(level), pixels)
+
+
+@pytest.mark.parametrize("level", [0, 255])
+def test_a_band_over_much_of_an_image_is_a_defect(inspect, level):
+    for pixels in (banded(cloth(10), 0.42, level), banded(cloth(10).T, 0.42, level).T[::-1]):
+        found = inspect(pixels)
+        assert (found.defective, found.box) == (True, (0, 0, 280, 168))
+        assert found.regions[0].area > 0.3 * pixels.size
+
+
+def test_the_good_samples_say_how_much_margin_is_normal(by_filters, tmp_path):
+    assert by_filters.inspect(banded(cloth(10), 0.2)).defective
+    good = [banded(cloth(seed), 0.4) for seed in range(6)]
+    learn_defects(good, features="filters").save(tmp_path / "m.npz")
+    model = load_model(tmp_path / "m.npz")
+    assert not model.inspect(banded(cloth(10), 0.42)).defective
+    assert model.inspect(banded(cloth(10).T, 0.42).T).defective
+
+
 def test_a_straight_border_hides_no_defect_beside_it():
     found = graindex.inspect(np.pad(stained(cloth(11), (140, 12)), 20, constant_values=8))
     assert found.box == (22, 22, 276, 164)
