@@ -38,6 +38,18 @@ _SPELLINGS = {
 _RESOLUTION_UNITS = {2: "in", 3: "cm", 4: "mm", 5: "um"}  # The last two are extensions to TIFF.
 _DEFAULT_DPI = (1, 72, 96)
 
+_PRINT_DPI = (144, 180, 240, 300, 350)
+"""What editors and cameras write by default. Scanners work at some of these too."""
+
+# Not "scan" anywhere, which is also in the names of microscopes and their software.
+_SCANNER = re.compile(
+    r"\bscan(ner|jet|snap|gear|maker|front)?\b|\b(cano|vue|cool)scan"
+    r"|\b(perfection|expression|lide|opticfilm|imageformula|paperstream|fi-\d+)"
+    r"|\b(silverfast|x?sane|twain|naps2)\b",
+    re.IGNORECASE,
+)
+_SCANNED_SOURCES = (1, 2, b"\1", b"\2")  # EXIF's FileSource for film and for reflective scanners.
+
 
 class PixelSize(NamedTuple):
     """The sides of a pixel of the upright image, in metres."""
@@ -65,19 +77,23 @@ def recorded_pixel_size(file: Path, page: int = 0) -> PixelSize | None:
         with plain_path(file) as path:
             pages = tiff_pages(path)
             with tifffile_page(path, pages[0]) as first:  # It describes the whole stack.
-                description = first.description
+                description, is_scan = first.description, _is_scan(first.tags)
             with tifffile_page(path, pages[page]) as own:
                 if re.search(r"<(\w+:)?OME\b", description):
                     size = _from_ome(description, page)
                 else:
-                    size = None if pages[page].focal_length else _from_tags(own.tags, description)
+                    size = (
+                        None
+                        if pages[page].focal_length
+                        else _from_tags(own.tags, description, is_scan)
+                    )
         if size and all(0 < side < math.inf for side in size):
             is_transposed = pages[page].orientation > 4
             return PixelSize(size.height, size.width) if is_transposed else size
     return None
 
 
-def _from_tags(tags: Any, description: str) -> PixelSize | None:
+def _from_tags(tags: Any, description: str, is_scan: bool) -> PixelSize | None:
     """The size by the resolution tags, in ImageJ's unit if it names one. A default dpi is none."""
     stated = dict(re.findall(r"^(y?unit)=(.*)", description, re.MULTILINE))
     if description.startswith("ImageJ=") and "unit" in stated:
@@ -90,9 +106,18 @@ def _from_tags(tags: Any, description: str) -> PixelSize | None:
     # Only in these units: 1 pixel per inch is a default, but 25.4 mm per pixel could be true.
     if size and unit_name(units[0]) in ("in", "cm"):
         dpi = METRES["in"] / size.width
-        if any(math.isclose(dpi, default, rel_tol=1e-3) for default in _DEFAULT_DPI):
+        defaults = _DEFAULT_DPI if is_scan else _DEFAULT_DPI + _PRINT_DPI
+        if any(math.isclose(dpi, default, rel_tol=1e-3) for default in defaults):
             return None
     return size
+
+
+def _is_scan(tags: Any) -> bool:
+    """Whether the tags name a scanner or scanning software, or EXIF gives one as the source."""
+    names = " ".join(str(tags.valueof(tag, "")) for tag in ("Make", "Model", "Software"))
+    exif = tags.valueof("ExifTag")
+    source = exif.get("FileSource") if isinstance(exif, dict) else None
+    return source in _SCANNED_SOURCES or bool(_SCANNER.search(names))
 
 
 def _from_ome(description: str, page: int) -> PixelSize | None:

@@ -38,6 +38,17 @@ def ome(**metadata):
         ({"resolution": (300, 300), "resolutionunit": "NONE"}, None),
         ({"resolution": (0, 0)}, None),
         ({"resolution": (300, 300), "extratags": [(41989, "H", 1, 26, False)]}, None),
+        ({"resolution": (300, 300)}, None),
+        ({"resolution": (118.11, 118.11), "resolutionunit": "CENTIMETER"}, None),
+        ({"resolution": (240, 240), "software": "Adobe Photoshop Lightroom"}, None),
+        ({"resolution": (300, 300), "extratags": [(271, "s", 0, "TESCAN", False)]}, None),
+        ({"resolution": (300, 300), "software": "EPSON Scan"}, (25400 / 300,) * 2),
+        (
+            {"resolution": (300, 300), "extratags": [(272, "s", 0, "CanoScan 9000F", False)]},
+            (25400 / 300,) * 2,
+        ),
+        ({"resolution": (600, 600)}, (25400 / 600,) * 2),
+        (imagej((300, 300), unit="inch"), None),
         (imagej((4, 4), unit="pixel"), None),
         (imagej((72, 72), unit="inch"), None),
         (ome(), None),
@@ -57,6 +68,13 @@ def test_each_image_of_an_ome_file_has_its_own_size(tmp_path):
             file.write(PLANES, metadata={"PhysicalSizeX": side, "PhysicalSizeY": side})
     widths = [recorded_pixel_size(tmp_path / "a.tif", page).width for page in range(4)]
     assert widths == pytest.approx([1e-6, 1e-6, 3e-6, 3e-6])
+
+
+@pytest.mark.parametrize(("source", "is_scan"), [(b"\2", True), (b"\3", False)])
+def test_exif_can_show_that_a_file_is_a_scan(source, is_scan, tmp_path):
+    tags = {34665: {41728: source}}
+    Image.fromarray(PLANES[0]).save(tmp_path / "a.tif", dpi=(300, 300), tiffinfo=tags)
+    assert (recorded_pixel_size(tmp_path / "a.tif") is not None) == is_scan
 
 
 def test_other_files_have_none(tmp_path):
