@@ -38,6 +38,13 @@ def test_the_command_writes_labels_and_overlay_but_never_over_its_input(photogra
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+def test_the_command_refuses_a_file_of_several_pages(photograph, run):
+    image = Image.open(photograph)
+    image.save("stack.tif", save_all=True, append_images=[image.rotate(180)])
+    code, _, err = run("segment", "stack.tif", "-o", "labels.png")
+    assert (code, "has 2 pages" in err, Path("labels.png").exists()) == (1, True, False)
+
+
 def test_a_click_searches_with_a_segment_and_marks_redraw_it(page, visit, photograph):
     canvas = page.get_by_role("img", name="photo.png")
 

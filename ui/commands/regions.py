@@ -142,6 +142,10 @@ def segment(
     learnt = model and graindex.load_model(model, kind="regions")
 
     def run(image: Path) -> _Saved:
+        if (pages := graindex.probe(image).pages) > 1:
+            raise graindex.ImageError(
+                f"{image}: has {pages} pages, and a label map is of one; save each as a file"
+            )
         if learnt:
             found = learnt.segment(image)
         else:
