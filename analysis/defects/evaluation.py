@@ -216,6 +216,8 @@ def _trial(
 ) -> tuple[Trial, Floats]:
     """Inspect an image. Also give the histograms of its heat outside and inside its mask."""
     kind, found = _kind(root, path), model.inspect(path)
+    if found.errors:
+        raise found.errors[0]
     size = shrunk_size(*found.size, _MOST_PIXELS)
     faulty, is_located = np.zeros(size[::-1], np.bool_), None
     if kind != GOOD:

@@ -1,6 +1,7 @@
 """The result of inspecting an image: its score, its heat map and its defects."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from graindex.analysis.defects.surface import OVERVIEW_PIXELS
 from graindex.core.arrays import Floats, Pixels
+from graindex.core.errors import ImageError
 from graindex.indexer.decoding.picture import Box, resize
 from graindex.indexer.loader import ImageSource, load
 
@@ -34,7 +36,7 @@ class Defect(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Inspection:
-    """What was found in one image.
+    """What was found in one image. For a TIFF file of several pages, it is that of the worst.
 
     Attributes:
         image: as it was given. `overlay` reads it again.
@@ -42,6 +44,9 @@ class Inspection:
         box: the part that was inspected, which leaves out the margins.
         cells: (rows, columns), the score of each cell of that part.
         threshold: the highest score that passes.
+        page: the page's number from 0, or None if the image has no others.
+        other_pages: the inspections of the file's other pages.
+        errors: one for each page that could not be inspected.
     """
 
     image: ImageSource = field(repr=False)
@@ -49,6 +54,15 @@ class Inspection:
     box: Box
     cells: Floats = field(repr=False)
     threshold: float
+    page: int | None = None
+    other_pages: Sequence["Inspection"] = field(default=(), repr=False)
+    errors: Sequence[ImageError] = field(default=(), repr=False)
+
+    @property
+    def pages(self) -> list["Inspection"]:
+        """An inspection of each page alone, in order. Most images have one."""
+        alone = replace(self, other_pages=(), errors=())
+        return sorted([alone, *self.other_pages], key=lambda one: one.page or 0)
 
     @property
     def score(self) -> float:
@@ -107,7 +121,7 @@ class Inspection:
 
     def overlay(self, max_pixels: int = 2 * OVERVIEW_PIXELS) -> Pixels:
         """The image in grey, with high scores amber, margins blue and defects boxed in red."""
-        grey = load(self.image, max_pixels=max_pixels).grey
+        grey = load(self.image, page=self.page or 0, max_pixels=max_pixels).grey
         size = grey.shape[1], grey.shape[0]
         tint = np.full((*grey.shape, 3), _BLUE, np.float32)
         opacity = np.full(grey.shape, 0.3, np.float32)
@@ -127,6 +141,7 @@ class Inspection:
     def to_dict(self) -> dict[str, Any]:
         """What `inspect --json` prints of it."""
         return {
+            "page": self.page or 0,
             "score": self.score,
             "threshold": self.threshold,
             "defective": self.defective,

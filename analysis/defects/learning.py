@@ -77,7 +77,7 @@ def learn_defects(
 
     Args:
         good: images of any size, or folders of them, at the scale of those to be inspected.
-            Copies count once.
+            Each page of a TIFF file is one, and copies count once.
         false_alarms: the share of new good images that may be called defective.
         features: "network" or "filters". By default the network, if its weights can be had.
 

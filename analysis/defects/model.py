@@ -14,7 +14,7 @@ from graindex.analysis.defects.bank import Whitening, nearest_distances
 from graindex.analysis.defects.inspection import Inspection
 from graindex.analysis.defects.margins import WITHOUT_SAMPLES, Allowance, Allowances
 from graindex.analysis.defects.scoring import Scales, threshold_for
-from graindex.analysis.defects.surface import Surface
+from graindex.analysis.defects.surface import Page, Surface
 from graindex.analysis.defects.views import VIEWS, View
 from graindex.analysis.model_file import StoredModel, save_model
 from graindex.core.arrays import Flags, Floats
@@ -67,11 +67,16 @@ class DefectModel:
     threshold: float
 
     def inspect(self, image: ImageSource) -> Inspection:
-        """Score every part of an image. Raises `ImageError` if it is unreadable or tiny."""
+        """Score every part and page of an image. Raises `ImageError` if unreadable or tiny."""
+        return _worst_page(self._inspect_page, image)
+
+    def _inspect_page(self, page: Page) -> Inspection:
         cues = [reference.distances for reference in self.references]
-        surface = Surface.of(image, self.margins)
+        surface = Surface.of(page, self.margins)
         cells, _ = _cell_scores(surface, [*cues, own_texture.spots], self.scales)
-        return Inspection(image, surface.size, surface.box, cells, self.threshold)
+        return Inspection(
+            page.source, surface.size, surface.box, cells, self.threshold, page.number
+        )
 
     def inspect_all(
         self, images: AnyPath | Iterable[AnyPath], *, progress: OnProgress | None = None
@@ -129,14 +134,20 @@ def inspect(image: ImageSource) -> Inspection:
     The less even the texture, the more a defect must stand out. In an image that is not one
     texture, little does.
     """
-    surface = Surface.of(image, WITHOUT_SAMPLES)
+    return _worst_page(_against_itself, image)
+
+
+def _against_itself(page: Page) -> Inspection:
+    surface = Surface.of(page, WITHOUT_SAMPLES)
     cues = [own_texture.spots, own_texture.histogram_distances]
     cells, opaque = _cell_scores(surface, cues, own_texture.SCALES)
     cells /= own_texture.irregularity(cells, opaque)
     # A wide band shifts what is usual in its image, so the cues alone can miss it.
     in_bands = surface.cells_in_bands() & opaque
     cells[in_bands] = cells[in_bands].clip(2 * own_texture.THRESHOLD)
-    return Inspection(image, surface.size, surface.box, cells, own_texture.THRESHOLD)
+    return Inspection(
+        page.source, surface.size, surface.box, cells, own_texture.THRESHOLD, page.number
+    )
 
 
 def inspect_all(
@@ -144,6 +155,21 @@ def inspect_all(
 ) -> dict[Path, Inspection | ImageError]:
     """`inspect` for each file, or its error. A folder stands for every image below it."""
     return for_each_file(inspect, images, "inspecting", progress)
+
+
+def _worst_page(inspect_page: Callable[[Page], Inspection], image: ImageSource) -> Inspection:
+    """The inspection with the highest score, holding the others. Raises if no page is readable."""
+    found, errors = [], []
+    for page in Page.all_of(image):
+        try:
+            found.append(inspect_page(page))
+        except ImageError as error:
+            # Without the traceback, whose frames hold what was decoded.
+            errors.append(type(error)(*error.args))
+    if not found:
+        raise errors[0]
+    worst = max(found, key=lambda one: one.score)
+    return replace(worst, other_pages=[one for one in found if one is not worst], errors=errors)
 
 
 def _cell_scores(surface: Surface, cues: Sequence[Cue], scales: Scales) -> tuple[Floats, Flags]:

@@ -10,9 +10,8 @@ import numpy as np
 
 from graindex.analysis.defects.margins import ANY_WIDTH, Allowance, Allowances, inside_margins
 from graindex.analysis.defects.own_texture import spots
-from graindex.analysis.defects.surface import Section, Surface, load_overview
+from graindex.analysis.defects.surface import Page, Section, Surface, load_overview
 from graindex.analysis.defects.views import CELL, View
-from graindex.analysis.segmentation.paints import source_name
 from graindex.core.arrays import Flags, Floats, Integers
 from graindex.core.progress import OnProgress
 from graindex.core.threads import FILES_AT_ONCE, in_threads
@@ -53,7 +52,7 @@ class Sample:
     """
 
     name: str
-    image: ImageSource
+    page: Page
     owner: int | None
     cells: int
     views: Sequence[View]
@@ -63,7 +62,7 @@ class Sample:
         """Describe each section, or give those that were kept."""
         if self.kept is not None:
             return iter(self.kept)
-        surface = Surface.of(self.image, ANY_WIDTH)
+        surface = Surface.of(self.page, ANY_WIDTH)
         return (self._describe(one, surface) for one in surface.sections())
 
     def in_memory(self) -> Self:
@@ -94,18 +93,23 @@ class Sample:
 def read_samples(
     images: Sequence[ImageSource], views: Sequence[View], progress: OnProgress
 ) -> tuple[list[Sample], Allowances]:
-    """The distinct images, and the margins that they show to be normal.
+    """The distinct images and pages, and the margins that they show to be normal.
 
     All are decoded here, so that a bad file is reported early.
     """
-    found = in_threads(_outline, images, "reading", progress, threads=FILES_AT_ONCE)
+    named = [
+        (page.name(f"image {number}"), page)
+        for number, image in enumerate(images, 1)
+        for page in Page.all_of(image)
+    ]
+    pages = [page for _, page in named]
+    found = in_threads(_outline, pages, "reading", progress, threads=FILES_AT_ONCE)
     first: dict[bytes, int] = {}
     for index, one in enumerate(found):
         first.setdefault(one.digest, index)
     samples = [
         Sample(
-            source_name(images[index], f"image {index + 1}"),
-            images[index],
+            *named[index],
             index if len(first) > 1 else None,
             math.prod(found[index].size) // CELL**2,
             views,
@@ -123,7 +127,7 @@ class _Outline(NamedTuple):
     box: Box
 
 
-def _outline(image: ImageSource) -> _Outline:
-    overview = load_overview(image)
+def _outline(page: Page) -> _Outline:
+    overview = load_overview(page)
     digest = hashlib.sha256(overview.pixels.tobytes()).digest()
     return _Outline(digest, overview.size, inside_margins(overview, ANY_WIDTH)[0])

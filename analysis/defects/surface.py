@@ -3,12 +3,13 @@
 Margins are left out, and the light is evened out.
 """
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -21,12 +22,38 @@ from graindex.core.arrays import Flags
 from graindex.core.errors import ImageError
 from graindex.indexer.decoding.large_image import LargeImage
 from graindex.indexer.decoding.picture import Box, Grid, Picture
-from graindex.indexer.loader import ImageSource, load
+from graindex.indexer.loader import ImageSource, load, probe
 
 _LEAST_SIDE = 2 * CELL
 _SECTIONS = Cutting(window=104, overlap=2)
 OVERVIEW_PIXELS = (_SECTIONS.window * CELL) ** 2
 """An image of up to this area is decoded once, and is one section."""
+
+
+class Page(NamedTuple):
+    """An image, or one page of a TIFF file.
+
+    Attributes:
+        number: from 0, or None if the source holds just one image.
+    """
+
+    source: ImageSource
+    number: int | None
+
+    @classmethod
+    def all_of(cls, source: ImageSource) -> list[Self]:
+        """Every page. Raises `ImageError` if a file's header is unreadable."""
+        count = probe(source).pages if isinstance(source, str | os.PathLike | bytes) else 1
+        return [cls(source, n) for n in range(count)] if count > 1 else [cls(source, None)]
+
+    def name(self, otherwise: str) -> str:
+        """What messages call it: its path if it has one, and its number if it has one."""
+        name = source_name(self.source, otherwise)
+        return name if self.number is None else f"{name} (page {self.number})"
+
+    def load(self, **options: Any) -> Picture:
+        """Decode it, with the options of the loader's `load`."""
+        return load(self.source, page=self.number or 0, name=self.name("image"), **options)
 
 
 class Section(NamedTuple):
@@ -60,11 +87,11 @@ class Surface:
     lighting: Lighting
 
     @classmethod
-    def of(cls, image: ImageSource, allowances: Allowances) -> Self:
-        """Find an image's margins and lighting. Raises `ImageError` if it is unreadable or tiny."""
-        overview = load_overview(image)
+    def of(cls, page: Page, allowances: Allowances) -> Self:
+        """Find a page's margins and lighting. Raises `ImageError` if it is unreadable or tiny."""
+        overview = load_overview(page)
         box, bands = inside_margins(overview, allowances)
-        large = LargeImage(overview, partial(load, image, bit_depth=overview.bit_depth))
+        large = LargeImage(overview, partial(page.load, bit_depth=overview.bit_depth))
         return cls(large, box, bands, Lighting.of(overview, box))
 
     @property
@@ -102,10 +129,10 @@ class Surface:
                 yield Section(even, (down.cells, across.cells), core, place)
 
 
-def load_overview(image: ImageSource) -> Picture:
-    """The image, shrunk to `OVERVIEW_PIXELS`. Raises `ImageError` if it is unreadable or tiny."""
-    overview = load(image, max_pixels=OVERVIEW_PIXELS)
+def load_overview(page: Page) -> Picture:
+    """The page, shrunk to `OVERVIEW_PIXELS`. Raises `ImageError` if it is unreadable or tiny."""
+    overview = page.load(max_pixels=OVERVIEW_PIXELS)
     if min(overview.size) < _LEAST_SIDE:
-        name, size = source_name(image, "image"), "{}×{}".format(*overview.size)
+        name, size = page.name("image"), "{}×{}".format(*overview.size)
         raise ImageError(f"{name}: {size} is too small; a side needs {_LEAST_SIDE} pixels")
     return overview

@@ -352,6 +352,32 @@ def test_the_commands_learn_and_inspect(run):
     assert run("inspect test/stain --false-alarms 0.1")[0] == 2
 
 
+def save_pages(path, *pages):
+    first, *later = map(Image.fromarray, pages)
+    first.save(path, save_all=True, append_images=later)
+
+
+def test_every_page_is_learnt_from_and_inspected(tmp_path):
+    save_pages(tmp_path / "good.tif", *map(cloth, range(3)))
+    save_pages(tmp_path / "new.tif", cloth(10), stained(cloth(11, 308)), cloth(12))
+    model = learn_defects(tmp_path / "good.tif", features="filters")
+    assert list(model.good_scores) == [f"{tmp_path / 'good.tif'} (page {n})" for n in range(3)]
+    for found in (model.inspect(tmp_path / "new.tif"), graindex.inspect(tmp_path / "new.tif")):
+        assert (is_at(found), found.page, found.overlay().shape) == (True, 1, (168, 308, 3))
+        assert [one.defective for one in found.pages] == [False, True, False]
+
+
+def test_the_command_gives_a_row_for_each_page_and_names_an_unreadable_one(run):
+    save_pages("roll.tif", cloth(10), cloth(0, 20, 20), stained(cloth(11)))
+    status, out, err = run("inspect roll.tif --csv found.csv --overlays seen")
+    assert (status, "roll.tif (page 1): 20×20 is too small" in err) == (1, True)
+    rows = [line.split() for line in out.splitlines()[1:]]
+    assert [(row[0], row[-2]) for row in rows] == [("good", "0"), ("defective", "2")]
+    _, *rows = (cells for _, cells in read_csv("found.csv", delimiter=","))
+    assert [(row[1], bool(row[-1])) for row in rows] == [("0", False), ("2", False), ("", True)]
+    assert Path("seen/roll-page-2-defects.jpg").exists()
+
+
 def test_evaluate_reads_mvtecs_layout(run, learned):
     result = json.loads(run("evaluate . --json --report report.html")[1])
     assert (result["detected"], result["located"], result["false_alarms"]) == (0.5, 0.5, 0)

@@ -102,3 +102,16 @@ def test_regions_painted_on_one_image_are_measured_in_another(page, visit, tmp_p
     expect(page.get_by_role("button", name="Label maps (out of date)")).to_have_count(0)
     again = zipfile.ZipFile(io.BytesIO(download(page, "Label maps")))
     assert again.read("a-2.png") == maps.read("a-2.png")
+
+
+def test_every_page_of_an_upload_is_inspected(page, app, tmp_path):
+    fine, stained = (material_view("denim", seed=seed, side=160) for seed in (0, 1))
+    stained[60:100, 30:70] = material_view("terrazzo", side=160)[:40, :40]
+    roll = tmp_path / "roll.tif"
+    Image.fromarray(fine).save(roll, save_all=True, append_images=[Image.fromarray(stained)])
+    page.goto(app + "/inspect")
+    choose(page, "Good samples, by label", "denim")
+    expect(page.get_by_text("Good samples: 8")).to_be_visible()
+    page.locator(".st-key-batch-inspected input[type=file]").set_input_files(roll)
+    expect(page.get_by_text("1 of 2 defective")).to_be_visible()
+    expect(page.locator(".st-key-inspected-0")).to_contain_text("roll, page 2.tif")

@@ -1,19 +1,21 @@
 """The commands that learn from good samples and inspect images for defects."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeAlias
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, BadParameter, Exit, Option
 
 import graindex
 from graindex.ui.commands import options
-from graindex.ui.commands.batches import answered
+from graindex.ui.commands.batches import answered, note_omissions
 from graindex.ui.commands.destinations import make_folder
 from graindex.ui.commands.output import box_text, note, print_json, print_table, progress_bar, say
 from graindex.ui.wording import counted, distinct_names
 
 _MISTAKES_PRINTED = 10
+
+_Pages: TypeAlias = "Sequence[tuple[Path, graindex.Inspection]]"
 
 
 def learn_defects(
@@ -82,14 +84,19 @@ def inspect(
     with progress_bar() as progress:
         found = inspect_all(images, progress=progress)
     with answered(images, found) as inspected:
+        pages = [(path, page) for path, one in inspected.items() for page in one.pages]
+        unread = [error for one in inspected.values() for error in one.errors]
+        note_omissions([], unread)
         if csv:
             graindex.save_bytes(csv, graindex.inspections_csv(found.items()))
-        if overlays and inspected:
-            _save_overlays(overlays, inspected)
+        if overlays and pages:
+            _save_overlays(overlays, pages)
         if as_json:
-            print_json([{"path": path, **one.to_dict()} for path, one in inspected.items()])
-        elif inspected:
-            _print_verdicts(inspected)
+            print_json([{"path": path, **one.to_dict()} for path, one in pages])
+        elif pages:
+            _print_verdicts(pages)
+    if unread:
+        raise Exit(1)
 
 
 def evaluate_defects(
@@ -130,23 +137,25 @@ def _note_features(model: "graindex.DefectModel") -> None:
         note("the network's weights are unavailable, so filter banks were used; they find less")
 
 
-def _print_verdicts(inspected: "Mapping[Path, graindex.Inspection]") -> None:
-    rows = []
-    for path, found in inspected.items():
+def _print_verdicts(pages: _Pages) -> None:
+    rows, has_pages = [], any(one.page is not None for _, one in pages)
+    for path, found in pages:
         verdict, score = "defective" if found.regions else "good", f"{found.score:.2f}"
         worst = found.regions[0] if found.regions else None
         place = (box_text(worst.box), worst.area) if worst else (None, None)
-        rows.append((verdict, score, len(found.regions), *place, path))
-    print_table(("verdict", "score", "defects", "worst box", "its area", "path"), rows)
-    defective = sum(one.defective for one in inspected.values())
-    threshold = next(iter(inspected.values())).threshold
-    note(f"{defective:,} of {len(inspected):,} defective, with a score above {threshold:.2f}")
+        rows.append((verdict, score, len(found.regions), *place, *[found.page] * has_pages, path))
+    header = ("verdict", "score", "defects", "worst box", "its area", *["page"] * has_pages, "path")
+    print_table(header, rows)
+    defective, threshold = sum(one.defective for _, one in pages), pages[0][1].threshold
+    note(f"{defective:,} of {len(pages):,} defective, with a score above {threshold:.2f}")
 
 
-def _save_overlays(folder: Path, inspected: "Mapping[Path, graindex.Inspection]") -> None:
+def _save_overlays(folder: Path, pages: _Pages) -> None:
     """Save each as NAME-defects.jpg, numbered if another overlay or an input has that name."""
-    inputs = [one.name for one in map(Path.resolve, inspected) if one.parent == folder.resolve()]
-    names = distinct_names([path.stem for path in inspected], "-defects.jpg", taken=inputs)
-    for name, found in zip(names, inspected.values(), strict=True):
+    files = {path.resolve() for path, _ in pages}
+    inputs = [one.name for one in files if one.parent == folder.resolve()]
+    stems = [path.stem + ("" if one.page is None else f"-page-{one.page}") for path, one in pages]
+    names = distinct_names(stems, "-defects.jpg", taken=inputs)
+    for name, (_, found) in zip(names, pages, strict=True):
         graindex.save_image(folder / name, found.overlay())
-    note(f"{counted(len(inspected), 'overlay')} saved in {folder}")
+    note(f"{counted(len(pages), 'overlay')} saved in {folder}")

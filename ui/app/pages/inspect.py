@@ -4,9 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple, cast
 
+import numpy as np
 import streamlit as st
+from numpy.typing import NDArray
 
 import graindex
 from graindex import ImageError, Progress
@@ -131,9 +134,14 @@ def _heat_maps(found: Sequence[tuple[Subject, "graindex.Inspection"]]) -> bytes:
 def _learnt(good: Sequence[Subject] | models.Saved, progress: Report) -> "graindex.DefectModel":
     if isinstance(good, models.Saved):
         return cast("graindex.DefectModel", good.load())
-    model = graindex.learn_defects(list(map(batch.as_source, good)), progress=progress)
+    model = graindex.learn_defects(list(map(_source, good)), progress=progress)
     titles = {str(subject.path): subject.title for subject in good}
-    scores = {titles.get(name, name): score for name, score in model.good_scores.items()}
+
+    def titled(name: str) -> str:
+        file, *page = name.partition(" (page ")
+        return titles.get(name) or titles.get(file, file) + "".join(page)
+
+    scores = {titled(name): score for name, score in model.good_scores.items()}
     return replace(model, good_scores=scores) if len(scores) == len(model.good_scores) else model
 
 
@@ -144,11 +152,28 @@ def _inspected(
     for done, subject in enumerate(images):
         progress(Progress("inspecting", done, len(images)))
         try:
-            found = model.inspect(batch.as_source(subject))
-            # On a small copy, heat maps follow the threshold at once.
-            small = as_image(subject.picture(max_pixels=_PIXELS)).convert("L")
-            result.found.append((subject, replace(found, image=encoded(small))))
+            found = model.inspect(_source(subject))
+            result.found.extend(_shown(subject, page) for page in found.pages)
+            result.failed.extend((subject, str(error)) for error in found.errors)
         except graindex.GraindexError as error:
             result.failed.append((subject, str(error)))
     result.found.sort(key=lambda pair: -pair[1].score)
     return result
+
+
+def _source(subject: Subject) -> Path | NDArray[np.floating]:
+    """An upload with all its pages, or the one page of its file that an entry stands for."""
+    if subject.entry and graindex.probe(subject.path).pages > 1:
+        return subject.picture(max_pixels=math.prod(subject.size)).pixels
+    return batch.as_source(subject)
+
+
+def _shown(subject: Subject, found: "graindex.Inspection") -> tuple[Subject, "graindex.Inspection"]:
+    """A page's inspection, on a small copy on which heat maps follow the threshold at once."""
+    if found.page is None:
+        picture = subject.picture(max_pixels=_PIXELS)
+    else:
+        picture = graindex.load(subject.path, page=found.page, max_pixels=_PIXELS)
+        name = f"{subject.stem}, page {found.page + 1}{Path(subject.name).suffix}"
+        subject = replace(subject, name=name, size=found.size)
+    return subject, replace(found, image=encoded(as_image(picture).convert("L")), page=None)
