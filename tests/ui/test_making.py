@@ -139,6 +139,19 @@ def test_a_texture_stays_until_the_next_and_says_when_it_is_out_of_date(
     assert (downloaded(page) == tile).all()
 
 
+def test_another_image_does_not_show_the_last_ones_result(page, visit, library):
+    first, second = (Subject.of(entry).token for entry in library.entries()[:2])
+    for view, button, result in ("enlarge", "Make", "Download"), ("sees", "Draw", "Same spectral"):
+        visit(f"/synthesize?image={first}&view={view}")
+        settle(page)
+        page.get_by_role("button", name=button, exact=True).click()
+        expect(page.get_by_text(result).first).to_be_visible(timeout=90_000)
+        visit(f"/synthesize?image={second}&view={view}")
+        expect(page.get_by_role("button", name=button, exact=True)).to_be_visible()
+        settle(page)
+        expect(page.get_by_text(result)).to_have_count(0)
+
+
 def test_mending_painting_and_the_descriptors_view(page, visit, library):
     entry, picture = library.entries()[0], library.entries()[-1]
     visit(f"/synthesize?image={Subject.of(entry).token}&view=fill")

@@ -221,7 +221,7 @@ def _sees(subject: Subject) -> None:
         "what the description keeps of a texture, and what it leaves open."
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        task = Task("sees", _seen, subject, links.box(), _seed())
+        task = Task("sees", _seen, subject, links.box(), _seed()).only_for(subject.token)
         if st.button("Draw", type="primary"):
             task.start()
     if not (view := task.show("Drawing")):

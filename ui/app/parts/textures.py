@@ -57,6 +57,7 @@ def offer(
     """
     # Making a tile and enlarging share one view, and so one result.
     task = Task("enlarged" if kind == "tile" else kind, _made, make, subject, kind, **options)
+    task.only_for(subject.token)
     if not workspace().may_download(subject):
         words.notice("This app is shared, so it makes textures only from images that you upload.")
         return
