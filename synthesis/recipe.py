@@ -82,7 +82,8 @@ class Recipe:
         method, block, seed, tileable = self._method, self.block, self.seed, self.tileable
         is_tile = method == "quilt" and tileable
         may_be_lit = self.even_light is None and not self._keeps_light(sample, is_flattened)
-        wraps = (is_tile or may_be_lit) and not is_flattened and tiles_already(sample.guide())
+        may_wrap = (is_tile or may_be_lit or self._may_choose) and not is_flattened
+        wraps = may_wrap and tiles_already(sample.guide())
         if method == "quilt" and not tileable:
             # Chosen before evening: broad tones call for large blocks, as grain varies with them.
             block = choose_block(sample.guide()[0], block)
@@ -90,6 +91,9 @@ class Recipe:
             sample = sample.evenly_lit()
             if is_flattened:
                 sample = without_blemishes(sample, seed=seed)
+        may_repeat = wraps and self._may_choose
+        if may_repeat and (made := tiling.repeated(sample, size, progress, tileable=tileable)):
+            return made
         if self._may_choose and pyramid.suits(sample.guide(), size):
             method = "pyramid"
             sample.remarks += ("chose the method pyramid, to keep large elements whole",)
@@ -116,7 +120,7 @@ class Recipe:
 
     @property
     def _may_choose(self) -> bool:
-        """Whether the pyramid may replace quilting. It cannot make the sample itself tile."""
+        """Whether repeating or the pyramid may replace quilting. Neither mends a sample's edges."""
         is_open = self.method == "auto" and self.block is None and self.variation is None
         return is_open and not (self.tileable and self.size is None)
 

@@ -11,11 +11,11 @@ from graindex.core.progress import OnProgress
 from graindex.synthesis.closing import closed
 from graindex.synthesis.collage import Collage, identity_sources
 from graindex.synthesis.limits import Size
-from graindex.synthesis.repeats.correlation import Symmetry
+from graindex.synthesis.repeats.correlation import STRICT, Symmetry
 from graindex.synthesis.repeats.finding import find_repeat
 from graindex.synthesis.sample import Sample
 from graindex.synthesis.scale import MIN_BLOCK, choose_block
-from graindex.synthesis.seams import rolled_to_quiet_edges
+from graindex.synthesis.seams import has_joints, rolled_to_quiet_edges
 from graindex.synthesis.texture import Repeat, Texture
 from graindex.synthesis.torus import join_edges, quilt_tile
 
@@ -31,6 +31,9 @@ _SAME_MOTIF = 0.85
 """The correlation from which two periods show the same motif."""
 _MOST_MADE_UP = 0.2
 """The share of a period that a sample may lack, to be lengthened and not cut to one fewer."""
+_WEAK, _FEW = 0.4, 2.5
+"""A repeat is in doubt under this correlation, if the sample holds under this many periods."""
+_TILES = "the sample tiles already"
 
 
 def make_tile(
@@ -51,11 +54,13 @@ def make_tile(
     if min(size or own_size) < 2 * (least := block or MIN_BLOCK):
         raise QueryError(f"a tile must be at least two blocks, {2 * least} pixels, each way")
     found, warp = find_repeat(sample.guide(), straighten=not (wraps or sample.copy_only))
+    if not wraps and _is_doubtful(found, own_size):
+        found, warp = Symmetry(), None
     if warp:
         sample = sample.straightened(warp)
     if wraps:
         found = _fitted(found, own_size)
-        sample.remarks += ("the sample tiles already",)
+        sample.remarks += (_TILES,)
     if size:
         sample, collage = _new_tile(sample, size, found, block, seed, progress, wraps=wraps)
     elif wraps:
@@ -64,19 +69,55 @@ def make_tile(
         collage = _own_tile(sample, found, own_size)
     else:
         collage = join_edges(sample.guide(), side, seed, progress)
-    made = sample.texture(collage, progress)
+    return _with_repeat(sample.texture(collage, progress), found, straightened=bool(warp))
+
+
+def repeated(sample: Sample, size: Size, progress: OnProgress, *, tileable: bool) -> Texture | None:
+    """Fill a (width, height) with copies of a sample that tiles already, if it has a layout.
+
+    A tile is whole copies, stretched to the size. The result is None where quilting does better:
+    for an irregular sample, and for a strict repeat whose copies would have to be stretched far.
+    """
+    found, _ = find_repeat(sample.guide(), straighten=False)
+    if not (found or has_joints(sample.guide())):
+        return None
+    own, shape = identity_sources(sample.size[::-1]), size[::-1]
+    if tileable:
+        shape = _whole_periods(shape, sample.size[::-1])
+        if sample.copy_only and shape != size[::-1]:
+            return None
+        if max(found.strengths) > STRICT and not _is_near(shape, size):
+            return None
+    rows, columns = (np.arange(new) % old for new, old in zip(shape, own.shape, strict=True))
+    sample.remarks += (_TILES, "repeated it to keep its layout; the method quilt rearranges it")
+    made = sample.texture(Collage(own[np.ix_(rows, columns)], own.shape, size=size), progress)
+    return _with_repeat(made, _fitted(found, sample.size)) if tileable else made
+
+
+def _with_repeat(made: Texture, found: Symmetry, *, straightened: bool = False) -> Texture:
+    """Add the sample's repeat to a tile and its remarks, if it has one."""
     if not found:
         return made
-    repeat = Repeat(*found.periods[::-1], found.staggered, *found.courses[::-1], bool(warp))
+    repeat = Repeat(*found.periods[::-1], found.staggered, *found.courses[::-1], straightened)
     return replace(made, repeat=repeat, remarks=(*made.remarks, str(repeat)))
+
+
+def _is_doubtful(found: Symmetry, size: Size) -> bool:
+    """Whether all that was found is a weak repeat of few periods, which is no reason to cut.
+
+    The halves of a mirrored motif give one, and so does a faint overlay of grain.
+    """
+    return not any(found.courses) and all(
+        0 < strength < _WEAK and length < _FEW * period
+        for length, period, strength in zip(size[::-1], found.periods, found.strengths, strict=True)
+        if period
+    )
 
 
 def _own_tile(sample: Sample, found: Symmetry, size: Size) -> Collage:
     """Make a regular sample wrap at whole periods, and stretch it to `size` if that is close."""
     shape = _whole_periods(size[::-1], found.periods)
-    scales = np.log(np.divide(size[::-1], shape))
-    is_near = np.abs(scales).max() <= _MOST_SCALING and np.ptp(scales) <= _MOST_DISTORTION
-    if not is_near or sample.copy_only:
+    if not _is_near(shape, size) or sample.copy_only:
         height, width = (
             _periods_within(length, period) or length
             for length, period in zip(sample.size[::-1], found.periods, strict=True)
@@ -85,6 +126,12 @@ def _own_tile(sample: Sample, found: Symmetry, size: Size) -> Collage:
     collage = closed(sample.guide(), found, shape)
     sources = rolled_to_quiet_edges(sample.guide(), collage.sources, share=0.5)
     return replace(collage, sources=sources, size=size)
+
+
+def _is_near(shape: tuple[int, int], size: Size) -> bool:
+    """Whether a (height, width) can be stretched to a (width, height) without that showing."""
+    scales = np.log(np.divide(size[::-1], shape))
+    return bool(np.abs(scales).max() <= _MOST_SCALING and np.ptp(scales) <= _MOST_DISTORTION)
 
 
 def _new_tile(

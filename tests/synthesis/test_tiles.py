@@ -50,6 +50,49 @@ def wall(pitch=16):
     return cv2.blur(np.where((within < 2) | (along < 2), 200, tones).astype(np.uint8), (2, 2))
 
 
+def grain(shape, blur=1, seed=0):
+    """Noise of deviation 10 that wraps around."""
+    noise = np.random.default_rng(seed).standard_normal(shape)
+    noise = ndimage.gaussian_filter(noise, blur, mode="wrap")
+    return 10 * noise / noise.std()
+
+
+def slabs(*boxes):
+    """A floor of 192×192, from each slab's (x, y, width, height). Joints lie above and left."""
+    floor = np.full((192, 192), 40.0)
+    for seed, (x, y, width, height) in enumerate(boxes):
+        face = 130 + 7 * (seed % 3) + grain((height - 2, width - 2), seed=seed) / 2
+        floor[y + 2 : y + height, x + 2 : x + width] = face
+    return np.uint8(floor)
+
+
+def pinwheel():
+    """Four planks around a square, whose joints divide no side evenly."""
+    planks = (0, 0, 55, 140), (55, 0, 137, 45), (135, 45, 57, 147), (0, 140, 135, 52)
+    return slabs(*planks, (55, 45, 80, 95))
+
+
+def four_squares():
+    """A chequerboard of 2×2, whose squares have no joints and share no grain."""
+    tones = (70, 150), (160, 80)
+    return np.uint8(np.block([[one + grain((64, 64), seed=one) for one in row] for row in tones]))
+
+
+def short_of_two_periods():
+    """256×256 of a grainy tile of 129×129, which has a joint each way."""
+    tile = 150 + grain((129, 129)) / 2
+    tile[60:66] = tile[:, 40:46] = 70
+    return np.uint8(np.tile(tile, (2, 2))[:256, :256])
+
+
+def fringed():
+    """Grain whose outer pixels are lighter, as resizing against white leaves them."""
+    image = 120 + grain((160, 160), 2)
+    image[[0, -1]] += 25
+    image[:, -1] += 25
+    return np.uint8(image)
+
+
 def likeness(tile, pattern):
     return SEAMS["motif_likeness"](np.float32(tile), np.float32(pattern[:260, :260]))
 
@@ -107,7 +150,7 @@ def test_a_chequerboard_of_under_three_squares_keeps_them_square():
 def test_two_motifs_that_alternate_are_not_mixed():
     sample = wallpaper(90, 70)[:140, :180].copy()
     sample[15:60, 20:75] = 250 - sample[15:60, 20:75]
-    tile = synthesize(sample, (540, 420), tileable=True).pixels
+    tile = synthesize(sample, (540, 420), tileable=True, method="quilt").pixels
     assert (tile == np.tile(tile[:140, :180], (3, 3))).all()
 
 
@@ -131,8 +174,8 @@ def test_a_glint_in_a_photograph_is_not_repeated():
 
 
 def test_stripes_repeat_one_way_and_keep_their_widths():
-    grain = np.random.default_rng(0).normal(0, 4, (120, 200))
-    stripes = np.uint8(np.where(np.arange(200) % 55 < 20, 60, 190) + grain)
+    noise = np.random.default_rng(0).normal(0, 4, (120, 200))
+    stripes = np.uint8(np.where(np.arange(200) % 55 < 20, 60, 190) + noise)
     made = synthesize(lit(stripes), 330, tileable=True)
     assert (round(made.repeat.width), made.repeat.height, made.repeat.columns) == (55, 0, True)
     dark = made.pixels.mean(axis=0) < 110
@@ -165,6 +208,49 @@ def test_what_tiles_already_comes_back_bit_for_bit(shift):
         np.testing.assert_array_equal(made.pixels, sample, strict=True)
         assert made.remarks[0] == "the sample tiles already"
         assert "the sample tiles already" not in synthesize(lit(sample), tileable=True).remarks
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [pinwheel(), four_squares(), fringed(), short_of_two_periods()],
+    ids=["joints on both edges", "four squares", "a fringe", "two pixels short"],
+)
+def test_a_step_at_the_edge_need_not_be_a_seam(sample):
+    np.testing.assert_array_equal(synthesize(sample, tileable=True).pixels, sample, strict=True)
+    for crop in sample[9:-14, 21:-6], sample[9:-14]:
+        assert "the sample tiles already" not in synthesize(crop, tileable=True).remarks
+
+
+def test_a_faint_repeat_is_no_reason_to_cut_a_sample():
+    overlay = np.tile(grain((128, 128), seed=1), (2, 2))
+    sample = np.uint8(120 + grain((256, 256)) + 0.7 * overlay)[:215, :205]
+    made = synthesize(sample, tileable=True)
+    assert (made.size, made.repeat) == ((205, 215), None)
+
+
+@pytest.mark.parametrize("sample", [pinwheel(), four_squares(), wallpaper(90, 70)[:140, :180]])
+def test_a_layout_that_tiles_already_is_enlarged_by_repeating_it(sample):
+    height, width = sample.shape
+    copies = np.tile(sample, (4, 4))
+    assert (synthesize(sample, (400, 300)).pixels == copies[:300, :400]).all()
+    tile = synthesize(sample, (4 * width, 4 * height), tileable=True)
+    assert (tile.pixels == copies).all()
+    assert "repeated it" in tile.remarks[1]
+    assert "repeated it" not in str(synthesize(sample, method="quilt").remarks)
+
+
+def test_a_tile_of_another_size_is_whole_copies_unless_it_may_only_copy():
+    copies = cv2.resize(np.tile(pinwheel(), (3, 3)), (512, 512), interpolation=cv2.INTER_CUBIC)
+    tile = synthesize(pinwheel(), 512, tileable=True).pixels
+    assert np.corrcoef(tile.flat, copies.flat)[0, 1] > 0.99
+    copied = synthesize(pinwheel(), 512, tileable=True, copy_only=True)
+    assert copied.size == (512, 512)
+    assert np.isin(copied.pixels, pinwheel()).all()
+
+
+def test_grain_that_tiles_already_is_enlarged_without_repeating():
+    made = synthesize(np.uint8(120 + grain((128, 128))), 256, tileable=True).pixels
+    assert (made[:128] == made[128:]).mean() < 0.2
 
 
 def test_plain_edges_do_not_pass_for_a_tile_if_the_repeat_breaks():

@@ -60,8 +60,8 @@ def synthesize(
         str,
         Option(
             metavar="NAME",
-            help="quilt (blocks), pyramid (patches), auto (one of those two), pixels, gibbs "
-            "(histograms) or gram (a neural network).",
+            help="quilt (blocks), pyramid (patches), auto (one of those two, or copies of a "
+            "seamless pattern), pixels, gibbs (histograms) or gram (a neural network).",
         ),
     ] = "auto",
     variation: Annotated[
