@@ -18,7 +18,8 @@ from typing import Any, Self
 from graindex.core.errors import CollectionError, GraindexError
 from graindex.core.files import stamp_of
 from graindex.core.threads import one_blas_thread
-from graindex.indexer.pipeline.extraction import UnreadableError, one_line
+from graindex.indexer.descriptors.base.checks import one_line
+from graindex.indexer.pipeline.extraction import UnreadableError
 from graindex.indexer.pipeline.workers import Call
 
 CONNECT_SECONDS = 10.0

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
-from graindex.core.errors import CollectionError, DescriptorError, GraindexError, ImageError
+from graindex.core.errors import CollectionError, DescriptorError, ImageError
 from graindex.core.files import content_hash, stamp_of
 from graindex.indexer import loader
 from graindex.indexer.catalogue.records import Description, Shots, Span
@@ -18,6 +18,7 @@ from graindex.indexer.decoding.picture import WORKING_PIXELS, Picture
 from graindex.indexer.decoding.thumbnails import thumbnail
 from graindex.indexer.decoding.video import Clip
 from graindex.indexer.descriptors.base import tiles
+from graindex.indexer.descriptors.base.checks import one_line
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.registry import find_descriptor
 from graindex.indexer.descriptors.measures import layout, qualities
@@ -288,10 +289,3 @@ def system_failure(error: Exception) -> str | None:
         if isinstance(cause, MemoryError):
             return "memory ran out"
     return None
-
-
-def one_line(error: BaseException) -> str:
-    """An error's message on one line, after its type unless it is a `GraindexError`."""
-    if isinstance(error, GraindexError):
-        return str(error)
-    return " ".join([f"{type(error).__name__}:", *str(error).split()])

@@ -139,7 +139,8 @@ def test_an_edited_descriptor_is_computed_again(flat, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("right", "wrong", "cause"), [("Vector(2)", "Vector(3)", "its form"), (".std", ".sdt", "sdt")]
+    ("right", "wrong", "cause"),
+    [("Vector(2)", "Vector(3)", "its form"), (".std", ".sdt", "AttributeError in line 7: .*sdt")],
 )
 def test_a_descriptor_that_always_fails_is_refused_with_its_fault(
     flat, tmp_path, right, wrong, cause

@@ -104,7 +104,7 @@ def info(collection: options.Collection = None, as_json: options.Json = False) -
         ("images", "state", "folder"): [
             (root.entries, "online" if root.online else "offline", root.path) for root in held.roots
         ],
-        ("images", "descriptor", "metrics"): [
+        ("distinct images", "descriptor", "metrics"): [
             (count, name, ", ".join(held.metrics[name])) for name, count in held.descriptors.items()
         ],
         ("images", "label"): [(count, label) for label, count in held.labels.items()],

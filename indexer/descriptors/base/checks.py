@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from traceback import walk_tb
 
 import numpy as np
 
 from graindex.core.arrays import Floats
-from graindex.core.errors import DescriptorError
+from graindex.core.errors import DescriptorError, GraindexError
 from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.descriptors.base.declaration import Descriptor
 from graindex.indexer.descriptors.base.drawings import Drawing, Panel
 from graindex.indexer.descriptors.base.forms import Value
+
+USERS_MODULE = "<descriptor>"
+"""The `__name__` under which a user's `.py` file runs."""
 
 _TRIAL_SIDE = 96
 _TRIAL_GRID = (3, 4)
@@ -22,8 +26,17 @@ def blaming(culprit: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # A user's code may raise anything.
-        kind = "" if isinstance(error, DescriptorError) else f"{type(error).__name__}: "
-        raise DescriptorError(f"{culprit}: {kind}{' '.join(str(error).split())}") from error
+        raise DescriptorError(f"{culprit}: {one_line(error)}") from error
+
+
+def one_line(error: BaseException) -> str:
+    """An error's message. A foreign one gets its type, and its line if a user's file raised it."""
+    if isinstance(error, GraindexError):
+        return str(error)
+    frames = walk_tb(error.__traceback__)
+    lines = [line for frame, line in frames if frame.f_globals.get("__name__") == USERS_MODULE]
+    place = f" in line {lines[-1]}" if lines else ""
+    return " ".join([f"{type(error).__name__}{place}:", *str(error).split()])
 
 
 def try_out(descriptor: Descriptor) -> None:

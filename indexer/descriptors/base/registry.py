@@ -21,7 +21,7 @@ from platformdirs import user_data_path
 
 from graindex.core.errors import DescriptorError
 from graindex.indexer import descriptors
-from graindex.indexer.descriptors.base.checks import blaming, try_out
+from graindex.indexer.descriptors.base.checks import USERS_MODULE, blaming, try_out
 from graindex.indexer.descriptors.base.declaration import Descriptor
 
 BASE_DESCRIPTORS = ("texton", "spectral", "spin", "colour", "learned")
@@ -145,7 +145,7 @@ def _approval(source: str) -> Path:
 @cache
 def _run_file(path: str, code: bytes) -> Descriptor:
     """A file's `DESCRIPTOR`, with a hash of the code as a parameter: an edit voids its values."""
-    descriptor = _declared(runpy.run_path(path).get("DESCRIPTOR"))
+    descriptor = _declared(runpy.run_path(path, run_name=USERS_MODULE).get("DESCRIPTOR"))
     version = {"code": hashlib.sha256(code).hexdigest()}
     if tiles := descriptor.tiles:
         tiles = replace(tiles, parameters={**tiles.parameters, **version})
