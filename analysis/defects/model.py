@@ -121,10 +121,7 @@ class DefectModel:
         scales = Scales(arrays["usual"], arrays["peak"])
         scores = dict(zip(arrays["names"].tolist(), arrays["scores"].tolist(), strict=True))
         rate, threshold = float(arrays["false_alarms"]), float(arrays["threshold"])
-        # A file from before margins were learnt has none.
-        across, down = map(
-            Allowance._make, np.array(arrays.get("margins", WITHOUT_SAMPLES)).tolist()
-        )
+        across, down = map(Allowance._make, arrays["margins"].tolist())
         return cls(stored.features, references, scales, (across, down), scores, rate, threshold)
 
 

@@ -116,7 +116,7 @@ def _probes(image: LargeImage, number: int, cell_size: float) -> Iterator[_Probe
             held, origin = LargeImage(sharp), corner
         part = held.part(Box(*(corner - origin).tolist(), *sides.tolist()), reduction)
         columns, rows = np.maximum(np.rint(sides / cell_size), 1).astype(int).tolist()
-        yield part and (part, (rows, columns))
+        yield None if part is None else (part, (rows, columns))
 
 
 def _pooled(dense: DenseFeatures, probe: _Probe) -> Floats:

@@ -11,7 +11,8 @@ Item = TypeVar("Item")
 
 def row(**options: Any) -> DeltaGenerator:
     """A container whose elements stand side by side. The options are those of `st.container`."""
-    return st.container(horizontal=True, **{"vertical_alignment": "center"} | options)
+    options.setdefault("vertical_alignment", "center")
+    return st.container(horizontal=True, **options)
 
 
 def gallery(
