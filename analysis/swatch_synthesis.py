@@ -43,7 +43,8 @@ def synthesize(
         method: "quilt" joins blocks, "pyramid" arranges patches from coarse to fine, "pixels" grows
             pixel by pixel, "gibbs" draws an image with the sample's spectral histograms, and "gram"
             one with its statistics in a neural network. "auto" is "pyramid" for a `variation` or
-            for large, scattered elements, and otherwise "quilt".
+            for large, scattered elements, and otherwise "quilt". It repeats a regular sample that
+            tiles already.
         tileable: wrap around in both directions. With no `size`, quilting keeps the sample: it
             joins its edges, after cutting a pattern to whole periods.
         box: (x, y, width, height), the part of the image to use.
