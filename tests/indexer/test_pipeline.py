@@ -168,7 +168,8 @@ def test_a_descriptor_that_raises_costs_one_value_until_it_is_mended(shelf):
     other = variant(shelf, "other", "DESCRIPTOR = Descriptor('other', lambda p: [1], Vector(1))")
     mine = variant(shelf, "mine", "")
     assert shelf.index(descriptors=[mine, other]).added == 2
-    assert causes(shelf) == {"unlucky.png": "descriptor cheap: ZeroDivisionError: an unlucky width"}
+    cause = "descriptor cheap: ZeroDivisionError in line 16: an unlucky width"
+    assert causes(shelf) == {"unlucky.png": cause}
     assert count_described(shelf.catalogue)[find_descriptor(mine).fingerprint] == 1
     assert count_described(shelf.catalogue)[find_descriptor(other).fingerprint] == 2
     shelf.index(descriptors=None, workers=NoWorkers())

@@ -7,8 +7,9 @@ from playwright.sync_api import expect
 from graindex import Collection
 from graindex.data.demo import material_view
 from graindex.ui.app.workspace import Subject
-from tests.ui.driving import move, png
+from tests.ui.driving import png
 
+VIEWS = {label: material_view(label, side=64) for label in ("brick", "denim")}
 TITLES = {"colour": "Colour", "tint": "My tint"}
 DRAWN = """
 import numpy as np
@@ -30,14 +31,18 @@ DESCRIPTOR = Descriptor("tint", mean, Vector(3), title="My tint", explainer=Expl
 """
 
 
-def test_it_draws_every_kind_of_panel_and_one_failure_stops_no_batch(page, serving, tmp_path):
-    views = {label: material_view(label, side=64) for label in ("brick", "denim")}
-    for label, pixels in views.items():
+def indexed(tmp_path, *beside):
+    for label, pixels in VIEWS.items():
         (tmp_path / "images" / label).mkdir(parents=True)
         Image.fromarray(pixels).save(tmp_path / "images" / label / "only.png")
     (tmp_path / "tint.py").write_text(DRAWN)
     shown = Collection(tmp_path / "collection")
-    shown.index(tmp_path / "images", ["colour", tmp_path / "tint.py"], workers=1)
+    shown.index(tmp_path / "images", [*beside, tmp_path / "tint.py"], workers=1)
+    return shown
+
+
+def test_it_draws_every_kind_of_panel(page, serving, tmp_path):
+    shown = indexed(tmp_path, "colour")
     query, result = (Subject.of(entry).token for entry in shown.entries()[:2])
     with serving(shown.folder) as url:
         page.goto(f"{url}/why?image={query}&result={result}")
@@ -51,10 +56,13 @@ def test_it_draws_every_kind_of_panel_and_one_failure_stops_no_batch(page, servi
         expect(images).to_have_count(6)
         images.evaluate_all("images => Promise.all(images.map(image => image.decode()))")
 
-        move(page, "/classify")
+
+def test_an_image_on_which_the_only_descriptor_fails_stops_no_batch(page, serving, tmp_path):
+    with serving(indexed(tmp_path).folder) as url:
+        page.goto(f"{url}/classify")
         expect(page.get_by_text("Add one image or many")).to_be_visible()
-        batch = {"black": np.zeros((64, 64, 3), np.uint8), **views}
+        batch = {"black": np.zeros((64, 64, 3), np.uint8), **VIEWS}
         files = [png(f"{name}.png", pixels) for name, pixels in batch.items()]
         page.locator("input[type=file]").set_input_files(files)
-        expect(page.locator("[class*=st-key-heading-]")).to_have_text(list(views))
+        expect(page.locator("[class*=st-key-heading-]")).to_have_text(list(VIEWS))
         expect(page.get_by_text("black.png: descriptor tint gave values")).to_be_visible()
