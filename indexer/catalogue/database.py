@@ -154,6 +154,15 @@ class Database:
                 write_setting(connection, "revision", read_setting(connection, "revision", 0) + 1)
             connection.exec_driver_sql("COMMIT")
 
+    def vacuum(self) -> None:
+        """Rewrite the file without the space of deleted rows. It takes as long as a copy would."""
+        with (
+            self._holding(self._commit_lock, _COMMIT_WAIT_SECONDS),
+            self._translating_errors(),
+            self._engine.connect() as connection,
+        ):
+            connection.exec_driver_sql("VACUUM")
+
     def _check_folder(self) -> None:
         """Create the folder, and refuse one that holds other files but no catalogue."""
         self.folder.mkdir(parents=True, exist_ok=True)

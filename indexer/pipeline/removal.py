@@ -3,12 +3,15 @@
 import time
 from pathlib import Path
 
+from sqlalchemy import true
+
 from graindex.core.errors import CollectionError
 from graindex.core.files import AnyPath
 from graindex.core.paths import true_path
 from graindex.indexer.catalogue.database import Database, Transaction
 from graindex.indexer.catalogue.labels.carrying import OrphanedLabel, carry_labels, release_labels
 from graindex.indexer.catalogue.writing import clips, files, folders, images, roots
+from graindex.indexer.catalogue.writing.entries import count_files
 from graindex.indexer.pipeline.scan import indexed_suffixes, is_online
 
 KEEP_SECONDS = 30 * 24 * 3600
@@ -38,16 +41,22 @@ def forget_root(database: Database, folder: AnyPath) -> int:
     No file on disk is touched. Explicit labels pass to copies in other roots, or are orphaned.
     """
     given = Path(folder).expanduser().absolute()
-    with database.writer_lock(), database.writing() as transaction:
-        root_id = roots.find_root(transaction, [given, true_path(given)])
-        if root_id is None:
-            raise CollectionError(f"{folder}: not a root of this collection")
-        release_labels(transaction, root_id)
-        removed = roots.delete_root(transaction, root_id)
-        folders.delete_empty_folders_and_materials(transaction)
-        folders.relabel_folders(transaction)
-        images.purge_images(transaction, released_by=time.time())
-        clips.purge_clips(transaction)
+    with database.writer_lock():
+        with database.writing() as transaction:
+            root_id = roots.find_root(transaction, [given, true_path(given)])
+            if root_id is None:
+                raise CollectionError(f"{folder}: not a root of this collection")
+            release_labels(transaction, root_id)
+            removed = roots.delete_root(transaction, root_id)
+            folders.delete_empty_folders_and_materials(transaction)
+            folders.relabel_folders(transaction)
+            # No thumbnail may stay in the file: overwrite them, or rewrite the rest if it is less.
+            is_most = removed > count_files(transaction, true())
+            transaction.exec_driver_sql(f"PRAGMA secure_delete = {not is_most}")
+            images.purge_images(transaction, released_by=time.time())
+            clips.purge_clips(transaction)
+        if is_most:
+            database.vacuum()
     return removed
 
 

@@ -124,6 +124,23 @@ def test_forgetting_drops_everything_but_the_files(shelf):
     assert shelf.catalogue.image_ids().min() > image_ids.max()
 
 
+@pytest.mark.parametrize("count", [2, 40])
+def test_a_forgotten_thumbnail_is_not_left_in_the_file(shelf, tmp_path, count):
+    kept, file = shelf.catalogue.image_ids(), shelf.catalogue.folder / "catalogue.sqlite"
+    shelf.add(*(f"private/{number}.png" for number in range(count)), size=(96, 96))
+    shelf.index((shelf.root / "private").rename(tmp_path / "private"))
+    private = shelf.catalogue.thumbnails(set(shelf.catalogue.image_ids()) - set(kept)).values()
+    shelf.catalogue.close()
+    before = file.read_bytes()
+    assert forget_root(shelf.catalogue, tmp_path / "private") == count
+    shelf.catalogue.close()
+    after = file.read_bytes()
+    assert any(one[-200:] in before for one in private)
+    assert not any(one[-200:] in after for one in private)
+    assert (len(after) < len(before)) == (count > len(kept))
+    assert len(shelf.catalogue.thumbnails(kept)) == len(kept)
+
+
 def test_values_of_deleted_files_are_purged_in_time(shelf, monkeypatch):
     image_ids = shelf.catalogue.image_ids()
     monkeypatch.setattr(removal, "KEEP_SECONDS", 0)
