@@ -15,6 +15,7 @@ from graindex.core.errors import CollectionError, QueryError
 from graindex.core.files import AnyPath
 from graindex.core.text import read_csv
 from graindex.indexer.catalogue.labels import HOW_TO_LABEL
+from graindex.indexer.catalogue.listing import Listing
 from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.decoding.picture import Picture
 from graindex.indexer.loader import load
@@ -70,9 +71,8 @@ def labelled_images(catalogue: Catalogue, method: str) -> list[TrainingImage]:
 
     If the collection has no labels, the names of its PBR materials serve as labels.
     """
-    entries = catalogue.entries()
-    # Ordered by a hash of the name, so the choice survives most changes and any indexing order.
-    entries.sort(key=lambda entry: (not entry.online, zlib.crc32(os.fsencode(entry.path.name))))
+    entries = catalogue.entries(image_ids=_shortlist(catalogue))
+    entries.sort(key=lambda entry: (not entry.online, _turn(entry.path)))
     names = [entry.label for entry in entries]
     if not any(names):
         names = [entry.material for entry in entries]
@@ -82,6 +82,22 @@ def labelled_images(catalogue: Catalogue, method: str) -> list[TrainingImage]:
         if name
     ]
     return _within_quota(images, method)
+
+
+def _turn(path: AnyPath) -> int:
+    """A hash of the file's name. In this order, a choice survives most changes to a collection."""
+    return zlib.crc32(os.fsencode(os.path.basename(path)))  # noqa: PTH119 (`Path` is slow)
+
+
+def _shortlist(catalogue: Catalogue) -> list[int] | None:
+    """The images whose turn comes first in each label; None if all entries must be looked at."""
+    if not all(root.online for root in catalogue.roots()):
+        return None
+    listing, by_label = Listing.of(catalogue), defaultdict(list)
+    for row in sorted(range(len(listing.ids)), key=lambda row: _turn(listing.paths[row])):
+        if label := listing.labels[row]:
+            by_label[label].append(int(listing.image_ids[row]))
+    return [one for some in by_label.values() for one in some[:_IMAGES_PER_MATERIAL]] or None
 
 
 def _within_quota(images: Sequence[TrainingImage], method: str) -> list[TrainingImage]:

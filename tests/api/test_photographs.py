@@ -11,11 +11,12 @@ from PIL import Image
 
 from graindex import Collection, Filter, GraindexError, flatten, learn_materials
 from graindex.analysis.locating.detector import Parts, detect
-from graindex.analysis.naming import by_segments, cache, models
+from graindex.analysis.naming import by_segments, cache, models, training_images
 from graindex.core.arrays import unit_length
 from graindex.core.errors import DescriptorError
 from graindex.data.demo import material_view
 from graindex.data.planes import slanted_view
+from graindex.indexer.catalogue.reader import Catalogue
 from graindex.indexer.descriptors.base.registry import default_descriptors, find_descriptor
 from graindex.search.classification.labeller import Labeller
 from graindex.search.classification.predictions import Prediction
@@ -192,6 +193,15 @@ def test_materials_are_learnt_once_and_again_after_a_change(own_library, texture
     own_library.set_label(textures / "knit/0.png", "wool")
     with pytest.raises(ZeroDivisionError):
         own_library.name_materials(image)
+
+
+def test_a_shortlist_does_not_change_which_images_are_learnt_from(library, monkeypatch):
+    monkeypatch.setattr(training_images, "_IMAGES_PER_MATERIAL", 2)
+    catalogue = Catalogue(library.folder)
+    assert len(training_images._shortlist(catalogue)) < len(library)
+    chosen = training_images.labelled_images(catalogue, "cells")
+    monkeypatch.setattr(training_images, "_shortlist", lambda _: None)
+    assert chosen == training_images.labelled_images(catalogue, "cells")
 
 
 @pytest.mark.parametrize("spoil", [Path.mkdir, Path.touch], ids=["unwritable", "damaged"])
