@@ -28,7 +28,7 @@ from graindex.analysis.segmentation.paints import source_name
 from graindex.analysis.segmentation.segments import Segmentation, check_size
 from graindex.core.arrays import Floats, Integers
 from graindex.core.files import AnyPath
-from graindex.core.threads import each_in_threads
+from graindex.core.threads import each_in_threads, one_blas_thread
 from graindex.indexer.decoding.large_image import LargeImage
 from graindex.indexer.decoding.picture import Grid, Picture
 from graindex.indexer.loader import ImageSource
@@ -122,7 +122,8 @@ class RegionModel:
             return parts
 
         tiles = read_tiles(large, tiling(size, self._scale_for(large)))
-        parts = [part for in_tile in each_in_threads(label, tiles) for part in in_tile]
+        with one_blas_thread():  # On the perceptrons' small products, more would only spin.
+            parts = [part for in_tile in each_in_threads(label, tiles) for part in in_tile]
         return Segmentation(labels, "model", large.overview, parts)
 
     def _features(self, picture: Picture, grid: Grid) -> Floats:
