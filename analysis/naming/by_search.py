@@ -5,23 +5,17 @@ room. The ranking also compares what kind of material it is, at the cost of desc
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from graindex.analysis.naming.material_map import UNKNOWN
-from graindex.analysis.naming.shared_views import semantic_values
 from graindex.core.arrays import Flags, Floats, Integers
-from graindex.core.errors import DescriptorError
 from graindex.core.threads import FILES_AT_ONCE, in_threads
 from graindex.indexer.catalogue.reader import Filter
 from graindex.indexer.decoding.picture import Picture
-from graindex.indexer.descriptors import semantic
 from graindex.indexer.descriptors.base.declaration import densest
 from graindex.indexer.descriptors.base.described import Described
-from graindex.indexer.descriptors.base.forms import Value
 from graindex.search.classification.labeller import Labeller
 from graindex.search.classification.predictions import Prediction
 from graindex.search.ranking.examples import described
@@ -58,22 +52,14 @@ class SearchOpinion:
                 calls it unknown. Without that veto, a quarter of a room's surfaces are misnamed.
         """
         descriptors = self._ranker.descriptors()
-        concepts: list[dict[str, Value]] = [{}] * len(masks)
-        if semantic.DESCRIPTOR in descriptors:
-            descriptors.remove(semantic.DESCRIPTOR)
-            with suppress(DescriptorError):  # As in a search, the others then do without it.
-                values = semantic_values(picture, masks)
-                concepts = [{semantic.DESCRIPTOR.name: value} for value in values]
 
-        def name(at: int) -> int:
-            part = described(self._ranker.catalogue, picture.pixels, descriptors, mask=masks[at])
-            values, in_context = ({**one, **concepts[at]} for one in (part.values, part.in_context))
-            part = replace(part, values=values, in_context=in_context)
+        def name(mask: Flags) -> int:
+            part = described(self._ranker.catalogue, picture.pixels, descriptors, mask=mask)
             best = self._best_match(part, CLOSE if unknown else 0)
             may_veto = unknown and best != UNKNOWN and self._labelled is not None
             return UNKNOWN if may_veto and self._predicted(part).is_unknown else best
 
-        return in_threads(name, range(len(masks)), threads=FILES_AT_ONCE)
+        return in_threads(name, masks, threads=FILES_AT_ONCE)
 
     def classify(self, picture: Picture, mask: Flags) -> Floats | None:
         """A `PartClassifier`: the collection's classifier.

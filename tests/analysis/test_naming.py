@@ -3,12 +3,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from graindex.analysis.naming.mixtures import fit_mixtures
 from graindex.analysis.naming.relaxation import MARGIN, compatibilities, neighbours, relaxed
-from graindex.analysis.naming.shared_views import semantic_values, shared_views
 from graindex.core.arrays import softmax
-from graindex.indexer.decoding.picture import Box
 from graindex.indexer.descriptors.affine.patches import Ellipses
-from graindex.indexer.descriptors.semantic import image_vector
-from graindex.indexer.loader import load, load_surroundings
 
 
 def blobs(centres, spread):
@@ -73,16 +69,3 @@ def test_relaxation_corrects_a_lone_label_and_keeps_a_border():
     result = relaxed(shares, near, np.eye(2))
     np.testing.assert_array_equal(result.argmax(axis=1), truth)
     np.testing.assert_allclose(result.sum(axis=1), 1)
-
-
-def test_only_views_that_are_much_alike_are_shared():
-    views = [Box(0, 0, 100, 100), Box(20, 0, 100, 110), Box(300, 0, 100, 100), Box(0, 0, 20, 20)]
-    assert shared_views(views) == [(views[3], [3]), (Box(0, 0, 120, 110), [0, 1]), (views[2], [2])]
-
-
-def test_a_part_with_a_view_of_its_own_gets_the_value_that_a_search_gives_it():
-    pixels = np.random.default_rng(0).integers(0, 256, (200, 300, 3), np.uint8)
-    masks = np.zeros((2, 200, 300), bool)
-    masks[0, 30:86, 30:86] = masks[1, 120:176, 220:276] = True
-    expected = [image_vector(load_surroundings(pixels, mask=mask)) for mask in masks]
-    np.testing.assert_allclose(semantic_values(load(pixels), masks), expected, atol=1e-4)
