@@ -93,7 +93,8 @@ def pages(bench: Bench) -> str:
 
 def _first_views(collection: Collection) -> dict[str, float]:
     """Seconds until each page has run for the first time, in one tab of a new app."""
-    (collection.folder / labeller.FILE_NAME).unlink(missing_ok=True)
+    for fitted in (labeller.FILE_NAME, "naming-cells.npz"):
+        (collection.folder / fitted).unlink(missing_ok=True)
     token, times = Subject.of(collection.entries(limit=1)[0]).token, {}
     second = Subject.of(collection.search(collection.entries(limit=1)[0], 2)[1].entry).token
     with _tab() as page, _graindex(collection.folder) as url:

@@ -276,6 +276,11 @@ def read_setting(transaction: Transaction, key: str, default: Any = None) -> Any
     return default if value is None else value
 
 
+def overwrite_deleted(transaction: Transaction, is_on: bool) -> None:
+    """Set whether this connection overwrites the rows that it deletes with zeros."""
+    transaction.exec_driver_sql(f"PRAGMA secure_delete = {is_on}")
+
+
 def write_setting(transaction: Transaction, key: str, value: Any) -> None:
     """Store a JSON value. An unchanged one is not written, so that the revision stays."""
     if read_setting(transaction, key) != value:

@@ -3,12 +3,10 @@
 import time
 from pathlib import Path
 
-from sqlalchemy import true
-
 from graindex.core.errors import CollectionError
 from graindex.core.files import AnyPath
 from graindex.core.paths import true_path
-from graindex.indexer.catalogue.database import Database, Transaction
+from graindex.indexer.catalogue.database import Database, Transaction, overwrite_deleted
 from graindex.indexer.catalogue.labels.carrying import OrphanedLabel, carry_labels, release_labels
 from graindex.indexer.catalogue.writing import clips, files, folders, images, roots
 from graindex.indexer.catalogue.writing.entries import count_files
@@ -51,8 +49,8 @@ def forget_root(database: Database, folder: AnyPath) -> int:
             folders.delete_empty_folders_and_materials(transaction)
             folders.relabel_folders(transaction)
             # No thumbnail may stay in the file: overwrite them, or rewrite the rest if it is less.
-            is_most = removed > count_files(transaction, true())
-            transaction.exec_driver_sql(f"PRAGMA secure_delete = {not is_most}")
+            is_most = removed > count_files(transaction)
+            overwrite_deleted(transaction, not is_most)
             images.purge_images(transaction, released_by=time.time())
             clips.purge_clips(transaction)
         if is_most:

@@ -45,7 +45,7 @@ def drop_other_pages(transaction: Transaction, file_id: int, pages: Collection[i
         drop_entries(transaction, among(entries.c.id, surplus))
 
 
-def count_files(transaction: Transaction, condition: ColumnElement[bool]) -> int:
-    """The number of files with an entry that meets a condition."""
-    query = select(func.count(entries.c.file_id.distinct())).where(condition)
+def count_files(transaction: Transaction, *conditions: ColumnElement[bool]) -> int:
+    """The number of files with an entry that meets all conditions."""
+    query = select(func.count(entries.c.file_id.distinct())).where(*conditions)
     return int(transaction.execute(query).scalar_one())
