@@ -96,6 +96,7 @@ def test_one_box_takes_words_a_pasted_or_dropped_image_or_both(page, visit, show
     expect_tiles(page, found := shown.search(text="red brick", k=48))
     expect(page.locator("figcaption").first).to_contain_text(f"{found[0].score:.2f}")
 
+    settle(page)  # A run that is still under way would reset the field.
     page.get_by_role("textbox", name="Search").fill("blue")
     hand_over("paste", pixels := material_view("marble", seed=33, side=96))
     expect_tiles(page, shown.search(pixels, 48, text="blue"))
